@@ -1,0 +1,73 @@
+//! What a function outside a cluster knows of it.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::Name;
+
+/// One entry of `clusters:`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// Serves the cluster's EC2 and EKS calls.
+    #[serde(default)]
+    pub aws: Aws,
+    /// The connection to its API server.
+    pub api: Option<Api>,
+}
+
+/// Where a cluster lives in AWS.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Aws {
+    /// In place of the SDK's region.
+    pub region: Option<Name>,
+    /// A role to assume, in the cluster's account.
+    pub role_arn: Option<String>,
+}
+
+/// A way to reach an API server.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub enum Api {
+    /// Ask EKS for the address, and sign in with the cluster's AWS identity.
+    Eks {
+        /// The cluster's name in EKS.
+        name: Name,
+    },
+    /// Ask GKE for the address, and sign in with the function's Google identity.
+    Gke(Gke),
+    /// The current context of a kubeconfig.
+    Kubeconfig(SecretRef),
+}
+
+/// A GKE cluster.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Gke {
+    /// The project's id.
+    pub project: Name,
+    /// A region or zone.
+    pub location: Name,
+    /// The cluster's name in GKE.
+    pub name: Name,
+    /// Whether to use the DNS endpoint in place of the IP one.
+    #[serde(default)]
+    pub dns_endpoint: bool,
+}
+
+/// Where a credential is kept. The configuration itself holds none.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SecretRef {
+    /// In a file.
+    File(PathBuf),
+    /// In AWS Secrets Manager, by name or ARN.
+    AwsSecret(String),
+    /// In Google Secret Manager, as `projects/PROJECT/secrets/NAME`, optionally with `/versions/N`.
+    GcpSecret(String),
+}

@@ -1,0 +1,121 @@
+//! A route: what to watch, which changes matter, and where they go.
+
+use serde::{Deserialize, Deserializer, de};
+use watchpost_event::{Change, FieldPath, Projection};
+
+use crate::{FieldSelector, LOCAL_SINK, LabelSelector, List, Located, Name, Period};
+
+/// One entry of `routes:`, or a route that a function brings.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Route {
+    /// Names the route in events, metrics and the checkpoint.
+    pub name: Located<Name>,
+    /// Which objects.
+    pub watch: Watch,
+    /// The trigger and the payload. None means the whole object.
+    #[serde(default)]
+    pub fields: List<FieldPath>,
+    /// A CEL condition on the projected object, which narrows the selection.
+    pub when: Option<Located<String>>,
+    /// Which changes are sent. `resynced` always is.
+    #[serde(default = "every_change")]
+    pub events: List<Change>,
+    /// Which events form one line.
+    #[serde(default)]
+    pub order_by: OrderBy,
+    /// How often everything is sent again.
+    pub resync: Option<Period>,
+    /// How long after its last change an object is sent again.
+    #[serde(default)]
+    pub follow_up: List<Period>,
+    /// Whether a Secret's values stay in the payload.
+    #[serde(default)]
+    pub reveal_secrets: bool,
+    /// Where events go.
+    pub sink: Located<String>,
+}
+
+fn every_change() -> List<Change> {
+    [Change::Added, Change::Changed, Change::Deleted].into_iter().collect()
+}
+
+impl Route {
+    /// A function's route, with every default. The host fills in the sink.
+    ///
+    /// # Panics
+    /// If `name` is no valid [`Name`] or a field is no valid path: both are the program's own text.
+    pub fn new(name: &'static str, api_version: &str, kind: &str, fields: &[&'static str]) -> Self {
+        Self {
+            name: name.parse::<Name>().expect("a route's name is valid").into(),
+            watch: Watch { api_version: api_version.into(), kind: kind.into(), ..Watch::default() },
+            fields: fields.iter().map(|field| field.parse().expect("a route's field is valid")).collect(),
+            when: None,
+            events: every_change(),
+            order_by: OrderBy::default(),
+            resync: None,
+            follow_up: List::default(),
+            reveal_secrets: false,
+            sink: LOCAL_SINK.to_owned().into(),
+        }
+    }
+
+    /// Leaves out `deleted` events.
+    #[must_use]
+    pub fn without_deletions(self) -> Self {
+        Self { events: [Change::Added, Change::Changed].into_iter().collect(), ..self }
+    }
+
+    /// What prunes this route's objects.
+    pub fn projection(&self) -> Projection {
+        let projection = Projection::new(&self.watch.api_version, &self.watch.kind, &self.fields);
+        if self.reveal_secrets { projection.revealing_secrets() } else { projection }
+    }
+}
+
+/// A kind, and a selection of its objects.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Watch {
+    /// Such as `v1` or `apps/v1`.
+    #[serde(deserialize_with = "api_version")]
+    pub api_version: String,
+    /// Such as `Pod`.
+    pub kind: String,
+    /// Only these namespaces, with a watch for each. None means all.
+    #[serde(default)]
+    pub namespaces: List<Name>,
+    /// All namespaces but these.
+    #[serde(default)]
+    pub exclude_namespaces: List<Name>,
+    /// Applied by the API server.
+    #[serde(default)]
+    pub label_selector: LabelSelector,
+    /// Applied by the API server.
+    #[serde(default)]
+    pub field_selector: FieldSelector,
+}
+
+fn api_version<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let text = String::deserialize(from)?;
+    if text.splitn(2, '/').all(|part| part.parse::<Name>().is_ok()) {
+        Ok(text)
+    } else {
+        Err(de::Error::custom(format!("`{text}` is no apiVersion; write it like v1 or apps/v1")))
+    }
+}
+
+/// Which events are handled one at a time, in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OrderBy {
+    /// Those of one object and its namesakes.
+    #[default]
+    Object,
+    /// Those of one namespace, the Namespace object's own included.
+    Namespace,
+    /// All of them.
+    Cluster,
+}

@@ -1,0 +1,155 @@
+//! Label and field selectors, checked at start so that a typo is no endless 400 later.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+crate::deserialize_from_str!(LabelSelector, FieldSelector);
+
+/// A label selector in kubectl's syntax. The default selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LabelSelector {
+    text: String,
+    requirements: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Requirement {
+    key: String,
+    /// `None` accepts any value.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl LabelSelector {
+    /// The selector as the API server takes it.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.requirements.iter().all(|Requirement { key, values, negated }| {
+            let found =
+                labels.get(key).is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)));
+            found != *negated
+        })
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut in_set = false;
+        let terms = text.split(|c| {
+            in_set = (in_set || c == '(') && c != ')';
+            c == ',' && !in_set
+        });
+        let requirements = terms.map(|term| {
+            requirement(term.trim()).ok_or_else(|| {
+                format!("bad label selector at `{term}`; write key=value, key!=value, key in (a,b), key notin (a,b), key or !key")
+            })
+        });
+        Ok(Self { text: text.into(), requirements: requirements.collect::<Result<_, _>>()? })
+    }
+}
+
+fn requirement(term: &str) -> Option<Requirement> {
+    let (key, values, negated) = if let Some((head, set)) = term.split_once('(') {
+        let (key, operator) = head.trim_end().rsplit_once(' ')?;
+        (key, Some(set.strip_suffix(')')?), ["in", "notin"].iter().position(|known| *known == operator)? == 1)
+    } else if let Some((key, value)) = term.split_once("!=") {
+        (key, Some(value), true)
+    } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
+        (key, Some(value), false)
+    } else {
+        term.strip_prefix('!').map_or((term, None, false), |key| (key, None, true))
+    };
+    let key = key.trim();
+    let values: Option<Vec<String>> = values.map(|set| set.split(',').map(|value| value.trim().into()).collect());
+    let name = key.split_once('/').map_or(Some(key), |(prefix, name)| is_word(prefix, 253).then_some(name))?;
+    let valid = is_word(name, 63) && values.iter().flatten().all(|value| value.is_empty() || is_word(value, 63));
+    valid.then(|| Requirement { key: key.into(), values, negated })
+}
+
+fn is_word(text: &str, max_length: usize) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= max_length
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
+}
+
+/// A field selector in kubectl's syntax. Only the API server knows which fields a kind offers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldSelector(String);
+
+impl FieldSelector {
+    /// The selector as the API server takes it.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for FieldSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut escaped = false;
+        let terms = text.split(|c| {
+            let splits = c == ',' && !escaped;
+            escaped = c == '\\' && !escaped;
+            splits
+        });
+        // The API server takes spaces literally, and `a = b` would quietly select nothing.
+        let terms = terms.filter(|term| !term.trim().is_empty()).map(|term| {
+            let split = ["!=", "==", "="].into_iter().find_map(|operator| Some((operator, term.split_once(operator)?)));
+            match split {
+                Some((operator, (field, value))) if is_word(field.trim(), 253) => {
+                    Ok([field.trim(), operator, value.trim()].concat())
+                }
+                _ => Err(format!("bad field selector at `{term}`; write field=value or field!=value")),
+            }
+        });
+        Ok(Self(terms.collect::<Result<Vec<_>, _>>()?.join(",")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn label_selectors_match_as_the_api_server_does() {
+        let labels = BTreeMap::from([("app".into(), "web".into()), ("a.io/tier".into(), String::new())]);
+        for (selector, expected) in [
+            ("", true),
+            ("app = web, a.io/tier", true),
+            ("app==db", false),
+            ("app!=web", false),
+            ("other!=x,!other", true),
+            ("a.io/tier=", true),
+            ("app in (db, web),other notin (x)", true),
+            ("app notin (web)", false),
+        ] {
+            assert_eq!(selector.parse::<LabelSelector>().unwrap().matches(&labels), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn bad_selectors_are_refused() {
+        for selector in ["app: web", "app=web,", "app in web", "app in (a", "app within (a)", "=a", "a=b=c", "a/b/c"] {
+            assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
+        }
+        assert!("spec.nodeName".parse::<FieldSelector>().is_err());
+    }
+
+    #[test]
+    fn spaces_in_a_field_selector_are_dropped() {
+        let selector: FieldSelector = r"spec.nodeName = a\,b, status.phase!=Running".parse().unwrap();
+        assert_eq!(selector.as_str(), r"spec.nodeName=a\,b,status.phase!=Running");
+    }
+}

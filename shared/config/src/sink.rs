@@ -1,0 +1,108 @@
+//! Where events can go.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::WebUrl;
+
+/// The built-in sink that runs a function inside the forwarder.
+pub const LOCAL_SINK: &str = "local";
+
+/// One entry of `sinks:`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub enum Sink {
+    /// An Amazon SQS queue.
+    Sqs(SqsSink),
+    /// A Google Pub/Sub topic.
+    PubSub(PubSubSink),
+    /// An endpoint that takes CloudEvents.
+    Http(HttpSink),
+    /// Standard output, one event a line.
+    Stdout {},
+}
+
+impl Sink {
+    /// Where events end up. When this changes, the new consumer is sent everything.
+    pub fn address(&self) -> &str {
+        match self {
+            Self::Sqs(sqs) => sqs.queue_url.as_str(),
+            Self::PubSub(pubsub) => &pubsub.topic,
+            Self::Http(http) => http.url.as_str(),
+            Self::Stdout {} => "stdout",
+        }
+    }
+}
+
+/// An Amazon SQS queue.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SqsSink {
+    /// Ends in `.fifo` for a queue that keeps order.
+    pub queue_url: WebUrl,
+    /// The queue's `MaximumMessageSize`, where that is below SQS's own limit.
+    pub max_message_bytes: Option<usize>,
+}
+
+/// A Google Pub/Sub topic.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PubSubSink {
+    /// `projects/PROJECT/topics/NAME`
+    #[serde(deserialize_with = "topic")]
+    pub topic: String,
+    /// `projects/PROJECT/subscriptions/NAME`, for `watchpost work`.
+    #[serde(default, deserialize_with = "subscription")]
+    pub subscription: Option<String>,
+    /// A regional endpoint. Pub/Sub keeps order only among messages published in one region.
+    pub endpoint: Option<WebUrl>,
+}
+
+fn topic<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    in_project(from, "topics")
+}
+
+fn subscription<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    in_project(from, "subscriptions").map(Some)
+}
+
+fn in_project<'de, D: Deserializer<'de>>(from: D, collection: &str) -> Result<String, D::Error> {
+    let text = String::deserialize(from)?;
+    match text.split('/').collect::<Vec<_>>()[..] {
+        ["projects", project, found, name] if found == collection && !project.is_empty() && !name.is_empty() => {
+            Ok(text)
+        }
+        _ => Err(de::Error::custom(format!("write `{text}` as projects/PROJECT/{collection}/NAME"))),
+    }
+}
+
+/// An endpoint that takes CloudEvents in structured mode.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HttpSink {
+    /// Where to post.
+    pub url: WebUrl,
+    /// Extra headers, by name.
+    #[serde(default)]
+    pub headers: BTreeMap<String, HeaderValue>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The largest body that the endpoint takes.
+    pub max_message_bytes: Option<usize>,
+}
+
+/// Where a header's value comes from.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HeaderValue {
+    /// This text, which should be no secret.
+    Value(String),
+    /// This environment variable.
+    Env(String),
+    /// This file, read for each request so that it can be rotated.
+    File(PathBuf),
+}

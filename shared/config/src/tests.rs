@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+
+use super::*;
+
+const CLEAN: &str = "\
+cluster: prod
+sinks:
+  console: {stdout: {}}
+routes:
+  - name: images
+    watch: {apiVersion: v1, kind: Pod, namespaces: [shop, web], labelSelector: app=web}
+    fields: ['spec.containers[*].image']
+    resync: 90m
+    sink: console
+";
+
+fn parse(text: &str) -> Result<Config<IgnoredAny>, Error> {
+    Config::parse(&Source::new("watchpost.yaml", text))
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let meaning = |text: &str| {
+        let route = parse(text).unwrap().routes.remove(0);
+        format!("{:?}", (&*route.name, route.watch, route.fields, route.resync))
+    };
+    for variant in [
+        format!("\u{feff}{CLEAN}"),
+        format!("---\n{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace("[shop, web]", "'shop, web,'"),
+        CLEAN.replace("90m", "1h30m"),
+        CLEAN.replace("[shop, web]", "&mine [shop, web]"),
+        format!("{CLEAN}clusters:\ntuning:\ncheckpoint:\n"),
+    ] {
+        assert_eq!(meaning(&variant), meaning(CLEAN), "{variant}");
+    }
+    assert_eq!(*parse(CLEAN).unwrap().routes[0].resync.unwrap(), Duration::from_mins(90));
+}
+
+#[test]
+fn names_that_look_like_numbers_or_booleans_stay_as_typed() {
+    let config = parse(&CLEAN.replace("prod", "2024").replace("shop, web", "no, 007")).unwrap();
+    assert_eq!(config.cluster.as_deref(), Some("2024"));
+    assert_eq!(config.routes[0].watch.namespaces.iter().map(|name| &**name).collect::<Vec<_>>(), ["no", "007"]);
+}
+
+#[test]
+fn a_mistake_names_its_line_and_the_likely_fix() {
+    for (right, wrong, line, fix) in [
+        ("fields:", "feilds:", 7, "unknown key `feilds`; did you mean `fields`?"),
+        ("sink: console", "sink: consol", 9, "there is no sink `consol`; did you mean `console`?"),
+        ("sink: console", "sink: local", 9, "this route has none"),
+        ("[*].image", "[x].image", 7, "needs quotes"),
+        ("app=web", "'app: web'", 6, "write key=value"),
+        ("90m", "90", 8, "write it like 90s"),
+        ("90m", "0s", 8, "not between 1ms and a year"),
+        ("v1,", "apps/v1/x,", 6, "write it like v1 or apps/v1"),
+        ("prod", "prod/eu", 1, "is no name"),
+        ("{stdout: {}}", "{http: {url: 'https://me:pw@example.org'}}", 3, "may not hold a user name"),
+        ("    resync: 90m", "    sink: console", 9, "duplicate"),
+        ("    resync", "\tresync", 8, "tab"),
+    ] {
+        let error = parse(&CLEAN.replace(right, wrong)).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("watchpost.yaml:{line}:")) && error.contains(fix), "{wrong}: {error}");
+    }
+}
+
+#[test]
+fn two_routes_may_not_share_a_name() {
+    let twin = "  - {name: images, watch: {apiVersion: v1, kind: Node}, sink: console}";
+    let error = parse(&format!("{CLEAN}{twin}")).unwrap_err().to_string();
+    assert_eq!(
+        error,
+        format!("watchpost.yaml:10:12: two routes are named `images`; rename one\n  {twin}\n  {:>12}", "^")
+    );
+}
+
+#[test]
+fn a_file_past_the_limits_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 40).unwrap();
+    assert!(Source::find(Some(file.path())).unwrap_err().to_string().contains("limit of 1 MiB"));
+    assert!(parse(&format!("functions: {}", "[".repeat(100_000))).is_err());
+}

@@ -1,0 +1,153 @@
+//! Walks JSON as it is parsed, keeping what the paths select and skipping the rest.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+use crate::{FieldPath, path::Step};
+
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Tracks the way to the two bulky fields that only their exact names select.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Root,
+    Metadata,
+    Annotations,
+    Elsewhere,
+}
+
+/// Yields the selected part of one value, or `None` if nothing in it is selected.
+pub(super) struct Pick<'p> {
+    /// What is left of each path that leads here. An empty one selects the whole value.
+    paths: Vec<&'p [Step]>,
+    place: Place,
+}
+
+impl<'p> Pick<'p> {
+    pub(super) fn new(paths: &'p [FieldPath]) -> Self {
+        Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), place: Place::Root }
+    }
+
+    fn field(&self, key: &str) -> Self {
+        let (place, bulky) = match (self.place, key) {
+            (Place::Root, "metadata") => (Place::Metadata, false),
+            (Place::Metadata, "annotations") => (Place::Annotations, false),
+            (Place::Metadata, "managedFields") | (Place::Annotations, LAST_APPLIED) => (Place::Elsewhere, true),
+            _ => (Place::Elsewhere, false),
+        };
+        let paths = self.paths.iter().filter_map(|&path| match path {
+            [Step::Key(name), rest @ ..] if name == key => Some(rest),
+            [Step::Family(prefix), rest @ ..] if !bulky && key.starts_with(prefix) => Some(rest),
+            [] if !bulky => Some(path),
+            _ => None,
+        });
+        Self { paths: paths.collect(), place }
+    }
+
+    /// `element` is needed only where a path tests its content.
+    fn element(&self, position: usize, element: Option<&Value>) -> Self {
+        let paths = self.paths.iter().filter_map(|&path| match path {
+            [Step::Each, rest @ ..] => Some(rest),
+            [Step::Index(index), rest @ ..] if *index == position => Some(rest),
+            [Step::Where { key, value }, rest @ ..] if element.is_some_and(|e| has(e, key, value)) => Some(rest),
+            _ => None,
+        });
+        Self { paths: paths.collect(), place: Place::Elsewhere }
+    }
+
+    fn tests(&self) -> impl Iterator<Item = (&'p String, &'p String)> {
+        self.paths.iter().filter_map(|path| match path.first() {
+            Some(Step::Where { key, value }) => Some((key, value)),
+            _ => None,
+        })
+    }
+
+    /// Picks from an element that had to be built to be tested. It keeps the key that it matched
+    /// on, or a consumer could not tell one condition from another.
+    fn tested_element(&self, position: usize, element: &Value) -> serde_json::Result<Option<Value>> {
+        let mut picked = self.element(position, Some(element)).deserialize(element)?;
+        if let Some(Value::Object(picked)) = &mut picked {
+            for (key, _) in self.tests().filter(|(key, value)| has(element, key, value)) {
+                picked.insert(key.clone(), element[key].clone());
+            }
+        }
+        Ok(picked)
+    }
+}
+
+fn has(element: &Value, key: &str, wanted: &str) -> bool {
+    match element.get(key) {
+        Some(Value::String(text)) => text == wanted,
+        Some(Value::Number(number)) => number.to_string() == wanted,
+        Some(Value::Bool(flag)) => wanted.parse() == Ok(*flag),
+        _ => false,
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Pick<'_> {
+    type Value = Option<Value>;
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
+        if self.paths.is_empty() {
+            IgnoredAny::deserialize(json).map(|_| None)
+        } else if self.place == Place::Elsewhere && self.paths.iter().any(|path| path.is_empty()) {
+            Value::deserialize(json).map(Some)
+        } else {
+            json.deserialize_any(self)
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// A path that goes on past a scalar selects nothing.
+macro_rules! skip_scalars {
+    ($($visit:ident($($scalar:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $scalar)?) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Pick<'_> {
+    type Value = Option<Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut kept = Map::new();
+        while let Some(Key(key)) = map.next_key()? {
+            if let Some(value) = map.next_value_seed(self.field(&key))? {
+                kept.insert(key.into_owned(), value);
+            }
+        }
+        Ok((!kept.is_empty()).then_some(Value::Object(kept)))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let tested = self.tests().next().is_some();
+        let mut kept = Vec::new();
+        for position in 0.. {
+            let picked = if tested {
+                let element = list.next_element::<Value>()?;
+                element.map(|element| self.tested_element(position, &element)).transpose().map_err(de::Error::custom)?
+            } else {
+                list.next_element_seed(self.element(position, None))?
+            };
+            let Some(picked) = picked else { break };
+            kept.extend(picked);
+        }
+        Ok((!kept.is_empty()).then_some(Value::Array(kept)))
+    }
+
+    skip_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+}
