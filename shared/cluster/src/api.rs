@@ -1,0 +1,171 @@
+//! Reads and writes on one resource.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use http::Method;
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+use url::form_urlencoded;
+
+use crate::{Connection, Error, connection::JSON};
+
+const FIELD_MANAGER: (&str, &str) = ("fieldManager", "watchpost");
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// The parts of an object's metadata that functions decide on.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields of ObjectMeta")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<Value>,
+    pub managed_fields: Vec<Value>,
+}
+
+/// One resource on one connection. Every call has a deadline, and writes as the manager `watchpost`.
+#[derive(Clone)]
+pub struct Api {
+    connection: Connection,
+    group_path: String,
+    namespace: Option<String>,
+    plural: String,
+}
+
+/// Makes any name one path segment.
+pub(crate) fn escape(segment: &str) -> impl Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(segment, RESERVED)
+}
+
+impl Api {
+    pub(crate) fn new(connection: Connection, group_path: String, plural: &str) -> Self {
+        Self { connection, group_path, namespace: None, plural: plural.into() }
+    }
+
+    /// Narrows to one namespace; `None` is for cluster-scoped kinds.
+    #[must_use]
+    pub fn within<'a>(self, namespace: impl Into<Option<&'a str>>) -> Self {
+        Self { namespace: namespace.into().map(Into::into), ..self }
+    }
+
+    /// The collection's path with a query. Parameters with no value are left out.
+    pub fn url(&self, query: &[(&str, &str)]) -> String {
+        self.url_of(&[], query)
+    }
+
+    fn url_of(&self, below: &[&str], query: &[(&str, &str)]) -> String {
+        let scope = self.namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
+        let segments = scope.chain([self.plural.as_str()]).chain(below.iter().copied());
+        let path = segments.fold(self.group_path.clone(), |path, segment| format!("{path}/{}", escape(segment)));
+        let mut encoded = form_urlencoded::Serializer::new(String::new());
+        let query = encoded.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty())).finish();
+        if query.is_empty() { path } else { format!("{path}?{query}") }
+    }
+
+    /// The object, or `None` if there is none of that name.
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+        // No object has such a name, and in a path it would mean another resource.
+        if matches!(name, "" | "." | "..") || name.contains('/') {
+            return Ok(None);
+        }
+        unless_missing(self.connection.call(Method::GET, &self.url_of(&[name], &[]), JSON, None).await)
+    }
+
+    /// Every object that a label selector matches; an empty one matches all.
+    pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> Result<Vec<T>, Error> {
+        self.pages(selector, JSON).await
+    }
+
+    /// Like [`Api::list`], but the server sends nothing beyond metadata.
+    pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
+        #[derive(Deserialize)]
+        struct Item {
+            metadata: Meta,
+        }
+        Ok(self.pages::<Item>(selector, METADATA_LIST).await?.into_iter().map(|item| item.metadata).collect())
+    }
+
+    async fn pages<T: DeserializeOwned>(&self, selector: &str, accept: &str) -> Result<Vec<T>, Error> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            items: Option<Vec<T>>,
+            metadata: Next,
+        }
+        #[derive(Deserialize)]
+        struct Next {
+            #[serde(default, rename = "continue")]
+            token: String,
+        }
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let url = self.url(&[("labelSelector", selector), ("limit", "100"), ("continue", &token)]);
+            let page: Page<T> = self.connection.call(Method::GET, &url, accept, None).await?;
+            all.extend(page.items.into_iter().flatten());
+            token = page.metadata.token;
+            if token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Creates an object. A 409 means that the name is taken.
+    pub async fn create<T: DeserializeOwned>(&self, object: &impl Serialize) -> Result<T, Error> {
+        self.write(Method::POST, &[], JSON, object).await
+    }
+
+    /// Replaces an object. A 409 means that it has moved past its `resourceVersion`.
+    pub async fn replace<T: DeserializeOwned>(&self, name: &str, object: &impl Serialize) -> Result<T, Error> {
+        self.write(Method::PUT, &[name], JSON, object).await
+    }
+
+    /// Sends a JSON merge patch. With `metadata.resourceVersion` in it, a 409 means a lost race.
+    pub async fn patch<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
+        self.write(Method::PATCH, &[name], "application/merge-patch+json", patch).await
+    }
+
+    /// Sends a JSON merge patch to the status subresource.
+    pub async fn patch_status<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
+        self.write(Method::PATCH, &[name, "status"], "application/merge-patch+json", patch).await
+    }
+
+    /// Deletes this very object, never a namesake. One that is gone already is a success.
+    pub async fn delete(&self, object: &Meta) -> Result<(), Error> {
+        let body = json!({"preconditions": {"uid": object.uid}}).to_string().into_bytes();
+        let url = self.url_of(&[&object.name], &[]);
+        unless_missing::<IgnoredAny>(self.connection.call(Method::DELETE, &url, JSON, Some((JSON, body))).await)
+            .map(drop)
+    }
+
+    async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        below: &[&str],
+        content_type: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let body = serde_json::to_vec(body).map_err(Error::unreachable)?;
+        self.connection.call(method, &self.url_of(below, &[FIELD_MANAGER]), JSON, Some((content_type, body))).await
+    }
+}
+
+fn unless_missing<T>(reply: Result<T, Error>) -> Result<Option<T>, Error> {
+    match reply {
+        Err(error) if error.is(404) => Ok(None),
+        reply => reply.map(Some),
+    }
+}

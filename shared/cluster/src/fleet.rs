@@ -1,0 +1,125 @@
+//! Many clusters behind one function, chosen by the name in each event.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
+
+use aws_config::SdkConfig;
+use kube::config::Kubeconfig;
+use secrecy::SecretString;
+use tokio::sync::{Mutex, OnceCell};
+use watchpost_config::{Api, Cluster, SecretRef};
+
+use crate::{Connection, Error, aws};
+
+/// How long a connection is reused. An EKS token lasts 15 minutes, and secrets and CAs rotate.
+const REUSE: Duration = Duration::from_mins(10);
+
+/// The `clusters:` section, with clients made on first use and kept.
+#[derive(Default)]
+pub struct Fleet {
+    members: BTreeMap<String, Member>,
+    own: Option<(String, Connection)>,
+    aws: OnceCell<SdkConfig>,
+}
+
+struct Member {
+    settings: Cluster,
+    aws: OnceCell<SdkConfig>,
+    /// The time is by the wall clock, since a monotonic one may stand still while Lambda is frozen.
+    connection: Mutex<Option<(Connection, SystemTime)>>,
+}
+
+impl Fleet {
+    /// Makes no call.
+    pub fn new(clusters: &BTreeMap<String, Cluster>) -> Self {
+        let member = |settings: &Cluster| Member {
+            settings: settings.clone(),
+            aws: OnceCell::new(),
+            connection: Mutex::default(),
+        };
+        let members = clusters.iter().map(|(name, settings)| (name.clone(), member(settings))).collect();
+        Self { members, ..Self::default() }
+    }
+
+    /// Uses this connection for one cluster's events, whatever `clusters:` says.
+    #[must_use]
+    pub fn with_own(self, cluster: &str, connection: Connection) -> Self {
+        Self { own: Some((cluster.into(), connection)), ..self }
+    }
+
+    /// The connection to a cluster, or `None` if none is configured.
+    pub async fn connection(&self, cluster: &str) -> Result<Option<Connection>, Error> {
+        if let Some((_, own)) = self.own.as_ref().filter(|(name, _)| name == cluster) {
+            return Ok(Some(own.clone()));
+        }
+        let Some((member, api)) =
+            self.members.get(cluster).and_then(|member| Some((member, member.settings.api.as_ref()?)))
+        else {
+            return Ok(None);
+        };
+        let mut kept = member.connection.lock().await;
+        let now = SystemTime::now();
+        if !kept.as_ref().is_some_and(|(connection, good_until)| now < *good_until && !connection.is_suspect()) {
+            let (connection, expiry) = (self.connect(cluster, api).await)
+                .map_err(|error| Error::Unreachable(format!("can't connect to cluster {cluster}: {error}")))?;
+            *kept = Some((connection, good_until(now, expiry)));
+        }
+        Ok(kept.as_ref().map(|(connection, _)| connection.clone()))
+    }
+
+    async fn connect(&self, cluster: &str, api: &Api) -> Result<(Connection, Option<SystemTime>), Error> {
+        Ok(match api {
+            Api::Eks { name } => aws::connect_to_eks(self.aws(cluster).await, name).await?,
+            Api::Gke(_) => return Err(Error::Unreachable("GKE".into())),
+            // Read as a path, so that the files that it names are found beside it.
+            Api::Kubeconfig(SecretRef::File(path)) => {
+                (Connection::from_parsed(Kubeconfig::read_from(path)).await?, None)
+            }
+            Api::Kubeconfig(secret) => (Connection::from_kubeconfig(&self.secret(secret).await?).await?, None),
+        })
+    }
+
+    /// The AWS identity and region for a cluster's EC2 and EKS calls.
+    pub async fn aws(&self, cluster: &str) -> &SdkConfig {
+        let ours = self.own_aws().await;
+        match self.members.get(cluster) {
+            Some(member) => member.aws.get_or_init(|| aws::for_cluster(ours, &member.settings.aws)).await,
+            None => ours,
+        }
+    }
+
+    async fn own_aws(&self) -> &SdkConfig {
+        // Boxed, or this large future would swell every caller's.
+        self.aws.get_or_init(|| Box::pin(aws::load())).await
+    }
+
+    /// Reads a credential afresh, under the function's own identity.
+    pub async fn secret(&self, reference: &SecretRef) -> Result<SecretString, Error> {
+        match reference {
+            SecretRef::File(path) => (tokio::fs::read_to_string(path).await.map(Into::into))
+                .map_err(|error| Error::Unreachable(format!("can't read {}: {error}", path.display()))),
+            SecretRef::AwsSecret(id) => aws::secret(self.own_aws().await, id).await,
+            SecretRef::GcpSecret(_) => Err(Error::Unreachable("GCP".into())),
+        }
+    }
+}
+
+/// Leaves an event that starts just in time a minute to finish.
+fn good_until(now: SystemTime, credentials_expire: Option<SystemTime>) -> SystemTime {
+    credentials_expire.map_or(now + REUSE, |expiry| (now + REUSE).min(expiry - Duration::from_mins(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_is_dropped_before_its_token_or_its_credentials_expire() {
+        let minute = |count| SystemTime::UNIX_EPOCH + Duration::from_mins(count);
+        assert_eq!(good_until(minute(100), None), minute(110));
+        assert_eq!(good_until(minute(100), Some(minute(160))), minute(110));
+        assert_eq!(good_until(minute(100), Some(minute(105))), minute(104));
+    }
+}

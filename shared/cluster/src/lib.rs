@@ -1,0 +1,14 @@
+//! Reaching clusters: the one that we run in, or any of a [`Fleet`].
+
+mod api;
+pub mod aws;
+mod connection;
+mod error;
+mod fleet;
+mod notice;
+
+pub use api::{Api, Meta};
+pub use connection::{Connection, Resource};
+pub use error::Error;
+pub use fleet::Fleet;
+pub use notice::Notice;

@@ -1,0 +1,76 @@
+//! Kubernetes Events, which `kubectl describe` shows beside their object.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use watchpost_event::{Identity, digest};
+
+use crate::{Api, Connection, Error};
+
+const MAX_NOTE_BYTES: usize = 1024;
+
+/// An Event about an object. The same notice is recorded once, until the cluster expires it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The object that it is about.
+    pub regarding: Identity,
+    /// Whether its type is `Warning` or `Normal`.
+    pub warning: bool,
+    /// One word in `UpperCamelCase`.
+    pub reason: String,
+    /// For people.
+    pub note: String,
+    /// Notices with the same object, reason and key are one notice. It starts as the note.
+    pub key: String,
+    /// For alerting tools.
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Notice {
+    /// A `Warning` Event.
+    pub fn warning(regarding: &Identity, reason: &str, note: &str) -> Self {
+        Self {
+            regarding: regarding.clone(),
+            warning: true,
+            reason: reason.into(),
+            note: note.into(),
+            key: note.into(),
+            annotations: BTreeMap::new(),
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("watchpost.{}", digest([&self.regarding.uid, &self.reason, &self.key]))
+    }
+
+    fn namespace(&self) -> &str {
+        self.regarding.namespace.as_deref().unwrap_or("default")
+    }
+
+    fn api(&self, connection: &Connection) -> Api {
+        connection.api("events.k8s.io/v1", "events").within(self.namespace())
+    }
+
+    /// Records the Event in the name of a function, unless it is there already.
+    pub async fn record(&self, connection: &Connection, function: &str) -> Result<(), Error> {
+        let Identity { api_version, kind, namespace, name, uid, .. } = &self.regarding;
+        let event = json!({
+            "metadata": {"name": self.name(), "annotations": self.annotations},
+            "regarding": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "note": self.note[..self.note.floor_char_boundary(MAX_NOTE_BYTES)],
+            "action": "Handle",
+            "eventTime": format!("{:.6}", Timestamp::now()),
+            "reportingController": format!("watchpost/{function}"),
+            "reportingInstance": function,
+        });
+        match self.api(connection).create::<IgnoredAny>(&event).await {
+            Err(error) if !error.is(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

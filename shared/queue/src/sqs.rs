@@ -1,0 +1,59 @@
+//! Amazon SQS.
+
+mod receive;
+mod send;
+
+use std::time::Duration;
+
+use aws_config::{BehaviorVersion, Region, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_sqs::{Client, error::ProvideErrorMetadata};
+use watchpost_config::SqsSink;
+
+pub use receive::SqsSubscription;
+pub use send::Sqs;
+
+/// SQS's limit on the messages in one call, sent or received.
+const MAX_BATCH: usize = 10;
+
+#[derive(Clone)]
+struct Queue {
+    client: Client,
+    url: String,
+}
+
+impl Queue {
+    async fn open(settings: &SqsSink, timeout: Duration, retries: RetryConfig) -> Self {
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .retry_config(retries)
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(timeout).build());
+        if let Some(region) = settings.queue_url.host_str().and_then(region_of) {
+            loader = loader.region(Region::new(region.to_owned()));
+        }
+        Self { client: Client::new(&loader.load().await), url: settings.queue_url.as_str().into() }
+    }
+}
+
+/// A queue's URL names its region, which need not be the cluster's.
+fn region_of(host: &str) -> Option<&str> {
+    let (region, domain) = host.strip_prefix("sqs.")?.split_once('.')?;
+    domain.starts_with("amazonaws.").then_some(region)
+}
+
+fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
+    match error.code() {
+        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
+        None => format!("{:#}", anyhow::Error::new(error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::region_of;
+
+    #[test]
+    fn the_region_comes_from_an_aws_queue_url() {
+        assert_eq!(region_of("sqs.eu-west-1.amazonaws.com"), Some("eu-west-1"));
+        assert_eq!(region_of("sqs.cn-north-1.amazonaws.com.cn"), Some("cn-north-1"));
+        assert_eq!(region_of("sqs.example.org"), None);
+    }
+}

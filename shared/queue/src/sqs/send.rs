@@ -1,0 +1,106 @@
+use std::{slice, time::Duration};
+
+use async_trait::async_trait;
+use aws_config::retry::RetryConfig;
+use aws_sdk_sqs::{
+    error::ProvideErrorMetadata, operation::send_message_batch::SendMessageBatchOutput,
+    types::SendMessageBatchRequestEntry,
+};
+use futures::future::join_all;
+use watchpost_config::SqsSink;
+
+use super::{MAX_BATCH, Queue, describe};
+use crate::{Limits, Message, Sink, Verdict};
+
+/// SQS's limit on one message, and on a whole batch.
+const MAX_BYTES: usize = 1 << 20;
+
+/// Sends to a FIFO or standard queue.
+pub struct Sqs {
+    queue: Queue,
+    fifo: bool,
+    message_bytes: usize,
+}
+
+impl Sqs {
+    /// Makes no call: a missing queue shows, and mends, like any outage.
+    pub async fn open(settings: &SqsSink, timeout: Duration) -> Self {
+        // The outbox retries, and it alone knows whether a newer state has come.
+        let queue = Queue::open(settings, timeout, RetryConfig::disabled()).await;
+        let fifo = queue.url.strip_suffix(".fifo").is_some();
+        if !fifo {
+            tracing::warn!(
+                queue = queue.url,
+                "a standard queue keeps no order, so an old state can win; prefer a .fifo queue"
+            );
+        }
+        Self { queue, fifo, message_bytes: settings.max_message_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) }
+    }
+
+    /// An `Err` means that some message spoiled the whole call.
+    async fn call(&self, batch: &[Message]) -> Result<Vec<Verdict>, String> {
+        let entries = batch.iter().enumerate().map(|(position, message)| {
+            SendMessageBatchRequestEntry::builder()
+                .id(position.to_string())
+                .message_body(&message.body)
+                .set_message_group_id(self.fifo.then(|| message.group()))
+                .set_message_deduplication_id(self.fifo.then(|| message.send_id.clone()))
+                .build()
+                .expect("the id and the body are set")
+        });
+        let request = self.queue.client.send_message_batch().queue_url(&self.queue.url);
+        match request.set_entries(Some(entries.collect())).send().await {
+            Ok(reply) => Ok((0..batch.len()).map(|position| verdict(&reply, &position.to_string())).collect()),
+            Err(error) if error.code().is_some_and(blames_the_message) => Err(describe(error)),
+            Err(error) => Ok(vec![Verdict::retry(describe(error)); batch.len()]),
+        }
+    }
+
+    async fn call_or_split(&self, batch: &[Message]) -> Vec<Verdict> {
+        if batch.len() > 1
+            && let Ok(verdicts) = self.call(batch).await
+        {
+            return verdicts;
+        }
+        let singles = join_all(batch.iter().map(|message| self.call(slice::from_ref(message)))).await;
+        singles.into_iter().flat_map(|single| single.unwrap_or_else(|reason| vec![Verdict::Refused(reason)])).collect()
+    }
+}
+
+#[async_trait]
+impl Sink for Sqs {
+    fn limits(&self) -> Limits {
+        Limits { batch: MAX_BATCH, calls: 16, message_bytes: self.message_bytes }
+    }
+
+    async fn send(&self, batch: &[Message]) -> Vec<Verdict> {
+        let mut bytes = 0;
+        let calls: Vec<_> = batch
+            .chunk_by(|previous, next| {
+                bytes += previous.body.len();
+                let fits = bytes + next.body.len() <= MAX_BYTES;
+                if !fits {
+                    bytes = 0;
+                }
+                fits
+            })
+            .collect();
+        join_all(calls.into_iter().map(|call| self.call_or_split(call))).await.concat()
+    }
+}
+
+/// SQS answers 200 with failures inside, so only a listed success counts as one.
+fn verdict(reply: &SendMessageBatchOutput, id: &str) -> Verdict {
+    if reply.successful.iter().any(|entry| entry.id == id) {
+        return Verdict::Accepted;
+    }
+    let Some(failure) = reply.failed.iter().find(|entry| entry.id == id) else {
+        return Verdict::retry("SQS's reply left the message out");
+    };
+    let reason = format!("{}: {}", failure.code, failure.message().unwrap_or_default());
+    if blames_the_message(&failure.code) { Verdict::Refused(reason) } else { Verdict::retry(reason) }
+}
+
+fn blames_the_message(code: &str) -> bool {
+    ["InvalidMessageContents", "InvalidParameterValue", "BatchRequestTooLong"].iter().any(|known| code.ends_with(known))
+}
