@@ -1,0 +1,87 @@
+//! The `functions:` section, where each function owns its settings type.
+
+use std::{fmt, marker::PhantomData, ops::Deref};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, MapAccess, Visitor},
+};
+use watchpost_config::{Located, Route};
+
+use crate::Function;
+
+/// A function's settings: all that a host needs to know of it.
+pub trait Settings: Send + Sync {
+    /// The sink that carries its events, if the file names one.
+    fn sink(&self) -> Option<&Located<String>>;
+
+    /// The routes that bring it what it needs.
+    fn routes(&self) -> Vec<Route>;
+
+    /// What is allowed but probably unmeant, for `watchpost check`.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Makes the function. It makes no call until its first event.
+    fn start(&self) -> Box<dyn Function>;
+}
+
+/// Ties a settings type to its key under `functions:`.
+pub trait Named: Settings + DeserializeOwned + 'static {
+    /// The function's name.
+    const NAME: &str;
+}
+
+/// The functions that a program knows.
+pub trait Catalog {
+    /// Reads the value under `name`. `None` passes over a function that belongs to another program.
+    fn read<'de, A: MapAccess<'de>>(name: &str, section: &mut A) -> Result<Option<Box<dyn Settings>>, A::Error>;
+}
+
+/// The configured functions of catalog `C`, by name, in the file's order.
+pub struct Functions<C>(Vec<(String, Box<dyn Settings>)>, PhantomData<C>);
+
+impl<C> Functions<C> {
+    /// One function's settings.
+    pub fn get(&self, name: &str) -> Option<&dyn Settings> {
+        self.iter().find(|(known, _)| known == name).map(|(_, settings)| &**settings)
+    }
+}
+
+impl<C> Default for Functions<C> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<C> Deref for Functions<C> {
+    type Target = [(String, Box<dyn Settings>)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'de, C: Catalog> Deserialize<'de> for Functions<C> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self::default())
+    }
+}
+
+impl<'de, C: Catalog> Visitor<'de> for Functions<C> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map from function names to their settings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut section: A) -> Result<Self, A::Error> {
+        while let Some(name) = section.next_key::<String>()? {
+            if let Some(settings) = C::read(&name, &mut section)? {
+                self.0.push((name, settings));
+            }
+        }
+        Ok(self)
+    }
+}

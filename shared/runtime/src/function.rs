@@ -1,0 +1,49 @@
+use async_trait::async_trait;
+use futures::future::join_all;
+use watchpost_cluster::{Connection, Fleet};
+use watchpost_event::Event;
+
+use crate::{Failure, Outcome};
+
+/// Brings a target in line with the cluster. An event may come twice, so a repeat must be harmless.
+#[async_trait]
+pub trait Function: Send + Sync {
+    /// Handles one event.
+    async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure>;
+
+    /// How many events [`Function::handle_batch`] would like at once.
+    fn batch_size(&self) -> usize {
+        1
+    }
+
+    /// Handles events of different groups, to share API calls. Gives an outcome for each, in order.
+    async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
+        let results = join_all(events.iter().map(|event| self.handle(event, context))).await;
+        results.into_iter().map(|result| result.unwrap_or_else(Outcome::from)).collect()
+    }
+}
+
+/// What a host gives a function besides the event.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Context {
+    /// Connections and cloud identities, by cluster.
+    pub fleet: Fleet,
+    /// Plan, report, and write nothing.
+    pub dry_run: bool,
+}
+
+impl Context {
+    /// For a host.
+    pub fn new(fleet: Fleet, dry_run: bool) -> Self {
+        Self { fleet, dry_run }
+    }
+
+    /// The connection to an event's cluster, for a function that can't work without one.
+    pub async fn connection(&self, event: &Event) -> Result<Connection, Failure> {
+        let cluster = &event.cluster;
+        let missing =
+            || Failure::retry(format!("there is no connection to cluster {cluster}; set clusters.{cluster}.api"));
+        self.fleet.connection(cluster).await?.ok_or_else(missing)
+    }
+}

@@ -1,0 +1,88 @@
+//! AWS Lambda, behind an SQS event source mapping with `ReportBatchItemFailures`.
+
+use std::{
+    env,
+    marker::PhantomData,
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Context as _;
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use lambda_runtime::{LambdaEvent, service_fn};
+use serde::de::{IgnoredAny, MapAccess};
+use tokio::time::Instant;
+use watchpost_cluster::Fleet;
+use watchpost_config::{Config, Source};
+use watchpost_queue::Delivery;
+use watchpost_telemetry::Telemetry;
+
+use crate::{Catalog, Context, Functions, Named, Runner, Settings};
+
+/// The whole `main` of a Lambda binary: serves the function whose settings are `S`.
+pub fn lambda<S: Named>() -> ExitCode {
+    let telemetry = Telemetry::start(S::NAME);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(serve::<S>(&telemetry))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!(function = S::NAME, "{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A Lambda shares its file with other functions, whose settings are not its business.
+struct Only<S>(PhantomData<S>);
+
+impl<S: Named> Catalog for Only<S> {
+    fn read<'de, A: MapAccess<'de>>(name: &str, section: &mut A) -> Result<Option<Box<dyn Settings>>, A::Error> {
+        if name == S::NAME {
+            Ok(Some(Box::new(section.next_value::<S>()?)))
+        } else {
+            section.next_value::<IgnoredAny>().map(|_| None)
+        }
+    }
+}
+
+async fn serve<S: Named>(telemetry: &Telemetry) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        env::var_os("AWS_LAMBDA_RUNTIME_API").is_some(),
+        "this program runs on AWS Lambda; elsewhere, use `watchpost work {}`",
+        S::NAME
+    );
+    let config = Config::<Functions<Only<S>>>::parse(&Source::find(None)?)?;
+    let settings =
+        config.functions.get(S::NAME).with_context(|| format!("the configuration has no functions.{}", S::NAME))?;
+    let dry_run = env::var("WATCHPOST_DRY_RUN").map_or(Ok(false), |text| text.parse()).context("WATCHPOST_DRY_RUN")?;
+    let runner = Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run));
+
+    let handler = service_fn(async |invocation| {
+        let reply = handle(&runner, invocation).await;
+        telemetry.flush();
+        Ok::<_, lambda_runtime::Error>(reply)
+    });
+    lambda_runtime::run(handler).await.map_err(anyhow::Error::from_boxed)
+}
+
+async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<SqsEvent>) -> SqsBatchResponse {
+    // A timeout would redeliver the finished messages too, so stop in time to reply.
+    let left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+    let deadline = Instant::now() + left.saturating_sub((left / 5).min(Duration::from_secs(2)));
+
+    let deliveries: Vec<_> = (payload.records.into_iter())
+        .map(|record| {
+            Delivery::new(record.message_id.unwrap_or_default(), record.body.unwrap_or_default())
+                .with_sqs_attributes(|name| record.attributes.get(name))
+        })
+        .collect();
+    let outcomes = runner.run(&deliveries, deadline).await;
+
+    let mut reply = SqsBatchResponse::default();
+    for (delivery, outcome) in deliveries.into_iter().zip(outcomes) {
+        if runner.is_dry_run() || !outcome.is_acknowledged() {
+            reply.add_failure(delivery.id);
+        }
+    }
+    reply
+}

@@ -1,0 +1,16 @@
+//! Write a [`Function`] once, and run it on Lambda, as a queue worker or inside the forwarder.
+//!
+//! A function handles an event in three steps: it observes its target, plans the difference as a
+//! value, and applies the plan unless [`Context::dry_run`] says not to.
+
+mod catalog;
+mod function;
+pub mod host;
+mod outcome;
+mod runner;
+
+pub use async_trait::async_trait;
+pub use catalog::{Catalog, Functions, Named, Settings};
+pub use function::{Context, Function};
+pub use outcome::{Edit, Failure, Outcome, Status};
+pub use runner::Runner;

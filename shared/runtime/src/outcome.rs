@@ -1,0 +1,169 @@
+//! What came of an event.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+use serde_json::Value;
+use watchpost_event::Unreadable;
+
+/// The kind of an [`Outcome`]. Only `Failed` brings the message back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// The target was put right.
+    Changed,
+    /// The target was right.
+    Unchanged,
+    /// The object is not ours.
+    Skipped,
+    /// Blocked on something that a route watches.
+    Waiting,
+    /// The object asks for the impossible, so a retry can't help.
+    Rejected,
+    /// Throttled, down, denied or unreadable: retried, and in the end a dead letter.
+    Failed,
+}
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One difference between a target and what it should be. It is logged, so it holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Edit {
+    /// Such as an instance's id.
+    pub target: String,
+    /// Such as a tag's name.
+    pub key: String,
+    /// `null` for an addition.
+    pub from: Value,
+    /// `null` for a removal.
+    pub to: Value,
+}
+
+impl Edit {
+    /// `None` converts to `null`.
+    pub fn new(target: impl Display, key: impl Display, from: impl Into<Value>, to: impl Into<Value>) -> Self {
+        Self { target: target.to_string(), key: key.to_string(), from: from.into(), to: to.into() }
+    }
+}
+
+impl Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { target, key, from: Value::Null, to } => write!(f, "{target} +{key}={to}"),
+            Self { target, key, to: Value::Null, .. } => write!(f, "{target} -{key}"),
+            Self { target, key, from, to } => write!(f, "{target} ~{key}={to} (was {from})"),
+        }
+    }
+}
+
+/// What came of an event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Decides whether the message is acknowledged.
+    #[serde(rename = "outcome")]
+    pub status: Status,
+    /// Why, for people.
+    pub reason: String,
+    /// What was written, or in a dry run would be.
+    pub changes: Vec<Edit>,
+}
+
+impl Outcome {
+    fn new(status: Status, reason: impl Display) -> Self {
+        Self { status, reason: reason.to_string(), changes: Vec::new() }
+    }
+
+    /// The target is right: `changed`, or `unchanged` if that took no edit.
+    pub fn done(changes: Vec<Edit>) -> Self {
+        Self::new(if changes.is_empty() { Status::Unchanged } else { Status::Changed }, "").with_changes(changes)
+    }
+
+    /// See [`Status::Skipped`].
+    pub fn skipped(reason: impl Display) -> Self {
+        Self::new(Status::Skipped, reason)
+    }
+
+    /// See [`Status::Waiting`].
+    pub fn waiting(reason: impl Display) -> Self {
+        Self::new(Status::Waiting, reason)
+    }
+
+    /// Some edits were made, and other parts met these failures. One that is worth a retry fails the event.
+    pub fn partly(changes: Vec<Edit>, failures: &[Failure]) -> Self {
+        if failures.is_empty() {
+            return Self::done(changes);
+        }
+        let reasons: Vec<_> = failures.iter().map(|failure| failure.reason.as_str()).collect();
+        let retry = failures.iter().any(|failure| failure.retry);
+        Self::from(Failure { retry, reason: reasons.join("; ") }).with_changes(changes)
+    }
+
+    /// Records the edits made on the way to this outcome.
+    #[must_use]
+    pub fn with_changes(self, changes: Vec<Edit>) -> Self {
+        Self { changes, ..self }
+    }
+
+    /// Whether the message may leave its queue.
+    pub fn is_acknowledged(&self) -> bool {
+        self.status != Status::Failed
+    }
+}
+
+/// An error that says whether to retry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    retry: bool,
+    reason: String,
+}
+
+impl Failure {
+    /// Becomes [`Status::Failed`].
+    pub fn retry(reason: impl Display) -> Self {
+        Self { retry: true, reason: reason.to_string() }
+    }
+
+    /// Becomes [`Status::Rejected`].
+    pub fn reject(reason: impl Display) -> Self {
+        Self { retry: false, reason: reason.to_string() }
+    }
+
+    /// Says what the failure is about.
+    #[must_use]
+    pub fn about(self, subject: impl Display) -> Self {
+        Self { reason: format!("{subject}: {}", self.reason), ..self }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Failure> for Outcome {
+    fn from(Failure { retry, reason }: Failure) -> Self {
+        Self::new(if retry { Status::Failed } else { Status::Rejected }, reason)
+    }
+}
+
+impl From<watchpost_cluster::Error> for Failure {
+    fn from(error: watchpost_cluster::Error) -> Self {
+        // 413 and 422: the server will never take this object.
+        Self { retry: !(error.is(413) || error.is(422)), reason: error.to_string() }
+    }
+}
+
+impl From<Unreadable> for Failure {
+    fn from(error: Unreadable) -> Self {
+        Self::retry(error)
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs a batch: in order within a group, groups side by side, and never past the deadline.
+
+mod lines;
+#[cfg(test)]
+mod tests;
+
+use std::panic::AssertUnwindSafe;
+
+use futures::{FutureExt, future::join_all};
+use tokio::time::{Instant, timeout_at};
+use tracing::{Instrument, Span, error, info, info_span, warn};
+use watchpost_cluster::Notice;
+use watchpost_event::Event;
+use watchpost_queue::Delivery;
+
+use crate::{Context, Failure, Function, Outcome, Status};
+use lines::{Job, Line};
+
+/// A function and its context, ready for any host.
+pub struct Runner {
+    name: String,
+    function: Box<dyn Function>,
+    context: Context,
+}
+
+impl Runner {
+    /// `name` appears in logs and Events.
+    pub fn new(name: &str, function: Box<dyn Function>, context: Context) -> Self {
+        Self { name: name.into(), function, context }
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.context.dry_run
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        self.function.batch_size().max(1)
+    }
+
+    /// Gives an outcome for each delivery, in order. A failure fails the rest of its group too.
+    pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
+        let mut lines = lines::form(deliveries);
+        let lanes = lines.chunks_mut(self.batch_size());
+        let mut outcomes = join_all(lanes.map(|lane| self.run_lane(lane, deadline))).await.concat();
+        outcomes.sort_by_key(|(position, _)| *position);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+
+    /// Takes one job from each line at a time, so that the function can share calls between them.
+    async fn run_lane(&self, lines: &mut [Line], deadline: Instant) -> Vec<(usize, Outcome)> {
+        let mut outcomes = Vec::new();
+        let mut settle =
+            |job: &Job, outcome: &Outcome| outcomes.extend(job.positions.iter().map(|&at| (at, outcome.clone())));
+        loop {
+            let mut round = Vec::new();
+            for line in lines.iter_mut() {
+                while let Some(job) = line.jobs.pop_front() {
+                    let failure = match &job.event {
+                        Ok(_) if line.stopped => Failure::retry("an earlier message of its group failed"),
+                        Ok(_) => {
+                            round.push((line, job));
+                            break;
+                        }
+                        Err(unreadable) => Failure::retry(unreadable),
+                    };
+                    line.stopped |= job.stops_its_line;
+                    error!(function = self.name, message_id = job.message_id, outcome = %Status::Failed, reason = %failure, "not handled");
+                    settle(&job, &failure.into());
+                }
+            }
+            if round.is_empty() {
+                return outcomes;
+            }
+            let events: Vec<_> = round.iter().flat_map(|(_, job)| &job.event).collect();
+            let results = self.handle(&events, deadline).await;
+            for ((line, job), outcome) in round.into_iter().zip(results) {
+                line.stopped = !outcome.is_acknowledged();
+                settle(&job, &outcome);
+            }
+        }
+    }
+
+    async fn handle(&self, events: &[&Event], deadline: Instant) -> Vec<Outcome> {
+        let spans: Vec<_> = events.iter().map(|event| self.span(event)).collect();
+        let outcomes = match self.call(events, deadline).await {
+            Some(outcomes) => outcomes,
+            // Alone, the event that causes the panic fails no other.
+            None if events.len() > 1 => {
+                let singles = join_all(events.chunks(1).map(|single| self.call(single, deadline))).await;
+                singles.into_iter().flat_map(|single| single.unwrap_or_else(panicked)).collect()
+            }
+            None => panicked(),
+        };
+        let reports = events.iter().zip(&outcomes).zip(spans);
+        join_all(reports.map(|((event, outcome), span)| self.report(event, outcome, deadline).instrument(span))).await;
+        outcomes
+    }
+
+    /// `None` if the function panicked, or lost count of its events.
+    async fn call(&self, events: &[&Event], deadline: Instant) -> Option<Vec<Outcome>> {
+        let work = AssertUnwindSafe(self.function.handle_batch(events, &self.context)).catch_unwind();
+        if Instant::now() < deadline
+            && let Ok(finished) = timeout_at(deadline, work).await
+        {
+            return finished.ok().filter(|outcomes| outcomes.len() == events.len());
+        }
+        Some(vec![Failure::retry("stopped at the deadline").into(); events.len()])
+    }
+
+    fn span(&self, event: &Event) -> Span {
+        let span = info_span!("handle", function = self.name, id = event.id, object = %event.object);
+        if let Some(traceparent) = &event.traceparent {
+            watchpost_telemetry::continue_trace(&span, traceparent);
+        }
+        span
+    }
+
+    async fn report(&self, event: &Event, outcome: &Outcome, deadline: Instant) {
+        let changes: Vec<_> = outcome.changes.iter().map(ToString::to_string).collect();
+        macro_rules! log {
+            ($level:ident) => {
+                $level!(
+                    function = self.name,
+                    id = event.id,
+                    cluster = event.cluster,
+                    object = event.object.to_string(),
+                    change = event.change.as_str(),
+                    outcome = %outcome.status,
+                    reason = Some(&outcome.reason).filter(|reason| !reason.is_empty()),
+                    changes = (!changes.is_empty()).then(|| changes.join(", ")),
+                    dry_run = self.is_dry_run().then_some(true),
+                    "handled",
+                )
+            };
+        }
+        match outcome.status {
+            Status::Failed => log!(error),
+            Status::Rejected => log!(warn),
+            _ => log!(info),
+        }
+        if outcome.status == Status::Rejected
+            && !self.is_dry_run()
+            && let Ok(Err(error)) = timeout_at(deadline, self.warn_on_object(event, &outcome.reason)).await
+        {
+            warn!(function = self.name, id = event.id, %error, "could not record a Warning Event");
+        }
+    }
+
+    async fn warn_on_object(&self, event: &Event, reason: &str) -> Result<(), watchpost_cluster::Error> {
+        match self.context.fleet.connection(&event.cluster).await? {
+            Some(connection) => {
+                Notice::warning(&event.object, "Rejected", reason).record(&connection, &self.name).await
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn panicked() -> Vec<Outcome> {
+    vec![Failure::retry("the function panicked").into()]
+}
