@@ -1,0 +1,72 @@
+//! From one outbox to its sink.
+
+use std::convert::Infallible;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use tracing::{debug, error, info_span, warn};
+use watchpost_queue::{Message, Sink, Verdict};
+
+use crate::{
+    shared::Shared,
+    state::{Outgoing, State},
+};
+
+pub(crate) async fn deliver(shared: &Shared, index: usize, sink: &dyn Sink) -> Infallible {
+    let mut calls = FuturesUnordered::new();
+    let take = |state: &mut State, now| {
+        // A rest that has ended may have left a payload to be read.
+        let unread = state.unread_count(index);
+        let batch = state.take(index, now);
+        if state.unread_count(index) > unread {
+            shared.wake();
+        }
+        batch
+    };
+    loop {
+        tokio::select! {
+            batch = shared.until(take) => calls.push(send(shared, index, sink, batch)),
+            Some(()) = calls.next() => {}
+        }
+    }
+}
+
+async fn send(shared: &Shared, index: usize, sink: &dyn Sink, batch: Vec<Outgoing>) {
+    let (name, max_bytes) = (&shared.plan.sinks[index], sink.limits().message_bytes);
+    let (mut keys, mut messages, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    for Outgoing { key, mut event, send_id } in batch {
+        let span = info_span!(parent: None, "publish", sink = name, route = event.route, id = event.id, object = %event.object);
+        event.traceparent = watchpost_telemetry::traceparent(&span);
+        keys.push(key);
+        messages.push(Message::new(event, send_id, max_bytes));
+        spans.push(span);
+    }
+
+    let mut verdicts = if shared.is_leader() { sink.send(&messages).await } else { Vec::new() };
+    verdicts.resize(messages.len(), Verdict::retry("this process is no longer the leader"));
+    log(name, &messages, &verdicts);
+
+    shared.update(|state, now| {
+        let verdicts: Vec<_> = keys.into_iter().zip(verdicts).collect();
+        for ((key, verdict), message) in verdicts.iter().zip(&messages) {
+            state.counts(key.route).truncated += u64::from(message.event.truncated && *verdict == Verdict::Accepted);
+        }
+        state.settle(index, &verdicts, now);
+    });
+}
+
+fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
+    let mut retries = Vec::new();
+    for (Message { event, .. }, verdict) in messages.iter().zip(verdicts) {
+        let (id, route, object) = (&event.id, &event.route, event.object.to_string());
+        match verdict {
+            Verdict::Retry { reason, .. } => retries.push((object, reason)),
+            Verdict::Refused(reason) => error!(sink, route, id, object, reason, "refused; it stays owed"),
+            _ if event.truncated => warn!(sink, route, id, object, "sent without its fields"),
+            _ => debug!(sink, route, id, object, change = event.change.as_str(), "sent"),
+        }
+    }
+    // An outage gets a line for each call, not for each message.
+    if let Some((object, reason)) = retries.first() {
+        warn!(sink, object, reason, messages = retries.len(), "not sent; will try again");
+    }
+}

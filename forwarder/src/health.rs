@@ -1,0 +1,116 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use tokio::net::TcpListener;
+
+use crate::{
+    shared::{Role, Shared},
+    state::Counts,
+};
+
+type Labels = Vec<(&'static str, String)>;
+
+pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
+    // A restart mends no outage, so liveness asks only whether this process still answers.
+    let routes =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(shared)).await
+}
+
+async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    if shared.vitals().role == Role::Standby {
+        return (StatusCode::OK, "standing by\n".into());
+    }
+    match shared.troubles(|_| true).as_slice() {
+        [] => (StatusCode::OK, "ok\n".into()),
+        troubles => (StatusCode::SERVICE_UNAVAILABLE, troubles.join("\n") + "\n"),
+    }
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let mut text = String::new();
+    encode(&mut text, &measure(&shared)).expect("writing to a string can't fail");
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+/// Reads everything from the state when asked, so that the hot path keeps plain integers.
+#[expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
+fn measure(shared: &Shared) -> Registry {
+    let (plan, now, leader) = (&shared.plan, shared.clock.now(), shared.is_leader());
+    let (mut state, vitals) = (shared.state(), shared.vitals());
+    let mut registry = Registry::with_prefix("watchpost");
+    let routes = || {
+        let all = plan.routes.iter().enumerate();
+        all.map(|(index, route)| (index, vec![("route", route.name.clone()), ("sink", plan.sinks[route.sink].clone())]))
+    };
+
+    let mut counter = |name: &str, help: &str, read: fn(&Counts) -> u64| {
+        let family = Family::<Labels, Counter>::default();
+        for (route, labels) in routes() {
+            family.get_or_create(&labels).inc_by(read(state.counts(route)));
+        }
+        registry.register(name, help, family);
+    };
+    counter("events_seen", "Watch events and list items examined", |counts| counts.seen);
+    counter("events_suppressed", "Those that changed no chosen field", |counts| counts.suppressed);
+    counter("events_sent", "Events that the sink accepted", |counts| counts.sent);
+    counter("events_rejected", "Sent events that a local function rejected", |counts| counts.rejected);
+    counter("events_truncated", "Sent events that carried only an identity", |counts| counts.truncated);
+    counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
+    counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
+
+    let failed_saves: Counter = Counter::default();
+    failed_saves.inc_by(vitals.failed_saves);
+    registry.register("checkpoint_failures", "Saves of the checkpoint that failed", failed_saves);
+
+    let mut gauge = |name: &str, help: &str, values: Vec<(Labels, f64)>| {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in values {
+            family.get_or_create(&labels).set(value);
+        }
+        registry.register(name, help, family);
+    };
+    let by_route = |read: &dyn Fn(usize) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
+    let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
+    let pulses = |route| {
+        (plan.watches.iter().zip(&vitals.watches))
+            .filter(move |(watch, _)| leader && watch.routes.contains(&route))
+            .map(|(_, pulse)| pulse)
+    };
+    gauge("objects", "Objects that the route selects", by_route(&|route| state.tracked(route) as f64));
+    gauge("backlog", "Objects whose latest state is unsent", by_route(&|route| state.owed_since(route).count() as f64));
+    gauge(
+        "oldest_unsent_age_seconds",
+        "Age of the oldest unsent change",
+        by_route(&|route| age(state.owed_since(route).min())),
+    );
+    gauge(
+        "watch_silence_seconds",
+        "Time since the API server last answered the route's watch",
+        by_route(&|route| age(pulses(route).map(|pulse| pulse.spoke).min())),
+    );
+    let sinks = plan
+        .sinks
+        .iter()
+        .enumerate()
+        .map(|(index, name)| (vec![("sink", name.clone())], state.outbox_bytes(index) as f64));
+    gauge("outbox_bytes", "Bytes of unsent payloads in memory", sinks.collect());
+
+    let leading: Gauge = Gauge::default();
+    leading.set(leader.into());
+    registry.register("leader", "Whether this process is the one that sends", leading);
+    registry
+}

@@ -1,0 +1,187 @@
+//! Watches a cluster, and gets the latest state of every selected object to its sink at least once.
+//!
+//! Every decision is made in `state`, which does no I/O. The other modules are the tasks around it:
+//! `watch` feeds it, `deliver` drains it, `saver` keeps it across restarts, and `lease` decides which
+//! replica runs them.
+
+mod backoff;
+mod condition;
+mod deliver;
+mod health;
+mod lease;
+mod once;
+mod plan;
+mod saver;
+mod shared;
+mod state;
+mod store;
+mod time;
+mod watch;
+
+use std::{convert::Infallible, env, future::pending, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use futures::{FutureExt, future::join_all};
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+use watchpost_cluster::Connection;
+use watchpost_config::{Checkpoint, NamespacedName, Tuning};
+use watchpost_queue::{Limits, Sink};
+
+use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock, watch::Watcher};
+pub use plan::Plan;
+
+/// With the default time for draining, these keep a stop within 20 s.
+const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How a [`Forwarder`] runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// List, deliver what differs from the checkpoint, save it and return.
+    pub once: bool,
+    /// Where to keep progress. With none, every start sends everything.
+    pub checkpoint: Option<Checkpoint>,
+    /// Send only while holding this Lease.
+    pub lease: Option<NamespacedName>,
+    /// Where to serve health and metrics.
+    pub listen: Option<SocketAddr>,
+}
+
+/// A plan, with a cluster to watch and sinks to send to.
+pub struct Forwarder {
+    shared: Arc<Shared>,
+    sinks: Vec<Box<dyn Sink>>,
+    /// Names this process in the Lease and the checkpoint.
+    identity: String,
+}
+
+impl Forwarder {
+    /// # Panics
+    /// Unless `sinks` has one entry for each of [`Plan::sinks`].
+    pub fn new(
+        plan: Plan,
+        sinks: Vec<Box<dyn Sink>>,
+        connection: Connection,
+        tuning: Tuning,
+        options: Options,
+    ) -> Self {
+        assert_eq!(plan.sinks.len(), sinks.len(), "a sink for each that the plan names");
+        let (plan, clock) = (Arc::new(plan), Clock::start());
+        let state = blank_state(&plan, &sinks, &tuning, &options, &clock);
+        let identity = format!("{}_{}", env::var("HOSTNAME").as_deref().unwrap_or("watchpost"), uuid::Uuid::new_v4());
+        Self { shared: Arc::new(Shared::new(plan, tuning, options, connection, clock, state)), sinks, identity }
+    }
+
+    /// Runs until `stop`, then drains and saves. Outages are retried; an error needs a restart or a person.
+    pub async fn run(&self, stop: &CancellationToken) -> anyhow::Result<()> {
+        let health = async {
+            let Some(address) = self.shared.options.listen else { return pending().await };
+            let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
+            info!(address = %listener.local_addr()?, "listening");
+            Ok(health::serve(listener, self.shared.clone()).await?)
+        };
+        tokio::select! {
+            biased;
+            failed = health => failed,
+            ended = self.campaign(stop) => ended,
+        }
+    }
+
+    async fn campaign(&self, stop: &CancellationToken) -> anyhow::Result<()> {
+        let Some(lease) = &self.shared.options.lease else { return self.lead(stop).await };
+        let elector = Elector::new(&self.shared, lease, &self.identity);
+        if self.starting(stop, elector.acquire()).await?.is_none() {
+            return Ok(());
+        }
+        let ended = tokio::select! {
+            biased;
+            lost = elector.hold() => return Err(lost),
+            ended = self.lead(stop) => ended,
+        };
+        if !matches!(timeout(RELEASE_TIMEOUT, elector.release()).await, Ok(Ok(()))) {
+            warn!("can't release the Lease, so a standby must wait for it to expire");
+        }
+        ended
+    }
+
+    /// A step before the work begins. `None` if we were told to stop; `--once` won't wait for ever.
+    async fn starting<T>(&self, stop: &CancellationToken, step: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
+        let step = stop.run_until_cancelled(step);
+        if !self.shared.options.once {
+            return Ok(step.await);
+        }
+        let done = timeout(*self.shared.tuning.once_timeout, step).await.ok().flatten();
+        done.map(Some).context("gave up waiting for the Lease or the checkpoint")
+    }
+
+    async fn lead(&self, stop: &CancellationToken) -> anyhow::Result<()> {
+        let shared @ Shared { plan, tuning, options, connection, clock, .. } = &*self.shared;
+        if let Some(place) = &options.checkpoint {
+            let store = store::open(place, connection, &self.identity);
+            let saver = Saver::start(shared, store, || blank_state(plan, &self.sinks, tuning, options, clock));
+            let Some(saver) = self.starting(stop, saver).await? else { return Ok(()) };
+
+            let stopped = CancellationToken::new();
+            let forward = async {
+                self.forward(stop).await;
+                stopped.cancel();
+                sleep(FINAL_SAVE_TIMEOUT).await;
+            };
+            tokio::select! {
+                saved = saver?.run(&stopped) => saved?,
+                () = forward => anyhow::bail!("can't save the checkpoint in time; the next start will send some events again"),
+            }
+        } else {
+            self.forward(stop).await;
+        }
+        info!(owed = shared.state().backlog(), "stopped");
+        if options.once { once::verdict(shared) } else { Ok(()) }
+    }
+
+    /// Watches and delivers until it is time to stop, and then only delivers, for a while.
+    async fn forward(&self, stop: &CancellationToken) {
+        let shared = &*self.shared;
+        let mut observing = vec![keep_time(shared).boxed()];
+        for (index, watch) in shared.plan.watches.iter().enumerate() {
+            if shared.options.once {
+                shared.state().expire(index);
+            }
+            observing.push(Watcher::new(shared, index).run().boxed());
+            observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, index, route).boxed()));
+        }
+        let sinks = self.sinks.iter().enumerate();
+        let mut delivering = pin!(join_all(sinks.map(|(index, sink)| deliver::deliver(shared, index, &**sink))));
+
+        tokio::select! {
+            () = stop.cancelled() => {}
+            _ = join_all(observing) => {}
+            _ = &mut delivering => {}
+            () = once::finished(shared), if shared.options.once => return,
+        }
+        tokio::select! {
+            _ = timeout(*shared.tuning.drain_timeout, shared.when(|state, _| state.is_drained())) => {}
+            _ = delivering => {}
+        }
+    }
+}
+
+fn blank_state(plan: &Arc<Plan>, sinks: &[Box<dyn Sink>], tuning: &Tuning, options: &Options, clock: &Clock) -> State {
+    let limits: Vec<Limits> = sinks.iter().map(|sink| sink.limits()).collect();
+    // The half of a version 4 UUID that is nearly all random.
+    let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
+    State::new(plan.clone(), &limits, tuning, !options.once, seed, clock.now())
+}
+
+/// Owes resyncs and follow-ups as they fall due.
+async fn keep_time(shared: &Shared) -> Infallible {
+    loop {
+        shared.until(State::tick).await;
+        shared.wake();
+    }
+}

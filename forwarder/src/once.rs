@@ -1,0 +1,53 @@
+//! `--once`: when it is over, and whether it went well.
+
+use std::cmp::Reverse;
+
+use crate::{
+    shared::Shared,
+    state::{State, Wait},
+};
+
+#[derive(PartialEq, PartialOrd)]
+enum Headway {
+    Listing { objects: usize },
+    Sending { backlog: Reverse<usize> },
+}
+
+/// Waits until all is listed and delivered, or until there has been no headway for too long.
+pub(crate) async fn finished(shared: &Shared) {
+    let mut best = (Headway::Listing { objects: 0 }, shared.clock.now());
+    let finished = |state: &mut State, now| {
+        let vitals = shared.vitals();
+        let listed =
+            vitals.watches.iter().enumerate().all(|(watch, pulse)| pulse.given_up || state.position(watch).is_some());
+        let headway = if listed {
+            Headway::Sending { backlog: Reverse(state.backlog()) }
+        } else {
+            Headway::Listing { objects: (0..shared.plan.routes.len()).map(|route| state.tracked(route)).sum() }
+        };
+        if headway > best.0 {
+            best = (headway, now);
+        }
+        let deadline = best.1 + *shared.tuning.once_timeout;
+        if (listed && state.backlog() == 0) || now >= deadline { Ok(()) } else { Err(Wait(Some(deadline))) }
+    };
+    shared.until(finished).await;
+}
+
+/// An error that names whatever was not listed, is still owed or was rejected.
+pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
+    let mut state = shared.state();
+    let mut problems = shared.troubles(|watch| state.position(watch).is_none());
+    for (index, route) in shared.plan.routes.iter().enumerate() {
+        let counts =
+            [(state.owed_since(index).count() as u64, "still owed"), (state.counts(index).rejected, "rejected")];
+        problems.extend(
+            counts
+                .into_iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("route {}: {count} {what}", route.name)),
+        );
+    }
+    anyhow::ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! The configured routes, compiled and grouped into the watches that serve them.
+
+use std::time::Duration;
+
+use watchpost_config::{Mistake, Name, OrderBy};
+use watchpost_event::{Change, FieldPath, Projected, Projection, digest};
+
+use crate::{condition::Condition, state::ObjectId};
+
+/// What a forwarder will watch, and where each change goes. Making one needs no cluster.
+pub struct Plan {
+    pub(crate) cluster: String,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) watches: Vec<Watch>,
+    pub(crate) sinks: Vec<String>,
+}
+
+pub(crate) struct Route {
+    pub name: String,
+    pub api_version: String,
+    pub kind: String,
+    /// A hash of all that decides what the consumer holds. When it changes, everything is owed again.
+    pub definition: String,
+    pub projection: Projection,
+    when: Option<Condition>,
+    events: Vec<Change>,
+    order_by: OrderBy,
+    pub resync: Option<Duration>,
+    pub follow_up: Vec<Duration>,
+    pub sink: usize,
+}
+
+pub(crate) struct Watch {
+    pub selection: Selection,
+    pub routes: Vec<usize>,
+}
+
+/// What one request to the API server covers.
+#[derive(PartialEq)]
+pub(crate) struct Selection {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub labels: String,
+    pub fields: String,
+}
+
+/// One object as one route sees it.
+pub(crate) struct Sighting {
+    pub route: usize,
+    pub object: Projected,
+    /// Whether it passes the route's `when`.
+    pub selected: bool,
+    /// Its fields could not be read, so only its identity can be sent.
+    pub unreadable: bool,
+}
+
+impl Plan {
+    /// A plan with no routes yet.
+    pub fn new(cluster: &Name) -> Self {
+        Self { cluster: cluster.to_string(), routes: Vec::new(), watches: Vec::new(), sinks: Vec::new() }
+    }
+
+    /// Adds a route that sends to the sink called `sink`, which delivers to `address`.
+    pub fn add(&mut self, route: &watchpost_config::Route, sink: &str, address: &str) -> Result<(), Mistake> {
+        let name = route.name.to_string();
+        if self.routes.iter().any(|other| other.name == name) {
+            return Err(route.name.mistake(format!("a function already has a route named `{name}`; rename this one")));
+        }
+        let when = route
+            .when
+            .as_ref()
+            .map(|when| Condition::compile(when).map_err(|problem| when.mistake(problem)))
+            .transpose()?;
+
+        let selections = selections(&route.watch);
+        let projection = route.projection();
+        let definition = definition(route, &selections, &projection, address);
+        for selection in selections {
+            let watch = find_or_push(&mut self.watches, Watch { selection, routes: Vec::new() }, |a, b| {
+                a.selection == b.selection
+            });
+            self.watches[watch].routes.push(self.routes.len());
+        }
+        self.routes.push(Route {
+            name,
+            api_version: route.watch.api_version.clone(),
+            kind: route.watch.kind.clone(),
+            definition,
+            projection,
+            when,
+            events: route.events.to_vec(),
+            order_by: route.order_by,
+            resync: route.resync.as_deref().copied(),
+            follow_up: route.follow_up.iter().map(|period| **period).collect(),
+            sink: find_or_push(&mut self.sinks, sink.to_owned(), PartialEq::eq),
+        });
+        Ok(())
+    }
+
+    /// The sinks that some route sends to, in the order that [`crate::Forwarder`] wants them.
+    pub fn sinks(&self) -> &[String] {
+        &self.sinks
+    }
+
+    /// The names of the routes that a watch serves, for messages.
+    pub(crate) fn route_names(&self, watch: usize) -> String {
+        self.watches[watch].routes.iter().map(|&route| self.routes[route].name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Prunes one object for one route.
+    pub(crate) fn sight(&self, route: usize, json: &[u8]) -> serde_json::Result<Sighting> {
+        let Route { name, api_version, kind, projection, when, .. } = &self.routes[route];
+        let object = match projection.apply(json) {
+            Ok(object) => object,
+            // Say it nests too deep. One such object must not block all that come after it.
+            Err(error) => {
+                let object = Projection::new(api_version, kind, &[FieldPath::of(["metadata", "resourceVersion"])])
+                    .apply(json)?;
+                tracing::warn!(route = name, object = object.identity().to_string(), %error, "can't read its fields, so only its identity is sent");
+                return Ok(Sighting { route, object, selected: true, unreadable: true });
+            }
+        };
+        // An event too many is harmless, and a false deletion is not.
+        let selected = when.as_ref().map_or(Ok(true), |when| when.holds(object.object())).unwrap_or_else(|error| {
+            tracing::warn!(
+                route = name,
+                object = object.identity().to_string(),
+                error,
+                "`when` failed, so the object counts as selected"
+            );
+            true
+        });
+        Ok(Sighting { route, object, selected, unreadable: false })
+    }
+
+    /// Prunes one object for every route of a watch.
+    pub(crate) fn sightings(&self, watch: usize, json: &[u8]) -> serde_json::Result<Vec<Sighting>> {
+        self.watches[watch].routes.iter().map(|&route| self.sight(route, json)).collect()
+    }
+
+    pub(crate) fn partition_key(&self, route: usize, object: &ObjectId) -> String {
+        let (cluster, Route { kind, order_by, .. }) = (&self.cluster, &self.routes[route]);
+        match (order_by, object.namespace(), object.name()) {
+            (OrderBy::Object, None, name) => format!("{cluster}/{kind}/{name}"),
+            (OrderBy::Object, Some(namespace), name) => format!("{cluster}/{kind}/{namespace}/{name}"),
+            (OrderBy::Namespace, Some(namespace), _) => format!("{cluster}/Namespace/{namespace}"),
+            (OrderBy::Namespace, None, name) if kind == "Namespace" => format!("{cluster}/Namespace/{name}"),
+            (OrderBy::Namespace | OrderBy::Cluster, ..) => cluster.clone(),
+        }
+    }
+}
+
+impl Route {
+    pub fn sends(&self, change: Change) -> bool {
+        change == Change::Resynced || self.events.contains(&change)
+    }
+
+    /// Names the kind whatever its version, since objects keep their identity across versions.
+    pub fn group_kind(&self) -> String {
+        self.api_version
+            .split_once('/')
+            .map_or_else(|| self.kind.clone(), |(group, _)| format!("{}.{group}", self.kind))
+    }
+
+    pub fn subject(&self, plural: &str, object: &ObjectId) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let scope = object.namespace().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("/{root}/{}{scope}/{plural}/{}", self.api_version, object.name())
+    }
+}
+
+fn find_or_push<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) -> usize {
+    list.iter().position(|known| same(known, &item)).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+fn sorted(names: &[Name]) -> Vec<String> {
+    let unique: std::collections::BTreeSet<_> = names.iter().map(Name::to_string).collect();
+    unique.into_iter().collect()
+}
+
+/// One for each namespace, so that a Role in each is permission enough.
+fn selections(watch: &watchpost_config::Watch) -> Vec<Selection> {
+    let excluded =
+        sorted(&watch.exclude_namespaces).into_iter().map(|namespace| format!("metadata.namespace!={namespace}"));
+    let fields: Vec<_> = [watch.field_selector.as_str().to_owned()]
+        .into_iter()
+        .chain(excluded)
+        .filter(|term| !term.is_empty())
+        .collect();
+    let selection = |namespace| Selection {
+        api_version: watch.api_version.clone(),
+        kind: watch.kind.clone(),
+        namespace,
+        labels: watch.label_selector.as_str().into(),
+        fields: fields.join(","),
+    };
+    if watch.namespaces.is_empty() {
+        vec![selection(None)]
+    } else {
+        sorted(&watch.namespaces).into_iter().map(Some).map(selection).collect()
+    }
+}
+
+/// Checkpoints and event ids hold this hash, so what goes into it never changes.
+fn definition(
+    route: &watchpost_config::Route,
+    selections: &[Selection],
+    projection: &Projection,
+    address: &str,
+) -> String {
+    let sent =
+        [Change::Added, Change::Changed, Change::Deleted].into_iter().filter(|change| route.events.contains(change));
+    let sent = sent.map(Change::as_str).collect::<Vec<_>>().join(",");
+    let selected = selections.iter().flat_map(|Selection { api_version, kind, namespace, labels, fields }| {
+        [api_version, kind, namespace.as_deref().unwrap_or_default(), labels, fields]
+    });
+    let when = route.when.as_ref().map_or("", |when| when.as_str());
+    let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
+    digest([projection.fieldset(), when, &sent, secrets, address].into_iter().chain(selected))
+}

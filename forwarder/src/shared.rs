@@ -1,0 +1,121 @@
+//! The state, as the forwarder's tasks share it.
+
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::{sync::Notify, time::Instant};
+use watchpost_cluster::Connection;
+use watchpost_config::Tuning;
+
+use crate::{
+    Options,
+    plan::Plan,
+    state::{State, Wait},
+    time::{Clock, Time},
+};
+
+pub(crate) struct Shared {
+    pub plan: Arc<Plan>,
+    pub tuning: Tuning,
+    pub options: Options,
+    pub connection: Connection,
+    pub clock: Clock,
+    state: Mutex<State>,
+    changed: Notify,
+    vitals: Mutex<Vitals>,
+}
+
+/// How the process is doing, apart from what it knows.
+pub(crate) struct Vitals {
+    pub role: Role,
+    pub watches: Vec<Pulse>,
+    pub failed_saves: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Standby,
+    /// With a Lease, until its last renewal runs out.
+    Leader {
+        until: Option<Instant>,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Pulse {
+    /// When the API server last answered this watch.
+    pub spoke: Time,
+    pub trouble: Option<String>,
+    /// Under `--once`: the trouble won't pass by itself, so nobody waits for it.
+    pub given_up: bool,
+}
+
+impl Shared {
+    pub fn new(
+        plan: Arc<Plan>,
+        tuning: Tuning,
+        options: Options,
+        connection: Connection,
+        clock: Clock,
+        state: State,
+    ) -> Self {
+        let pulse = Pulse { spoke: clock.now(), trouble: Some("starting".into()), given_up: false };
+        let role = if options.lease.is_some() { Role::Standby } else { Role::Leader { until: None } };
+        let vitals = Mutex::new(Vitals { role, watches: vec![pulse; plan.watches.len()], failed_saves: 0 });
+        Self { plan, tuning, options, connection, clock, state: Mutex::new(state), changed: Notify::new(), vitals }
+    }
+
+    /// For reads, and for changes that no task waits for.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn vitals(&self) -> MutexGuard<'_, Vitals> {
+        self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn wake(&self) {
+        self.changed.notify_waiters();
+    }
+
+    /// Changes the state, and wakes whoever waits on it.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State, Time) -> T) -> T {
+        let result = change(&mut self.state(), self.clock.now());
+        self.wake();
+        result
+    }
+
+    /// Tries `attempt` after every change, and at the time that it asks for, until it succeeds.
+    pub async fn until<T>(&self, mut attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+        loop {
+            let changed = pin!(self.changed.notified());
+            let now = self.clock.now();
+            let attempted = attempt(&mut self.state(), now);
+            match attempted {
+                Ok(value) => return value,
+                Err(Wait(Some(time))) => drop(tokio::time::timeout(time.since(now), changed).await),
+                Err(Wait(None)) => changed.await,
+            }
+        }
+    }
+
+    /// Waits until `holds` does.
+    pub async fn when(&self, mut holds: impl FnMut(&mut State, Time) -> bool) {
+        self.until(|state, now| if holds(state, now) { Ok(()) } else { Err(Wait::FOR_CHANGE) }).await;
+    }
+
+    /// What is wrong with the watches that `wanted` picks, each with its routes' names.
+    pub fn troubles(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
+        let pulses = self.vitals().watches.clone().into_iter().enumerate().filter(|(watch, _)| wanted(*watch));
+        pulses
+            .filter_map(|(watch, pulse)| Some(format!("route {}: {}", self.plan.route_names(watch), pulse.trouble?)))
+            .collect()
+    }
+
+    /// Checked before every send: a process that was frozen may wake up deposed, and not know it yet.
+    pub fn is_leader(&self) -> bool {
+        matches!(self.vitals().role, Role::Leader { until } if until.is_none_or(|until| Instant::now() < until))
+    }
+}

@@ -1,0 +1,309 @@
+//! All that the forwarder knows and decides, with no I/O and no clock.
+//!
+//! ```text
+//! watch, list ──▶ ledger ──changed?──▶ outbox ──take──▶ sink ──settle──▶ outbox
+//!                    └────────── checkpoint ──────────┘
+//! ```
+//!
+//! A change is measured against the last state *seen*, and makes the object *owed*. Only the sink's
+//! acceptance of that state clears the debt.
+
+mod checkpoint;
+mod follow_ups;
+mod ledger;
+mod object;
+mod observe;
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use watchpost_config::Tuning;
+use watchpost_event::{Change, Event, Identity, digest};
+use watchpost_queue::{Limits, Verdict};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    plan::{Plan, Sighting},
+    time::Time,
+};
+use follow_ups::FollowUps;
+use ledger::Ledger;
+pub(crate) use object::{ObjectId, Version};
+use observe::Progress;
+pub(crate) use observe::Stale;
+pub(crate) use outbox::Key;
+use outbox::{Debt, Outbox, Payload, Throttle};
+
+pub(crate) struct State {
+    plan: Arc<Plan>,
+    routes: Vec<RouteState>,
+    watches: Vec<Progress>,
+    outboxes: Vec<Outbox>,
+    /// Sets this process's send ids apart from every other's.
+    seed: u64,
+    pub unsaved: Unsaved,
+}
+
+#[derive(Default)]
+struct RouteState {
+    /// From discovery or the checkpoint, and so known before anything is owed.
+    plural: String,
+    ledger: Ledger,
+    follow_ups: FollowUps,
+    last_resync: Time,
+    counts: Counts,
+}
+
+/// One route's totals since the process started.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub seen: u64,
+    pub suppressed: u64,
+    pub sent: u64,
+    pub rejected: u64,
+    pub failed: u64,
+    pub refused: u64,
+    pub truncated: u64,
+}
+
+/// How far the checkpoint lags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Unsaved {
+    Nothing,
+    /// Only versions have moved.
+    Position,
+    Changes,
+}
+
+/// Nothing to do until this time, or until the state changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Wait(pub Option<Time>);
+
+impl Wait {
+    pub const FOR_CHANGE: Self = Self(None);
+
+    fn earliest(times: impl IntoIterator<Item = Time>) -> Self {
+        Self(times.into_iter().min())
+    }
+}
+
+/// An event that has left the outbox, and awaits a verdict.
+pub(crate) struct Outgoing {
+    pub key: Key,
+    pub event: Event,
+    pub send_id: String,
+}
+
+impl State {
+    /// `limits` are those of the plan's sinks. Unless `paced`, a resync goes as fast as they allow.
+    pub fn new(plan: Arc<Plan>, limits: &[Limits], tuning: &Tuning, paced: bool, seed: u64, now: Time) -> Self {
+        let outbox = |sink: &Limits| {
+            let throttle = Throttle::new(*sink, paced.then_some(tuning.resync_rate), *tuning.max_backoff);
+            Outbox::new(tuning.outbox_bytes.get() / limits.len(), throttle, seed)
+        };
+        Self {
+            routes: plan.routes.iter().map(|_| RouteState { last_resync: now, ..RouteState::default() }).collect(),
+            watches: plan.watches.iter().map(|_| Progress::default()).collect(),
+            outboxes: limits.iter().map(outbox).collect(),
+            plan,
+            seed,
+            unsaved: Unsaved::Nothing,
+        }
+    }
+
+    fn outbox(&self, route: usize) -> &Outbox {
+        &self.outboxes[self.plan.routes[route].sink]
+    }
+
+    fn outbox_mut(&mut self, route: usize) -> &mut Outbox {
+        &mut self.outboxes[self.plan.routes[route].sink]
+    }
+
+    fn group(&self, key: &Key) -> u64 {
+        xxh3_64(self.plan.partition_key(key.route, &key.object).as_bytes())
+    }
+
+    /// Records a change, or what remains of one that the route filters out.
+    fn owe(&mut self, key: &Key, change: Change, version: &Version, now: Time) {
+        self.unsaved = Unsaved::Changes;
+        let (group, sends) = (self.group(key), self.plan.routes[key.route].sends(change));
+        match self.outbox_mut(key.route) {
+            outbox if sends => outbox.owe(key, group, change, version, now),
+            outbox if change == Change::Deleted => outbox.orphan(key),
+            outbox => outbox.outdate(key, version),
+        }
+    }
+
+    fn owe_again(&mut self, route: usize, object: ObjectId, now: Time) {
+        if let Some(version) = self.routes[route].ledger.0.get(&object).map(|seen| seen.version.clone()) {
+            self.owe(&Key { route, object }, Change::Resynced, &version, now);
+        }
+    }
+
+    fn owe_everything(&mut self, route: usize, now: Time) {
+        for object in self.routes[route].ledger.0.keys().cloned().collect::<Vec<_>>() {
+            self.owe_again(route, object, now);
+        }
+    }
+
+    /// Owes whatever resyncs and follow-ups are due. `Err` if there were none.
+    pub fn tick(&mut self, now: Time) -> Result<(), Wait> {
+        let due = |state: &Self, route: usize| {
+            let resync = state.plan.routes[route].resync.map(|period| state.routes[route].last_resync + period);
+            [resync, state.routes[route].follow_ups.next_due()]
+        };
+        let next = Wait::earliest((0..self.routes.len()).flat_map(|route| due(self, route)).flatten());
+        if next.0.is_none_or(|time| time > now) {
+            return Err(next);
+        }
+        for route in 0..self.routes.len() {
+            if due(self, route)[0].is_some_and(|resync| resync <= now) {
+                self.routes[route].last_resync = now;
+                self.unsaved = self.unsaved.max(Unsaved::Position);
+                self.owe_everything(route, now);
+            }
+            while let Some(object) = self.routes[route].follow_ups.take_due(&self.plan.routes[route].follow_up, now) {
+                self.owe_again(route, object, now);
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to `at_most` objects of one watch whose payloads are worth reading now.
+    pub fn unread(&self, watch: usize, route: usize, at_most: usize) -> Vec<ObjectId> {
+        // Until a watch is listed, its list will bring them.
+        if self.position(watch).is_none() || !self.outbox(route).has_room() {
+            return Vec::new();
+        }
+        let namespace = self.plan.watches[watch].selection.namespace.as_deref();
+        let first = Key { route, object: ObjectId::before_all_in(namespace) };
+        let ours = |key: &&Key| key.route == route && (namespace.is_none() || key.object.namespace() == namespace);
+        self.outbox(route)
+            .unread()
+            .range(first..)
+            .take_while(ours)
+            .take(at_most)
+            .map(|key| key.object.clone())
+            .collect()
+    }
+
+    /// Offers an object that was read again. False if it must wait for room.
+    ///
+    /// Such a read may be older or newer than the watch, so it never moves the ledger. It supplies
+    /// a payload only where it shows the state owed; any other state is the watch's to bring.
+    pub fn offer(&mut self, sighting: &Sighting, now: Time) -> bool {
+        let identity = sighting.object.identity();
+        let key = Key { route: sighting.route, object: ObjectId::of(identity) };
+        match self.routes[key.route].ledger.0.get(&key.object) {
+            Some(seen) if seen.fingerprint == Some(sighting.object.fingerprint()) => self.fill(&key, sighting),
+            // New defaults or a new conversion change an object with no write, and so with no watch event.
+            Some(seen) if seen.version == identity.resource_version.as_str().into() => {
+                self.see(sighting, seen.list, false, now);
+                true
+            }
+            _ => true,
+        }
+    }
+
+    fn fill(&mut self, key: &Key, sighting: &Sighting) -> bool {
+        self.outbox_mut(key.route)
+            .fill(key, |version| (!sighting.unreadable).then(|| sighting.object.to_data(&version.to_string())))
+    }
+
+    /// The next batch for a sink. It must come back through [`State::settle`].
+    pub fn take(&mut self, sink: usize, now: Time) -> Result<Vec<Outgoing>, Wait> {
+        let batch = self.outboxes[sink].take(now)?;
+        Ok(batch.into_iter().map(|(key, debt)| self.outgoing(key, debt)).collect())
+    }
+
+    fn outgoing(&self, key: Key, debt: Debt) -> Outgoing {
+        let (plan, route, object) = (&self.plan, &self.plan.routes[key.route], &key.object);
+        let version = debt.version.to_string();
+        let round = if debt.change == Change::Resynced { debt.time.0.to_string() } else { String::new() };
+        let id = digest([
+            &plan.cluster,
+            &route.name,
+            &route.definition,
+            object.as_str(),
+            &version,
+            debt.change.as_str(),
+            &round,
+        ]);
+        let identity = Identity {
+            api_version: route.api_version.clone(),
+            kind: route.kind.clone(),
+            namespace: object.namespace().map(Into::into),
+            name: object.name().into(),
+            uid: object.uid().into(),
+            resource_version: version,
+        };
+        let mut event = Event::new(id, plan.cluster.clone(), debt.change, identity);
+        event.subject = route.subject(&self.routes[key.route].plural, object);
+        event.time = debt.time.timestamp();
+        event.route.clone_from(&route.name);
+        event.fieldset = route.projection.fieldset().into();
+        event.partition_key = plan.partition_key(key.route, object);
+        match debt.payload {
+            Payload::Held(data) => event.data = Some(data),
+            _ => event.truncated = debt.change != Change::Deleted,
+        }
+        Outgoing { event, send_id: format!("{:016x}-{:x}-{:x}", self.seed, route.sink, debt.serial), key }
+    }
+
+    pub fn settle(&mut self, sink: usize, verdicts: &[(Key, Verdict)], now: Time) {
+        for (key, verdict) in verdicts {
+            let counts = &mut self.routes[key.route].counts;
+            match verdict {
+                Verdict::Accepted | Verdict::Rejected => {
+                    counts.sent += 1;
+                    self.unsaved = Unsaved::Changes;
+                }
+                Verdict::Retry { .. } | Verdict::Refused(_) => counts.failed += 1,
+            }
+            counts.rejected += u64::from(*verdict == Verdict::Rejected);
+            counts.refused += u64::from(matches!(verdict, Verdict::Refused(_)));
+        }
+        self.outboxes[sink].settle(verdicts, now);
+    }
+
+    pub fn counts(&mut self, route: usize) -> &mut Counts {
+        &mut self.routes[route].counts
+    }
+
+    /// How many objects a route selects.
+    pub fn tracked(&self, route: usize) -> usize {
+        self.routes[route].ledger.0.len()
+    }
+
+    /// Since when each of a route's debts has been owed.
+    pub fn owed_since(&self, route: usize) -> impl Iterator<Item = Time> {
+        self.debts(route).map(|(_, debt)| debt.since)
+    }
+
+    fn debts(&self, route: usize) -> impl Iterator<Item = (&ObjectId, &Debt)> {
+        let first = Key { route, object: ObjectId::before_all_in(None) };
+        self.outbox(route)
+            .debts()
+            .range(first..)
+            .take_while(move |(key, _)| key.route == route)
+            .map(|(key, debt)| (&key.object, debt))
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.outboxes.iter().map(|outbox| outbox.debts().len()).sum()
+    }
+
+    pub fn unread_count(&self, sink: usize) -> usize {
+        self.outboxes[sink].unread().len()
+    }
+
+    pub fn outbox_bytes(&self, sink: usize) -> usize {
+        self.outboxes[sink].bytes()
+    }
+
+    pub fn is_drained(&mut self) -> bool {
+        self.outboxes.iter_mut().all(Outbox::is_drained)
+    }
+}

@@ -1,0 +1,102 @@
+//! Identities and versions, kept small: the ledger holds one of each for every object.
+
+use std::{borrow::Borrow, cmp::Ordering, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use watchpost_event::Identity;
+
+/// `NAMESPACE/NAME/UID` in one allocation, which ledger and outbox share. Sorting by it keeps
+/// namespaces and namesakes together. No part can hold a slash.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct ObjectId(Arc<str>);
+
+impl ObjectId {
+    pub fn of(Identity { namespace, name, uid, .. }: &Identity) -> Self {
+        Self([namespace.as_deref().unwrap_or_default(), name, uid].join("/").into())
+    }
+
+    /// A bound for ranges: it sorts just before the objects of a namespace, or before all.
+    pub fn before_all_in(namespace: Option<&str>) -> Self {
+        Self(namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default().into())
+    }
+
+    fn part(&self, position: usize) -> &str {
+        self.0.splitn(3, '/').nth(position).unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.part(0)).filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.part(1)
+    }
+
+    pub fn uid(&self) -> &str {
+        self.part(2)
+    }
+
+    /// What this id and its namesakes' begin with.
+    pub fn without_uid(&self) -> &str {
+        &self.0[..self.0.len() - self.uid().len()]
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for ObjectId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A `resourceVersion`. Those of built-in kinds and CRDs are ordered numbers; an aggregated API's
+/// may be anything, and then only equality holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub(crate) enum Version {
+    Number(u64),
+    Opaque(Box<str>),
+}
+
+impl From<&str> for Version {
+    fn from(text: &str) -> Self {
+        match text.parse() {
+            // It must go back to the server exactly as it came.
+            Ok(number) if !text.starts_with(['0', '+']) => Self::Number(number),
+            _ => Self::Opaque(text.into()),
+        }
+    }
+}
+
+impl From<String> for Version {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
+            _ => (self == other).then_some(Ordering::Equal),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Opaque(text) => text.fmt(f),
+        }
+    }
+}

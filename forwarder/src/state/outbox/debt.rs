@@ -1,0 +1,121 @@
+//! One entry of the outbox.
+
+use serde_json::value::RawValue;
+use watchpost_event::Change;
+
+use super::turns::{Group, Lane};
+use crate::{
+    state::{ObjectId, Version},
+    time::Time,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub route: usize,
+    pub object: ObjectId,
+}
+
+/// The latest state of one object, which its route's sink has yet to accept.
+#[derive(Clone)]
+pub(in crate::state) struct Debt {
+    pub change: Change,
+    pub version: Version,
+    /// Of the latest change.
+    pub time: Time,
+    /// Of the oldest change that this entry stands for.
+    pub since: Time,
+    pub payload: Payload,
+    /// Changes whenever the message would, so that a queue deduplicates retries and nothing else.
+    pub serial: u64,
+    pub(super) group: Group,
+    /// The object has left the route, so it can't be read again, and a namesake may be behind it.
+    pub(super) gone: bool,
+    pub(super) failures: u8,
+    pub(super) place: Place,
+    pub(super) flight: Option<Flight>,
+}
+
+#[derive(Clone)]
+pub(in crate::state) enum Payload {
+    Held(Box<RawValue>),
+    /// To be read from the cluster when there is room.
+    Dropped,
+    IdentityOnly,
+}
+
+/// Queue entries and timers are never withdrawn: they count only while their ticket is the one here.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Nowhere,
+    Queued { ticket: u64, lane: Lane },
+    Resting { ticket: u64, refused: bool },
+}
+
+/// A send whose verdict is still out.
+#[derive(Clone, Copy)]
+pub(super) struct Flight {
+    /// What has happened since it left, and stays owed even if it is accepted.
+    pub since_then: Option<Change>,
+}
+
+impl Debt {
+    pub(super) fn new(change: Change, version: Version, group: Group, time: Time) -> Self {
+        let (payload, place) = (Payload::Dropped, Place::Nowhere);
+        Self {
+            change,
+            version,
+            time,
+            since: time,
+            payload,
+            serial: 0,
+            group,
+            gone: false,
+            failures: 0,
+            place,
+            flight: None,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Held(data) => data.get().len(),
+            _ => 0,
+        }
+    }
+
+    /// Whatever concerns a departed object goes live, to stay ahead of its namesake.
+    pub(super) fn lane(&self) -> Lane {
+        if self.change == Change::Resynced && !self.gone { Lane::Background } else { Lane::Live }
+    }
+
+    pub(super) fn is_dropped(&self) -> bool {
+        matches!(self.payload, Payload::Dropped)
+    }
+
+    /// Whether it should go out as soon as it can.
+    pub(super) fn is_due(&self) -> bool {
+        !matches!(self.place, Place::Resting { .. }) && self.flight.is_none_or(|flight| flight.since_then.is_some())
+    }
+
+    pub(super) fn drop_payload(&mut self) {
+        self.payload = if self.gone { Payload::IdentityOnly } else { Payload::Dropped };
+    }
+
+    pub(super) fn merge(&mut self, change: Change, version: Version, time: Time) {
+        self.change = self.change.then(change);
+        self.time = time;
+        if let Some(Flight { since_then }) = &mut self.flight {
+            *since_then = Some(since_then.map_or(change, |earlier| earlier.then(change)));
+        }
+        if change == Change::Resynced {
+            return;
+        }
+        self.version = version;
+        self.gone = change == Change::Deleted;
+        self.drop_payload();
+        // A new state may please a sink that refused the old one.
+        if matches!(self.place, Place::Resting { refused, .. } if refused || self.gone) {
+            self.place = Place::Nowhere;
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The state under test, with no I/O: named cases, and a seeded simulation.
+
+mod checkpoint;
+mod outbox;
+mod routes;
+mod simulation;
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use watchpost_config::{Config, Source};
+
+use super::*;
+
+/// A plan and its tuning from the `routes:` and `tuning:` of a file whose sinks are `a` and `b`.
+fn configure(yaml: &str) -> (Arc<Plan>, Tuning) {
+    let text = format!("cluster: c\nsinks: {{a: {{stdout: {{}}}}, b: {{stdout: {{}}}}}}\n{yaml}");
+    let config = Config::<IgnoredAny>::parse(&Source::new("test", text)).unwrap();
+    let mut plan = Plan::new(config.cluster.as_ref().unwrap());
+    for route in &config.routes {
+        plan.add(route, &route.sink, &route.sink).unwrap();
+    }
+    (Arc::new(plan), config.tuning)
+}
+
+/// One route on Pods' `spec`, with some more of its settings.
+fn route(settings: &str) -> String {
+    format!("routes: [{{name: r, watch: {{apiVersion: v1, kind: Pod}}, fields: [spec], sink: a, {settings}}}]")
+}
+
+/// `name` may end in `#N` for a later namesake.
+fn pod(name: &str, version: u64, spec: impl Into<Value>) -> Vec<u8> {
+    let metadata =
+        json!({"namespace": "n", "name": name.split('#').next(), "uid": name, "resourceVersion": version.to_string()});
+    json!({"metadata": metadata, "spec": spec.into()}).to_string().into_bytes()
+}
+
+/// A state with one watch and one sink, driven by hand.
+struct Rig {
+    state: State,
+    now: Time,
+}
+
+impl Rig {
+    fn unlisted(yaml: &str) -> Self {
+        let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
+        let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
+        let mut state = State::new(plan, &limits, &tuning, true, 1, now);
+        state.discovered(0, "pods");
+        Self { state, now }
+    }
+
+    fn new(yaml: &str) -> Self {
+        let mut rig = Self::unlisted(yaml);
+        rig.list(1, &[]).unwrap();
+        rig
+    }
+
+    fn restored(yaml: &str, checkpoint: &[u8]) -> Self {
+        let Self { state, now } = Self::unlisted(yaml);
+        Self { state: state.restore(checkpoint, Some("uid"), now).unwrap().0, now }
+    }
+
+    fn list(&mut self, version: u64, pods: &[Vec<u8>]) -> Result<(), Stale> {
+        self.state.begin_list(0);
+        for sighting in pods.iter().flat_map(|pod| self.state.plan.sightings(0, pod).unwrap()).collect::<Vec<_>>() {
+            self.state.listed(0, &sighting, self.now)?;
+        }
+        self.state.end_list(0, Version::Number(version), self.now)
+    }
+
+    fn observe(&mut self, pod: &[u8], deleted: bool) {
+        for sighting in self.state.plan.sightings(0, pod).unwrap() {
+            self.state.observe(0, &sighting, deleted, self.now);
+            self.state.advance(0, sighting.object.identity().resource_version.as_str().into());
+        }
+    }
+
+    fn write(&mut self, name: &str, version: u64, spec: impl Into<Value>) {
+        self.observe(&pod(name, version, spec), false);
+    }
+
+    fn delete(&mut self, name: &str, version: u64) {
+        self.observe(&pod(name, version, 0), true);
+    }
+
+    fn reread(&mut self, pod: &[u8]) -> bool {
+        self.state.offer(&self.state.plan.sight(0, pod).unwrap(), self.now)
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        self.now.0 += seconds * 1000;
+        self.state.tick(self.now).ok();
+    }
+
+    fn take(&mut self) -> Vec<Outgoing> {
+        self.state.take(0, self.now).unwrap_or_default()
+    }
+
+    fn answer(&mut self, batch: &[Outgoing], verdict: &Verdict) {
+        let verdicts: Vec<_> = batch.iter().map(|sent| (sent.key.clone(), verdict.clone())).collect();
+        self.state.settle(0, &verdicts, self.now);
+    }
+
+    /// Accepts all that can be sent now.
+    fn drain(&mut self) -> Vec<String> {
+        let mut sent = Vec::new();
+        while let Ok(batch) = self.state.take(0, self.now) {
+            self.answer(&batch, &Verdict::Accepted);
+            sent.extend(summary(&batch));
+        }
+        sent
+    }
+}
+
+/// Such as `changed web=2`.
+fn summary(batch: &[Outgoing]) -> Vec<String> {
+    let line = |Outgoing { event, .. }: &Outgoing| {
+        let spec = event.decode::<Value>().unwrap().get("spec").map(|spec| format!("={spec}")).unwrap_or_default();
+        format!(
+            "{} {}{spec}{}",
+            event.change.as_str(),
+            event.object.uid,
+            if event.truncated { " truncated" } else { "" }
+        )
+    };
+    batch.iter().map(line).collect()
+}
+
+const NOTHING: [&str; 0] = [];

@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use super::*;
+
+fn down() -> Verdict {
+    Verdict::retry("down")
+}
+
+#[test]
+fn a_flip_back_during_a_send_is_sent_under_new_ids() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, "A");
+    let first = rig.take();
+    rig.write("p", 3, "B");
+    rig.write("p", 4, "A");
+    rig.pass(1);
+    assert_eq!(summary(&rig.take()), NOTHING, "one message a group is in flight");
+    rig.answer(&first, &Verdict::Accepted);
+
+    let second = rig.take();
+    assert_eq!(summary(&second), [r#"changed p="A""#]);
+    assert!(first[0].event.id != second[0].event.id && first[0].send_id != second[0].send_id);
+}
+
+#[test]
+fn a_retry_keeps_its_send_id_and_its_place_before_a_namesake() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, 1);
+    rig.delete("p", 3);
+    rig.write("p#2", 4, 2);
+    let mut send_ids = Vec::new();
+    for _ in 0..10 {
+        let batch = rig.take();
+        assert_eq!(summary(&batch), ["deleted p"]);
+        send_ids.push(batch[0].send_id.clone());
+        rig.answer(&batch, &down());
+        rig.pass(30);
+    }
+    assert!(send_ids.iter().all(|id| *id == send_ids[0]));
+    assert_eq!(rig.drain(), ["deleted p", "added p#2=2"]);
+}
+
+#[test]
+fn a_refused_message_stays_owed_and_frees_its_group() {
+    let mut rig = Rig::new(&route("orderBy: cluster"));
+    rig.write("bad", 2, 1);
+    rig.write("good", 3, 1);
+    let batch = rig.take();
+    rig.answer(&batch, &Verdict::Refused("no".into()));
+    assert_eq!(rig.drain(), ["added good=1"]);
+    assert_eq!((rig.state.backlog(), rig.state.counts(0).refused), (1, 1));
+    rig.pass(1);
+    assert_eq!(rig.drain(), ["added bad=1"]);
+}
+
+#[test]
+fn an_object_that_always_fails_delays_no_other() {
+    let mut rig = Rig::new(&route("orderBy: cluster"));
+    rig.write("stuck", 2, 1);
+    for _ in 0..20 {
+        rig.pass(30);
+        let batch = rig.take();
+        rig.answer(&batch, &down());
+    }
+    rig.write("other", 3, 1);
+    rig.pass(1);
+    assert_eq!(rig.drain(), ["added other=1"]);
+}
+
+#[test]
+fn an_outage_costs_neither_memory_nor_calls_by_its_length() {
+    let mut rig = Rig::new(&format!("{}\ntuning: {{outboxBytes: 2000}}", route("")));
+    let mut calls = 0;
+    for version in 2..3602 {
+        rig.write(&format!("p{}", version % 100), version, version);
+        rig.pass(1);
+        while let Ok(batch) = rig.state.take(0, rig.now) {
+            rig.answer(&batch, &down());
+            calls += 1;
+        }
+        assert!(rig.state.outbox_bytes(0) <= 2000 && rig.state.backlog() <= 100);
+    }
+    assert!((100..260).contains(&calls), "{calls} calls in an hour, at one in 15 to 30 s");
+}
+
+#[test]
+fn retry_after_pauses_the_whole_sink() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("a", 2, 1);
+    let batch = rig.take();
+    rig.answer(&batch, &Verdict::Retry { reason: String::new(), after: Some(Duration::from_secs(90)) });
+    rig.write("b", 3, 1);
+    rig.pass(89);
+    assert_eq!(rig.drain(), NOTHING);
+    rig.pass(1);
+    assert_eq!(rig.drain().len(), 2);
+}
+
+#[test]
+fn a_dropped_payload_is_taken_only_from_a_read_that_shows_the_state_owed() {
+    let mut rig = Rig::new(&format!("{}\ntuning: {{outboxBytes: 1}}", route("")));
+    rig.write("a", 2, 1);
+    rig.write("b", 4, 2);
+    assert!(!rig.reread(&pod("b", 4, 2)), "there is no room yet");
+    assert_eq!(rig.drain(), ["added a=1"]);
+    assert_eq!(rig.state.unread(0, 0, 9).len(), 1);
+
+    rig.reread(&pod("b", 3, 1));
+    rig.reread(&pod("b", 6, 3));
+    assert_eq!(rig.drain(), NOTHING);
+    rig.reread(&pod("b", 5, 2));
+    assert_eq!(rig.take()[0].event.decode::<Value>().unwrap()["metadata"]["resourceVersion"], "4");
+}
+
+#[test]
+fn it_sends_at_once_when_idle_and_fills_batches_when_busy() {
+    let mut rig = Rig::new(&route(""));
+    let sizes: Vec<_> = (2..23)
+        .map(|version| {
+            rig.write(&format!("p{version}"), version, 1);
+            rig.take().len()
+        })
+        .filter(|size| *size > 0)
+        .collect();
+    assert_eq!(sizes, [1, 10, 10]);
+}

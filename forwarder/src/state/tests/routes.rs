@@ -1,0 +1,91 @@
+use super::*;
+
+#[test]
+fn a_resync_is_paced_and_a_live_change_goes_first() {
+    let mut rig = Rig::new(&format!("{}\ntuning: {{resyncRate: 2}}", route("resync: 1h, events: [changed]")));
+    let pods: Vec<_> = (0..5).map(|n| pod(&format!("p{n}"), 2, 0)).collect();
+    rig.list(2, &pods).unwrap();
+    rig.pass(3599);
+    assert_eq!(rig.state.backlog(), 0);
+
+    rig.pass(1);
+    assert!(pods.iter().all(|pod| rig.reread(pod)));
+    rig.write("p4", 3, 1);
+    assert_eq!(rig.drain(), ["changed p4=1", "resynced p0=0", "resynced p1=0"]);
+    rig.pass(1);
+    assert_eq!(rig.drain(), ["resynced p2=0", "resynced p3=0"]);
+}
+
+#[test]
+fn follow_ups_count_from_the_last_change_and_end_with_the_object() {
+    let mut rig = Rig::new(&route("followUp: [5m, 30s]"));
+    rig.write("p", 2, 1);
+    rig.pass(20);
+    rig.write("p", 3, 2);
+    rig.write("gone", 4, 1);
+    rig.delete("gone", 5);
+    rig.drain();
+
+    let mut sent = Vec::new();
+    for second in 1..1000 {
+        rig.pass(1);
+        rig.reread(&pod("p", 3, 2));
+        sent.extend(rig.drain().into_iter().map(|event| format!("{second}: {event}")));
+    }
+    assert_eq!(sent, ["30: resynced p=2", "300: resynced p=2"]);
+}
+
+#[test]
+fn leaving_a_condition_is_a_deletion_and_a_failed_condition_is_not() {
+    let mut rig = Rig::new(&route("when: object.spec > 1"));
+    let specs = [json!(1), json!(2), json!("text"), json!(0)];
+    let sent = (2..).zip(specs).map(|(version, spec)| {
+        rig.write("p", version, spec);
+        rig.drain().concat()
+    });
+    assert_eq!(sent.collect::<Vec<_>>(), ["", "added p=2", r#"changed p="text""#, "deleted p"]);
+}
+
+#[test]
+fn a_filtered_change_cancels_nothing_that_is_owed() {
+    let mut rig = Rig::new(&route("events: [added]"));
+    rig.write("p", 2, 1);
+    rig.write("p", 3, 2);
+    rig.delete("p", 4);
+    assert_eq!(rig.drain(), ["added p=2"]);
+}
+
+#[test]
+fn a_stale_list_deletes_nothing_and_brings_nothing_back() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("edited", 3, 2);
+    rig.write("reborn#2", 5, 1);
+    rig.write("new", 6, 1);
+    rig.drain();
+    for stale in [vec![], vec![pod("edited", 2, 1)], vec![pod("reborn", 2, 1)], vec![pod("deleted", 2, 1)]] {
+        assert_eq!(rig.list(4, &stale), Err(Stale));
+        assert_eq!(rig.drain(), NOTHING);
+    }
+
+    rig.state.forget_versions(0);
+    rig.list(4, &[pod("edited", 2, 1), pod("reborn", 2, 1)]).unwrap();
+    assert_eq!(rig.drain(), ["changed edited=1", "deleted reborn#2", "deleted new", "added reborn=1"]);
+}
+
+#[test]
+fn an_object_too_deep_to_read_is_sent_by_identity() {
+    let mut rig = Rig::new(&route(""));
+    let deep = String::from_utf8(pod("p", 2, 7)).unwrap().replace('7', &["[".repeat(500), "]".repeat(500)].concat());
+    rig.observe(deep.as_bytes(), false);
+    assert_eq!(rig.drain(), ["added p truncated"]);
+}
+
+#[test]
+fn routes_on_one_selection_share_a_watch() {
+    let (plan, _) = configure(
+        "routes:
+- {name: x, watch: {apiVersion: v1, kind: Pod, namespaces: [a, b, a]}, sink: a}
+- {name: y, watch: {apiVersion: v1, kind: Pod, namespaces: [b]}, fields: [spec], sink: b}",
+    );
+    assert_eq!(plan.watches.iter().map(|watch| watch.routes.clone()).collect::<Vec<_>>(), [vec![0], vec![0, 1]]);
+}

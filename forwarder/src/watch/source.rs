@@ -1,0 +1,236 @@
+//! The list and watch requests, read as raw bytes and in bounded memory.
+
+use std::{io, pin::Pin, time::Duration};
+
+use futures::TryStreamExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt},
+    time::timeout,
+};
+use tokio_util::io::StreamReader;
+use watchpost_cluster::{Api, Error};
+
+use super::Trouble;
+use crate::{
+    shared::Shared,
+    state::{ObjectId, Version},
+};
+
+/// The most that one watch line or one page may hold. etcd stores no object above about 1.5 MiB.
+pub(super) const MAX_BYTES: usize = 16 << 20;
+/// A line buffer that grew past this for one large object is given back.
+const KEPT_BUFFER_BYTES: usize = 256 << 10;
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+type Body = Pin<Box<dyn AsyncBufRead + Send>>;
+
+/// One watch's objects on the API server.
+#[derive(Clone)]
+pub(super) struct Source<'a> {
+    shared: &'a Shared,
+    api: Api,
+    labels: &'a str,
+    fields: String,
+    metadata_only: bool,
+}
+
+impl<'a> Source<'a> {
+    pub async fn discover(shared: &'a Shared, watch: usize) -> Result<Self, Trouble> {
+        let planned = &shared.plan.watches[watch];
+        let selection = &planned.selection;
+        let resource = shared.connection.discover(&selection.api_version, &selection.kind).await?;
+        if selection.namespace.is_some() && !resource.namespaced {
+            return Err(Trouble::NotNamespaced);
+        }
+        shared.state().discovered(watch, &resource.plural);
+        Ok(Self {
+            shared,
+            api: shared.connection.api(&selection.api_version, &resource.plural).within(selection.namespace.as_deref()),
+            labels: &selection.labels,
+            fields: selection.fields.clone(),
+            metadata_only: planned
+                .routes
+                .iter()
+                .all(|&route| shared.plan.routes[route].projection.needs_only_metadata()),
+        })
+    }
+
+    /// Narrows to one object. A list by name needs no `get` permission, and the server reads one key.
+    pub fn only(&self, object: &ObjectId) -> Self {
+        let name = object.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let fields = format!("metadata.name={name},{}", self.fields).trim_end_matches(',').to_owned();
+        Self { api: self.api.clone().within(object.namespace()), fields, ..self.clone() }
+    }
+
+    /// A live server ends each watch request on time, so one that outstays this is dead.
+    fn patience(&self) -> Duration {
+        let request = Duration::from_secs(self.request_seconds());
+        request + (request / 12).max(Duration::from_secs(1))
+    }
+
+    fn request_seconds(&self) -> u64 {
+        self.shared.tuning.watch_timeout.as_secs().max(1)
+    }
+
+    async fn open(&self, query: &[(&str, &str)], metadata_only: &str) -> Result<Body, Error> {
+        let url = self.api.url(&[&[("labelSelector", self.labels), ("fieldSelector", &self.fields)], query].concat());
+        let chunks = self.shared.connection.stream(&url, if self.metadata_only { metadata_only } else { JSON }).await?;
+        Ok(Box::pin(StreamReader::new(chunks.map_err(io::Error::other))))
+    }
+
+    async fn lines(&self, query: &[(&str, &str)]) -> Result<Lines, Error> {
+        let body =
+            self.open(&[&[("watch", "true"), ("allowWatchBookmarks", "true")], query].concat(), METADATA).await?;
+        Ok(Lines { body, line: Vec::new(), patience: self.patience() })
+    }
+
+    pub async fn watch(&self, from: &Version) -> Result<Lines, Error> {
+        self.lines(&[("resourceVersion", &from.to_string()), ("timeoutSeconds", &self.request_seconds().to_string())])
+            .await
+    }
+
+    /// Every object as an `ADDED` event, then a bookmark. It has no time limit, since it may be long.
+    pub async fn streaming_list(&self) -> Result<Lines, Error> {
+        self.lines(&[("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")]).await
+    }
+
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { source: self, size: self.shared.tuning.page_size.get(), token: Some(String::new()) }
+    }
+
+    /// The server's present version, for the price of one object's metadata.
+    pub async fn current_version(&self) -> Result<Version, Trouble> {
+        let cheap = Self { labels: "", metadata_only: true, ..self.clone() };
+        Ok(cheap.page(1, "").await?.metadata.resource_version)
+    }
+
+    async fn page(&self, size: u32, token: &str) -> Result<Page, Trouble> {
+        let body = self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await?;
+        let mut bytes = Vec::new();
+        let read = timeout(self.patience(), body.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).await;
+        if read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)? > MAX_BYTES {
+            return Err(Trouble::TooLong);
+        }
+        Ok(serde_json::from_slice(&bytes)?)
+    }
+}
+
+pub(super) struct Lines {
+    body: Body,
+    line: Vec<u8>,
+    patience: Duration,
+}
+
+impl Lines {
+    /// The next event, or `None` when the server ends the request.
+    pub async fn next(&mut self) -> Result<Option<Frame<'_>>, Trouble> {
+        self.line.clear();
+        self.line.shrink_to(KEPT_BUFFER_BYTES);
+        let mut body = (&mut self.body).take(MAX_BYTES as u64 + 1);
+        let read = timeout(self.patience, body.read_until(b'\n', &mut self.line)).await;
+        match read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)? {
+            0 => Ok(None),
+            length if length > MAX_BYTES => Err(Trouble::TooLong),
+            _ if !self.line.ends_with(b"\n") => Err(Trouble::CutShort),
+            _ => Frame::parse(&self.line).map(Some),
+        }
+    }
+}
+
+pub(super) enum Frame<'a> {
+    Added(&'a [u8]),
+    Modified(&'a [u8]),
+    Deleted(&'a [u8]),
+    Bookmark { version: Version, ends_list: bool },
+}
+
+impl<'a> Frame<'a> {
+    fn parse(line: &'a [u8]) -> Result<Self, Trouble> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "UPPERCASE")]
+        enum Type {
+            Added,
+            Modified,
+            Deleted,
+            Bookmark,
+            Error,
+        }
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            r#type: Type,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        struct Bookmark {
+            metadata: ListMeta,
+        }
+
+        let line: Line = serde_json::from_slice(line)?;
+        let object = line.object.get().as_bytes();
+        Ok(match line.r#type {
+            Type::Added => Self::Added(object),
+            Type::Modified => Self::Modified(object),
+            Type::Deleted => Self::Deleted(object),
+            Type::Error => return Err(Error::from_status(object, 500, None).into()),
+            Type::Bookmark => {
+                let Bookmark { metadata } = serde_json::from_slice(object)?;
+                let ends_list = metadata.annotations["k8s.io/initial-events-end"] == "true";
+                Self::Bookmark { version: metadata.resource_version, ends_list }
+            }
+        })
+    }
+}
+
+/// Both parts are required, so that some other JSON is never taken for an empty list.
+#[derive(Deserialize)]
+pub(super) struct Page {
+    pub metadata: ListMeta,
+    #[serde(deserialize_with = "Option::deserialize")]
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+impl Page {
+    pub fn items(&self) -> impl Iterator<Item = &[u8]> {
+        self.items.iter().flatten().map(|item| item.get().as_bytes())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ListMeta {
+    pub resource_version: Version,
+    #[serde(default)]
+    r#continue: String,
+    #[serde(default)]
+    annotations: serde_json::Value,
+}
+
+/// One snapshot, a page at a time.
+pub(super) struct Pages<'a> {
+    source: &'a Source<'a>,
+    size: u32,
+    /// `None` after the last page. A page may be empty with more to come.
+    token: Option<String>,
+}
+
+impl Pages<'_> {
+    pub async fn next(&mut self) -> Result<Option<Page>, Trouble> {
+        while let Some(token) = &self.token {
+            match self.source.page(self.size, token).await {
+                Err(Trouble::TooLong) if self.size > 1 => self.size = self.size.div_ceil(4),
+                page => {
+                    let page = page?;
+                    self.token = Some(page.metadata.r#continue.clone()).filter(|token| !token.is_empty());
+                    return Ok(Some(page));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
