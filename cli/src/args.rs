@@ -1,0 +1,83 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Parser, Subcommand};
+use watchpost_config::NamespacedName;
+
+/// React to a Kubernetes cluster with one small forwarder and cloud functions
+#[derive(Parser)]
+#[command(name = "watchpost", version)]
+pub struct Args {
+    /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch the cluster and send its changes to the configured sinks
+    #[command(after_help = "Example:\n  watchpost forward --leader-elect --listen 127.0.0.1:8080")]
+    Forward(ForwardArgs),
+
+    /// Watch the cluster and run every function in this process, with no queue
+    #[command(after_help = "Example:\n  watchpost run --dry-run")]
+    Run(ForwardArgs),
+
+    /// Run one function on the messages in its queue
+    #[command(after_help = "Example:\n  watchpost work node-tagger")]
+    Work(FunctionArgs),
+
+    /// Hand events to one function, and print an outcome for each
+    #[command(after_help = "Example:\n  watchpost invoke node-tagger events.jsonl --dry-run")]
+    Invoke {
+        #[command(flatten)]
+        function: FunctionArgs,
+        /// Events as JSON, one after another; `-` is standard input
+        file: PathBuf,
+    },
+
+    /// Validate the configuration, offline
+    #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
+    Check,
+}
+
+#[derive(clap::Args)]
+pub struct ForwardArgs {
+    /// List, deliver what differs from the checkpoint, save it and exit
+    #[arg(long)]
+    pub once: bool,
+
+    /// Write nothing: functions log their plans, and other events go to standard output
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Send only while holding a Lease, so that a second replica can stand by
+    #[arg(long)]
+    pub leader_elect: bool,
+
+    /// The Lease [default: named like the checkpoint's Secret, or `watchpost` in the current namespace]
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "leader_elect")]
+    pub lease: Option<NamespacedName>,
+
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(clap::Args)]
+pub struct FunctionArgs {
+    /// The function, such as node-tagger
+    pub name: String,
+
+    /// Report what would change, write nothing and consume no message
+    #[arg(long)]
+    pub dry_run: bool,
+}

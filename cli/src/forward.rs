@@ -1,0 +1,88 @@
+//! `watchpost forward` and `watchpost run`
+
+use anyhow::Context as _;
+use watchpost_cluster::{Connection, Fleet};
+use watchpost_config::{Checkpoint, LOCAL_SINK, Mistake, Name, NamespacedName};
+use watchpost_forwarder::{Forwarder, Options, Plan};
+use watchpost_queue::{Sink, stdout::Stdout};
+use watchpost_runtime::{Context, Runner, host::Local};
+
+use crate::{
+    args::ForwardArgs,
+    queues,
+    setup::{Setup, stop_on_signal},
+};
+
+/// Where functions run.
+#[derive(Clone, Copy)]
+pub enum Placement {
+    AsConfigured,
+    Local,
+}
+
+pub async fn run(setup: &Setup, args: &ForwardArgs, placement: Placement) -> anyhow::Result<()> {
+    let (config, stop) = (&setup.config, stop_on_signal()?);
+    let unnamed = || setup.source.error(Mistake::new("`cluster` is missing; add a line such as `cluster: prod-eu`"));
+    let cluster = config.cluster.as_ref().ok_or_else(unnamed)?;
+    let plan = plan(setup, cluster, placement)?;
+    anyhow::ensure!(!plan.sinks().is_empty(), "there is nothing to watch; add a function or a route");
+    let connection =
+        setup.connection().await?.context("there is no cluster to watch; set KUBECONFIG, or run in a Pod")?;
+
+    let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+    for name in plan.sinks() {
+        sinks.push(match (name.split_once('/'), config.sinks.get(name)) {
+            (Some((LOCAL_SINK, function)), _) => {
+                let fleet = Fleet::new(&config.clusters).with_own(cluster, connection.clone());
+                let runner =
+                    Runner::new(function, setup.function(function)?.start(), Context::new(fleet, args.dry_run));
+                Box::new(Local::new(runner, *config.tuning.function_timeout))
+            }
+            // A message in a real queue would make its consumer write.
+            (_, Some(settings)) if !args.dry_run => {
+                queues::sink(settings, &config.tuning).await.with_context(|| format!("sink {name}"))?
+            }
+            _ => Box::new(Stdout),
+        });
+    }
+
+    let mut options = Options::default();
+    (options.once, options.listen) = (args.once, args.listen);
+    if !args.dry_run {
+        options.checkpoint.clone_from(&config.checkpoint);
+        options.lease = args.leader_elect.then(|| lease(args, config.checkpoint.as_ref(), &connection)).transpose()?;
+    }
+    Forwarder::new(plan, sinks, connection, config.tuning.clone(), options).run(&stop).await
+}
+
+pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
+    let (mut plan, located) = (Plan::new(cluster), |mistake| setup.source.error(mistake));
+    for (name, settings) in setup.config.functions.iter() {
+        let sink = match placement {
+            Placement::AsConfigured => setup.sink_of(name, &**settings)?,
+            Placement::Local => None,
+        };
+        // Each local function is a sink of its own, so that none waits for another.
+        let local = format!("{LOCAL_SINK}/{name}");
+        let (sink, address) = sink.map_or((&local, LOCAL_SINK), |(name, sink)| (name, sink.address()));
+        for route in settings.routes() {
+            plan.add(&route, sink, address).map_err(located)?;
+        }
+    }
+    for route in &setup.config.routes {
+        plan.add(route, &route.sink, setup.config.sink(&route.sink).map_err(located)?.address()).map_err(located)?;
+    }
+    Ok(plan)
+}
+
+/// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
+fn lease(
+    args: &ForwardArgs,
+    checkpoint: Option<&Checkpoint>,
+    connection: &Connection,
+) -> anyhow::Result<NamespacedName> {
+    match (&args.lease, checkpoint) {
+        (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(name.clone()),
+        _ => format!("{}/watchpost", connection.default_namespace()).parse().map_err(anyhow::Error::msg),
+    }
+}

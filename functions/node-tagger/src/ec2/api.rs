@@ -1,0 +1,103 @@
+//! EC2's three tag calls.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::{
+    Client,
+    error::ProvideErrorMetadata,
+    types::{Filter, Tag},
+};
+use watchpost_cluster::aws::describe;
+
+use crate::keys::Tags;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Cause {
+    /// Splitting the call would only make it worse.
+    Throttled,
+    /// Too new, or gone.
+    NotFound,
+    /// EC2 will never take this input.
+    Invalid,
+    Denied,
+    /// Down, slow or unknown.
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Error {
+    pub cause: Cause,
+    pub message: String,
+}
+
+fn classify(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> Error {
+    let cause = match error.code().unwrap_or_default() {
+        "RequestLimitExceeded" | "Throttling" => Cause::Throttled,
+        "InvalidInstanceID.NotFound" => Cause::NotFound,
+        "InvalidParameterValue"
+        | "InvalidInstanceID.Malformed"
+        | "InvalidID"
+        | "TagLimitExceeded"
+        | "TagPolicyViolation" => Cause::Invalid,
+        "UnauthorizedOperation" => Cause::Denied,
+        _ => Cause::Other,
+    };
+    Error { cause, message: describe(error) }
+}
+
+/// A removal gives the key alone: with a value, even an empty one, EC2 deletes only on a match.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Write {
+    Set(Tags),
+    Remove(Vec<String>),
+}
+
+impl Write {
+    pub fn tags(&self) -> Vec<(&String, Option<&String>)> {
+        match self {
+            Self::Set(tags) => tags.iter().map(|(key, value)| (key, Some(value))).collect(),
+            Self::Remove(keys) => keys.iter().map(|key| (key, None)).collect(),
+        }
+    }
+
+    pub fn tag_by_tag(&self) -> Vec<Self> {
+        match self {
+            Self::Set(tags) => tags.clone().into_iter().map(|tag| Self::Set([tag].into())).collect(),
+            Self::Remove(keys) => keys.chunks(1).map(|key| Self::Remove(key.into())).collect(),
+        }
+    }
+}
+
+/// Tags by instance. An unknown instance simply has none.
+pub(super) async fn read(client: &Client, instances: &[&str]) -> Result<BTreeMap<String, Tags>, Error> {
+    let filter =
+        Filter::builder().name("resource-id").set_values(Some(instances.iter().map(|&id| id.into()).collect()));
+    let mut pages = client.describe_tags().filters(filter.build()).max_results(1000).into_paginator().items().send();
+    let mut found = BTreeMap::<_, Tags>::new();
+    while let Some(tag) = pages.try_next().await.map_err(classify)? {
+        let tags = found.entry(tag.resource_id.unwrap_or_default()).or_default();
+        tags.insert(tag.key.unwrap_or_default(), tag.value.unwrap_or_default());
+    }
+    Ok(found)
+}
+
+pub(super) async fn write(client: &Client, instances: &[&str], write: &Write) -> Result<(), Error> {
+    let tags: Vec<_> = write
+        .tags()
+        .into_iter()
+        .map(|(key, value)| Tag::builder().key(key).set_value(value.cloned()).build())
+        .collect();
+    // A `DeleteTags` that names no tag deletes every one.
+    if tags.is_empty() {
+        return Ok(());
+    }
+    let (resources, tags) = (Some(instances.iter().map(|&id| id.into()).collect()), Some(tags));
+    match write {
+        Write::Set(_) => {
+            client.create_tags().set_resources(resources).set_tags(tags).send().await.map(drop).map_err(classify)
+        }
+        Write::Remove(_) => {
+            client.delete_tags().set_resources(resources).set_tags(tags).send().await.map(drop).map_err(classify)
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The writes that bring one instance's tags in line.
+
+use std::collections::BTreeSet;
+
+use watchpost_runtime::Failure;
+
+use crate::{
+    Request,
+    keys::{Keys, Tags},
+};
+
+const MAX_TAGS: usize = 50;
+/// The user guide says 128, and the API's model 127.
+const MAX_KEY_CHARS: usize = 127;
+const MAX_VALUE_CHARS: usize = 256;
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Plan {
+    pub set: Tags,
+    pub remove: BTreeSet<String>,
+    /// The new tags fit only once the old ones are gone.
+    pub remove_first: bool,
+    /// Tags that can't be written. Their present values stay.
+    pub left_out: Vec<Failure>,
+}
+
+/// EC2's reads lag its writes. Just after a change `current` may be the state before last, so then
+/// every wanted tag is written, and every unwanted one that we can name is deleted.
+pub(super) fn plan(keys: &Keys, Request { wanted, prune, just_changed, .. }: &Request, current: &Tags) -> Plan {
+    let mut plan = Plan { left_out: wanted.conflicts(), ..Plan::default() };
+    if *prune {
+        let maybe_present = keys.tags().into_iter().filter(|tag| *just_changed && !tag.is_family).map(|tag| tag.stem);
+        let present = current.keys().filter(|tag| keys.manages(tag)).cloned();
+        plan.remove = present
+            .chain(maybe_present)
+            .filter(|tag| !wanted.mentions(tag) && tag.chars().count() <= MAX_KEY_CHARS)
+            .collect();
+    }
+
+    let mut held = current.keys().filter(|tag| !tag.starts_with("aws:")).count();
+    let freed = plan.remove.iter().filter(|tag| current.contains_key(*tag)).count();
+    for (tag, value) in wanted.tags.iter().filter(|(tag, value)| *just_changed || current.get(*tag) != Some(value)) {
+        let is_new = !current.contains_key(tag);
+        let problem = if tag.chars().count() > MAX_KEY_CHARS {
+            format!("its name is longer than {MAX_KEY_CHARS} characters")
+        } else if value.chars().count() > MAX_VALUE_CHARS {
+            format!("its value is longer than {MAX_VALUE_CHARS} characters")
+        } else if is_new && held >= MAX_TAGS + freed {
+            format!("the instance already has {MAX_TAGS} tags")
+        } else {
+            held += usize::from(is_new);
+            plan.set.insert(tag.clone(), value.clone());
+            continue;
+        };
+        plan.left_out.push(Failure::reject(problem).about(format_args!("tag {tag}")));
+    }
+    plan.remove_first = held > MAX_TAGS;
+    plan
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keys::tests::{keys, tags};
+
+    fn planned(labels: &str, current: &str, adjust: impl FnOnce(&mut Request)) -> Plan {
+        let keys = keys("team example.com/tier x*", "team", &[]).unwrap();
+        let mut request =
+            Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: false, created: None };
+        adjust(&mut request);
+        plan(&keys, &request, &tags(current))
+    }
+
+    fn writes(set: &str, remove: &str) -> Plan {
+        Plan { set: tags(set), remove: remove.split_whitespace().map(Into::into).collect(), ..Plan::default() }
+    }
+
+    #[test]
+    fn only_what_differs_is_written_and_other_tags_stay() {
+        for (labels, current, expected) in [
+            ("team=a", "Name=x", writes("team=a", "")),
+            ("team=a", "Name=x team=a", writes("", "")),
+            ("team=a", "team=A Team=b", writes("team=a", "")),
+            ("", "team=a x1=b Name=x", writes("", "team x1")),
+            ("team=", "", writes("team=", "")),
+        ] {
+            assert_eq!(planned(labels, current, |_| {}), expected, "{labels} on {current}");
+        }
+    }
+
+    #[test]
+    fn just_after_a_change_the_read_is_not_trusted() {
+        assert_eq!(
+            planned("team=a", "team=a", |request| request.just_changed = true),
+            writes("team=a", "example.com/tier")
+        );
+    }
+
+    #[test]
+    fn without_pruning_nothing_is_deleted() {
+        let plan = planned("x1=a", "team=a", |request| (request.prune, request.just_changed) = (false, true));
+        assert_eq!(plan, writes("x1=a", ""));
+    }
+
+    #[test]
+    fn a_tag_that_cannot_fit_is_named_and_keeps_its_value() {
+        let (long_key, longest_value) = (format!("x{}", "k".repeat(127)), "é".repeat(256));
+        let plan = planned(&format!("{long_key}=a team={longest_value}v x1={longest_value}"), "team=old", |_| {});
+        assert_eq!((plan.set, plan.remove.len()), (tags(&format!("x1={longest_value}")), 0));
+        assert_eq!(
+            plan.left_out.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            [
+                "tag team: its value is longer than 256 characters".into(),
+                format!("tag {long_key}: its name is longer than 127 characters")
+            ]
+        );
+    }
+
+    #[test]
+    fn a_full_instance_takes_new_tags_only_in_place_of_old_ones() {
+        let others: Vec<_> = (0..48).map(|n| format!("other{n}=1")).collect();
+        let plan = planned("team=b x2=1 x3=1", &format!("{} aws:free=1 team=a x1=1", others.join(" ")), |_| {});
+        let no_room = Failure::reject("tag x3: the instance already has 50 tags");
+        assert_eq!(plan, Plan { remove_first: true, left_out: vec![no_room], ..writes("team=b x2=1", "x1") });
+    }
+}

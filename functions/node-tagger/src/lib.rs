@@ -1,0 +1,107 @@
+//! Copies chosen labels and annotations of a Node onto the cloud VM behind it.
+
+mod ec2;
+mod keys;
+mod machine;
+mod settings;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use serde::Deserialize;
+use watchpost_cluster::Meta;
+use watchpost_event::{Change, Event};
+use watchpost_runtime::{Context, Failure, Function, Outcome, async_trait};
+
+use keys::{Keys, Wanted};
+use machine::Machine;
+pub use settings::Settings;
+
+#[derive(Deserialize)]
+struct Node {
+    metadata: Meta,
+    #[serde(default)]
+    spec: NodeSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeSpec {
+    #[serde(default, rename = "providerID")]
+    provider_id: String,
+}
+
+/// What one Node asks of its VM.
+struct Request {
+    wanted: Wanted,
+    /// Whether a managed tag that isn't wanted may be deleted.
+    prune: bool,
+    /// Whether the Node has just changed, so that an earlier write may not show yet.
+    just_changed: bool,
+    created: Option<Timestamp>,
+}
+
+struct NodeTagger {
+    keys: Keys,
+    prune: bool,
+    /// That of our own route.
+    fieldset: String,
+    ec2: ec2::Clients,
+}
+
+impl NodeTagger {
+    /// An `Err` is the outcome of an event that needs no cloud call.
+    async fn read(&self, event: &Event, context: &Context) -> Result<(Machine, Request), Outcome> {
+        if event.object.kind != "Node" {
+            return Err(Outcome::skipped("not a Node"));
+        }
+        if event.change == Change::Deleted {
+            return Err(Outcome::skipped("the VM of a deleted Node keeps its tags"));
+        }
+        let node = current_node(event, context).await?.ok_or_else(|| Outcome::skipped("the Node is gone"))?;
+        if node.spec.provider_id.is_empty() {
+            return Err(Outcome::waiting("the Node has no providerID yet"));
+        }
+        let request = Request {
+            wanted: self.keys.wanted(&node.metadata.labels, &node.metadata.annotations),
+            prune: self.prune && event.fieldset == self.fieldset,
+            just_changed: event.change == Change::Changed,
+            created: node.metadata.creation_timestamp,
+        };
+        Ok((node.spec.provider_id.parse().map_err(Outcome::skipped)?, request))
+    }
+}
+
+/// The live Node where there is a connection, since the event may be late.
+async fn current_node(event: &Event, context: &Context) -> Result<Option<Node>, Failure> {
+    match context.fleet.connection(&event.cluster).await? {
+        Some(connection) => Ok(connection.api("v1", "nodes").get(&event.object.name).await?),
+        None if event.truncated => Err(Failure::reject("the event was too large to carry the Node's keys")),
+        None => Ok(Some(event.decode()?)),
+    }
+}
+
+#[async_trait]
+impl Function for NodeTagger {
+    async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
+        Ok(self.handle_batch(&[event], context).await.remove(0))
+    }
+
+    fn batch_size(&self) -> usize {
+        10
+    }
+
+    async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
+        let reads = join_all(events.iter().map(|event| self.read(event, context))).await;
+        let (mut outcomes, mut instances) = (Vec::new(), Vec::new());
+        for (position, read) in reads.into_iter().enumerate() {
+            match read {
+                Ok((Machine::Ec2(instance), request)) => {
+                    instances.push(ec2::Job { position, cluster: &events[position].cluster, instance, request });
+                }
+                Err(outcome) => outcomes.push((position, outcome)),
+            }
+        }
+        outcomes.extend(self.ec2.tag(instances, &self.keys, context).await);
+        outcomes.sort_by_key(|(position, _)| *position);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+}
