@@ -1,0 +1,57 @@
+//! What the suite needs of a queue service, so that one test serves each.
+
+use serde_json::Value;
+use watchpost_lab::{
+    Call, Lab, Proxy, Reply,
+    sqs::{self, Sqs},
+};
+
+pub trait Broker: Sized {
+    async fn start(lab: &Lab) -> Self;
+    /// Makes an ordered queue, and gives its entry for `sinks:`.
+    async fn create(&self, queue: &str) -> String;
+    /// The proxy that the forwarder publishes through.
+    fn proxy(&self) -> &Proxy;
+    fn publishes_to(queue: &str, call: &Call) -> bool;
+    fn events_in(call: &Call) -> Vec<Value>;
+    /// The answers of a service that is down, and of one that throttles.
+    fn refusals() -> [Reply; 2];
+    /// Sends a message that no deduplication will drop.
+    async fn put(&self, queue: &str, group: &str, body: &str);
+    /// Receives and acknowledges all that is there.
+    async fn take(&self, queue: &str) -> Vec<String>;
+}
+
+impl Broker for Sqs {
+    async fn start(lab: &Lab) -> Self {
+        Self::start(lab).await
+    }
+
+    async fn create(&self, queue: &str) -> String {
+        self.create(queue).await
+    }
+
+    fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
+    fn publishes_to(queue: &str, call: &Call) -> bool {
+        sqs::publishes_to(queue)(call)
+    }
+
+    fn events_in(call: &Call) -> Vec<Value> {
+        sqs::events_in(call)
+    }
+
+    fn refusals() -> [Reply; 2] {
+        [sqs::error(503, "ServiceUnavailable"), sqs::error(403, "RequestThrottled")]
+    }
+
+    async fn put(&self, queue: &str, group: &str, body: &str) {
+        self.put(queue, group, body).await;
+    }
+
+    async fn take(&self, queue: &str) -> Vec<String> {
+        self.take(queue).await
+    }
+}

@@ -1,0 +1,151 @@
+use std::{ops::Range, sync::Arc};
+
+use serde_json::json;
+use watchpost_lab::{
+    Armed, Call, Fault, Lab, Reply, eventually,
+    kube::{CONFIG_MAPS, Kube, SECRETS},
+};
+
+use super::{CONFIG_MAP_ROUTE, config};
+use crate::support::{config_map, printed, sorted, summary, text};
+
+const IN_A_SECRET: &str = "checkpoint: {secret: default/state}";
+
+#[tokio::test]
+async fn after_a_clean_restart_only_what_changed_is_sent_though_the_history_is_gone() {
+    let lab = Lab::default();
+    let mut kube = Kube::start(&lab).await;
+    for name in ["deleted", "edited", "same", "touched"] {
+        kube.create(CONFIG_MAPS, config_map(name, "1")).await;
+    }
+    let configs = [IN_A_SECRET.into(), format!("checkpoint: {{file: {}}}", lab.path("state"))]
+        .map(|place| config(CONFIG_MAP_ROUTE, "", &place));
+    for config in &configs {
+        let mut forwarder = lab.watchpost(&kube, config, "forward");
+        printed(&forwarder, 4).await;
+        forwarder.logs(&["listed"]).await;
+        forwarder.stop().await;
+    }
+
+    kube.delete(&format!("{CONFIG_MAPS}/deleted")).await;
+    kube.patch(&format!("{CONFIG_MAPS}/edited"), config_map("edited", "2")).await;
+    kube.patch(&format!("{CONFIG_MAPS}/touched"), json!({"metadata": {"labels": {"other": "x"}}})).await;
+    kube.create(CONFIG_MAPS, config_map("new", "1")).await;
+    kube.kill().await;
+    kube.revive(&lab).await;
+
+    for config in &configs {
+        let mut forwarder = lab.watchpost(&kube, config, "forward");
+        forwarder.logs(&["the watch history has expired"]).await;
+        forwarder.logs(&["listed"]).await;
+        forwarder.stop().await;
+        assert_eq!(sorted(summary(&forwarder.printed())), ["added new", "changed edited", "deleted deleted"]);
+        assert!(lab.watchpost(&kube, config, "forward --once").succeeds().await.printed().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_or_foreign_checkpoint_means_a_warning_and_a_full_send() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
+    let config = config(CONFIG_MAP_ROUTE, "", IN_A_SECRET);
+    let sends_all_because = async |config: &str, reason: &str| {
+        let once = lab.watchpost(&kube, config, "forward --once").succeeds().await;
+        assert!(once.printed().len() == 1 && once.stderr().contains(reason), "{reason}");
+    };
+    kube.create(SECRETS, json!({"metadata": {"name": "state"}, "stringData": {"checkpoint": "scribbled over"}})).await;
+    sends_all_because(&config, "it is damaged").await;
+    sends_all_because(&config.replace("cluster: lab", "cluster: other"), "it is from the cluster").await;
+
+    let nowhere = lab.watchpost(&kube, &config.replace("default/state", "missing/state"), "forward");
+    assert!(nowhere.fails().await.contains(r#"can't open the checkpoint: namespaces "missing" not found"#));
+}
+
+#[tokio::test]
+async fn the_forwarders_own_secret_and_lease_are_no_events() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let routes = "{name: secrets, watch: {apiVersion: v1, kind: Secret}, sink: out},
+                  {name: leases, watch: {apiVersion: coordination.k8s.io/v1, kind: Lease, namespaces: [default]}, sink: out}";
+    let mut forwarder =
+        lab.watchpost(&kube, &config(routes, "", IN_A_SECRET), "forward --leader-elect --listen 127.0.0.1:0");
+    forwarder.ready().await;
+    kube.create(SECRETS, json!({"metadata": {"name": "state-of-the-art"}})).await;
+    printed(&forwarder, 1).await;
+    forwarder.stop().await;
+    assert_eq!(summary(&forwarder.printed()), ["added state-of-the-art"]);
+}
+
+/// The real server takes minutes to store so many, so their list is made up. All else is real.
+fn list_pods(kube: &Kube, numbers: Range<u64>) -> Armed {
+    let version = (numbers.start + 2).to_string();
+    let page = move |call: &Call| {
+        if !call.param("watch").is_empty() {
+            return Reply::new(
+                if call.param("resourceVersion") == version { 503 } else { 410 },
+                "these are only listed",
+            );
+        }
+        let start = call.param("continue").parse().unwrap_or(numbers.start);
+        let end = numbers.end.min(start + 5000);
+        let pod = |number| {
+            let mut rng = fastrand::Rng::with_seed(number);
+            let (name, uid) = (format!("web-{number}-{:010x}", rng.u64(..1 << 40)), rng.u128(..));
+            format!(
+                r#"{{"metadata":{{"namespace":"team-{}","name":"{name}","uid":"{uid:036x}","resourceVersion":"1"}}}}"#,
+                number % 500
+            )
+        };
+        let (items, next) = (
+            (start..end).map(pod).collect::<Vec<_>>().join(","),
+            if end < numbers.end { end.to_string() } else { String::new() },
+        );
+        Reply::new(
+            200,
+            format!(r#"{{"metadata":{{"resourceVersion":"{version}","continue":"{next}"}},"items":[{items}]}}"#),
+        )
+    };
+    let fault = Fault::Custom(Arc::new(move |call, _| Box::pin(std::future::ready(page(&call).into()))));
+    kube.proxy.inject(|call| call.path() == "/api/v1/pods", fault)
+}
+
+#[tokio::test]
+async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_replaced_atomically() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let route =
+        "{name: pods, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.name], events: [deleted], sink: out}";
+    let config = config(route, "", IN_A_SECRET).replace("checkpointInterval: 100ms", "checkpointInterval: 1h");
+    let names = async || {
+        sorted(kube.list(SECRETS).await.iter().map(|secret| text(secret, "/metadata/name").to_owned()).collect())
+    };
+
+    let pods = list_pods(&kube, 0..150_000);
+    let mut first = lab.watchpost(&kube, &config, "forward");
+    first.logs(&["listed"]).await;
+    eventually("the parts to be named", async || {
+        (!text(&kube.get(&format!("{SECRETS}/state")).await?, "/data/parts").is_empty()).then_some(())
+    })
+    .await;
+    first.kill().await;
+    let saved = names().await;
+    assert!(saved.len() > 3, "{saved:?}");
+    pods.heal();
+
+    // This one dies with its new parts written and the head not yet replaced.
+    let commit = kube.proxy.inject(|call| call.method == "PUT", Fault::Swallow);
+    let mut second = lab.watchpost(&kube, &config, "forward");
+    commit.fired(1).await;
+    second.kill().await;
+    commit.heal();
+    assert!(names().await.len() > saved.len());
+
+    let _pods = list_pods(&kube, 1..150_000);
+    let third = lab.watchpost(&kube, &config, "forward");
+    third.logs(&["listed"]).await;
+    let events = summary(&printed(&third, 1).await);
+    assert!(events.len() == 1 && events[0].starts_with("deleted web-0-"), "{events:?}");
+    let all_replaced = async || Some(names().await).filter(|now| now.len() == saved.len() && !now.contains(&saved[1]));
+    eventually("the old and the orphaned parts to go", all_replaced).await;
+}

@@ -1,0 +1,9 @@
+//! The shipped binaries, on the lab. To show that something does *not* happen, a test makes a later
+//! change and waits for that one.
+#![cfg(test)]
+
+mod cli;
+mod faults;
+mod forwarder;
+mod support;
+mod tagging;

@@ -1,0 +1,96 @@
+//! What many tests need.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::read::GzDecoder;
+use serde_json::{Value, json};
+use watchpost_lab::{
+    Lab, Watchpost, becomes, eventually,
+    kube::{Kube, SECRETS},
+};
+
+/// Short waits, so that a test spends its time on work.
+pub const QUICK: &str = "maxBackoff: 500ms, checkpointInterval: 100ms, drainTimeout: 2s";
+
+/// The text at a JSON pointer, or nothing.
+pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+pub fn name(event: &Value) -> &str {
+    text(event, "/data/metadata/name")
+}
+
+pub fn change(event: &Value) -> &str {
+    text(event, "/type").trim_start_matches("watchpost.object.")
+}
+
+/// Such as `added worker-1`.
+pub fn summary(events: &[Value]) -> Vec<String> {
+    events.iter().map(|event| format!("{} {}", change(event), name(event))).collect()
+}
+
+pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}
+
+/// Waits until at least `count` events are on standard output, and gives all that are.
+pub async fn printed(forwarder: &Watchpost, count: usize) -> Vec<Value> {
+    eventually(&format!("{count} events"), async || Some(forwarder.printed()).filter(|events| events.len() >= count))
+        .await
+}
+
+pub fn config_map(name: &str, value: &str) -> Value {
+    json!({"metadata": {"name": name, "labels": {"test": "yes"}}, "data": {"key": value}})
+}
+
+/// The events that the functions in `config`, whose sink is `out`, would be sent for the cluster as it is.
+pub async fn current_events(lab: &Lab, kube: &Kube, config: &str) -> Vec<Value> {
+    let mut events = lab.watchpost(kube, config, "forward --once").succeeds().await.printed();
+    events.sort_by_key(|event| name(event).to_owned());
+    events
+}
+
+pub fn as_change(event: &Value, change: &str) -> Value {
+    let mut event = event.clone();
+    event["type"] = format!("watchpost.object.{change}").into();
+    event
+}
+
+/// Runs `watchpost invoke ARGS`, with a connection if a kubeconfig is given, and gives its outcomes.
+pub async fn invoke(lab: &Lab, config: &str, args: &str, kubeconfig: Option<&str>, events: &[&Value]) -> Vec<Value> {
+    let file = lab.write("events.jsonl", events.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    let mut command = lab.watchpost_command(config, &format!("invoke {args} {file}"));
+    let mut invoke = lab.start(command.envs(kubeconfig.map(|path| ("KUBECONFIG", path))));
+    let (status, outcomes) = (invoke.exit().await, invoke.printed());
+    assert_eq!(outcomes.len(), events.len());
+    assert_eq!(status.success(), outcomes.iter().all(|line| line["outcome"] != "failed"));
+    outcomes
+}
+
+pub fn statuses(outcomes: &[Value]) -> Vec<&str> {
+    outcomes.iter().map(|line| text(line, "/outcome")).collect()
+}
+
+/// The Events that watchpost has recorded, as `REASON: NOTE`.
+pub async fn notices(kube: &Kube) -> Vec<String> {
+    let all = kube.list("/apis/events.k8s.io/v1/events").await;
+    let ours = all.iter().filter(|event| text(event, "/reportingController").starts_with("watchpost/"));
+    sorted(ours.map(|event| format!("{}: {}", text(event, "/reason"), text(event, "/note"))).collect())
+}
+
+/// The text of a small checkpoint in the Secret `default/state`.
+pub async fn saved_in_secret(kube: &Kube) -> String {
+    let Some(secret) = kube.get(&format!("{SECRETS}/state")).await else { return String::new() };
+    std::io::read_to_string(GzDecoder::new(&BASE64_STANDARD.decode(text(&secret, "/data/checkpoint")).unwrap()[..]))
+        .unwrap()
+}
+
+/// Waits until that checkpoint holds this many objects, owes nothing, and can resume every watch.
+pub async fn checkpoint_is_settled(kube: &Kube, objects: usize) {
+    becomes([objects, 0, 0], async || {
+        let saved = saved_in_secret(kube).await;
+        [r#"{"object""#, r#"{"owed""#, r#""positions":{}"#].map(|record| saved.matches(record).count())
+    })
+    .await;
+}

@@ -1,0 +1,97 @@
+use serde_json::{Value, json};
+use watchpost_lab::{
+    Fault, Lab, Lambda, becomes,
+    ec2::{self, Ec2, Instance},
+    kube::Kube,
+    sqs::Sqs,
+};
+
+use super::{STDOUT, config};
+use crate::support::{current_events, sorted, text};
+
+const KEYS: &str = "labels: [team]";
+
+/// Ten Nodes in two teams, and their `added` events.
+async fn ten_nodes(lab: &Lab, kube: &Kube, ec2: &Ec2) -> ([Instance; 10], Vec<Value>) {
+    let vms = ec2.launch().await;
+    for (number, vm) in vms.iter().enumerate() {
+        kube.create_node(&format!("n{number}"), &vm.provider_id(), json!({"team": (number % 2).to_string()})).await;
+    }
+    (vms, current_events(lab, kube, &config(STDOUT, KEYS)).await)
+}
+
+fn messages(events: &[Value]) -> Vec<(&str, String)> {
+    events.iter().map(|event| (text(event, "/partitionkey"), event.to_string())).collect()
+}
+
+#[tokio::test]
+async fn a_batch_shares_one_read_and_one_write_for_each_set_of_tags() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (vms, events) = ten_nodes(&lab, &kube, &ec2).await;
+    let tagger = Lambda::deploy(&lab, &sqs, "node-tagger", &config(STDOUT, KEYS), 60).await;
+
+    let throttled = ec2.proxy.inject(|_| true, Fault::Answer(ec2::error(503, "RequestLimitExceeded", "slow down")));
+    assert_eq!(tagger.invoke(&sqs, &messages(&events)).await.len(), 10);
+    assert!(throttled.count() <= 3, "a throttled call is retried by the SDK, and not split");
+    throttled.heal();
+
+    assert_eq!(tagger.invoke(&sqs, &messages(&events)).await, [0; 0]);
+    assert_eq!((ec2.calls("DescribeTags").len(), ec2.writes().len()), (1, 2));
+    assert_eq!([ec2.tags(&vms[8]).await, ec2.tags(&vms[9]).await], ["Name=vm team=0", "Name=vm team=1"]);
+}
+
+#[tokio::test]
+async fn one_failing_node_in_a_batch_of_ten_holds_back_only_its_own_group() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (vms, events) = ten_nodes(&lab, &kube, &ec2).await;
+    let config = config(&sqs.create("tags").await, KEYS);
+    for (group, body) in messages(&events) {
+        sqs.put("tags", group, &body).await;
+    }
+    let bad = vms[4].id.clone();
+    let denied = Fault::Answer(ec2::error(403, "UnauthorizedOperation", "not this one"));
+    let fault = ec2.proxy.inject(move |call| ec2::is_write(call) && call.mentions(&bad), denied).times(2);
+
+    let tagger = Lambda::behind(&lab, &sqs, "tags", "node-tagger", &config).await;
+    becomes(0, async || sqs.depth("tags").await).await;
+    assert_eq!(ec2::numbered(&fault.fired(1).await, "ResourceId.", "").len(), 5, "it spoiled a shared call");
+    let outcomes =
+        tagger.outcomes().iter().map(|line| format!("{} {}", text(line, "/object"), text(line, "/outcome"))).collect();
+    let expected = (0..10).map(|number| format!("Node/n{number} changed")).chain(["Node/n4 failed".into()]);
+    assert_eq!(sorted(outcomes), sorted(expected.collect()));
+    assert_eq!(ec2.tags(&vms[4]).await, "Name=vm team=0");
+}
+
+#[tokio::test]
+async fn lambda_replies_before_its_deadline_with_what_is_unfinished() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (vms, events) = ten_nodes(&lab, &kube, &ec2).await;
+    let tagger = Lambda::deploy(&lab, &sqs, "node-tagger", &config(STDOUT, KEYS), 10).await;
+    let slow = vms[1].id.clone();
+    let hang = ec2.proxy.inject(move |call| call.mentions(&slow), Fault::Swallow);
+
+    let one_group: Vec<_> = events[..3].iter().map(|event| ("all", event.to_string())).collect();
+    assert_eq!(tagger.invoke(&sqs, &one_group).await, [1, 2]);
+    hang.fired(1).await;
+    assert!(tagger.log().contains("stopped at the deadline"));
+}
+
+#[tokio::test]
+async fn an_unreadable_message_fails_alone_and_ends_as_a_dead_letter() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (vms, events) = ten_nodes(&lab, &kube, &ec2).await;
+    let config = config(&sqs.create("tags").await, KEYS);
+    for body in [events[0].to_string(), "{not an event".into(), events[1].to_string()] {
+        sqs.put("tags", "one-group", &body).await;
+    }
+    let tagger = Lambda::behind(&lab, &sqs, "tags", "node-tagger", &config).await;
+
+    becomes(0, async || sqs.depth("tags").await).await;
+    assert_eq!(sqs.take("tags-dead").await, ["{not an event"]);
+    assert_eq!([ec2.tags(&vms[0]).await, ec2.tags(&vms[1]).await], ["Name=vm team=0", "Name=vm team=1"]);
+    assert!(tagger.log().contains("unreadable event: key must be a string"));
+}

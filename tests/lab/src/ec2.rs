@@ -1,0 +1,221 @@
+//! moto for EC2 and the other account services, behind the EC2 rules that it lacks.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use axum::response::Response;
+
+use crate::{Backend, Call, Lab, Process, Proxy, Reply, free_port, http_client, proxy::Upstream, tool};
+
+/// Not the SDK's region, so an instance is found only through its providerID's zone.
+pub const REGION: &str = "eu-west-1";
+pub const ACCOUNT: &str = "123456789012";
+/// Far below what was asked for, as EC2 may do, so that a full instance takes several pages.
+const TAGS_A_PAGE: usize = 20;
+
+pub struct Ec2 {
+    pub proxy: Proxy,
+    moto: Upstream,
+    with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
+    _server: Process,
+}
+
+/// An EC2 instance in some account.
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: String,
+    account: String,
+}
+
+impl Instance {
+    pub fn provider_id(&self) -> String {
+        format!("aws:///{REGION}b/{}", self.id)
+    }
+}
+
+impl Ec2 {
+    pub async fn start(lab: &Lab) -> Self {
+        let port = free_port().to_string();
+        let mut command = lab.command(tool("moto_server"));
+        command.args(["--host", "127.0.0.1", "--port", &port]).env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
+        let mut server = Process::start(lab, &mut command);
+        let moto = Upstream { client: http_client().build().unwrap(), url: format!("http://127.0.0.1:{port}") };
+        server.serves(&format!("{}/moto-api/", moto.url)).await;
+
+        let with_metadata_tags = Arc::<Mutex<BTreeSet<_>>>::default();
+        let proxy = Proxy::start(Strict { moto: moto.clone(), with_metadata_tags: with_metadata_tags.clone() }).await;
+        lab.set_env("AWS_ENDPOINT_URL", &proxy.url);
+        Self { proxy, moto, with_metadata_tags, _server: server }
+    }
+
+    /// A request to moto itself, which routes by the service and region in the signature's scope.
+    pub fn request(&self, account: &str, service: &str, region: &str) -> reqwest::RequestBuilder {
+        let scope = format!(
+            "AWS4-HMAC-SHA256 Credential=test/20260101/{region}/{service}/aws4_request, SignedHeaders=host, Signature=0"
+        );
+        self.moto.client.post(&self.moto.url).header("authorization", scope).header("x-moto-account-id", account)
+    }
+
+    async fn call(&self, account: &str, form: &[(&str, &str)]) -> String {
+        let reply = self.request(account, "ec2", REGION).form(form).send().await.unwrap();
+        assert!(reply.status().is_success(), "{}", reply.text().await.unwrap());
+        reply.text().await.unwrap()
+    }
+
+    /// Each has the tag `Name=vm`, which is someone else's.
+    pub async fn launch<const N: usize>(&self) -> [Instance; N] {
+        self.launch_in(ACCOUNT).await
+    }
+
+    pub async fn launch_in<const N: usize>(&self, account: &str) -> [Instance; N] {
+        let count = N.to_string();
+        let form = [
+            ("Action", "RunInstances"),
+            ("ImageId", "ami-12345678"),
+            ("MinCount", &count),
+            ("MaxCount", &count),
+            ("TagSpecification.1.ResourceType", "instance"),
+            ("TagSpecification.1.Tag.1.Key", "Name"),
+            ("TagSpecification.1.Tag.1.Value", "vm"),
+        ];
+        let reply = self.call(account, &form).await;
+        let instances: Vec<_> =
+            elements(&reply, "instanceId").map(|id| Instance { id: id.into(), account: account.into() }).collect();
+        instances.try_into().unwrap()
+    }
+
+    /// From now on the instance refuses keys that its metadata service could not show.
+    pub fn expose_tags_in_metadata(&self, instance: &Instance) {
+        self.with_metadata_tags.lock().unwrap().insert(instance.id.clone());
+    }
+
+    pub async fn set_tag(&self, Instance { id, account }: &Instance, key: &str, value: &str) {
+        self.call(
+            account,
+            &[("Action", "CreateTags"), ("ResourceId.1", id), ("Tag.1.Key", key), ("Tag.1.Value", value)],
+        )
+        .await;
+    }
+
+    /// Sorted, as in `Name=vm team=a`.
+    pub async fn tags(&self, Instance { id, account }: &Instance) -> String {
+        let reply = self
+            .call(account, &[("Action", "DescribeTags"), ("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", id)])
+            .await;
+        let field = |item, name| elements(item, name).next().unwrap_or_default();
+        let tags: BTreeMap<_, _> =
+            elements(&reply, "item").map(|item| (field(item, "key"), field(item, "value"))).collect();
+        tags.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The product's calls of one action, further pages apart.
+    pub fn calls(&self, action: &str) -> Vec<Call> {
+        self.proxy.calls(|call| call.param("Action") == action && call.param("NextToken").is_empty())
+    }
+
+    pub fn writes(&self) -> Vec<Call> {
+        self.proxy.calls(is_write)
+    }
+}
+
+pub fn is_write(call: &Call) -> bool {
+    matches!(call.param("Action").as_str(), "CreateTags" | "DeleteTags")
+}
+
+pub fn error(status: u16, code: &str, message: &str) -> Reply {
+    Reply::new(
+        status,
+        format!("<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>"),
+    )
+}
+
+/// The values of numbered parameters such as `Tag.N.Key`.
+pub fn numbered(call: &Call, prefix: &str, suffix: &str) -> Vec<String> {
+    call.params()
+        .into_iter()
+        .filter(|(name, _)| name.starts_with(prefix) && name.ends_with(suffix))
+        .map(|(_, value)| value)
+        .collect()
+}
+
+/// Enough for moto's replies, in which an element of these names never holds another.
+fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    xml.split(&open).skip(1).map(|rest| rest.split(&close).next().unwrap()).collect::<Vec<_>>().into_iter()
+}
+
+struct Strict {
+    moto: Upstream,
+    with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Strict {
+    async fn refusal(&self, call: &Call) -> Option<Reply> {
+        let (ids, keys) = (numbered(call, "ResourceId.", ""), numbered(call, "Tag.", ".Key"));
+        // EC2 would delete every tag. The IAM policy in the manual forbids that call.
+        if keys.is_empty() {
+            return Some(error(403, "UnauthorizedOperation", "The request names no tag"));
+        }
+        let in_metadata = call.param("Action") == "CreateTags"
+            && ids.iter().any(|id| self.with_metadata_tags.lock().unwrap().contains(id));
+        let is_bad = |key: &&String| {
+            key.chars().count() > 127
+                || key.to_lowercase().starts_with("aws:")
+                || (in_metadata && key.contains(['/', ' ']))
+        };
+        if keys.iter().any(|key| is_bad(&key))
+            || numbered(call, "Tag.", ".Value").iter().any(|value| value.chars().count() > 256)
+        {
+            return Some(error(400, "InvalidParameterValue", "A tag is not valid"));
+        }
+        for id in ids {
+            let describe = Call {
+                body: format!("Action=DescribeInstanceAttribute&Attribute=instanceType&InstanceId={id}").into(),
+                ..call.clone()
+            };
+            if Reply::of(self.moto.answer(describe).await).await.text().contains("InvalidInstanceID.NotFound") {
+                return Some(error(
+                    400,
+                    "InvalidInstanceID.NotFound",
+                    &format!("The instance ID '{id}' does not exist"),
+                ));
+            }
+        }
+        None
+    }
+
+    async fn page(&self, call: Call) -> Reply {
+        let start: usize = call.param("NextToken").parse().unwrap_or(0);
+        let whole = Reply::of(self.moto.answer(call).await).await;
+        let mut items: Vec<_> = elements(whole.text(), "item").skip(start).collect();
+        let next = if items.len() > TAGS_A_PAGE {
+            format!("<nextToken>{}</nextToken>", start + TAGS_A_PAGE)
+        } else {
+            String::new()
+        };
+        items.truncate(TAGS_A_PAGE);
+        let items: String = items.into_iter().flat_map(|item| ["<item>", item, "</item>"]).collect();
+        Reply::new(
+            whole.status.into(),
+            format!("<DescribeTagsResponse><tagSet>{items}</tagSet>{next}</DescribeTagsResponse>"),
+        )
+    }
+}
+
+#[async_trait]
+impl Backend for Strict {
+    async fn answer(&self, call: Call) -> Response {
+        if call.param("Action") == "DescribeTags" {
+            return self.page(call).await.into();
+        }
+        if is_write(&call)
+            && let Some(refusal) = self.refusal(&call).await
+        {
+            return refusal.into();
+        }
+        self.moto.answer(call).await
+    }
+}

@@ -1,0 +1,225 @@
+//! A real etcd and kube-apiserver, with no kubelet and no controllers.
+
+use std::process::Command;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::{Certificate, Method};
+use serde_json::{Value, json};
+
+use crate::{Lab, Process, Proxy, eventually, free_port, http_client, proxy::Upstream, tool};
+
+pub const NODES: &str = "/api/v1/nodes";
+pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+pub const SECRETS: &str = "/api/v1/namespaces/default/secrets";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
+
+pub struct Kube {
+    /// What the product talks to. Tests write to the server itself.
+    pub proxy: Proxy,
+    pub url: String,
+    /// The server's certificate, as PEM.
+    pub certificate: String,
+    pub admin_token: String,
+    /// An administrator's, through the proxy.
+    pub kubeconfig: String,
+    /// That of `user`, who has no rights until [`Kube::grant`].
+    pub user_kubeconfig: String,
+    client: reqwest::Client,
+    command: Command,
+    server: Process,
+    _etcd: Process,
+}
+
+impl Kube {
+    pub async fn start(lab: &Lab) -> Self {
+        Self::start_with(lab, &[]).await
+    }
+
+    /// `flags` go to kube-apiserver.
+    pub async fn start_with(lab: &Lab, flags: &[&str]) -> Self {
+        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = lab.command(tool("etcd"));
+        etcd.args([
+            "--data-dir",
+            &lab.path("etcd"),
+            "--unsafe-no-fsync",
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
+        ]);
+        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
+        etcd.args([
+            &format!("--initial-cluster=default={peer_url}"),
+            "--experimental-watch-progress-notify-interval=1s",
+        ]);
+        let mut etcd = Process::start(lab, &mut etcd);
+        etcd.serves(&format!("{etcd_url}/health")).await;
+
+        let (port, tls) = (free_port(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+        let (url, certificate, key) = (
+            format!("https://127.0.0.1:{port}"),
+            tls.cert.pem(),
+            lab.write("tls.key", tls.signing_key.serialize_pem()),
+        );
+        let [admin_token, user_token] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
+        let tokens =
+            lab.write("tokens.csv", format!("{admin_token},admin,admin,system:masters\n{user_token},user,user\n"));
+        let mut command = lab.command(tool("kube-apiserver"));
+        command.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", &format!("--secure-port={port}")]);
+        command.args([
+            "--etcd-servers",
+            &etcd_url,
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/24",
+        ]);
+        let public_key = lab.write("tls.crt", &certificate);
+        command.args(["--tls-cert-file", &public_key, "--tls-private-key-file", &key]);
+        command.args(["--token-auth-file", &tokens, "--authorization-mode=RBAC", "--service-account-issuer", &url]);
+        command.args(["--service-account-key-file", &public_key, "--service-account-signing-key-file", &key]);
+        // Starting up is mostly garbage collection otherwise.
+        command.env("GOGC", "400").args(flags);
+        let server = Process::start(lab, &mut command);
+
+        let client = http_client()
+            .tls_certs_only([Certificate::from_pem(certificate.as_bytes()).unwrap()])
+            .http1_only()
+            .build()
+            .unwrap();
+        let proxy = Proxy::start(Upstream { client: client.clone(), url: url.clone() }).await;
+        let [kubeconfig, user_kubeconfig] =
+            [&admin_token, &user_token].map(|token| lab.write("kubeconfig", kubeconfig(&proxy.url, None, token)));
+        let mut kube = Self {
+            proxy,
+            url,
+            certificate,
+            admin_token,
+            kubeconfig,
+            user_kubeconfig,
+            client,
+            command,
+            server,
+            _etcd: etcd,
+        };
+        kube.ready().await;
+        kube
+    }
+
+    async fn ready(&mut self) {
+        for path in ["/readyz", "/api/v1/namespaces/default"] {
+            self.server.answers(|| self.client.get(format!("{}{path}", self.url)).bearer_auth(&self.admin_token)).await;
+        }
+    }
+
+    /// An administrator's kubeconfig that goes straight to the server, over TLS.
+    pub fn direct_kubeconfig(&self) -> String {
+        kubeconfig(&self.url, Some(&self.certificate), &self.admin_token)
+    }
+
+    pub async fn kill(&mut self) {
+        self.server.kill().await;
+    }
+
+    /// Same port, same data, and no watch history.
+    pub async fn revive(&mut self, lab: &Lab) {
+        self.server = Process::start(lab, &mut self.command);
+        self.ready().await;
+    }
+
+    /// `Err` holds the server's `Status`.
+    pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Value> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.admin_token);
+        let request =
+            request.header("content-type", content_type).body(body.map(|body| body.to_string()).unwrap_or_default());
+        let reply = request.send().await.unwrap();
+        if reply.status().is_success() {
+            Ok(reply.json().await.unwrap())
+        } else {
+            Err(reply.json().await.unwrap_or_default())
+        }
+    }
+
+    pub async fn get(&self, path: &str) -> Option<Value> {
+        self.call(Method::GET, path, None).await.ok()
+    }
+
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path).await.unwrap()["items"].take()).unwrap()
+    }
+
+    pub async fn create(&self, collection: &str, object: Value) -> Value {
+        self.call(Method::POST, collection, Some(object)).await.unwrap()
+    }
+
+    pub async fn patch(&self, path: &str, patch: Value) -> Value {
+        self.call(Method::PATCH, path, Some(patch)).await.unwrap()
+    }
+
+    pub async fn delete(&self, path: &str) {
+        self.call(Method::DELETE, path, None).await.unwrap();
+    }
+
+    pub async fn create_namespace(&self, name: &str) {
+        self.create("/api/v1/namespaces", json!({"metadata": {"name": name}})).await;
+    }
+
+    pub async fn create_node(&self, name: &str, provider_id: &str, labels: Value) -> Value {
+        self.create(NODES, json!({"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id}}))
+            .await
+    }
+
+    /// A `null` removes a label.
+    pub async fn label_node(&self, name: &str, labels: Value) -> Value {
+        self.patch(&format!("{NODES}/{name}"), json!({"metadata": {"labels": labels}})).await
+    }
+
+    /// Creates a CRD, and waits until it is served.
+    pub async fn install(&self, crd: Value) {
+        let spec = self.create(CRDS, crd).await["spec"].take();
+        let served = spec["versions"].as_array().unwrap().iter().find(|version| version["storage"] == true).unwrap();
+        let [group, version, plural] =
+            [&spec["group"], &served["name"], &spec["names"]["plural"]].map(|part| part.as_str().unwrap());
+        eventually("the CRD to be served", async || self.get(&format!("/apis/{group}/{version}/{plural}")).await).await;
+    }
+
+    /// Binds a new ClusterRole called `role` to a user.
+    pub async fn grant(&self, user: &str, role: &str, rules: Value) {
+        self.create(
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+            json!({"metadata": {"name": role}, "rules": rules}),
+        )
+        .await;
+        self.bind(user, role).await;
+    }
+
+    pub async fn bind(&self, user: &str, role: &str) {
+        let binding = json!({
+            "metadata": {"name": role},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user}],
+        });
+        self.create(BINDINGS, binding).await;
+    }
+}
+
+/// A namespaced CRD with a status subresource and any content. Its first version is the stored one.
+pub fn crd(group: &str, versions: &[&str], kind: &str, plural: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema, "subresources": {"status": {}}});
+    json!({
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions.iter().map(version).collect::<Value>()},
+    })
+}
+
+pub fn kubeconfig(server: &str, certificate: Option<&str>, token: &str) -> String {
+    let authority = certificate.map(|pem| BASE64_STANDARD.encode(pem));
+    let file = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": "lab", "user": {"token": token}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab", "namespace": "default"}}],
+    });
+    file.to_string()
+}

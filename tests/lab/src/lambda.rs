@@ -1,0 +1,95 @@
+//! One of our Lambda binaries, run by ministack behind an event source mapping.
+
+use std::io::{Cursor, Write};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use zip::{ZipWriter, write::SimpleFileOptions};
+
+use crate::{
+    Lab, binary,
+    process::{read, show_if_failing},
+    sqs::Sqs,
+    watchpost::json_lines,
+};
+
+/// The debug binary is too large to upload for every test, so the zip starts it where it was built.
+const BOOTSTRAP: &str = "#!/bin/sh\necho $$ >\"$LAB_PID\"\nexec \"$LAB_BINARY\" 2>>\"$LAB_LOG\"\n";
+
+pub struct Lambda {
+    name: String,
+    log: String,
+    pid: String,
+}
+
+impl Lambda {
+    /// Deploys a function and maps it to a queue.
+    pub async fn behind(lab: &Lab, sqs: &Sqs, queue: &str, function: &str, config: &str) -> Self {
+        let lambda = Self::deploy(lab, sqs, function, config, 60).await;
+        let mapping = json!({
+            "FunctionName": lambda.name,
+            "EventSourceArn": Sqs::arn(queue),
+            "BatchSize": 10,
+            "FunctionResponseTypes": ["ReportBatchItemFailures"],
+        });
+        sqs.post("lambda", "/2015-03-31/event-source-mappings", "", &mapping).await;
+        lambda
+    }
+
+    pub async fn deploy(lab: &Lab, sqs: &Sqs, function: &str, config: &str, timeout_seconds: u32) -> Self {
+        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file("bootstrap", SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
+        zip.write_all(BOOTSTRAP.as_bytes()).unwrap();
+
+        let lambda = Self {
+            name: format!("{function}-{}", fastrand::u32(..)),
+            log: lab.path("lambda.log"),
+            pid: lab.path("lambda.pid"),
+        };
+        let mut env = json!(lab.env());
+        env["WATCHPOST_CONFIG"] = lab.write("watchpost.yaml", config).into();
+        (env["LAB_BINARY"], env["LAB_LOG"], env["LAB_PID"]) =
+            (json!(binary(function)), json!(lambda.log), json!(lambda.pid));
+        let definition = json!({
+            "FunctionName": lambda.name,
+            "Runtime": "provided.al2023",
+            "Handler": "bootstrap",
+            "Role": "arn:aws:iam::000000000000:role/lab",
+            "Timeout": timeout_seconds,
+            "Environment": {"Variables": env},
+            "Code": {"ZipFile": BASE64_STANDARD.encode(zip.finish().unwrap().into_inner())},
+        });
+        sqs.post("lambda", "/2015-03-31/functions", "", &definition).await;
+        lambda
+    }
+
+    /// Invokes it with messages as (group, body), and gives the positions that it hands back.
+    pub async fn invoke(&self, sqs: &Sqs, messages: &[(&str, String)]) -> Vec<usize> {
+        let record = |(position, (group, body)): (usize, &(&str, String))| json!({"messageId": position.to_string(), "body": body, "attributes": {"MessageGroupId": group, "ApproximateReceiveCount": "1"}});
+        let event = json!({"Records": messages.iter().enumerate().map(record).collect::<Value>()});
+        let reply = sqs.post("lambda", &format!("/2015-03-31/functions/{}/invocations", self.name), "", &event).await;
+        let failures = reply["batchItemFailures"].as_array().unwrap_or_else(|| panic!("the reply was {reply}"));
+        failures.iter().map(|failure| failure["itemIdentifier"].as_str().unwrap().parse().unwrap()).collect()
+    }
+
+    pub fn log(&self) -> String {
+        read(&self.log)
+    }
+
+    /// The log lines that carry an outcome.
+    pub fn outcomes(&self) -> Vec<Value> {
+        json_lines(&self.log()).into_iter().filter(|line| line["outcome"].is_string()).collect()
+    }
+
+    /// Ends the instance that is running now.
+    pub fn kill(&self) {
+        kill_process(Pid::from_raw(read(&self.pid).trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    }
+}
+
+impl Drop for Lambda {
+    fn drop(&mut self) {
+        show_if_failing(&self.name, &self.log(), 25);
+    }
+}
