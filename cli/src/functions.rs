@@ -20,7 +20,7 @@ macro_rules! catalog {
     };
 }
 
-catalog![watchpost_node_tagger::Settings];
+catalog![watchpost_jenkins_libraries::Settings, watchpost_namespace_values::Settings, watchpost_node_tagger::Settings];
 
 fn unknown(name: &str, known: &[&str]) -> String {
     let fix = did_you_mean(name, known.iter().copied()).unwrap_or_else(|| format!("there are: {}", known.join(", ")));

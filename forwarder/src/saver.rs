@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info, warn};
-use watchpost_cluster::Meta;
 
 use crate::{
     backoff::Backoff,
@@ -63,13 +62,9 @@ impl<'a> Saver<'a> {
 
     /// `None` where we may not read it: then only the configured name tells clusters apart.
     async fn read_cluster_uid(&self) -> Result<Option<String>, watchpost_cluster::Error> {
-        #[derive(serde::Deserialize)]
-        struct Namespace {
-            metadata: Meta,
-        }
-        match self.shared.connection.api("v1", "namespaces").get::<Namespace>("kube-system").await {
+        match self.shared.connection.api("v1", "namespaces").metadata("kube-system").await {
             Err(error) if error.is(403) => Ok(None),
-            reply => Ok(reply?.map(|namespace| namespace.metadata.uid)),
+            reply => Ok(reply?.map(|namespace| namespace.uid)),
         }
     }
 

@@ -11,10 +11,12 @@ use serde::{
 };
 use serde_json::{Value, json};
 use url::form_urlencoded;
+use watchpost_event::Identity;
 
 use crate::{Connection, Error, connection::JSON};
 
-const FIELD_MANAGER: (&str, &str) = ("fieldManager", "watchpost");
+/// The name under which our writes appear in `managedFields`.
+pub const FIELD_MANAGER: &str = "watchpost";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// The parts of an object's metadata that functions decide on.
@@ -35,6 +37,19 @@ pub struct Meta {
     pub finalizers: Vec<String>,
     pub owner_references: Vec<Value>,
     pub managed_fields: Vec<Value>,
+}
+
+impl Meta {
+    /// The identity of the object that has this metadata.
+    pub fn identity(&self, api_version: &str, kind: &str) -> Identity {
+        let Self { namespace, name, uid, resource_version, .. } = self.clone();
+        Identity { api_version: api_version.into(), kind: kind.into(), namespace, name, uid, resource_version }
+    }
+}
+
+#[derive(Deserialize)]
+struct OnlyMetadata {
+    metadata: Meta,
 }
 
 /// One resource on one connection. Every call has a deadline, and writes as the manager `watchpost`.
@@ -86,6 +101,11 @@ impl Api {
         unless_missing(self.connection.call(Method::GET, &self.url_of(&[name], &[]), JSON, None).await)
     }
 
+    /// The object's metadata, or `None` if there is none of that name.
+    pub async fn metadata(&self, name: &str) -> Result<Option<Meta>, Error> {
+        Ok(self.get::<OnlyMetadata>(name).await?.map(|object| object.metadata))
+    }
+
     /// Every object that a label selector matches; an empty one matches all.
     pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> Result<Vec<T>, Error> {
         self.pages(selector, JSON).await
@@ -93,11 +113,7 @@ impl Api {
 
     /// Like [`Api::list`], but the server sends nothing beyond metadata.
     pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
-        #[derive(Deserialize)]
-        struct Item {
-            metadata: Meta,
-        }
-        Ok(self.pages::<Item>(selector, METADATA_LIST).await?.into_iter().map(|item| item.metadata).collect())
+        Ok(self.pages::<OnlyMetadata>(selector, METADATA_LIST).await?.into_iter().map(|item| item.metadata).collect())
     }
 
     async fn pages<T: DeserializeOwned>(&self, selector: &str, accept: &str) -> Result<Vec<T>, Error> {
@@ -159,7 +175,9 @@ impl Api {
         body: &impl Serialize,
     ) -> Result<T, Error> {
         let body = serde_json::to_vec(body).map_err(Error::unreachable)?;
-        self.connection.call(method, &self.url_of(below, &[FIELD_MANAGER]), JSON, Some((content_type, body))).await
+        self.connection
+            .call(method, &self.url_of(below, &[("fieldManager", FIELD_MANAGER)]), JSON, Some((content_type, body)))
+            .await
     }
 }
 

@@ -7,7 +7,7 @@ mod error;
 mod fleet;
 mod notice;
 
-pub use api::{Api, Meta};
+pub use api::{Api, FIELD_MANAGER, Meta};
 pub use connection::{Connection, Resource};
 pub use error::Error;
 pub use fleet::Fleet;

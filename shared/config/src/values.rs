@@ -12,6 +12,7 @@ use url::Url;
 use crate::Mistake;
 
 /// Deserializes a type through its `FromStr`, so that an error points at the offending text.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! deserialize_from_str {
     ($($type:ty),+) => {$(
@@ -178,6 +179,12 @@ impl Period {
     /// For defaults.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
+    }
+}
+
+impl From<Duration> for Period {
+    fn from(duration: Duration) -> Self {
+        Self(duration)
     }
 }
 

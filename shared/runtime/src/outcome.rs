@@ -134,6 +134,11 @@ impl Failure {
         Self { retry: false, reason: reason.to_string() }
     }
 
+    /// Whether another try could succeed.
+    pub fn is_worth_retrying(&self) -> bool {
+        self.retry
+    }
+
     /// Says what the failure is about.
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {

@@ -4,6 +4,9 @@
 
 mod cli;
 mod faults;
+mod fleet;
 mod forwarder;
+mod jenkins;
+mod namespace_values;
 mod support;
 mod tagging;

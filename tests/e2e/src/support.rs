@@ -1,10 +1,15 @@
 //! What many tests need.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Lab, Watchpost, becomes, eventually,
+    Armed, Call, Fault, Lab, Proxy, Watchpost, becomes, eventually,
     kube::{Kube, SECRETS},
 };
 
@@ -93,4 +98,58 @@ pub async fn checkpoint_is_settled(kube: &Kube, objects: usize) {
         [r#"{"object""#, r#"{"owed""#, r#""positions":{}"#].map(|record| saved.matches(record).count())
     })
     .await;
+}
+
+/// A hand-made event. A function with a connection needs no more than the identity.
+pub fn event_for(kind: &str, namespace: Option<&str>, name: &str) -> Value {
+    json!({
+        "specversion": "1.0", "id": name, "source": "/clusters/lab", "type": "watchpost.object.changed",
+        "data": {"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}},
+    })
+}
+
+/// The `clusters:` line that gives a Lambda its connection.
+pub fn connection_to(kube: &Kube) -> String {
+    format!("clusters: {{lab: {{api: {{kubeconfig: {{file: {}}}}}}}}}", kube.kubeconfig)
+}
+
+pub fn is_write(call: &Call) -> bool {
+    call.method != "GET"
+}
+
+/// Runs `watchpost invoke`, and kills it when a write has reached the target but its reply has not
+/// come back. False if there are no more than `writes_before` writes, so that it finished instead.
+pub async fn dies_after_write(
+    lab: &Lab,
+    config: &str,
+    function: &str,
+    event: &Value,
+    targets: &[&Proxy],
+    writes_before: usize,
+) -> bool {
+    let seen = Arc::new(AtomicUsize::new(0));
+    let hold = |proxy: &&Proxy| {
+        let seen = seen.clone();
+        proxy.inject(
+            move |call| is_write(call) && seen.fetch_add(1, Ordering::Relaxed) == writes_before,
+            Fault::LoseReply,
+        )
+    };
+    let faults: Vec<_> = targets.iter().map(hold).collect();
+    let mut invoke = lab.start(
+        &mut lab
+            .watchpost_command(config, &format!("invoke {function} {}", lab.write("event.json", event.to_string()))),
+    );
+    let fired = || faults.iter().any(|fault| fault.count() > 0);
+    let died =
+        eventually(
+            "the write or the end",
+            async || if fired() { Some(true) } else { (!invoke.is_running()).then_some(false) },
+        )
+        .await;
+    if died {
+        invoke.kill().await;
+    }
+    faults.iter().for_each(Armed::heal);
+    died
 }

@@ -18,10 +18,15 @@ const TAGS_A_PAGE: usize = 20;
 
 pub struct Ec2 {
     pub proxy: Proxy,
+    /// What STS has issued.
+    pub sessions: Sessions,
     moto: Upstream,
     with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
     _server: Process,
 }
+
+/// By access key: the secret key, and the role that was assumed.
+pub type Sessions = Arc<Mutex<BTreeMap<String, (String, String)>>>;
 
 /// An EC2 instance in some account.
 #[derive(Clone, Debug)]
@@ -45,14 +50,34 @@ impl Ec2 {
         let moto = Upstream { client: http_client().build().unwrap(), url: format!("http://127.0.0.1:{port}") };
         server.serves(&format!("{}/moto-api/", moto.url)).await;
 
-        let with_metadata_tags = Arc::<Mutex<BTreeSet<_>>>::default();
-        let proxy = Proxy::start(Strict { moto: moto.clone(), with_metadata_tags: with_metadata_tags.clone() }).await;
+        let (with_metadata_tags, sessions) = (Arc::<Mutex<BTreeSet<_>>>::default(), Sessions::default());
+        let proxy = Proxy::start(Strict {
+            moto: moto.clone(),
+            with_metadata_tags: with_metadata_tags.clone(),
+            sessions: sessions.clone(),
+        })
+        .await;
         lab.set_env("AWS_ENDPOINT_URL", &proxy.url);
-        Self { proxy, moto, with_metadata_tags, _server: server }
+        Self { proxy, sessions, moto, with_metadata_tags, _server: server }
+    }
+
+    /// Stores a secret in the SDK's own account and region.
+    pub async fn put_secret(&self, name: &str, text: &str) {
+        let request =
+            self.request(ACCOUNT, "secretsmanager", "us-east-1").header("x-amz-target", "secretsmanager.CreateSecret");
+        let body = serde_json::json!({"Name": name, "SecretString": text}).to_string();
+        request
+            .header("content-type", "application/x-amz-json-1.1")
+            .body(body)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
     }
 
     /// A request to moto itself, which routes by the service and region in the signature's scope.
-    pub fn request(&self, account: &str, service: &str, region: &str) -> reqwest::RequestBuilder {
+    fn request(&self, account: &str, service: &str, region: &str) -> reqwest::RequestBuilder {
         let scope = format!(
             "AWS4-HMAC-SHA256 Credential=test/20260101/{region}/{service}/aws4_request, SignedHeaders=host, Signature=0"
         );
@@ -148,6 +173,7 @@ fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> + use
 }
 
 struct Strict {
+    sessions: Sessions,
     moto: Upstream,
     with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -208,6 +234,12 @@ impl Strict {
 #[async_trait]
 impl Backend for Strict {
     async fn answer(&self, call: Call) -> Response {
+        if call.param("Action") == "AssumeRole" {
+            let reply = Reply::of(self.moto.answer(call.clone()).await).await;
+            let [key, secret] = ["AccessKeyId", "SecretAccessKey"].map(|name| elements(reply.text(), name).collect());
+            self.sessions.lock().unwrap().insert(key, (secret, call.param("RoleArn")));
+            return reply.into();
+        }
         if call.param("Action") == "DescribeTags" {
             return self.page(call).await.into();
         }

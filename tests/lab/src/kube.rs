@@ -1,12 +1,13 @@
 //! A real etcd and kube-apiserver, with no kubelet and no controllers.
 
-use std::process::Command;
+use std::{env, fmt::Display, fs, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reqwest::{Certificate, Method};
+use reqwest::Certificate;
+pub use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Lab, Process, Proxy, eventually, free_port, http_client, proxy::Upstream, tool};
+use crate::{Call, Lab, Process, Proxy, Reply, eventually, free_port, http_client, proxy::Upstream, tool};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -34,6 +35,22 @@ pub struct Kube {
 impl Kube {
     pub async fn start(lab: &Lab) -> Self {
         Self::start_with(lab, &[]).await
+    }
+
+    /// With a token webhook, as a managed cluster has. `user_of` names a token's user, if it is good.
+    pub async fn start_with_webhook(
+        lab: &Lab,
+        user_of: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> (Self, Proxy) {
+        let review = move |call: &Call| {
+            let mut review = call.json();
+            let user = user_of(review["spec"]["token"].as_str().unwrap());
+            review["status"] = json!({"authenticated": user.is_some(), "user": {"username": user.unwrap_or_default()}});
+            Reply::json(200, &review)
+        };
+        let webhook = Proxy::start(review).await;
+        let settings = lab.write("webhook", kubeconfig(&webhook.url, None, "unused"));
+        (Self::start_with(lab, &["--authentication-token-webhook-config-file", &settings]).await, webhook)
     }
 
     /// `flags` go to kube-apiserver.
@@ -129,10 +146,12 @@ impl Kube {
     /// `Err` holds the server's `Status`.
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Value> {
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        self.request(method, path, content_type, body.map(|body| body.to_string()).unwrap_or_default()).await
+    }
+
+    async fn request(&self, method: Method, path: &str, content_type: &str, body: String) -> Result<Value, Value> {
         let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.admin_token);
-        let request =
-            request.header("content-type", content_type).body(body.map(|body| body.to_string()).unwrap_or_default());
-        let reply = request.send().await.unwrap();
+        let reply = request.header("content-type", content_type).body(body).send().await.unwrap();
         if reply.status().is_success() {
             Ok(reply.json().await.unwrap())
         } else {
@@ -174,9 +193,30 @@ impl Kube {
         self.patch(&format!("{NODES}/{name}"), json!({"metadata": {"labels": labels}})).await
     }
 
+    /// Installs a third party's CRD: the one in `$WATCHPOST_TEST_CRDS` if that is set, else a minimal one.
+    pub async fn install_theirs(&self, api_version: &str, kind: &str, plural: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let Some(folder) = env::var_os("WATCHPOST_TEST_CRDS") else {
+            return self.install(crd(group, &[version], kind, plural)).await;
+        };
+        let mut files = fs::read_dir(folder).unwrap().filter_map(|file| fs::read_to_string(file.unwrap().path()).ok());
+        let yaml = files.find(|text| text.lines().any(|line| line.trim() == format!("name: {plural}.{group}")));
+        self.install(yaml.unwrap_or_else(|| panic!("WATCHPOST_TEST_CRDS has no {plural}.{group}"))).await;
+    }
+
+    pub async fn install_helm_releases(&self) {
+        self.install_theirs("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases").await;
+    }
+
+    /// Sends JSON or YAML as it is: a POST creates, and a PATCH is a server-side apply.
+    pub async fn send(&self, method: Method, path: &str, text: String) -> Value {
+        let content_type = if method == Method::PATCH { "application/apply-patch+yaml" } else { "application/yaml" };
+        self.request(method, path, content_type, text).await.unwrap()
+    }
+
     /// Creates a CRD, and waits until it is served.
-    pub async fn install(&self, crd: Value) {
-        let spec = self.create(CRDS, crd).await["spec"].take();
+    pub async fn install(&self, crd: impl Display) {
+        let spec = self.send(Method::POST, CRDS, crd.to_string()).await["spec"].take();
         let served = spec["versions"].as_array().unwrap().iter().find(|version| version["storage"] == true).unwrap();
         let [group, version, plural] =
             [&spec["group"], &served["name"], &spec["names"]["plural"]].map(|part| part.as_str().unwrap());
@@ -210,6 +250,22 @@ pub fn crd(group: &str, versions: &[&str], kind: &str, plural: &str) -> Value {
     json!({
         "metadata": {"name": format!("{plural}.{group}")},
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions.iter().map(version).collect::<Value>()},
+    })
+}
+
+pub fn helm_releases(namespace: &str) -> String {
+    format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{namespace}/helmreleases")
+}
+
+/// One that is labelled `platform=tenant`.
+pub fn helm_release(name: &str, values: &Value) -> Value {
+    let mut spec = json!({"interval": "10m", "chartRef": {"kind": "OCIRepository", "name": "chart"}});
+    if !values.is_null() {
+        spec["values"] = values.clone();
+    }
+    json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
+        "metadata": {"name": name, "labels": {"platform": "tenant"}}, "spec": spec,
     })
 }
 

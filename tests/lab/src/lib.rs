@@ -10,6 +10,8 @@
 )]
 
 pub mod ec2;
+pub mod eks;
+pub mod jenkins;
 pub mod kube;
 mod lambda;
 mod process;

@@ -2,8 +2,16 @@
 
 use std::process::ExitCode;
 
+use futures::future::join_all;
 use serde_json::json;
-use watchpost_lab::{Lab, Lambda, becomes, ec2::Ec2, kube::Kube, sqs::Sqs, tool};
+use watchpost_lab::{
+    Lab, Lambda, becomes,
+    ec2::Ec2,
+    jenkins::{Jenkins, TOKEN},
+    kube::{CONFIG_MAPS, Kube, helm_release, helm_releases},
+    sqs::Sqs,
+    tool,
+};
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -25,23 +33,40 @@ async fn main() -> ExitCode {
 }
 
 async fn demo(keep: bool) {
-    println!("Starting etcd, kube-apiserver and emulators of SQS, Lambda and EC2, on 127.0.0.1");
+    println!("Starting etcd, kube-apiserver and emulators of SQS, Lambda, EC2 and Jenkins, on 127.0.0.1");
     let lab = Lab::default();
-    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (kube, sqs, ec2, jenkins) =
+        tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab), Jenkins::start(&lab));
+    kube.install_helm_releases().await;
     let config = format!(
         "cluster: demo
 sinks:
   tags: {}
+  values: {}
+  libraries: {}
 functions:
   node-tagger: {{sink: tags, labels: [team, example.com/*]}}
+  namespace-values: {{sink: values, prefix: example.com/, releaseSelector: platform=tenant}}
+  jenkins-libraries: {{sink: libraries, mode: direct, url: '{}', credentials: {{file: {}}}, namespaces: [default]}}
+clusters:
+  demo: {{api: {{kubeconfig: {{file: {}}}}}}}
 ",
-        sqs.create("tags").await
+        sqs.create("tags").await,
+        sqs.create("values").await,
+        sqs.create("libraries").await,
+        jenkins.url(),
+        lab.write("login", format!("admin:{TOKEN}")),
+        kube.kubeconfig,
     );
     println!("\n{config}\nAPI server → watchpost forward → SQS FIFO → Lambda → target");
-    let _tagger = Lambda::behind(&lab, &sqs, "tags", "node-tagger", &config).await;
+    let functions = [("tags", "node-tagger"), ("values", "namespace-values"), ("libraries", "jenkins-libraries")];
+    let _lambdas =
+        join_all(functions.map(|(queue, function)| Lambda::behind(&lab, &sqs, queue, function, &config))).await;
     let _forwarder = lab.watchpost(&kube, &config, "forward");
 
     tag_nodes(&kube, &ec2).await;
+    patch_releases(&kube).await;
+    update_libraries(&kube, &jenkins).await;
 
     if keep {
         println!("\nThe lab stays up until Ctrl-C. In another terminal:\n");
@@ -74,4 +99,42 @@ async fn tag_nodes(kube: &Kube, ec2: &Ec2) {
     show(2, "gains example.com/tier=gold", "Name=vm example.com/tier=gold team=search").await;
     kube.label_node("worker-3", json!({"team": null})).await;
     show(3, "loses its label", "Name=vm").await;
+}
+
+async fn patch_releases(kube: &Kube) {
+    println!("\nnamespace-values");
+    kube.create_namespace("blue").await;
+    kube.create(&helm_releases("blue"), helm_release("shop", &json!({"replicas": 2}))).await;
+    let values = async || kube.list(&helm_releases("blue")).await[0]["spec"]["values"].take();
+    for (what, host, expected) in [
+        (
+            "is annotated example.com/host",
+            Some("blue.example.org"),
+            json!({"replicas": 2, "_namespace": {"host": "blue.example.org"}}),
+        ),
+        ("loses the annotation", None, json!({"replicas": 2})),
+    ] {
+        kube.patch("/api/v1/namespaces/blue", json!({"metadata": {"annotations": {"example.com/host": host}}})).await;
+        becomes(expected, values).await;
+        println!("  Namespace blue {what:<29}HelmRelease shop  {}", values().await);
+    }
+}
+
+async fn update_libraries(kube: &Kube, jenkins: &Jenkins) {
+    println!("\njenkins-libraries");
+    let show = async |what: &str, expected: &str| {
+        becomes(expected, async || jenkins.summary().await).await;
+        println!("  ConfigMap steps {what:<28}Jenkins  [{}]", jenkins.summary().await);
+    };
+    let data = json!({"name": "deploy-steps", "url": "https://git.example.org/steps.git", "tag": "v3"});
+    kube.create(
+        CONFIG_MAPS,
+        json!({"metadata": {"name": "steps", "labels": {"watchpost/jenkins-library": ""}}, "data": data}),
+    )
+    .await;
+    show("declares a library", "deploy-steps@v3").await;
+    kube.patch(&format!("{CONFIG_MAPS}/steps"), json!({"data": {"tag": "v4"}})).await;
+    show("moves to v4", "deploy-steps@v4").await;
+    kube.delete(&format!("{CONFIG_MAPS}/steps")).await;
+    show("is deleted", "").await;
 }

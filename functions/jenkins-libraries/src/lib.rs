@@ -1,0 +1,114 @@
+//! Keeps a Jenkins server's global Pipeline libraries equal to those declared in Kubernetes.
+//!
+//! Libraries come from the EDP operator's objects or from ConfigMaps. Either way they become one
+//! Groovy script, which is relayed to the operator or run directly. An event stands for its whole
+//! namespace, because Jenkins takes the list as a whole.
+
+mod config_maps;
+mod direct;
+mod library;
+mod operator;
+mod script;
+mod settings;
+
+use watchpost_cluster::{Api, Connection, Meta};
+use watchpost_event::Event;
+use watchpost_runtime::{Context, Edit, Failure, Function, Outcome, async_trait};
+
+use direct::{Console, Login};
+use library::Library;
+use operator::Jenkins;
+use script::{Document, Report};
+pub use settings::Settings;
+use settings::Source;
+
+/// Looks at one namespace for one event. A quiet one takes up to three.
+const MAX_ROUNDS: usize = 10;
+
+/// Whatever keeps changing is watched, so its own event is on its way.
+fn still_changing(edits: Vec<Edit>) -> Outcome {
+    Outcome::waiting("the libraries are still changing").with_changes(edits)
+}
+
+struct JenkinsLibraries {
+    settings: Settings,
+    console: Console,
+}
+
+impl JenkinsLibraries {
+    fn new(settings: Settings) -> Self {
+        Self { settings, console: Console::default() }
+    }
+}
+
+#[async_trait]
+impl Function for JenkinsLibraries {
+    async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
+        // The routes select these too, but a message is no authority on whom to trust.
+        let Some(namespace) = event.object.namespace.as_deref().filter(|namespace| self.settings.trusts(namespace))
+        else {
+            return Ok(Outcome::skipped("not in a trusted namespace"));
+        };
+        let task = Task { function: self, event, context, namespace, connection: context.connection(event).await? };
+        match self.settings.source {
+            Source::Operator => operator::reconcile(&task).await,
+            Source::ConfigMaps => config_maps::reconcile(&task).await,
+        }
+    }
+}
+
+/// The handling of one event.
+struct Task<'a> {
+    function: &'a JenkinsLibraries,
+    event: &'a Event,
+    context: &'a Context,
+    namespace: &'a str,
+    connection: Connection,
+}
+
+impl Task<'_> {
+    fn settings(&self) -> &Settings {
+        &self.function.settings
+    }
+
+    fn api(&self, api_version: &str, plural: &str) -> Api {
+        self.connection.api(api_version, plural).within(self.namespace)
+    }
+
+    fn is_about(&self, kind: &str, object: &Meta) -> bool {
+        self.event.object.kind == kind && self.event.object.name == object.name
+    }
+
+    /// Runs the script on Jenkins. What the settings leave out comes from the Jenkins object.
+    async fn run_directly(
+        &self,
+        jenkins: Option<&Jenkins>,
+        libraries: Vec<Library>,
+        edits: &mut Vec<Edit>,
+    ) -> Result<Report, Failure> {
+        let unset = || Failure::retry("the settings name no Jenkins to call");
+        let direct = self.settings().direct.as_ref().ok_or_else(unset)?;
+        let url = match &direct.url {
+            Some(url) => url.clone(),
+            None => operator::url_of(self, jenkins.ok_or_else(unset)?).await?,
+        };
+        if direct.url.is_none() && !direct.allows(&url) {
+            return Err(Failure::reject(format!("{} is not under any of `allowedUrls`", *url)));
+        }
+        let login = match &direct.credentials {
+            Some(credentials) => Login::read(credentials, &self.connection, &self.context.fleet).await?,
+            None => {
+                Login::from_secret(
+                    &self.connection,
+                    self.namespace,
+                    &jenkins.ok_or_else(unset)?.status.admin_secret_name,
+                )
+                .await?
+            }
+        };
+        let document = Document::new(&self.event.cluster, self.namespace, libraries, self.context.dry_run);
+        let report = self.function.console.run(direct, &url, &login, &document).await?;
+        edits.extend(report.differences.iter().map(|difference| difference.edit(url.as_str())));
+        Ok(report)
+    }
+}

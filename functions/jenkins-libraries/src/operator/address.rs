@@ -1,0 +1,33 @@
+//! Where a Jenkins object's server is, found as the operator finds it.
+
+use serde_json::Value;
+use watchpost_config::WebUrl;
+use watchpost_runtime::Failure;
+
+use super::Jenkins;
+use crate::Task;
+
+/// Each with its API, and the pointers to its host and its path.
+const FRONT_DOORS: [(&str, &str, &str, &str); 2] = [
+    ("networking.k8s.io/v1", "ingresses", "/spec/rules/0/host", "/spec/rules/0/http/paths/0/path"),
+    ("route.openshift.io/v1", "routes", "/spec/host", "/spec/path"),
+];
+
+pub(crate) async fn url_of(task: &Task<'_>, jenkins: &Jenkins) -> Result<WebUrl, Failure> {
+    let parse = |url: &str| url.parse().map_err(|problem| Failure::reject(problem).about("the Jenkins' address"));
+    if !jenkins.spec.rest_api_url.is_empty() {
+        return parse(&jenkins.spec.rest_api_url);
+    }
+    for (api_version, plural, host, path) in FRONT_DOORS {
+        if let Some(object) = task.api(api_version, plural).get::<Value>(&jenkins.metadata.name).await? {
+            let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+            // An Ingress's path is often a pattern, such as `/jenkins(/|$)(.*)`.
+            return parse(&format!(
+                "https://{}{}",
+                text(host),
+                text(path).trim_end_matches(|c: char| c.is_ascii_punctuation())
+            ));
+        }
+    }
+    Err(Failure::retry("the Jenkins has no spec.restAPIUrl, and no Ingress or Route of its name"))
+}

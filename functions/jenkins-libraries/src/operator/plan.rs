@@ -1,0 +1,201 @@
+//! Which Jenkins gets which list, and where each library object stands.
+
+use super::objects::{Jenkins, SharedLibrary};
+use crate::library::{Library, Wanted};
+
+/// One namespace, with both lists sorted by name.
+pub(super) struct Observed {
+    pub servers: Vec<Jenkins>,
+    pub libraries: Vec<SharedLibrary>,
+    pub terminating: bool,
+    /// The Jenkins that the relay's ConfigMap already belongs to.
+    pub incumbent: Option<String>,
+}
+
+/// What the mode asks of a Jenkins before it can be served.
+#[derive(Clone, Copy)]
+pub(super) struct Needs {
+    /// There is one ConfigMap, or one URL, so a namespace can have only one Jenkins.
+    pub exclusive: bool,
+    pub admin_secret: bool,
+    /// With no library objects, the operator looks after the Jenkins' own list.
+    pub library_objects: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Standing {
+    /// It fares as this target does. If it is leaving, it may go once that has its list.
+    With(usize),
+    /// It is leaving, and no Jenkins needs to hear of it.
+    Free,
+    /// Until a Jenkins changes.
+    Waiting(String),
+    Invalid(String),
+}
+
+pub(super) struct Target<'a> {
+    pub jenkins: &'a Jenkins,
+    pub libraries: Vec<Library>,
+    /// Faults in the Jenkins' own list.
+    pub problems: Vec<String>,
+}
+
+pub(super) struct Plan<'a> {
+    pub targets: Vec<Target<'a>>,
+    /// One for each library object.
+    pub standings: Vec<Standing>,
+}
+
+pub(super) fn plan(observed: &Observed, needs: Needs) -> Plan<'_> {
+    let Observed { servers, libraries, terminating, incumbent } = observed;
+    let server_of = |library: &SharedLibrary| {
+        let found = servers.iter().find(|jenkins| library.owner().is_none_or(|owner| owner == jenkins.metadata.name));
+        found
+            .filter(|jenkins| jenkins.metadata.deletion_timestamp.is_none() && !terminating)
+            .map(|jenkins| &jenkins.metadata.name)
+    };
+    let members = |name| libraries.iter().enumerate().filter(move |(_, library)| server_of(library) == Some(name));
+    let live = || servers.iter().filter(|jenkins| jenkins.metadata.deletion_timestamp.is_none() && !terminating);
+    let names = || live().map(|jenkins| &jenkins.metadata.name);
+    let in_use = names()
+        .find(|name| Some(*name) == incumbent.as_ref())
+        .or_else(|| names().find(|name| members(*name).next().is_some()));
+    let chosen = in_use.or_else(|| names().next().filter(|_| !needs.library_objects));
+
+    let orphaned = |library: &SharedLibrary| match library.owner() {
+        _ if library.is_leaving() => Standing::Free,
+        Some(owner) => Standing::Waiting(format!("there is no Jenkins {owner:?} in this namespace")),
+        None => Standing::Waiting("there is no Jenkins in this namespace".into()),
+    };
+    let mut plan = Plan { targets: Vec::new(), standings: libraries.iter().map(orphaned).collect() };
+    for jenkins in live() {
+        let name = &jenkins.metadata.name;
+        if needs.exclusive && chosen != Some(name) {
+            for (at, _) in members(name).filter(|(_, library)| !library.is_leaving()) {
+                let chosen = chosen.map_or("", String::as_str);
+                plan.standings[at] =
+                    Standing::Invalid(format!("only one Jenkins in a namespace can be served, and that is {chosen:?}"));
+            }
+        } else if let Some(reason) = unready(jenkins, needs) {
+            members(name).for_each(|(at, _)| plan.standings[at] = Standing::Waiting(reason.into()));
+        } else {
+            let mut wanted = Wanted::default();
+            let own = jenkins.spec.shared_libraries.iter().flatten();
+            let problems = own.filter_map(|library| wanted.add(library, format!("Jenkins {name}")).err()).collect();
+            for (at, library) in members(name) {
+                let declarer = format!("JenkinsSharedLibrary {}", library.metadata.name);
+                let added = if library.is_leaving() { Ok(()) } else { wanted.add(&library.spec.library, declarer) };
+                plan.standings[at] = added.map_or_else(Standing::Invalid, |()| Standing::With(plan.targets.len()));
+            }
+            plan.targets.push(Target { jenkins, libraries: wanted.into_list(), problems });
+        }
+    }
+    plan
+}
+
+fn unready(jenkins: &Jenkins, needs: Needs) -> Option<&'static str> {
+    if jenkins.status.status != "ready" {
+        // The operator's own words, which people search and alert on.
+        return Some("root jenkins is not ready");
+    }
+    (needs.admin_secret && jenkins.status.admin_secret_name.is_empty())
+        .then_some("root jenkins has no admin secret yet")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::{Standing::*, *};
+
+    const DIRECT: Needs = Needs { exclusive: false, admin_secret: false, library_objects: false };
+    const RELAY: Needs = Needs { exclusive: true, admin_secret: false, library_objects: true };
+    const GONE: &str = "2026-01-01T00:00:00Z";
+
+    fn jenkins(name: &str) -> Value {
+        json!({"metadata": {"name": name}, "spec": {"sharedLibraries": [{"name": "base", "url": "u"}]}, "status": {"status": "ready"}})
+    }
+
+    fn library(object: &str, name: &str, owner: Option<&str>) -> Value {
+        json!({"metadata": {"name": object}, "spec": {"name": name, "url": "u", "ownerName": owner}})
+    }
+
+    fn with(mut object: Value, section: &str, key: &str, value: impl Into<Value>) -> Value {
+        object[section][key] = value.into();
+        object
+    }
+
+    fn observe(servers: &[Value], libraries: &[Value]) -> Observed {
+        let (servers, libraries) =
+            (Vec::deserialize(json!(servers)).unwrap(), Vec::deserialize(json!(libraries)).unwrap());
+        Observed { servers, libraries, terminating: false, incumbent: None }
+    }
+
+    fn lists(plan: &Plan) -> Vec<String> {
+        let names = |target: &Target| {
+            target.libraries.iter().map(|library| library.name.as_str()).collect::<Vec<_>>().join(" ")
+        };
+        plan.targets.iter().map(|target| format!("{}: {}", target.jenkins.metadata.name, names(target))).collect()
+    }
+
+    #[test]
+    fn a_library_goes_to_its_owner_reference_else_its_owner_name_else_the_first_jenkins() {
+        let referenced = with(
+            library("x", "x", Some("a")),
+            "metadata",
+            "ownerReferences",
+            json!([{"kind": "Other", "name": "a"}, {"kind": "Jenkins", "name": "b"}]),
+        );
+        let observed = observe(
+            &[jenkins("a"), jenkins("b")],
+            &[referenced, library("y", "y", Some("b")), library("z", "z", None), library("w", "w", Some("c"))],
+        );
+        let plan = plan(&observed, DIRECT);
+        assert_eq!(lists(&plan), ["a: base z", "b: base x y"]);
+        assert_eq!(plan.standings[3], Waiting(r#"there is no Jenkins "c" in this namespace"#.into()));
+    }
+
+    #[test]
+    fn a_blank_url_or_a_repeated_name_is_that_objects_fault_alone() {
+        let blank = with(library("a", "a", None), "spec", "url", " ");
+        let observed = observe(
+            &[jenkins("main")],
+            &[blank, library("b", "base", None), library("c", "steps", None), library("d", "steps", None)],
+        );
+        let plan = plan(&observed, DIRECT);
+        assert_eq!(lists(&plan), ["main: base steps"]);
+        let expected = [
+            Invalid("the library's url is blank".into()),
+            Invalid(r#"the library name "base" is already declared by Jenkins main"#.into()),
+            With(0),
+            Invalid(r#"the library name "steps" is already declared by JenkinsSharedLibrary c"#.into()),
+        ];
+        assert_eq!(plan.standings, expected);
+    }
+
+    #[test]
+    fn a_leaving_library_waits_only_for_a_jenkins_that_will_stay() {
+        let leaving = [with(library("x", "x", None), "metadata", "deletionTimestamp", GONE)];
+        let standing = |observed: Observed| plan(&observed, RELAY).standings.remove(0);
+        let unready = [with(jenkins("a"), "status", "status", "configuring")];
+        assert_eq!(lists(&plan(&observe(&[jenkins("a")], &leaving), RELAY)), ["a: base"]);
+        assert_eq!(standing(observe(&unready, &leaving)), Waiting("root jenkins is not ready".into()));
+        assert_eq!(standing(Observed { terminating: true, ..observe(&unready, &leaving) }), Free);
+        assert_eq!(standing(observe(&[with(jenkins("a"), "metadata", "deletionTimestamp", GONE)], &leaving)), Free);
+        assert_eq!(standing(observe(&[], &leaving)), Free);
+    }
+
+    #[test]
+    fn the_relay_serves_one_jenkins_and_keeps_to_it() {
+        let (servers, libraries) =
+            ([jenkins("a"), jenkins("b")], [library("x", "x", Some("a")), library("y", "y", Some("b"))]);
+        assert!(plan(&observe(&servers, &[]), RELAY).targets.is_empty());
+        assert_eq!(lists(&plan(&observe(&servers, &libraries[1..]), RELAY)), ["b: base y"]);
+        let observed = Observed { incumbent: Some("b".into()), ..observe(&servers, &libraries) };
+        assert_eq!(
+            plan(&observed, RELAY).standings,
+            [Invalid(r#"only one Jenkins in a namespace can be served, and that is "b""#.into()), With(0)]
+        );
+    }
+}

@@ -1,0 +1,199 @@
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use url::Url;
+use watchpost_config::{List, Located, Name, NamespacedName, OrderBy, Period, Route, WebUrl};
+use watchpost_runtime::{Function, Named};
+
+use crate::{JenkinsLibraries, config_maps::LABEL, operator::API};
+
+/// `functions.jenkins-libraries`
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Settings {
+    sink: Option<Located<String>>,
+    pub(crate) source: Source,
+    /// `None` in relay mode.
+    pub(crate) direct: Option<Direct>,
+    namespaces: List<Name>,
+    resync: Period,
+}
+
+/// What declares the libraries.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Source {
+    Operator,
+    ConfigMaps,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Direct {
+    pub url: Option<WebUrl>,
+    allowed_urls: List<WebUrl>,
+    pub credentials: Option<Credentials>,
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Where the login is kept.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Credentials {
+    /// In the event's cluster.
+    Secret(NamespacedName),
+    File(PathBuf),
+    AwsSecret(String),
+    GcpSecret(String),
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Relay,
+    Direct,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Written {
+    sink: Option<Located<String>>,
+    mode: Mode,
+    source: Option<Source>,
+    url: Option<WebUrl>,
+    #[serde(default)]
+    allowed_urls: List<WebUrl>,
+    credentials: Option<Credentials>,
+    ca_file: Option<PathBuf>,
+    #[serde(default)]
+    namespaces: List<Name>,
+    resync: Option<Period>,
+}
+
+impl TryFrom<Written> for Settings {
+    type Error = &'static str;
+
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, resync } = written;
+        let (names_a_url, stands_alone) =
+            (url.is_some() || !allowed_urls.is_empty(), url.is_some() && credentials.is_some());
+        let source = source.unwrap_or(if stands_alone { Source::ConfigMaps } else { Source::Operator });
+        match (&mode, source) {
+            (Mode::Relay, _)
+                if names_a_url || credentials.is_some() || ca_file.is_some() || source == Source::ConfigMaps =>
+            {
+                Err(
+                    "relay mode leaves Jenkins to the operator, so it takes no URL, credentials or ConfigMaps; use `mode: direct`",
+                )
+            }
+            (Mode::Direct, Source::Operator) if !names_a_url => {
+                Err("direct mode sends credentials only where you allow; give `url` or `allowedUrls`")
+            }
+            (_, Source::ConfigMaps) if !stands_alone => Err("without the operator, give both `url` and `credentials`"),
+            (_, Source::ConfigMaps) if namespaces.is_empty() => {
+                Err("give the trusted `namespaces`: declaring a library is as good as Jenkins admin")
+            }
+            _ => {
+                let direct = (mode == Mode::Direct).then_some(Direct { url, allowed_urls, credentials, ca_file });
+                Ok(Self { sink, source, direct, namespaces, resync: resync.unwrap_or(Period::seconds(3600)) })
+            }
+        }
+    }
+}
+
+impl Direct {
+    /// Whether credentials may go to a URL that the cluster gave us.
+    pub fn allows(&self, url: &Url) -> bool {
+        // Some servers read these as a way up the path.
+        let is_plain = !url.path().contains([';', '%']);
+        let is_under = |allowed: &WebUrl| {
+            let rest = url.path().strip_prefix(allowed.path().trim_end_matches('/'));
+            allowed.origin() == url.origin() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        is_plain && self.allowed_urls.iter().any(is_under)
+    }
+}
+
+impl Settings {
+    pub(crate) fn trusts(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|trusted| **trusted == *namespace)
+    }
+}
+
+impl Named for Settings {
+    const NAME: &str = "jenkins-libraries";
+}
+
+impl watchpost_runtime::Settings for Settings {
+    fn sink(&self) -> Option<&Located<String>> {
+        self.sink.as_ref()
+    }
+
+    // A generation or version stands for the content, since a Git URL may hold a token.
+    fn routes(&self) -> Vec<Route> {
+        let mut routes = match self.source {
+            Source::Operator => {
+                let library = ["metadata.generation", "metadata.deletionTimestamp", "metadata.ownerReferences"];
+                let jenkins =
+                    ["metadata.generation", "metadata.deletionTimestamp", "status.status", "status.adminSecretName"];
+                vec![
+                    Route::new("jenkins-libraries.servers", API, "Jenkins", &jenkins),
+                    Route::new("jenkins-libraries.libraries", API, "JenkinsSharedLibrary", &library),
+                ]
+            }
+            Source::ConfigMaps => {
+                let mut maps =
+                    Route::new("jenkins-libraries.configmaps", "v1", "ConfigMap", &["metadata.resourceVersion"]);
+                maps.watch.label_selector = LABEL.parse().expect("a label is a selector");
+                vec![maps]
+            }
+        };
+        for route in &mut routes {
+            route.watch.namespaces = self.namespaces.clone();
+            route.order_by = OrderBy::Namespace;
+        }
+        // Any event mends its whole namespace, so one route's resync is enough.
+        routes[0].resync = Some(self.resync);
+        routes
+    }
+
+    fn start(&self) -> Box<dyn Function> {
+        Box::new(JenkinsLibraries::new(self.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn settings_that_would_trust_too_much_are_refused() {
+        let login = json!({"file": "login"});
+        for (written, fix) in [
+            (json!({"mode": "direct"}), "give `url` or `allowedUrls`"),
+            (json!({"mode": "direct", "url": "https://ci", "credentials": login}), "give the trusted `namespaces`"),
+            (json!({"mode": "direct", "source": "configMaps", "url": "https://ci"}), "give both"),
+            (json!({"mode": "relay", "url": "https://ci"}), "use `mode: direct`"),
+        ] {
+            assert!(Settings::deserialize(written).unwrap_err().to_string().contains(fix), "{fix}");
+        }
+    }
+
+    #[test]
+    fn only_urls_under_an_allowed_one_are_allowed() {
+        let settings =
+            Settings::deserialize(json!({"mode": "direct", "allowedUrls": ["https://ci.example.org/team/"]})).unwrap();
+        for (url, allowed) in [
+            ("https://CI.example.org:443/team", true),
+            ("https://ci.example.org/team/a", true),
+            ("https://ci.example.org/teams", false),
+            ("https://ci.example.org/team/../other", false),
+            ("https://ci.example.org/team/..;/other", false),
+            ("http://ci.example.org/team", false),
+            ("https://ci.example.org.example.net/team", false),
+        ] {
+            assert_eq!(settings.direct.as_ref().unwrap().allows(&url.parse().unwrap()), allowed, "{url}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads Namespaces and releases, and sends the patches.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use watchpost_cluster::{Api, Connection, Meta};
+use watchpost_runtime::{Edit, Failure};
+
+use crate::{
+    RELEASE_API, Settings,
+    plan::{Plan, Release},
+};
+
+/// Rounds of read and patch for one release, before we leave it to a retry.
+const MAX_ROUNDS: usize = 5;
+
+/// A namespace and a name.
+pub(crate) type ReleaseName = (String, String);
+
+/// Every selected release of a cluster, as pacing sees them.
+pub(crate) struct Survey {
+    /// Those that need a patch, by name.
+    pub waiting: Vec<ReleaseName>,
+    pub patched_at: Vec<Timestamp>,
+}
+
+pub(crate) struct Cluster<'a> {
+    pub connection: Connection,
+    pub settings: &'a Settings,
+}
+
+impl Cluster<'_> {
+    fn namespaces(&self) -> Api {
+        self.connection.api("v1", "namespaces")
+    }
+
+    fn releases(&self) -> Api {
+        self.connection.api(RELEASE_API, "helmreleases")
+    }
+
+    /// `None` if the release is not ours to patch.
+    fn plan(&self, namespace: &Meta, release: &Release) -> Option<Plan> {
+        let ours = [namespace, &release.metadata].iter().all(|object| object.deletion_timestamp.is_none())
+            && self.settings.selector.matches(&release.metadata.labels);
+        ours.then(|| release.plan(&self.settings.values_key, &self.settings.wanted(namespace)))
+    }
+
+    /// A plan for each selected release of a namespace, or for `only` one.
+    pub async fn plans(&self, namespace: &str, only: Option<&str>) -> Result<Vec<(ReleaseName, Plan)>, Failure> {
+        let Some(metadata) = self.namespaces().metadata(namespace).await? else { return Ok(Vec::new()) };
+        let api = self.releases().within(namespace);
+        let releases: Vec<Release> = match only {
+            Some(name) => Vec::from_iter(api.get(name).await?),
+            None => api.list(self.settings.selector.as_str()).await?,
+        };
+        let plan = |release: Release| Some((self.plan(&metadata, &release)?, release.metadata.name));
+        Ok(releases.into_iter().filter_map(plan).map(|(plan, name)| ((namespace.into(), name), plan)).collect())
+    }
+
+    pub async fn survey(&self) -> Result<Survey, Failure> {
+        let namespaces = self.namespaces().list_metadata("").await?;
+        let namespaces: BTreeMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, namespace)).collect();
+        let releases: Vec<Release> = self.releases().list(self.settings.selector.as_str()).await?;
+        let waits = |release: &Release| {
+            let namespace = namespaces.get(release.metadata.namespace.as_ref()?)?;
+            self.plan(namespace, release)?.patch.map(|_| (namespace.name.clone(), release.metadata.name.clone()))
+        };
+        let mut waiting: Vec<_> = releases.iter().filter_map(waits).collect();
+        waiting.sort();
+        Ok(Survey { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
+    }
+
+    /// Patches a release until a fresh read of it and its Namespace shows nothing to do. The two
+    /// kinds' events are not ordered against each other, so the Namespace may change meanwhile.
+    pub async fn settle(&self, (namespace, name): &ReleaseName, edits: &mut Vec<Edit>) -> Result<(), Failure> {
+        let about = |failure: Failure| failure.about(format_args!("HelmRelease/{namespace}/{name}"));
+        for _ in 0..MAX_ROUNDS {
+            let plan =
+                self.plans(namespace, Some(name)).await.map_err(about)?.pop().map(|(_, plan)| plan).unwrap_or_default();
+            let Some(patch) = plan.patch else { return plan.standoff.map_or(Ok(()), Err) };
+            match self.releases().within(namespace.as_str()).patch::<IgnoredAny>(name, &patch).await {
+                Ok(_) => edits.extend(plan.edits),
+                Err(error) if error.is(409) || error.is(404) => {}
+                Err(error) => return Err(about(error.into())),
+            }
+        }
+        Err(about(Failure::retry("it keeps changing")))
+    }
+}

@@ -1,0 +1,112 @@
+//! Limits patches across a whole cluster, with no state of our own and no sleeping.
+//!
+//! A release's `managedFields` say when we last patched it, so one list shows both how much of the
+//! window is used and which releases still wait. Taking the first of those by name makes instances
+//! that run side by side agree. Each patch then comes back as a follow-up once its window has passed,
+//! and that event patches the next in line.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use watchpost_config::Period;
+use watchpost_runtime::Failure;
+
+use crate::cluster::{Cluster, ReleaseName, Survey};
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Pace {
+    patches: NonZeroUsize,
+    per: Period,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { patches: const { NonZeroUsize::new(20).unwrap() }, per: Period::seconds(60) }
+    }
+}
+
+impl Pace {
+    /// Just after the window, allowing for clocks that differ, and once more in case that one fails.
+    pub fn follow_ups(self) -> [Period; 2] {
+        let first = *self.per + (*self.per / 12).max(Duration::from_secs(1));
+        [first.into(), (first * 3).into()]
+    }
+
+    /// How many patches the window has room for, or when it next has any.
+    fn room(self, patched_at: &[Timestamp], now: Timestamp) -> Result<usize, Timestamp> {
+        let mut expiries: Vec<_> =
+            patched_at.iter().map(|time| *time + *self.per).filter(|expiry| *expiry > now).collect();
+        expiries.sort();
+        match expiries.len().checked_sub(self.patches.get()) {
+            Some(excess) => Err(expiries[excess]),
+            None => Ok(self.patches.get() - expiries.len()),
+        }
+    }
+}
+
+/// The releases that wait, in order, and how many of them may be patched now.
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub waiting: Vec<ReleaseName>,
+    pub room: usize,
+}
+
+/// What the last survey showed, so that a burst of events doesn't list the cluster once each.
+#[derive(Clone, Copy)]
+enum Lull {
+    Full { until: Timestamp },
+    NoneWaiting { until: Timestamp },
+}
+
+pub(crate) struct Pacer {
+    pace: Pace,
+    lulls: Mutex<HashMap<String, Lull>>,
+}
+
+impl Pacer {
+    pub fn new(pace: Pace) -> Self {
+        Self { pace, lulls: Mutex::default() }
+    }
+
+    /// `has_work` says that the event's own releases need a patch.
+    pub async fn turn(&self, cluster: &Cluster<'_>, name: &str, has_work: bool) -> Result<Turn, Failure> {
+        let lulls = || self.lulls.lock().unwrap_or_else(PoisonError::into_inner);
+        let (now, lull) = (Timestamp::now(), lulls().get(name).copied());
+        match lull {
+            Some(Lull::Full { until }) if now < until => return Ok(Turn::default()),
+            Some(Lull::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),
+            _ => {}
+        }
+        let Survey { waiting, patched_at } = cluster.survey().await?;
+        let room = self.pace.room(&patched_at, now);
+        match room {
+            Err(until) => lulls().insert(name.into(), Lull::Full { until }),
+            Ok(_) if waiting.is_empty() => {
+                lulls().insert(name.into(), Lull::NoneWaiting { until: now + *self.pace.per })
+            }
+            Ok(_) => lulls().remove(name),
+        };
+        Ok(Turn { waiting, room: room.unwrap_or(0) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_rolls() {
+        let pace = Pace { patches: 2.try_into().unwrap(), per: Period::seconds(60) };
+        let at = |second| Timestamp::from_second(second).unwrap();
+        assert_eq!(pace.room(&[at(0)], at(60)), Ok(2));
+        assert_eq!(pace.room(&[at(0), at(50)], at(60)), Ok(1));
+        assert_eq!(pace.room(&[at(50), at(10), at(30)], at(60)), Err(at(90)));
+    }
+}

@@ -1,0 +1,177 @@
+//! The merge patch that brings one release in line, unless that would prolong a fight.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use watchpost_cluster::{FIELD_MANAGER, Meta};
+use watchpost_event::digest;
+use watchpost_runtime::{Edit, Failure};
+
+/// Records that we overwrote another manager's value. If the same value is back, it is in Git.
+const OVERWROTE: &str = "watchpost/overwrote";
+
+#[derive(Deserialize)]
+pub(crate) struct Release {
+    pub metadata: Meta,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    #[serde(default)]
+    values: Value,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Plan {
+    pub patch: Option<Value>,
+    pub edits: Vec<Edit>,
+    /// Why some of it is left wrong.
+    pub standoff: Option<Failure>,
+}
+
+/// One value to write: an entry of our map, or with no `entry` the map itself. Null removes.
+struct Difference {
+    entry: Option<String>,
+    from: Value,
+    to: Value,
+    /// The other field managers that own it.
+    rivals: BTreeSet<String>,
+}
+
+impl Release {
+    /// When we last changed it. A patch that only removes leaves no trace.
+    pub fn patched_at(&self) -> Option<Timestamp> {
+        let ours = self.metadata.managed_fields.iter().filter(|entry| entry["manager"] == FIELD_MANAGER);
+        ours.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
+    }
+
+    fn difference(&self, key: &str, entry: Option<&str>, from: &Value, to: Value) -> Difference {
+        let owns = |manager: &&Value| {
+            let map = &manager["fieldsV1"]["f:spec"]["f:values"][format!("f:{key}")];
+            !entry.map_or(map, |entry| &map[format!("f:{entry}")]).is_null()
+        };
+        let owners = self.metadata.managed_fields.iter().filter(owns).filter_map(|manager| manager["manager"].as_str());
+        let rivals = owners.filter(|owner| *owner != FIELD_MANAGER).map(Into::into).collect();
+        Difference { entry: entry.map(Into::into), from: from.clone(), to, rivals }
+    }
+
+    fn differences(&self, key: &str, wanted: &BTreeMap<String, String>) -> Vec<Difference> {
+        match self.spec.values.get(key) {
+            None if wanted.is_empty() => Vec::new(),
+            Some(present) if wanted.is_empty() => vec![self.difference(key, None, present, Value::Null)],
+            Some(present @ Value::Object(entries)) => {
+                let all: BTreeSet<_> = entries.keys().chain(wanted.keys()).collect();
+                let wrong = all
+                    .into_iter()
+                    .filter(|entry| entries.get(*entry) != wanted.get(*entry).map(|value| json!(value)).as_ref());
+                wrong
+                    .map(|entry| self.difference(key, Some(entry), &present[entry], json!(wanted.get(entry))))
+                    .collect()
+            }
+            other => vec![self.difference(key, None, other.unwrap_or(&Value::Null), json!(wanted))],
+        }
+    }
+
+    pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> Plan {
+        let Meta { namespace, name, resource_version, generation, annotations, .. } = &self.metadata;
+        let target = format!("HelmRelease/{}/{name}", namespace.as_deref().unwrap_or_default());
+        let path = |difference: &Difference| {
+            ["spec.values", key].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
+        };
+        let mut differences = self.differences(key, wanted);
+        if !differences.is_empty() && !matches!(self.spec.values, Value::Null | Value::Object(_)) {
+            return Plan {
+                standoff: Some(Failure::reject("spec.values is not a map").about(target)),
+                ..Plan::default()
+            };
+        }
+
+        let contested = || differences.iter().filter(|difference| !difference.rivals.is_empty());
+        let mark = contested().next().map(|_| digest(contested().map(|d| json!([d.entry, d.from, d.to]).to_string())));
+        let mut metadata = json!({"resourceVersion": resource_version});
+        let mut standoff = None;
+        if mark.is_some() && annotations.get(OVERWROTE) == mark.as_ref() {
+            let owned = contested()
+                .map(|d| format!("{} is owned by {}", path(d), Vec::from_iter(d.rivals.clone()).join(" and ")));
+            let reason = format!("{}, which puts it back; remove it there", owned.collect::<Vec<_>>().join(", "));
+            standoff = Some(Failure::reject(reason).about(&target));
+            differences.retain(|difference| difference.rivals.is_empty());
+        } else if mark.is_some() && *generation > 1 {
+            // Until its first edit, nothing suggests a fight, and the patch touches our key alone.
+            metadata["annotations"] = json!({OVERWROTE: mark});
+        }
+
+        let value = match differences.as_slice() {
+            [] => return Plan { standoff, ..Plan::default() },
+            [Difference { entry: None, to, .. }] => to.clone(),
+            entries => entries.iter().filter_map(|d| Some((d.entry.clone()?, d.to.clone()))).collect(),
+        };
+        let edits = differences.iter().map(|d| Edit::new(&target, path(d), d.from.clone(), d.to.clone())).collect();
+        Plan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, standoff }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(metadata: &Value, values: &Value, wanted: &Value) -> Plan {
+        let release = Release::deserialize(json!({"metadata": metadata, "spec": {"values": values}})).unwrap();
+        release.plan("_namespace", &BTreeMap::deserialize(wanted).unwrap())
+    }
+
+    #[test]
+    fn the_patch_touches_our_key_alone_and_is_sent_only_if_needed() {
+        for (wanted, values, expected) in [
+            (json!({"host": "a"}), Value::Null, Some(json!({"host": "a"}))),
+            (json!({"host": "a"}), json!({"n": 2, "_namespace": {"host": "a"}}), None),
+            (
+                json!({"host": "b"}),
+                json!({"n": 2, "_namespace": {"host": "a", "etcd": "e"}}),
+                Some(json!({"host": "b", "etcd": null})),
+            ),
+            (json!({}), json!({"n": 2, "_namespace": {"host": "a"}}), Some(Value::Null)),
+            (json!({}), Value::Null, None),
+            (json!({"host": "a"}), json!({"_namespace": "text"}), Some(json!({"host": "a"}))),
+            (
+                json!({"a.b": "true", "c": ""}),
+                json!({"_namespace": {"a.b": true}}),
+                Some(json!({"a.b": "true", "c": ""})),
+            ),
+        ] {
+            let expected = expected
+                .map(|ours| json!({"metadata": {"resourceVersion": "7"}, "spec": {"values": {"_namespace": ours}}}));
+            assert_eq!(
+                plan(&json!({"resourceVersion": "7"}), &values, &wanted).patch,
+                expected,
+                "{wanted} on {values}"
+            );
+        }
+    }
+
+    #[test]
+    fn values_that_are_no_map_are_not_replaced() {
+        let plan = plan(&json!({}), &json!("text"), &json!({"host": "a"}));
+        assert!(plan.patch.is_none() && plan.standoff.is_some());
+    }
+
+    #[test]
+    fn a_value_that_comes_back_is_left_to_its_owner_and_the_rest_is_written() {
+        let owned = json!({"f:spec": {"f:values": {"f:_namespace": {"f:host": {}}}}});
+        let mut metadata = json!({"namespace": "n", "name": "r", "generation": 3, "managedFields": [{"manager": "git", "fieldsV1": owned}]});
+        let values = json!({"_namespace": {"host": "theirs"}});
+        metadata["annotations"] =
+            plan(&metadata, &values, &json!({"host": "a"})).patch.unwrap()["metadata"]["annotations"].take();
+
+        let again = plan(&metadata, &values, &json!({"host": "a", "etcd": "e"}));
+        assert_eq!(again.patch.unwrap()["spec"]["values"], json!({"_namespace": {"etcd": "e"}}));
+        let reason =
+            "HelmRelease/n/r: spec.values._namespace.host is owned by git, which puts it back; remove it there";
+        assert_eq!(again.standoff, Some(Failure::reject(reason)));
+        assert_eq!(plan(&metadata, &values, &json!({"host": "b"})).standoff, None, "a new value gets a new try");
+    }
+}

@@ -1,0 +1,11 @@
+package jenkins.plugins.git.traits
+
+import jenkins.scm.api.trait.SCMSourceTrait
+
+class RefSpecsSCMSourceTrait extends SCMSourceTrait {
+    final List<String> templates
+
+    RefSpecsSCMSourceTrait(String... templates) {
+        this.templates = templates.toList()
+    }
+}

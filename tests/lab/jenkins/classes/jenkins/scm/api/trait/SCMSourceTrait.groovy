@@ -1,0 +1,4 @@
+package jenkins.scm.api.trait
+
+abstract class SCMSourceTrait {
+}
