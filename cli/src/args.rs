@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use watchpost_config::NamespacedName;
 
 /// React to a Kubernetes cluster with one small forwarder and cloud functions
@@ -34,6 +34,10 @@ pub enum Command {
     /// Run one function on the messages in its queue
     #[command(after_help = "Example:\n  watchpost work node-tagger")]
     Work(FunctionArgs),
+
+    /// Run one function on the events posted to it: Pub/Sub pushes, or CloudEvents
+    #[command(after_help = "Example:\n  PORT=8080 watchpost serve node-tagger --auth platform")]
+    Serve(ServeArgs),
 
     /// Hand events to one function, and print an outcome for each
     #[command(after_help = "Example:\n  watchpost invoke node-tagger events.jsonl --dry-run")]
@@ -80,4 +84,40 @@ pub struct FunctionArgs {
     /// Report what would change, write nothing and consume no message
     #[arg(long)]
     pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    #[command(flatten)]
+    pub function: FunctionArgs,
+
+    /// How callers are checked
+    #[arg(long, value_name = "HOW")]
+    pub auth: Auth,
+
+    /// With --auth google: the token's audience, by default the push endpoint's URL in Pub/Sub
+    #[arg(long)]
+    pub audience: Option<String>,
+
+    /// With --auth google: the service accounts that may call
+    #[arg(long, value_delimiter = ',')]
+    pub email: Vec<String>,
+
+    /// With --auth google: where the signing keys are [default: Google's]
+    #[arg(long, value_name = "URL")]
+    pub keys_url: Option<String>,
+
+    /// Where to listen [default: every interface, at $PORT]
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Auth {
+    /// An OIDC token that Google signed, as Pub/Sub push sends
+    Google,
+    /// The bearer token in $WATCHPOST_TOKEN
+    Token,
+    /// Not at all: the platform's own IAM guards this service
+    Platform,
 }

@@ -5,6 +5,7 @@ mod forward;
 mod functions;
 mod invoke;
 mod queues;
+mod serve;
 mod setup;
 mod work;
 
@@ -44,6 +45,7 @@ async fn run(Args { config, context, command }: Args) -> anyhow::Result<()> {
         Command::Run(args) => forward::run(&setup, &args, Placement::Local).await,
         Command::Work(function) => work::run(&setup, &function).await,
         Command::Invoke { function, file } => invoke::run(&setup, &function, &file).await,
+        Command::Serve(args) => serve::run(&setup, &args).await,
         Command::Check => setup.check(),
     }
 }

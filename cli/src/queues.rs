@@ -6,6 +6,7 @@ use watchpost_config::Tuning;
 use watchpost_queue::{
     Sink, Subscription,
     http::Http,
+    pubsub::{PubSub, PubSubSubscription},
     sqs::{Sqs, SqsSubscription},
     stdout::Stdout,
 };
@@ -14,7 +15,7 @@ pub async fn sink(settings: &watchpost_config::Sink, tuning: &Tuning) -> anyhow:
     let timeout = *tuning.send_timeout;
     Ok(match settings {
         watchpost_config::Sink::Sqs(sqs) => Box::new(Sqs::open(sqs, timeout).await),
-        watchpost_config::Sink::PubSub(_) => anyhow::bail!("PUBSUB"),
+        watchpost_config::Sink::PubSub(pubsub) => Box::new(PubSub::open(pubsub, timeout).await?),
         watchpost_config::Sink::Http(http) => Box::new(Http::open(http, timeout).await?),
         watchpost_config::Sink::Stdout {} => Box::new(Stdout),
     })
@@ -25,6 +26,7 @@ pub async fn subscription(settings: &watchpost_config::Sink, tuning: &Tuning) ->
     let hold = *tuning.function_timeout + Duration::from_secs(10);
     Ok(match settings {
         watchpost_config::Sink::Sqs(sqs) => Box::new(SqsSubscription::open(sqs, hold).await?),
+        watchpost_config::Sink::PubSub(pubsub) => Box::new(PubSubSubscription::open(pubsub).await?),
         _ => anyhow::bail!("it is no queue, so there is nothing to pull from"),
     })
 }

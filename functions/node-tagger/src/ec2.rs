@@ -10,7 +10,7 @@ use std::{
 
 use aws_sdk_ec2::{Client, config::Region};
 use futures::future::join_all;
-use jiff::{SignedDuration, Timestamp};
+
 use watchpost_runtime::{Context, Edit, Failure, Outcome};
 
 use crate::{
@@ -20,9 +20,6 @@ use crate::{
 };
 use api::{Cause, Write};
 use plan::Plan;
-
-/// For this long after a Node appears, EC2 may not yet know its instance.
-const TOO_NEW: SignedDuration = SignedDuration::from_mins(5);
 
 pub(crate) struct Job<'a> {
     /// Its place in the batch.
@@ -145,13 +142,11 @@ impl<'a> Progress<'a> {
             edits.map(|(key, value)| Edit::new(id, key, self.current.get(*key).cloned(), value.cloned())).collect();
         let Err(api::Error { cause, message }) = result else { return self.edits.extend(edits) };
 
-        let is_new = self.job.request.created.is_some_and(|created| Timestamp::now().duration_since(created) < TOO_NEW);
         let failure = match (cause, write) {
             (Cause::NotFound, Write::Remove(_)) => return,
             // It was deleted only in case it was there.
             (Cause::Invalid, Write::Remove(_)) if edits.is_empty() => return,
-            (Cause::NotFound, _) if is_new => return self.ended = Some(Failure::retry(message).into()),
-            (Cause::NotFound, _) => return self.ended = Some(Outcome::skipped(format!("the instance {id} is gone"))),
+            (Cause::NotFound, _) => return self.ended = Some(self.job.request.vm_not_found(id, &message)),
             (Cause::Invalid, _) => Failure::reject(message),
             _ => Failure::retry(message),
         };

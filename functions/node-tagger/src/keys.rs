@@ -114,7 +114,7 @@ impl Keys {
                 RESERVED.iter().find(|stem| folded.overlaps(&Pattern { stem: (**stem).into(), is_family: true }))
             {
                 return Err(format!(
-                    "the tag `{tag}` could touch `{reserved}*`, which is not ours; rename it, as in rename: {{\"{key}\": \"node:{key}\"}}"
+                    "the tag `{tag}` could touch `{reserved}*`, which is not ours; rename it, as in rename: {{\"{key}\": \"node.{key}\"}}"
                 ));
             }
         }
@@ -244,7 +244,7 @@ pub(crate) mod tests {
         for key in ["*", "k*", "AWS:x", "eks:*", "karpenter.sh/nodepool", "kubernetes.io/*", "kubernetes.io/cluster/a"]
         {
             assert!(keys(key, "", &[]).unwrap_err().contains("rename it"), "{key}");
-            assert!(keys(key, "", &[(key, &format!("node:{key}"))]).is_ok(), "{key}");
+            assert!(keys(key, "", &[(key, &format!("node.{key}"))]).is_ok(), "{key}");
         }
         assert!(keys("team", "", &[("team", "aws:team")]).is_err());
         assert!(keys("x/*", "", &[("x/a*", "*")]).is_err());

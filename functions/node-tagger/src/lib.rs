@@ -1,12 +1,13 @@
 //! Copies chosen labels and annotations of a Node onto the cloud VM behind it.
 
 mod ec2;
+mod gce;
 mod keys;
 mod machine;
 mod settings;
 
 use futures::future::join_all;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use watchpost_cluster::Meta;
 use watchpost_event::{Change, Event};
@@ -37,6 +38,18 @@ struct Request {
     /// Whether the Node has just changed, so that an earlier write may not show yet.
     just_changed: bool,
     created: Option<Timestamp>,
+}
+
+impl Request {
+    /// "Not found" means too new or gone, and only the Node's age tells which.
+    fn vm_not_found(&self, vm: &str, error: &str) -> Outcome {
+        const TOO_NEW: SignedDuration = SignedDuration::from_mins(5);
+        if self.created.is_some_and(|created| Timestamp::now().duration_since(created) < TOO_NEW) {
+            Failure::retry(error).into()
+        } else {
+            Outcome::skipped(format!("the instance {vm} is gone"))
+        }
+    }
 }
 
 struct NodeTagger {
@@ -91,16 +104,20 @@ impl Function for NodeTagger {
 
     async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
         let reads = join_all(events.iter().map(|event| self.read(event, context))).await;
-        let (mut outcomes, mut instances) = (Vec::new(), Vec::new());
+        let (mut outcomes, mut instances, mut labelling) = (Vec::new(), Vec::new(), Vec::new());
         for (position, read) in reads.into_iter().enumerate() {
             match read {
                 Ok((Machine::Ec2(instance), request)) => {
                     instances.push(ec2::Job { position, cluster: &events[position].cluster, instance, request });
                 }
+                Ok((Machine::Gce(vm), request)) => {
+                    labelling.push(async move { (position, gce::label(&vm, &request, &self.keys, context).await) });
+                }
                 Err(outcome) => outcomes.push((position, outcome)),
             }
         }
-        outcomes.extend(self.ec2.tag(instances, &self.keys, context).await);
+        let (tagged, labelled) = futures::join!(self.ec2.tag(instances, &self.keys, context), join_all(labelling));
+        outcomes.extend(tagged.into_iter().chain(labelled));
         outcomes.sort_by_key(|(position, _)| *position);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

@@ -5,6 +5,21 @@ use std::str::FromStr;
 #[derive(Debug, PartialEq)]
 pub(crate) enum Machine {
     Ec2(Ec2Instance),
+    Gce(GceInstance),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct GceInstance {
+    project: String,
+    zone: String,
+    pub name: String,
+}
+
+impl GceInstance {
+    /// The API path of something in its zone.
+    pub fn path<'a>(&'a self, below: &[&'a str]) -> Vec<&'a str> {
+        [&["projects", &self.project, "zones", &self.zone], below].concat()
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -21,9 +36,19 @@ impl FromStr for Machine {
         let (scheme, path) = provider_id.split_once("://").unwrap_or_default();
         match scheme {
             "aws" => ec2_instance(path).map(Self::Ec2).ok_or_else(|| format!("{provider_id} is no EC2 instance")),
+            "gce" => {
+                gce_instance(path).map(Self::Gce).ok_or_else(|| format!("{provider_id} is not gce://PROJECT/ZONE/NAME"))
+            }
+            "azure" => Err(format!("{provider_id} is on Azure, which is not supported")),
             _ => Err(format!("{provider_id} is no VM of a supported cloud")),
         }
     }
+}
+
+fn gce_instance(path: &str) -> Option<GceInstance> {
+    // An empty part or `..` would make the URL name something else.
+    let mut parts = path.split('/').map(|part| part.starts_with(char::is_alphanumeric).then(|| part.to_owned()));
+    Some(GceInstance { project: parts.next()??, zone: parts.next()??, name: parts.next()?? })
 }
 
 fn ec2_instance(path: &str) -> Option<Ec2Instance> {
@@ -69,6 +94,9 @@ mod tests {
             "aws:///eu-west-1a/0f3c/fargate-ip-10-0-0-9",
             "eks-hybrid:///eu-west-1/c/i-0a1b2c3d",
             "kind://docker/k/n1",
+            "gce://p/z",
+            "gce://p//n",
+            "gce://p/../n",
             "aws:///eu-west-1a/i-",
             "aws:///eu-west-1a/i-0a*",
             "i-0a1b2c3d",

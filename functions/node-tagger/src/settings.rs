@@ -6,7 +6,7 @@ use watchpost_event::FieldPath;
 use watchpost_runtime::{Function, Named};
 
 use crate::{
-    NodeTagger, ec2,
+    NodeTagger, ec2, gce,
     keys::{Keys, Pattern},
 };
 
@@ -67,6 +67,10 @@ impl watchpost_runtime::Settings for Settings {
 
     fn routes(&self) -> Vec<Route> {
         vec![self.route()]
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        gce::warnings(&self.keys)
     }
 
     fn start(&self) -> Box<dyn Function> {

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-/// A call to a cluster that did not succeed.
+/// A call to a cluster, or to its cloud, that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The API server said no.
+    /// The server said no.
     #[error("{message} (HTTP {code})")]
     Refused {
         /// The HTTP status.

@@ -11,7 +11,7 @@ use secrecy::SecretString;
 use tokio::sync::{Mutex, OnceCell};
 use watchpost_config::{Api, Cluster, SecretRef};
 
-use crate::{Connection, Error, aws};
+use crate::{Connection, Error, aws, google::Google};
 
 /// How long a connection is reused. An EKS token lasts 15 minutes, and secrets and CAs rotate.
 const REUSE: Duration = Duration::from_mins(10);
@@ -21,6 +21,7 @@ const REUSE: Duration = Duration::from_mins(10);
 pub struct Fleet {
     members: BTreeMap<String, Member>,
     own: Option<(String, Connection)>,
+    google: OnceCell<Google>,
     aws: OnceCell<SdkConfig>,
 }
 
@@ -72,7 +73,7 @@ impl Fleet {
     async fn connect(&self, cluster: &str, api: &Api) -> Result<(Connection, Option<SystemTime>), Error> {
         Ok(match api {
             Api::Eks { name } => aws::connect_to_eks(self.aws(cluster).await, name).await?,
-            Api::Gke(_) => return Err(Error::Unreachable("GKE".into())),
+            Api::Gke(gke) => self.google().await?.connect_to_gke(gke).await?,
             // Read as a path, so that the files that it names are found beside it.
             Api::Kubeconfig(SecretRef::File(path)) => {
                 (Connection::from_parsed(Kubeconfig::read_from(path)).await?, None)
@@ -95,13 +96,18 @@ impl Fleet {
         self.aws.get_or_init(|| Box::pin(aws::load())).await
     }
 
+    /// The Google identity, which serves every cluster.
+    pub async fn google(&self) -> Result<&Google, Error> {
+        self.google.get_or_try_init(async || Google::new()).await
+    }
+
     /// Reads a credential afresh, under the function's own identity.
     pub async fn secret(&self, reference: &SecretRef) -> Result<SecretString, Error> {
         match reference {
             SecretRef::File(path) => (tokio::fs::read_to_string(path).await.map(Into::into))
                 .map_err(|error| Error::Unreachable(format!("can't read {}: {error}", path.display()))),
             SecretRef::AwsSecret(id) => aws::secret(self.own_aws().await, id).await,
-            SecretRef::GcpSecret(_) => Err(Error::Unreachable("GCP".into())),
+            SecretRef::GcpSecret(name) => self.google().await?.secret(name).await,
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod aws;
 mod connection;
 mod error;
 mod fleet;
+pub mod google;
 mod notice;
 
 pub use api::{Api, FIELD_MANAGER, Meta};

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "pubsub")]
+pub mod pubsub;
 #[cfg(feature = "sqs")]
 pub mod sqs;
 #[cfg(feature = "stdout")]
@@ -127,6 +129,9 @@ impl Delivery {
 pub trait Subscription: Send + Sync {
     /// Waits up to `wait` for messages, which nobody else gets until the receipt is used.
     async fn receive(&self, wait: Duration) -> Result<(Vec<Delivery>, Box<dyn Receipt>), Error>;
+
+    /// Sends any acknowledgements that are still on their way, before the process ends.
+    async fn close(&self) {}
 }
 
 /// The hold on one batch of deliveries.

@@ -1,4 +1,4 @@
-//! Write a [`Function`] once, and run it on Lambda, as a queue worker or inside the forwarder.
+//! Write a [`Function`] once, and run it on Lambda, over HTTP, as a queue worker or inside the forwarder.
 //!
 //! A function handles an event in three steps: it observes its target, plans the difference as a
 //! value, and applies the plan unless [`Context::dry_run`] says not to.

@@ -6,6 +6,7 @@ mod cli;
 mod faults;
 mod fleet;
 mod forwarder;
+mod google;
 mod jenkins;
 mod namespace_values;
 mod support;

@@ -11,11 +11,13 @@
 
 pub mod ec2;
 pub mod eks;
+pub mod google;
 pub mod jenkins;
 pub mod kube;
 mod lambda;
 mod process;
 mod proxy;
+pub mod pubsub;
 pub mod sqs;
 mod watchpost;
 
@@ -69,11 +71,14 @@ impl Default for Lab {
             ("AWS_REGION", "us-east-1"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("AWS_ENDPOINT_URL", &format!("http://{nowhere}")),
+            ("PUBSUB_EMULATOR_HOST", &nowhere),
+            ("GCE_METADATA_HOST", &nowhere),
             ("SAM_CLI_TELEMETRY", "0"),
             ("CHECKPOINT_DISABLE", "1"),
         ] {
             lab.set_env(name, value);
         }
+        lab.use_google_at(&format!("http://{nowhere}"));
         lab
     }
 }

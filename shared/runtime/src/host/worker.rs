@@ -24,11 +24,14 @@ pub async fn work(
     tuning: &Tuning,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    if runner.is_dry_run() {
-        return peek(runner, queue, tuning, stop).await;
-    }
-    join_all((0..POLLERS).map(|_| poll(runner, queue, tuning, stop))).await;
-    Ok(())
+    let worked = if runner.is_dry_run() {
+        peek(runner, queue, tuning, stop).await
+    } else {
+        join_all((0..POLLERS).map(|_| poll(runner, queue, tuning, stop))).await;
+        Ok(())
+    };
+    queue.close().await;
+    worked
 }
 
 async fn poll(runner: &Runner, queue: &dyn Subscription, tuning: &Tuning, stop: &CancellationToken) {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use watchpost_lab::{
     Call, Lab, Proxy, Reply,
+    pubsub::{self, PubSub},
     sqs::{self, Sqs},
 };
 
@@ -12,6 +13,8 @@ pub trait Broker: Sized {
     async fn create(&self, queue: &str) -> String;
     /// The proxy that the forwarder publishes through.
     fn proxy(&self) -> &Proxy;
+    /// Makes publishers that start from now on use it, where they don't already.
+    fn divert(&self, _: &Lab) {}
     fn publishes_to(queue: &str, call: &Call) -> bool;
     fn events_in(call: &Call) -> Vec<Value>;
     /// The answers of a service that is down, and of one that throttles.
@@ -53,5 +56,44 @@ impl Broker for Sqs {
 
     async fn take(&self, queue: &str) -> Vec<String> {
         self.take(queue).await
+    }
+}
+
+impl Broker for PubSub {
+    async fn start(lab: &Lab) -> Self {
+        Self::start(lab).await
+    }
+
+    async fn create(&self, queue: &str) -> String {
+        self.create(queue).await
+    }
+
+    fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
+    fn divert(&self, lab: &Lab) {
+        self.divert(lab);
+    }
+
+    fn publishes_to(queue: &str, call: &Call) -> bool {
+        pubsub::publishes_to(queue, call)
+    }
+
+    fn events_in(call: &Call) -> Vec<Value> {
+        pubsub::events_in(call)
+    }
+
+    /// `UNAVAILABLE` and `RESOURCE_EXHAUSTED`.
+    fn refusals() -> [Reply; 2] {
+        [pubsub::error(14), pubsub::error(8)]
+    }
+
+    async fn put(&self, queue: &str, group: &str, body: &str) {
+        self.put(queue, group, body).await;
+    }
+
+    async fn take(&self, queue: &str) -> Vec<String> {
+        self.take(queue).await.iter().map(|message| crate::support::text(message, "/data").into()).collect()
     }
 }

@@ -56,6 +56,7 @@ routes:
 "
         );
         let worker = lab.watchpost(&kube, &config, "work node-tagger");
+        broker.divert(&lab);
         let forwarder = lab.watchpost(&kube, &config, &format!("forward --listen 127.0.0.1:0 {flags}"));
         let mut pipeline =
             Self { forwarder, worker, workload, audit: Vec::new(), config, broker, ec2, kube, lab, flags };

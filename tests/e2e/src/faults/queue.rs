@@ -17,6 +17,9 @@ macro_rules! on_each_broker {
         mod on_sqs {
             $(#[tokio::test] async fn $test() { super::$test::<watchpost_lab::sqs::Sqs>().await })+
         }
+        mod on_pubsub {
+            $(#[tokio::test] async fn $test() { super::$test::<watchpost_lab::pubsub::PubSub>().await })+
+        }
     };
 }
 

@@ -1,0 +1,153 @@
+//! From tags to GCE labels, which allow far less, and the whole map that a VM should have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use watchpost_runtime::Failure;
+
+use crate::{
+    Request,
+    keys::{Keys, Tags},
+};
+
+const MAX_LABELS: usize = 64;
+const MAX_CHARS: usize = 63;
+/// Google's and GKE's own.
+const RESERVED: &str = "goog-";
+
+fn fold(tag: &str) -> String {
+    tag.to_lowercase().replace('/', "_").replace('.', "-")
+}
+
+fn cut(text: &str) -> String {
+    text.chars().take(MAX_CHARS).collect()
+}
+
+/// Exactly k8s-node-tagger's conversion, so that the labels which it wrote are recognised.
+fn label_key(tag: &str) -> String {
+    cut(fold(tag).trim_end_matches(['-', '_']))
+}
+
+fn is_allowed(c: char) -> bool {
+    (c.is_alphanumeric() && !c.is_uppercase()) || matches!(c, '_' | '-')
+}
+
+fn label_value(value: &str) -> String {
+    cut(&fold(value).replace(|c| !is_allowed(c), "-"))
+}
+
+/// Why the label that these tags all convert to can't be written.
+fn problem(label: &str, tags: &BTreeSet<String>) -> Option<String> {
+    let problem = if tags.len() > 1 {
+        "they convert to the same label"
+    } else if !label.starts_with(char::is_alphabetic) || !label.chars().all(is_allowed) {
+        "a label starts with a letter, and holds only letters, digits, `_` and `-`"
+    } else if label.starts_with(RESERVED) {
+        "such labels are Google's"
+    } else {
+        return None;
+    };
+    Some(format!("{} (as {label}): {problem}", Vec::from_iter(tags.clone()).join(" and ")))
+}
+
+/// The tags that the settings name exactly, and `more`, by the label that each converts to.
+fn by_label<'a>(keys: &Keys, more: impl Iterator<Item = &'a String>) -> BTreeMap<String, BTreeSet<String>> {
+    let mut claims = BTreeMap::<_, BTreeSet<_>>::new();
+    for tag in keys.tags().into_iter().filter(|tag| !tag.is_family).map(|tag| tag.stem).chain(more.cloned()) {
+        claims.entry(label_key(&tag)).or_default().insert(tag);
+    }
+    claims
+}
+
+/// The keys in the settings that no GCE Node can be given.
+pub(crate) fn warnings(keys: &Keys) -> Vec<String> {
+    let claims = by_label(keys, [].into_iter());
+    claims
+        .iter()
+        .filter_map(|(label, tags)| problem(label, tags))
+        .map(|problem| format!("left out on GCE: {problem}"))
+        .collect()
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Plan {
+    /// Everyone's, since `setLabels` replaces them all.
+    pub labels: Tags,
+    pub left_out: Vec<Failure>,
+}
+
+pub(super) fn plan(keys: &Keys, Request { wanted, prune, .. }: &Request, current: &Tags) -> Plan {
+    let claims = by_label(keys, wanted.tags.keys().chain(wanted.contested.keys()));
+    let families: Vec<_> = keys.tags().iter().filter(|tag| tag.is_family).map(|tag| cut(&fold(&tag.stem))).collect();
+    let is_stale = |label: &String| match claims.get(label) {
+        Some(tags) => problem(label, tags).is_none() && !tags.iter().any(|tag| wanted.mentions(tag)),
+        None => !label.starts_with(RESERVED) && families.iter().any(|prefix| label.starts_with(prefix)),
+    };
+    let mut plan = Plan { labels: current.clone(), left_out: wanted.conflicts() };
+    plan.labels.retain(|label, _| !(*prune && is_stale(label)));
+
+    for (label, tags) in &claims {
+        let Some(value) = tags.iter().find_map(|tag| wanted.tags.get(tag)) else { continue };
+        let is_full = plan.labels.len() >= MAX_LABELS && !plan.labels.contains_key(label);
+        match problem(label, tags)
+            .or_else(|| is_full.then(|| format!("{label}: the VM already has {MAX_LABELS} labels")))
+        {
+            Some(problem) => plan.left_out.push(Failure::reject(problem)),
+            None => drop(plan.labels.insert(label.clone(), label_value(value))),
+        }
+    }
+    plan
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keys::tests::{keys, tags};
+
+    fn planned(settings: &str, labels: &str, current: &str) -> (Tags, Vec<String>) {
+        let keys = keys(settings, "", &[]).unwrap();
+        let request =
+            Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: true, created: None };
+        let Plan { labels, left_out } = plan(&keys, &request, &tags(current));
+        (labels, left_out.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn keys_are_stripped_and_then_cut_and_values_made_valid() {
+        assert_eq!(label_key("Example.com/Tier._"), "example-com_tier");
+        assert_eq!(label_key(&format!("{}.b", "a".repeat(62))), format!("{}-", "a".repeat(62)));
+        for (value, expected) in
+            [("Prod", "prod"), ("1.2.3", "1-2-3"), ("a/b c:É", "a_b-c-é"), ("", ""), ("ok_-", "ok_-")]
+        {
+            assert_eq!(label_value(value), expected);
+        }
+        assert_eq!(label_value(&"é".repeat(70)), "é".repeat(63));
+    }
+
+    #[test]
+    fn managed_labels_follow_the_node_and_others_are_copied_through() {
+        let (labels, left_out) = planned(
+            "team example.com/* g* gone",
+            "example.com/tier=Gold team=1.2.3",
+            "goog-gke-node= example-com_old=1 gone=1 theirs=1",
+        );
+        assert_eq!((labels, left_out.len()), (tags("example-com_tier=gold team=1-2-3 goog-gke-node= theirs=1"), 0));
+    }
+
+    #[test]
+    fn keys_that_collide_or_make_no_label_are_named_and_left_as_they_are() {
+        let settings = "a.b a-b 3scale.net/x team x*";
+        let (labels, left_out) = planned(settings, "a.b=1 3scale.net/x=1 team=a x.y=1 x-y=2", "a-b=old x-y=old");
+        assert_eq!(labels, tags("a-b=old x-y=old team=a"));
+        let named: Vec<_> = left_out.iter().map(|problem| problem.split(" (").next().unwrap()).collect();
+        assert_eq!(named, ["3scale.net/x", "a-b and a.b", "x-y and x.y"]);
+        assert_eq!(warnings(&keys(settings, "", &[]).unwrap()).len(), 2);
+    }
+
+    #[test]
+    fn a_full_vm_takes_new_labels_only_in_place_of_old_ones() {
+        let others: Vec<_> = (0..62).map(|n| format!("other{n}=1")).collect();
+        let (labels, left_out) = planned("x*", "x1=new x3=1 x4=1", &format!("{} x1=old x2=1", others.join(" ")));
+        assert_eq!((labels.len(), labels["x1"].as_str(), labels["x3"].as_str()), (64, "new", "1"));
+        assert_eq!(left_out, ["x4: the VM already has 64 labels"]);
+    }
+}

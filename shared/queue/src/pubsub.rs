@@ -1,0 +1,25 @@
+//! Google Pub/Sub.
+
+mod publish;
+mod pull;
+
+use google_cloud_auth::credentials::{Builder, Credentials, anonymous};
+use watchpost_config::PubSubSink;
+
+use crate::Error;
+pub use publish::PubSub;
+pub use pull::PubSubSubscription;
+
+/// The endpoint, and the credentials for it. Google's crate doesn't read `PUBSUB_EMULATOR_HOST`.
+fn address(settings: &PubSubSink) -> Result<(String, Credentials), Error> {
+    if let Some(host) = std::env::var("PUBSUB_EMULATOR_HOST").ok().filter(|host| !host.is_empty()) {
+        return Ok((format!("http://{host}"), anonymous::Builder::new().build()));
+    }
+    let endpoint =
+        settings.endpoint.as_ref().map_or("https://pubsub.googleapis.com", |url| url.as_str().trim_end_matches('/'));
+    Ok((endpoint.into(), Builder::default().build().map_err(describe)?))
+}
+
+fn describe(error: impl std::error::Error) -> Error {
+    Error(error.to_string())
+}

@@ -1,0 +1,229 @@
+//! Stand-ins for Google's token service, Compute Engine, GKE and Secret Manager. Paths and shapes
+//! follow the APIs' discovery documents.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use aws_lc_rs::{
+    rand::SystemRandom,
+    rsa::{KeyPair, KeySize},
+    signature::{KeyPair as _, RSA_PKCS1_SHA256},
+};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
+use serde_json::{Value, json};
+
+use crate::{Call, Lab, Proxy, Reply, kube::Kube};
+
+pub const ACCOUNT: &str = "watchpost@lab.iam.gserviceaccount.com";
+const WITH_EMAIL: &str = "token-with-email-hunter2";
+const WITHOUT_EMAIL: &str = "token-without-email-hunter2";
+
+type Labels = BTreeMap<String, String>;
+
+#[derive(Default)]
+struct Cloud {
+    /// Each VM's labels, and a count of the writes to them, which stands for the fingerprint.
+    vms: BTreeMap<String, (Labels, u32)>,
+    operations: Vec<Operation>,
+    fail_next_operation: bool,
+    /// Answers to GETs, by path.
+    documents: BTreeMap<String, Value>,
+}
+
+/// It takes effect only at the second wait.
+struct Operation {
+    vm: String,
+    labels: Labels,
+    waits: u32,
+}
+
+pub struct Google {
+    pub proxy: Proxy,
+    cloud: Arc<Mutex<Cloud>>,
+}
+
+impl Google {
+    pub async fn start(lab: &Lab) -> Self {
+        let cloud = Arc::<Mutex<Cloud>>::default();
+        let state = cloud.clone();
+        let proxy = Proxy::start(move |call: &Call| state.lock().unwrap().answer(call)).await;
+        lab.use_google_at(&proxy.url);
+        Self { proxy, cloud }
+    }
+
+    fn cloud(&self) -> MutexGuard<'_, Cloud> {
+        self.cloud.lock().unwrap()
+    }
+
+    /// Makes a VM with no labels, and gives its providerID.
+    pub fn launch(&self, name: &str) -> String {
+        self.cloud().vms.insert(name.into(), Default::default());
+        format!("gce://lab/europe-west1-b/{name}")
+    }
+
+    pub fn set_label(&self, vm: &str, key: &str, value: &str) {
+        let mut cloud = self.cloud();
+        let (labels, writes) = cloud.vms.get_mut(vm).unwrap();
+        labels.insert(key.into(), value.into());
+        *writes += 1;
+    }
+
+    /// Sorted, as in `a=1 b=2`.
+    pub fn labels(&self, vm: &str) -> String {
+        self.cloud().vms[vm].0.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn fail_next_operation(&self) {
+        self.cloud().fail_next_operation = true;
+    }
+
+    pub fn put_secret(&self, name: &str, text: &str) {
+        let path = format!("/v1/projects/lab/secrets/{name}/versions/latest:access");
+        self.cloud().documents.insert(path, json!({"payload": {"data": BASE64_STANDARD.encode(text)}}));
+    }
+
+    /// A real API server as the GKE cluster `prod`. As on GKE, it knows a caller's name only from a
+    /// token with the email scope. The proxy is its token webhook.
+    pub async fn start_gke(&self, lab: &Lab) -> (Kube, Proxy) {
+        let user_of = |token: &str| {
+            [(WITH_EMAIL, ACCOUNT), (WITHOUT_EMAIL, "104729")]
+                .iter()
+                .find(|(known, _)| *known == token)
+                .map(|(_, user)| (*user).into())
+        };
+        let (kube, webhook) = Kube::start_with_webhook(lab, user_of).await;
+        let host = kube.url.trim_start_matches("https://");
+        let cluster = json!({
+            "endpoint": host,
+            "masterAuth": {"clusterCaCertificate": BASE64_STANDARD.encode(&kube.certificate)},
+            "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": host, "allowExternalTraffic": true}},
+        });
+        self.cloud().documents.insert("/v1/projects/lab/locations/europe-west1/clusters/prod".into(), cluster);
+        (kube, webhook)
+    }
+}
+
+impl Lab {
+    /// Dummy credentials in a file, and one address for every Google API.
+    pub(crate) fn use_google_at(&self, url: &str) {
+        let login = json!({"type": "authorized_user", "client_id": "test", "client_secret": "test", "refresh_token": "test", "token_uri": format!("{url}/token")});
+        self.set_env("GOOGLE_APPLICATION_CREDENTIALS", &self.write("google.json", login.to_string()));
+        for (service, path) in [("COMPUTE", "compute/v1/"), ("CONTAINER", ""), ("SECRETMANAGER", "")] {
+            self.set_env(&format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{service}"), &format!("{url}/{path}"));
+        }
+    }
+}
+
+pub fn error(status: u16, reason: &str, message: &str) -> Reply {
+    Reply::json(
+        status,
+        &json!({"error": {"code": status, "message": message, "errors": [{"reason": reason, "message": message}]}}),
+    )
+}
+
+pub fn sets_labels(call: &Call) -> bool {
+    call.path().ends_with("/setLabels")
+}
+
+impl Cloud {
+    fn answer(&mut self, call: &Call) -> Reply {
+        if call.path() == "/token" {
+            let token = if call.mentions("auth/userinfo.email") { WITH_EMAIL } else { WITHOUT_EMAIL };
+            return Reply::json(200, &json!({"access_token": token, "token_type": "Bearer", "expires_in": 3600}));
+        }
+        if ![WITH_EMAIL, WITHOUT_EMAIL].contains(&call.header("authorization").trim_start_matches("Bearer ")) {
+            return error(401, "authError", "Invalid Credentials");
+        }
+        let in_zone = call.path().strip_prefix("/compute/v1/projects/lab/zones/europe-west1-b/").unwrap_or_default();
+        let found = match (call.method.as_str(), &in_zone.split('/').collect::<Vec<_>>()[..]) {
+            ("GET", ["instances", vm]) => self.vms.get(*vm).map(|(labels, writes)| {
+                let mut instance = json!({"name": vm, "labelFingerprint": fingerprint(*writes)});
+                if !labels.is_empty() {
+                    instance["labels"] = json!(labels);
+                }
+                Reply::json(200, &instance)
+            }),
+            ("POST", ["instances", vm, "setLabels"]) => self.set_labels(vm, &call.json()),
+            ("POST", ["operations", name, "wait"]) => self.wait(name),
+            ("GET", _) => self.documents.get(call.path()).map(|document| Reply::json(200, document)),
+            _ => None,
+        };
+        found.unwrap_or_else(|| error(404, "notFound", "The resource was not found"))
+    }
+
+    fn set_labels(&mut self, vm: &str, request: &Value) -> Option<Reply> {
+        let labels: Labels = serde_json::from_value(request["labels"].clone()).unwrap_or_default();
+        let is_valid = |text: &str| {
+            text.chars().count() <= 63 && text.chars().all(|c| c.is_lowercase() || c.is_numeric() || "_-".contains(c))
+        };
+        if labels.len() > 64
+            || !labels
+                .iter()
+                .all(|(key, value)| key.starts_with(char::is_lowercase) && is_valid(key) && is_valid(value))
+        {
+            return Some(error(400, "invalid", "Invalid value for field 'labels'"));
+        }
+        if request["labelFingerprint"] != fingerprint(self.vms.get(vm)?.1) {
+            return Some(error(
+                412,
+                "conditionNotMet",
+                "Labels fingerprint either invalid or resource labels have changed",
+            ));
+        }
+        self.operations.push(Operation { vm: vm.into(), labels, waits: 0 });
+        Some(Reply::json(
+            200,
+            &json!({"name": format!("operation-{}", self.operations.len() - 1), "status": "PENDING"}),
+        ))
+    }
+
+    fn wait(&mut self, name: &str) -> Option<Reply> {
+        let operation = self.operations.get_mut(name.strip_prefix("operation-")?.parse::<usize>().ok()?)?;
+        operation.waits += 1;
+        let mut reply = json!({"name": name, "status": if operation.waits < 2 { "RUNNING" } else { "DONE" }});
+        if operation.waits == 2 && std::mem::take(&mut self.fail_next_operation) {
+            reply["httpErrorStatusCode"] = 503.into();
+            reply["error"] = json!({"errors": [{"code": "INTERNAL_ERROR", "message": "Please try again"}]});
+        } else if operation.waits == 2 {
+            let (labels, writes) = self.vms.get_mut(&operation.vm)?;
+            (*labels, *writes) = (operation.labels.clone(), *writes + 1);
+        }
+        Some(Reply::json(200, &reply))
+    }
+}
+
+fn fingerprint(writes: u32) -> String {
+    BASE64_STANDARD.encode(writes.to_be_bytes())
+}
+
+/// Signs OIDC tokens as Google does for Pub/Sub push, which the emulator doesn't.
+pub struct Signer {
+    key: KeyPair,
+    /// Serves the public key.
+    pub keys: Proxy,
+}
+
+impl Signer {
+    pub async fn start() -> Self {
+        let key = KeyPair::generate(KeySize::Rsa2048).unwrap();
+        // In PKCS #1, a 2048-bit modulus follows nine bytes of framing.
+        let modulus = BASE64_URL_SAFE_NO_PAD.encode(&key.public_key().as_ref()[9..265]);
+        let keys =
+            json!({"keys": [{"kty": "RSA", "alg": "RS256", "use": "sig", "kid": "lab", "n": modulus, "e": "AQAB"}]});
+        Self { key, keys: Proxy::start(move |_: &Call| Reply::json(200, &keys)).await }
+    }
+
+    pub fn sign(&self, claims: &Value) -> String {
+        let signed = [&json!({"alg": "RS256", "typ": "JWT", "kid": "lab"}), claims]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        let mut signature = [0; 256];
+        self.key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
+        format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
+    }
+}
