@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, Subcommand, ValueEnum};
-use watchpost_config::NamespacedName;
+use watchpost_config::{NamespacedName, Period};
 
 /// React to a Kubernetes cluster with one small forwarder and cloud functions
 #[derive(Parser)]
@@ -47,6 +47,10 @@ pub enum Command {
         /// Events as JSON, one after another; `-` is standard input
         file: PathBuf,
     },
+
+    /// Compare HelmReleases with what Helm has stored. It needs no configuration file
+    #[command(after_help = "Example:\n  watchpost releases -A --exit-code")]
+    Releases(ReleasesArgs),
 
     /// Validate the configuration, offline
     #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
@@ -120,4 +124,37 @@ pub enum Auth {
     Token,
     /// Not at all: the platform's own IAM guards this service
     Platform,
+}
+
+#[derive(clap::Args)]
+pub struct ReleasesArgs {
+    /// One release, to show with its history, tests and findings
+    #[arg(conflicts_with = "all_namespaces")]
+    pub name: Option<String>,
+
+    /// The namespace [default: the kubeconfig context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The whole cluster
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+
+    /// The format [default: a table on a terminal, JSON elsewhere]
+    #[arg(short, long)]
+    pub output: Option<Output>,
+
+    /// Exit with 2 if there is any finding
+    #[arg(long)]
+    pub exit_code: bool,
+
+    /// How long a disagreement must have lasted to be a finding
+    #[arg(long, default_value = "2m")]
+    pub grace: Period,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
 }

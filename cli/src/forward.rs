@@ -25,7 +25,7 @@ pub async fn run(setup: &Setup, args: &ForwardArgs, placement: Placement) -> any
     let unnamed = || setup.source.error(Mistake::new("`cluster` is missing; add a line such as `cluster: prod-eu`"));
     let cluster = config.cluster.as_ref().ok_or_else(unnamed)?;
     let plan = plan(setup, cluster, placement)?;
-    anyhow::ensure!(!plan.sinks().is_empty(), "there is nothing to watch; add a function or a route");
+
     let connection =
         setup.connection().await?.context("there is no cluster to watch; set KUBECONFIG, or run in a Pod")?;
 
@@ -71,6 +71,9 @@ pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Resu
     }
     for route in &setup.config.routes {
         plan.add(route, &route.sink, setup.config.sink(&route.sink).map_err(located)?.address()).map_err(located)?;
+    }
+    if plan.sinks().is_empty() {
+        return Err(located(Mistake::new("there is nothing to watch; add a function or a route")).into());
     }
     Ok(plan)
 }

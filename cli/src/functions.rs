@@ -20,7 +20,13 @@ macro_rules! catalog {
     };
 }
 
-catalog![watchpost_jenkins_libraries::Settings, watchpost_namespace_values::Settings, watchpost_node_tagger::Settings];
+catalog![
+    watchpost_flux_install::Settings,
+    watchpost_jenkins_libraries::Settings,
+    watchpost_namespace_values::Settings,
+    watchpost_node_tagger::Settings,
+    watchpost_release_report::Settings,
+];
 
 fn unknown(name: &str, known: &[&str]) -> String {
     let fix = did_you_mean(name, known.iter().copied()).unwrap_or_else(|| format!("there are: {}", known.join(", ")));

@@ -5,6 +5,7 @@ mod forward;
 mod functions;
 mod invoke;
 mod queues;
+mod releases;
 mod serve;
 mod setup;
 mod work;
@@ -29,23 +30,22 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-async fn run(Args { config, context, command }: Args) -> anyhow::Result<()> {
-    let setup = Setup::load(config.as_deref(), context)?;
+async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode> {
+    let setup = || Setup::load(config.as_deref(), context.clone());
     match command {
-        Command::Forward(args) => forward::run(&setup, &args, Placement::AsConfigured).await,
-        Command::Run(args) => forward::run(&setup, &args, Placement::Local).await,
-        Command::Work(function) => work::run(&setup, &function).await,
-        Command::Invoke { function, file } => invoke::run(&setup, &function, &file).await,
-        Command::Serve(args) => serve::run(&setup, &args).await,
-        Command::Check => setup.check(),
+        Command::Forward(args) => forward::run(&setup()?, &args, Placement::AsConfigured).await?,
+        Command::Run(args) => forward::run(&setup()?, &args, Placement::Local).await?,
+        Command::Work(function) => work::run(&setup()?, &function).await?,
+        Command::Serve(args) => serve::run(&setup()?, &args).await?,
+        Command::Invoke { function, file } => invoke::run(&setup()?, &function, &file).await?,
+        Command::Check => setup()?.check()?,
+        Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
     }
+    Ok(ExitCode::SUCCESS)
 }

@@ -22,6 +22,7 @@ pub(crate) struct Route {
     /// A hash of all that decides what the consumer holds. When it changes, everything is owed again.
     pub definition: String,
     pub projection: Projection,
+    pub optional: bool,
     when: Option<Condition>,
     events: Vec<Change>,
     order_by: OrderBy,
@@ -88,6 +89,7 @@ impl Plan {
             kind: route.watch.kind.clone(),
             definition,
             projection,
+            optional: route.watch.optional,
             when,
             events: route.events.to_vec(),
             order_by: route.order_by,

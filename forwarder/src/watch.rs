@@ -117,7 +117,13 @@ impl<'a> Watcher<'a> {
 
     fn recover_from(&mut self, trouble: &Trouble) {
         let (route, watch) = (&self.routes, self.watch);
-        if trouble.is(410) {
+        let plan = &self.shared.plan;
+        let is_expected = matches!(trouble, Trouble::Cluster(Error::UnknownKind(_)))
+            && plan.watches[watch].routes.iter().all(|&route| plan.routes[route].optional);
+        if is_expected {
+            debug!(route, "its kind is not served yet");
+            self.heard();
+        } else if trouble.is(410) {
             info!(route, "the watch history has expired; listing again");
         } else if trouble.is(403) {
             error!(route, error = %trouble, "access denied; the route needs `list` and `watch` on its kind");
@@ -136,7 +142,7 @@ impl<'a> Watcher<'a> {
             _ => {}
         }
         let pulse = &mut self.shared.vitals().watches[watch];
-        pulse.trouble = Some(trouble.to_string());
+        pulse.trouble = (!is_expected).then(|| trouble.to_string());
         pulse.given_up = trouble.is_lasting();
         self.shared.wake();
     }

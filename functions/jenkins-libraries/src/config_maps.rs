@@ -68,7 +68,7 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
                 failures.push(Failure::reject(problem));
             } else if !task.context.dry_run {
                 // A ConfigMap has no status. The runtime does the same for the event's own object.
-                let notice = Notice::warning(&metadata.identity("v1", "ConfigMap"), "Rejected", &problem);
+                let notice = Notice::rejection(&metadata.identity("v1", "ConfigMap"), &problem);
                 notice.record(&task.connection, Settings::NAME).await?;
             }
         }

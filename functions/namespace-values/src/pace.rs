@@ -33,16 +33,16 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// Just after the window, allowing for clocks that differ, and once more in case that one fails.
+    /// Just after the window, and once more in case that one fails.
     pub fn follow_ups(self) -> [Period; 2] {
-        let first = *self.per + (*self.per / 12).max(Duration::from_secs(1));
-        [first.into(), (first * 3).into()]
+        [self.per.with_margin(), (*self.per.with_margin() * 3).into()]
     }
 
     /// How many patches the window has room for, or when it next has any.
     fn room(self, patched_at: &[Timestamp], now: Timestamp) -> Result<usize, Timestamp> {
-        let mut expiries: Vec<_> =
-            patched_at.iter().map(|time| *time + *self.per).filter(|expiry| *expiry > now).collect();
+        // Anyone who can edit a release can write its times, and must not shut the window for good.
+        let believable = patched_at.iter().filter(|time| **time < now + Duration::from_mins(1));
+        let mut expiries: Vec<_> = believable.map(|time| *time + *self.per).filter(|expiry| *expiry > now).collect();
         expiries.sort();
         match expiries.len().checked_sub(self.patches.get()) {
             Some(excess) => Err(expiries[excess]),
@@ -105,7 +105,7 @@ mod tests {
     fn the_window_rolls() {
         let pace = Pace { patches: 2.try_into().unwrap(), per: Period::seconds(60) };
         let at = |second| Timestamp::from_second(second).unwrap();
-        assert_eq!(pace.room(&[at(0)], at(60)), Ok(2));
+        assert_eq!(pace.room(&[at(0), Timestamp::MAX], at(60)), Ok(2));
         assert_eq!(pace.room(&[at(0), at(50)], at(60)), Ok(1));
         assert_eq!(pace.room(&[at(50), at(10), at(30)], at(60)), Err(at(90)));
     }

@@ -159,6 +159,23 @@ impl Api {
         self.write(Method::PATCH, &[name, "status"], "application/merge-patch+json", patch).await
     }
 
+    /// A server-side apply that forces conflicts. With `dry_run` the server only says what would result.
+    pub async fn apply(&self, name: &str, object: &Value, manager: &str, dry_run: bool) -> Result<Value, Error> {
+        let url = self.url_of(
+            &[name],
+            &[("fieldManager", manager), ("force", "true"), ("dryRun", if dry_run { "All" } else { "" })],
+        );
+        self.connection
+            .call(Method::PATCH, &url, JSON, Some(("application/apply-patch+yaml", object.to_string().into())))
+            .await
+    }
+
+    /// Posts through the API server's proxy to the root of `NAME:PORT`, and ignores the reply's body.
+    pub async fn post_through(&self, target: &str, body: &Value) -> Result<(), Error> {
+        let url = self.url_of(&[target, "proxy", ""], &[]);
+        self.connection.fetch(Method::POST, &url, "*/*", Some((JSON, body.to_string().into()))).await.map(drop)
+    }
+
     /// Deletes this very object, never a namesake. One that is gone already is a success.
     pub async fn delete(&self, object: &Meta) -> Result<(), Error> {
         let body = json!({"preconditions": {"uid": object.uid}}).to_string().into_bytes();

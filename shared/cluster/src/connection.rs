@@ -148,14 +148,24 @@ impl Connection {
         accept: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<T, Error> {
+        serde_json::from_slice(&self.fetch(method, path, accept, body).await?)
+            .map_err(|error| Error::Unreachable(format!("can't read the reply to {path}: {error}")))
+    }
+
+    pub(crate) async fn fetch(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Bytes, Error> {
         in_time(async {
             let reply = match self.send(method.clone(), path, accept, body).await {
                 // A process that was frozen wakes to dead sockets.
                 Err(Error::Unreachable(_)) if method == Method::GET => self.send(method, path, accept, None).await,
                 reply => reply,
             };
-            serde_json::from_slice(&read(reply?).await?)
-                .map_err(|error| Error::Unreachable(format!("can't read the reply to {path}: {error}")))
+            read(reply?).await
         })
         .await
     }

@@ -42,6 +42,16 @@ impl Notice {
         }
     }
 
+    /// The `Warning` that goes with the outcome `rejected`.
+    pub fn rejection(regarding: &Identity, note: &str) -> Self {
+        Self::warning(regarding, "Rejected", note)
+    }
+
+    /// Whether the cluster still has this notice.
+    pub async fn is_recorded(&self, connection: &Connection) -> Result<bool, Error> {
+        Ok(self.api(connection).metadata(&self.name()).await?.is_some())
+    }
+
     fn name(&self) -> String {
         format!("watchpost.{}", digest([&self.regarding.uid, &self.reason, &self.key]))
     }

@@ -96,6 +96,9 @@ pub struct Watch {
     /// Applied by the API server.
     #[serde(default)]
     pub field_selector: FieldSelector,
+    /// Whether a kind that the cluster doesn't serve yet is waited for quietly.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 fn api_version<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {

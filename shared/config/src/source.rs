@@ -78,6 +78,12 @@ impl Source {
                     let fix = fix.unwrap_or_else(|| format!("the keys here are: {}", expected.join(", ")));
                     format!("unknown key `{field}`; {fix}")
                 }
+                serde_saphyr::Error::Unexpected { expected: "mapping start", .. } => {
+                    "expected keys and values here; write `{}` where there are none, as in `stdout: {}`".into()
+                }
+                serde_saphyr::Error::ExpectedMappingEndAfterEnumVariantValue { .. } => {
+                    "only one of these may be given".into()
+                }
                 other => UserMessageFormatter.format_message(other).into_owned(),
             };
             self.error(Mistake { problem, location: error.location() })

@@ -180,6 +180,12 @@ impl Period {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+
+    /// A little longer, for a follow-up that must come after this period by another machine's clock.
+    #[must_use]
+    pub fn with_margin(self) -> Self {
+        Self(self.0 + (self.0 / 12).max(Duration::from_secs(1)))
+    }
 }
 
 impl From<Duration> for Period {

@@ -148,9 +148,7 @@ impl Runner {
 
     async fn warn_on_object(&self, event: &Event, reason: &str) -> Result<(), watchpost_cluster::Error> {
         match self.context.fleet.connection(&event.cluster).await? {
-            Some(connection) => {
-                Notice::warning(&event.object, "Rejected", reason).record(&connection, &self.name).await
-            }
+            Some(connection) => Notice::rejection(&event.object, reason).record(&connection, &self.name).await,
             None => Ok(()),
         }
     }

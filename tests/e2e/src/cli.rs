@@ -31,6 +31,7 @@ async fn a_mistake_in_the_file_stops_the_start_with_its_line_and_a_fix() {
         (TAGGER.replace("cluster: lab", ""), "run", "`cluster` is missing"),
         (format!("{TAGGER}{route} when: 'object.('}}"), "check", "watchpost.yaml:9:69: bad CEL"),
         (format!("{TAGGER}{route} fields: [spec..x]}}"), "forward", "watchpost.yaml:9:72: bad field path `spec..x`"),
+        (String::new(), "check", "watchpost.yaml: there is nothing to watch"),
         (TAGGER.into(), "run", "there is no cluster to watch"),
         (TAGGER.into(), "work node-tagger", "sink tags: it is no queue"),
         (TAGGER.into(), "invoke tagger -", "has no function `tagger`"),

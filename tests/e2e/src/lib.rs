@@ -5,9 +5,11 @@
 mod cli;
 mod faults;
 mod fleet;
+mod flux_install;
 mod forwarder;
 mod google;
 mod jenkins;
 mod namespace_values;
+mod release_report;
 mod support;
 mod tagging;

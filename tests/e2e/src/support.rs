@@ -114,7 +114,7 @@ pub fn connection_to(kube: &Kube) -> String {
 }
 
 pub fn is_write(call: &Call) -> bool {
-    call.method != "GET"
+    call.method != "GET" && call.param("dryRun").is_empty()
 }
 
 /// Runs `watchpost invoke`, and kills it when a write has reached the target but its reply has not

@@ -18,6 +18,7 @@ mod lambda;
 mod process;
 mod proxy;
 pub mod pubsub;
+pub mod registry;
 pub mod sqs;
 mod watchpost;
 

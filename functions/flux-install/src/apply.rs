@@ -1,0 +1,128 @@
+//! Server-side apply, a stage at a time: try all of it, then write only what would change.
+
+use serde_json::Value;
+use watchpost_cluster::{Api, Connection, Error};
+use watchpost_runtime::{Edit, Failure};
+
+use crate::{
+    FIELD_MANAGER, NAMESPACE,
+    manifest::keep_live_selector,
+    readiness::{Blocker, blocker},
+    yaml::{text, title},
+};
+
+/// Why an install stops for now.
+pub(crate) enum Halt {
+    Waiting(Blocker),
+    Failed(Failure),
+}
+
+impl<E: Into<Failure>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// One object that has passed its dry run.
+pub(crate) struct Step {
+    api: Option<Api>,
+    object: Value,
+    live: Option<Value>,
+    differs: bool,
+}
+
+pub(crate) struct Applier<'a> {
+    connection: &'a Connection,
+    dry_run: bool,
+    /// The objects that were created or configured. They hold no content, which may be secret.
+    pub edits: Vec<Edit>,
+    pub unchanged: Vec<String>,
+}
+
+impl<'a> Applier<'a> {
+    pub fn new(connection: &'a Connection, dry_run: bool) -> Self {
+        Self { connection, dry_run, edits: Vec::new(), unchanged: Vec::new() }
+    }
+
+    pub async fn apply(&mut self, stage: Vec<Value>) -> Result<(), Halt> {
+        self.write(self.rehearse(stage).await?).await
+    }
+
+    /// One refusal stops the whole stage.
+    pub async fn rehearse(&self, stage: Vec<Value>) -> Result<Vec<Step>, Halt> {
+        let mut steps = Vec::new();
+        for object in stage {
+            steps.push(self.rehearse_one(object).await?);
+        }
+        Ok(steps)
+    }
+
+    async fn rehearse_one(&self, mut object: Value) -> Result<Step, Halt> {
+        let (api_version, name) = (text(&object, "/apiVersion"), text(&object, "/metadata/name").to_owned());
+        // Asked afresh each time, since an earlier stage may have brought the kind.
+        let api = match self.connection.discover(api_version, text(&object, "/kind")).await {
+            Err(Error::UnknownKind(_)) if self.dry_run => {
+                return Ok(Step { api: None, object, live: None, differs: true });
+            }
+            Err(Error::UnknownKind(message)) => return Err(Halt::Waiting(Blocker { message, since: None })),
+            resource => {
+                let (resource, namespace) = (resource?, object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE));
+                self.connection.api(api_version, &resource.plural).within(resource.namespaced.then_some(namespace))
+            }
+        };
+        let live: Option<Value> = api.get(&name).await?;
+        if let Some(live) = &live {
+            keep_live_selector(&mut object, live)?;
+        }
+        let differs = match api.apply(&name, &object, FIELD_MANAGER, true).await {
+            // Its namespace would have been made by an earlier stage.
+            Err(error) if self.dry_run && error.is(404) => true,
+            result => Some(essence(result.map_err(|error| refusal(&object, error))?)) != live.clone().map(essence),
+        };
+        Ok(Step { api: Some(api), object, live, differs })
+    }
+
+    /// Writes a stage, and checks once whether it is ready. A dry run goes on as if it were.
+    pub async fn write(&mut self, steps: Vec<Step>) -> Result<(), Halt> {
+        let mut first_blocker = None;
+        for Step { api, object, mut live, differs } in steps {
+            if differs {
+                let edit = Edit::new(
+                    title(&object),
+                    "object",
+                    live.as_ref().map(|_| "live"),
+                    if live.is_some() { "configured" } else { "created" },
+                );
+                if let Some(api) = api.filter(|_| !self.dry_run) {
+                    live = Some(
+                        api.apply(text(&object, "/metadata/name"), &object, FIELD_MANAGER, false)
+                            .await
+                            .map_err(|error| refusal(&object, error))?,
+                    );
+                }
+                self.edits.push(edit);
+            } else {
+                self.unchanged.push(title(&object));
+            }
+            first_blocker = first_blocker.or_else(|| blocker(live.as_ref()?));
+        }
+        first_blocker.filter(|_| !self.dry_run).map_or(Ok(()), |blocker| Err(Halt::Waiting(blocker)))
+    }
+}
+
+/// An object without what changes at every write, or between two reads.
+fn essence(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| !["managedFields", "resourceVersion", "generation"].contains(&key.as_str()));
+    }
+    object
+}
+
+fn refusal(object: &Value, error: Error) -> Failure {
+    // The server answers 500 to a field that the kind doesn't have.
+    let is_malformed = error.is(400) || error.to_string().contains("failed to create typed patch object");
+    if is_malformed { Failure::reject(error) } else { error.into() }.about(title(object))
+}

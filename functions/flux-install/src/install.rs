@@ -1,0 +1,96 @@
+//! The steps of an install. Every run starts from the top, and stops at the first that isn't ready.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use watchpost_cluster::Connection;
+use watchpost_runtime::Failure;
+
+use crate::{
+    CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR,
+    apply::{Applier, Halt},
+    credentials, manifest,
+    readiness::{Blocker, blocker},
+    request::{ConfigMap, PINNED, Request, Source},
+    yaml,
+};
+
+pub(crate) struct Install<'a> {
+    pub function: &'a FluxInstall,
+    pub connection: &'a Connection,
+    pub map: &'a ConfigMap,
+    pub dry_run: bool,
+    pub applier: Applier<'a>,
+    /// The operator updates itself, so its objects are not ours to write.
+    pub stood_back: bool,
+}
+
+impl Install<'_> {
+    pub async fn run(&mut self) -> Result<(), Halt> {
+        let request = self.map.request(&self.function.settings.repositories)?;
+        let crd = self
+            .connection
+            .api(CRD_API, "customresourcedefinitions")
+            .metadata("fluxinstances.fluxcd.controlplane.io")
+            .await?;
+        if crd
+            .is_some_and(|crd| crd.labels.get("app.kubernetes.io/managed-by").is_some_and(|manager| manager == "Helm"))
+        {
+            return Err(Failure::reject("Helm manages this Flux Operator, so upgrade it with Helm").into());
+        }
+        // Read now, so that bad credentials stop the install before it begins.
+        let pull_secret = self.pull_secret(&request).await?;
+
+        self.stood_back =
+            self.connection.api(FLUX_API, "resourcesets").within(NAMESPACE).metadata(OPERATOR).await?.is_some();
+        if self.stood_back {
+            let operator: Option<Value> =
+                self.connection.api("apps/v1", "deployments").within(NAMESPACE).get(OPERATOR).await?;
+            operator.as_ref().and_then(blocker).map_or(Ok(()), |blocker| Err(Halt::Waiting(blocker)))?;
+        } else {
+            self.install_operator(&request).await?;
+        }
+
+        match (request.credentials_secret, pull_secret) {
+            (Some(name), None) => {
+                let message = format!("the Secret {}/{name} does not exist", self.function.settings.request.namespace);
+                return Err(Halt::Waiting(Blocker { message, since: self.map.metadata.creation_timestamp }));
+            }
+            (_, secret) => self.applier.apply(secret.into_iter().collect()).await?,
+        }
+        self.applier.apply(vec![request.instance]).await
+    }
+
+    async fn pull_secret(&self, request: &Request<'_>) -> Result<Option<Value>, Failure> {
+        let Some(name) = request.credentials_secret else { return Ok(None) };
+        let source: Option<Secret> =
+            self.connection.api("v1", "secrets").within(&*self.function.settings.request.namespace).get(name).await?;
+        let secret = source.map(|source| credentials::pull_secret(&source, &request.instance)).transpose();
+        secret.map_err(|failure| failure.about(format_args!("the Secret {name}")))
+    }
+
+    async fn install_operator(&mut self, request: &Request<'_>) -> Result<(), Halt> {
+        let (yaml, pin) = match &request.source {
+            Source::Inline(manifest) => ((*manifest).to_owned(), None),
+            Source::Artifact(artifact) => {
+                let pinned = self.map.pinned(artifact);
+                let pulled = self.function.puller.pull(artifact, pinned).await?;
+                (pulled.manifest, pinned.is_none().then(|| format!("{artifact}@{}", pulled.digest)))
+            }
+        };
+        let multitenant = request.instance["spec"]["cluster"]["multitenant"] == true;
+        let [first, classes, rest] = manifest::stages(yaml::objects(&yaml, "the manifest")?, multitenant)?;
+
+        let first = self.applier.rehearse(first).await?;
+        // Before any object, so that every later run installs this same version.
+        if let Some(pin) = pin.filter(|_| !self.dry_run) {
+            let (metadata, api) = (&self.map.metadata, self.connection.api("v1", "configmaps"));
+            let patch =
+                json!({"metadata": {"resourceVersion": metadata.resource_version, "annotations": {PINNED: pin}}});
+            api.within(metadata.namespace.as_deref()).patch::<IgnoredAny>(&metadata.name, &patch).await?;
+        }
+        self.applier.write(first).await?;
+        self.applier.apply(classes).await?;
+        self.applier.apply(rest).await
+    }
+}

@@ -1,0 +1,123 @@
+//! Installs or upgrades the Flux Operator, and then has it install Flux. One ConfigMap asks for it.
+//!
+//! Nothing here waits. A step that isn't ready ends the run as `waiting`, and a route on what it
+//! waits for starts the next.
+
+mod apply;
+mod artifact;
+mod credentials;
+mod install;
+mod manifest;
+mod readiness;
+mod request;
+mod settings;
+mod yaml;
+
+use jiff::Timestamp;
+use watchpost_cluster::Notice;
+use watchpost_event::{Change, Event, digest};
+use watchpost_runtime::{Context, Failure, Function, Named, Outcome, async_trait};
+
+use apply::{Applier, Halt};
+use artifact::Puller;
+use install::Install;
+use readiness::Blocker;
+use request::ConfigMap;
+pub use settings::Settings;
+
+const FLUX_API: &str = "fluxcd.controlplane.io/v1";
+const CRD_API: &str = "apiextensions.k8s.io/v1";
+const NAMESPACE: &str = "flux-system";
+const OPERATOR: &str = "flux-operator";
+/// That of the operator's own command, so that either can follow the other.
+const FIELD_MANAGER: &str = "kubectl-flux-operator";
+const STOOD_BACK: &str = "the ResourceSet flux-system/flux-operator is in charge of the operator";
+
+struct FluxInstall {
+    settings: Settings,
+    puller: Puller,
+}
+
+#[async_trait]
+impl Function for FluxInstall {
+    async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
+        let (request, object) = (&self.settings.request, &event.object);
+        let is_another_map = object.kind == "ConfigMap"
+            && (object.namespace.as_deref(), object.name.as_str()) != (Some(&request.namespace), &request.name);
+        if event.change == Change::Deleted || is_another_map {
+            return Ok(Outcome::skipped("only a change to the request, or to what it waits for, counts"));
+        }
+        let connection = context.connection(event).await?;
+        let map: Option<ConfigMap> =
+            connection.api("v1", "configmaps").within(&*request.namespace).get(&request.name).await?;
+        let Some(map) = map.filter(|map| map.metadata.deletion_timestamp.is_none()) else {
+            return Ok(Outcome::skipped(format!("there is no request {request}")));
+        };
+        if object.kind == "Secret" && !map.names_secret(&object.name) {
+            return Ok(Outcome::skipped("not the request's Secret"));
+        }
+
+        let (dry_run, applier) = (context.dry_run, Applier::new(&connection, context.dry_run));
+        let mut install =
+            Install { function: self, connection: &connection, map: &map, dry_run, applier, stood_back: false };
+        let ended = install.run().await;
+        if !dry_run {
+            for notice in self.notices(&install, &ended) {
+                if !notice.is_recorded(&connection).await? {
+                    notice.record(&connection, Settings::NAME).await?;
+                }
+            }
+        }
+        Ok(outcome(install, ended))
+    }
+}
+
+impl FluxInstall {
+    /// Progress, as Events on the request.
+    fn notices(&self, install: &Install, ended: &Result<(), Halt>) -> Vec<Notice> {
+        let (request, edits) = (install.map.metadata.identity("v1", "ConfigMap"), &install.applier.edits);
+        // An edited request starts a new story.
+        let story = digest(install.map.data.iter().flat_map(|(key, value)| [key, value]));
+        let notice = |warning, reason, note: &str| {
+            let mut notice = Notice::warning(&request, reason, note);
+            (notice.warning, notice.key) = (warning, format!("{story}{note}"));
+            notice
+        };
+        let applied: Vec<_> =
+            edits.iter().map(|edit| format!("{} {}", edit.target, edit.to.as_str().unwrap_or_default())).collect();
+        let is_overdue = |since: &Timestamp| Timestamp::now() > *since + *self.settings.deadline;
+        let last = match ended {
+            Ok(()) => Some(notice(false, "Ready", "Flux is ready")),
+            Err(Halt::Waiting(Blocker { message, since })) if since.as_ref().is_some_and(is_overdue) => {
+                Some(notice(true, "Stalled", message))
+            }
+            Err(Halt::Waiting(Blocker { message, .. })) => Some(notice(false, "Waiting", message)),
+            // The same notice that the runtime makes, so there is one even if the event was the request's own.
+            Err(Halt::Failed(failure)) if !failure.is_worth_retrying() => {
+                Some(Notice::rejection(&request, &failure.to_string()))
+            }
+            Err(Halt::Failed(_)) => None,
+        };
+        let stood_back = install.stood_back.then(|| notice(false, "StandingBack", STOOD_BACK));
+        [stood_back, (!applied.is_empty()).then(|| notice(false, "Applied", &applied.join(", "))), last]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+fn outcome(
+    Install { applier: Applier { edits, unchanged, .. }, stood_back, .. }: Install,
+    ended: Result<(), Halt>,
+) -> Outcome {
+    let mut outcome = match ended {
+        Ok(()) => Outcome::done(edits),
+        Err(Halt::Waiting(blocker)) => Outcome::waiting(blocker.message).with_changes(edits),
+        Err(Halt::Failed(failure)) => return Outcome::from(failure).with_changes(edits),
+    };
+    let unchanged = (!unchanged.is_empty()).then(|| format!("unchanged: {}", unchanged.join(", ")));
+    let parts =
+        [Some(outcome.reason).filter(|reason| !reason.is_empty()), stood_back.then(|| STOOD_BACK.into()), unchanged];
+    outcome.reason = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    outcome
+}

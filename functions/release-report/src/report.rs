@@ -1,0 +1,103 @@
+//! The report on one release.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use watchpost_cluster::{Connection, Error};
+
+use crate::{
+    findings::{self, Finding},
+    release::{API, Condition, Release, Snapshot},
+    storage::{self, Revision},
+};
+
+/// A HelmRelease's status beside what Helm has stored.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    /// The HelmRelease's.
+    pub namespace: String,
+    /// The HelmRelease's.
+    pub name: String,
+    /// Ready as it is stored.
+    pub ready: Option<Condition>,
+    /// Ready as the other conditions imply it.
+    pub summary: Condition,
+    /// Why helm-controller has given up, if it has.
+    pub stalled: Option<String>,
+    /// What helm-controller recorded, newest first.
+    pub history: Vec<Snapshot>,
+    /// What Helm stored, newest first, or `None` where that can't be seen.
+    pub stored: Option<Vec<Revision>>,
+    /// The disagreements that have outlasted the grace period.
+    pub findings: Vec<Finding>,
+    /// Those that haven't yet.
+    pub unconfirmed: Vec<Finding>,
+    /// What could not be checked.
+    pub notes: Vec<String>,
+}
+
+impl Report {
+    pub(crate) async fn on(connection: &Connection, release: &Release, grace: Duration) -> Result<Self, Error> {
+        let mut notes = Vec::new();
+        let stored = storage::revisions(connection, release, &mut notes).await?;
+        let (now, mut found) = (
+            Timestamp::now(),
+            findings::find(release, stored.as_deref(), grace.try_into().unwrap_or(SignedDuration::MAX)),
+        );
+        // Its storage is meant to go.
+        found.retain(|_| release.metadata.deletion_timestamp.is_none());
+        let (findings, unconfirmed) = found.into_iter().partition(|finding| finding.due <= now);
+
+        let mut history = release.status.history.clone();
+        history.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.version));
+        Ok(Self {
+            namespace: release.namespace().into(),
+            name: release.metadata.name.clone(),
+            ready: release.condition("Ready").cloned(),
+            summary: release.summary(),
+            stalled: release.is("Stalled").map(|stalled| stalled.reason.clone()),
+            history,
+            stored: stored.map(|revisions| revisions.into_iter().rev().collect()),
+            findings,
+            unconfirmed,
+            notes,
+        })
+    }
+
+    /// Reports on one release, on a namespace's, or with neither on the whole cluster's.
+    pub async fn gather(
+        connection: &Connection,
+        namespace: Option<&str>,
+        name: Option<&str>,
+        grace: Duration,
+    ) -> Result<Vec<Self>, Error> {
+        // Without its CRD, the server would only say "not found".
+        let api = connection.api(API, &connection.discover(API, "HelmRelease").await?.plural).within(namespace);
+        let releases: Vec<Release> = match name {
+            Some(name) => Vec::from_iter(api.get(name).await?),
+            None => api.list("").await?,
+        };
+        stream::iter(&releases).map(|release| Self::on(connection, release, grace)).buffered(8).try_collect().await
+    }
+
+    /// The report in one line, for a log.
+    pub(crate) fn headline(&self) -> String {
+        let version = |version: Option<u64>| version.map_or("none".into(), |version| format!("v{version}"));
+        let state = format!(
+            "{}/{}: Ready {}, summary {}, snapshot {}, stored {}",
+            self.namespace,
+            self.name,
+            self.ready.as_ref().map_or("unset", |ready| &ready.status),
+            self.summary.status,
+            version(self.history.first().map(|snapshot| snapshot.version)),
+            version(self.stored.iter().flatten().next().map(|revision| revision.version)),
+        );
+        let findings = self.findings.iter().map(|finding| finding.kind.to_string());
+        let unconfirmed = self.unconfirmed.iter().map(|finding| format!("{} not yet confirmed", finding.kind));
+        [state].into_iter().chain(findings).chain(unconfirmed).chain(self.notes.clone()).collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,64 @@
+use serde::Deserialize;
+use watchpost_config::{Located, Period, Route};
+use watchpost_runtime::{Function, Named};
+
+use crate::{
+    ReleaseReport,
+    alert::{Notifier, Notify},
+    release::API,
+};
+
+/// `functions.release-report`
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    sink: Option<Located<String>>,
+    pub(crate) grace: Period,
+    pub(crate) notify: Option<Notify>,
+    resync: Period,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { sink: None, grace: Period::seconds(120), notify: None, resync: Period::seconds(3600) }
+    }
+}
+
+impl Named for Settings {
+    const NAME: &str = "release-report";
+}
+
+impl watchpost_runtime::Settings for Settings {
+    fn sink(&self) -> Option<&Located<String>> {
+        self.sink.as_ref()
+    }
+
+    fn routes(&self) -> Vec<Route> {
+        // Not a condition's message, which may quote a release's values.
+        let fields = [
+            "metadata.generation",
+            "status.conditions[*].type",
+            "status.conditions[*].status",
+            "status.conditions[*].reason",
+            "status.conditions[*].observedGeneration",
+            "status.history[*].version",
+            "status.history[*].status",
+        ];
+        let mut releases = Route::new("release-report.releases", API, "HelmRelease", &fields).without_deletions();
+        releases.resync = Some(self.resync);
+        // Labels alone, so the API server never sends us a payload.
+        let mut storage = Route::new("release-report.storage", "v1", "Secret", &["metadata.labels"]);
+        storage.watch.label_selector = "owner=helm".parse().expect("a valid selector");
+
+        // Just after the grace period and the usual timeouts. A longer timeout waits for the resync.
+        let waits = [self.grace, Period::seconds(5 * 60), Period::seconds(15 * 60)];
+        for route in [&mut releases, &mut storage] {
+            route.follow_up = waits.into_iter().map(Period::with_margin).collect();
+        }
+        vec![releases, storage]
+    }
+
+    fn start(&self) -> Box<dyn Function> {
+        Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default() })
+    }
+}

@@ -1,0 +1,144 @@
+//! Helm's storage: one Secret for each revision. Its payload holds passwords, so all that leaves
+//! this module is the labels, and the number that a rollback went back to.
+
+use std::io::{BufReader, Read};
+
+use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use serde::{Deserialize, Serialize};
+use watchpost_cluster::{Connection, Error, Meta};
+use watchpost_config::Name;
+
+use crate::release::Release;
+
+const MAX_UNPACKED_BYTES: u64 = 32 << 20;
+/// `1f 8b 08`, in base64.
+const GZIP: &[u8] = b"H4sI";
+
+/// One revision as Helm stored it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Revision {
+    /// Counts from 1.
+    pub version: u64,
+    /// Such as `deployed` or `pending-upgrade`.
+    pub status: String,
+    /// When Helm last wrote it.
+    pub time: Timestamp,
+    /// Known for the latest revision only.
+    pub rollback_to: Option<u64>,
+}
+
+impl Revision {
+    fn from_labels(secret: &Meta) -> Option<Self> {
+        let time = |label| Timestamp::from_second(secret.labels.get(label)?.parse().ok()?).ok();
+        Some(Self {
+            version: secret.labels.get("version")?.parse().ok()?,
+            status: secret.labels.get("status")?.clone(),
+            time: time("modifiedAt").max(time("createdAt")).or(secret.creation_timestamp)?,
+            rollback_to: None,
+        })
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.status.starts_with("pending-")
+    }
+}
+
+/// The revisions, oldest first, or `None` where they can't be seen. `notes` gets the reason.
+pub(crate) async fn revisions(
+    connection: &Connection,
+    release: &Release,
+    notes: &mut Vec<String>,
+) -> Result<Option<Vec<Revision>>, Error> {
+    let (namespace, name) = release.storage();
+    if release.spec.kube_config.is_some() {
+        notes.push("Helm's storage is in another cluster, so it is not checked".into());
+        return Ok(None);
+    }
+    // Helm can store nothing under such a name, and in a selector it would be syntax.
+    if name.len() > 63 || name.parse::<Name>().is_err() {
+        return Ok(Some(Vec::new()));
+    }
+    let api = connection.api("v1", "secrets").within(namespace);
+    let secrets = match api.list_metadata(&format!("owner=helm,name={name}")).await {
+        Err(error) if error.is(403) => {
+            notes.push(format!("Helm's storage is not checked: {error}"));
+            return Ok(None);
+        }
+        listed => listed?,
+    };
+    let mut found: Vec<_> =
+        secrets.iter().filter_map(|secret| Some((Revision::from_labels(secret)?, &secret.name))).collect();
+    found.sort_by_key(|(revision, _)| revision.version);
+
+    if let Some((latest, secret)) = found.last_mut() {
+        let decoded = match api.get::<Secret>(secret).await {
+            Err(error) if error.is(403) => Err("access is denied"),
+            read => rollback_to(
+                read?
+                    .and_then(|secret| secret.data?.remove("release"))
+                    .map_or(Vec::new(), |payload| payload.0)
+                    .as_slice(),
+            ),
+        };
+        match decoded {
+            Ok(target) => latest.rollback_to = target,
+            Err(problem) => notes.push(format!("v{} is reported from its labels alone: {problem}", latest.version)),
+        }
+    }
+    Ok(Some(found.into_iter().map(|(revision, _)| revision).collect()))
+}
+
+fn rollback_to(payload: &[u8]) -> Result<Option<u64>, &'static str> {
+    #[derive(Deserialize)]
+    struct Stored {
+        info: Info,
+    }
+    #[derive(Deserialize)]
+    struct Info {
+        #[serde(default)]
+        description: String,
+    }
+    let decoded = DecoderReader::new(payload, &BASE64_STANDARD);
+    let json: Box<dyn Read> =
+        if payload.starts_with(GZIP) { Box::new(GzDecoder::new(decoded)) } else { Box::new(decoded) };
+    let mut limited = json.take(MAX_UNPACKED_BYTES);
+    match serde_json::from_reader::<_, Stored>(BufReader::new(&mut limited)) {
+        Ok(stored) => Ok(stored.info.description.strip_prefix("Rollback to ").and_then(|version| version.parse().ok())),
+        Err(_) if limited.limit() == 0 => Err("it unpacks past the limit of 32 MiB"),
+        Err(_) => Err("its payload does not decode"),
+    }
+}
+
+/// The release's name in `sh.helm.release.v1.NAME.vN`.
+pub(crate) fn release_in(secret_name: &str) -> Option<&str> {
+    Some(secret_name.strip_prefix("sh.helm.release.v1.")?.rsplit_once(".v")?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use flate2::{Compression, read::GzEncoder};
+
+    use super::*;
+
+    fn packed(json: impl Read) -> String {
+        let mut gzip = Vec::new();
+        GzEncoder::new(json, Compression::fast()).read_to_end(&mut gzip).unwrap();
+        BASE64_STANDARD.encode(gzip)
+    }
+
+    #[test]
+    fn a_payload_may_be_gzipped_or_not_and_is_read_within_a_limit() {
+        let json = br#"{"config": {"password": "x"}, "info": {"description": "Rollback to 8"}}"#;
+        assert_eq!(rollback_to(packed(&json[..]).as_bytes()), Ok(Some(8)));
+        assert_eq!(rollback_to(BASE64_STANDARD.encode(json).as_bytes()), Ok(Some(8)));
+        assert_eq!(rollback_to(b"H4sI nonsense"), Err("its payload does not decode"));
+        let bomb = packed(std::io::repeat(b' ').take(MAX_UNPACKED_BYTES + 1));
+        assert_eq!(rollback_to(bomb.as_bytes()), Err("it unpacks past the limit of 32 MiB"));
+    }
+}

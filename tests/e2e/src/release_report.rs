@@ -1,0 +1,261 @@
+//! Reports on HelmReleases. The real `helm` makes the storage, and the tests play helm-controller.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use watchpost_lab::{
+    Call, Fault, Lab, Lambda, Process, Proxy, Reply, Watchpost, becomes,
+    kube::{Kube, SECRETS, helm_release, helm_releases},
+    sqs::Sqs,
+    tool,
+};
+
+use crate::support::{QUICK, connection_to, event_for, invoke, is_write, notices, text};
+
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const ROLLED_BACK: &str = "OutOfBandChange: Helm has v3, a rollback to v1, but Flux last made v2";
+
+/// The release `default/shop`, installed and upgraded once, with a status that agrees.
+struct Shop {
+    kube: Kube,
+    lab: Lab,
+}
+
+impl Shop {
+    async fn start() -> Self {
+        let lab = Lab::default();
+        let kube = Kube::start(&lab).await;
+        kube.install_helm_releases().await;
+        let chart = lab.path("chart");
+        fs::create_dir_all(format!("{chart}/templates")).unwrap();
+        fs::write(format!("{chart}/Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.4.0}").unwrap();
+        fs::write(
+            format!("{chart}/templates/map.yaml"),
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shop}\ndata:\n  key: {{ .Values.password }}",
+        )
+        .unwrap();
+
+        let shop = Self { kube, lab };
+        shop.helm(&format!("install shop {chart} --set password=first-hunter2")).await;
+        shop.helm(&format!("upgrade shop {chart} --set password=later-hunter2")).await;
+        shop.kube.create(&helm_releases("default"), helm_release("shop", &Value::Null)).await;
+        let snapshot = |version, status| {
+            json!({
+                "name": "shop", "namespace": "default", "version": version, "status": status, "chartName": "shop", "chartVersion": "1.4.0",
+                "digest": "sha256:d", "configDigest": "sha256:c", "ociDigest": "sha256:o", "firstDeployed": LONG_AGO, "lastDeployed": LONG_AGO,
+            })
+        };
+        let mut history = [snapshot(2, "deployed"), snapshot(1, "superseded")];
+        history[0]["testHooks"] = json!({"smoke": {"phase": "Succeeded"}});
+        shop.set_status(json!({"storageNamespace": "default", "history": history, "conditions": conditions("True")}))
+            .await;
+        shop
+    }
+
+    async fn helm(&self, args: &str) {
+        let mut command = self.lab.command(tool("helm"));
+        command.args(args.split(' ')).env("KUBECONFIG", self.lab.write("kubeconfig", self.kube.direct_kubeconfig()));
+        assert!(Process::start(&self.lab, &mut command).exit().await.success());
+    }
+
+    async fn set_status(&self, status: Value) {
+        self.kube.patch(&format!("{}/shop/status", helm_releases("default")), json!({"status": status})).await;
+    }
+
+    /// Makes a revision look as if Helm wrote it this many minutes ago, with this status.
+    async fn relabel(&self, version: u8, status: &str, minutes_ago: u64) {
+        let time = (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - minutes_ago * 60).to_string();
+        let labels = json!({"status": status, "createdAt": time, "modifiedAt": time});
+        self.kube
+            .patch(&format!("{SECRETS}/sh.helm.release.v1.shop.v{version}"), json!({"metadata": {"labels": labels}}))
+            .await;
+    }
+
+    fn config(&self, sink: &str, settings: &str) -> String {
+        let function = format!("release-report: {{sink: out, {settings}}}");
+        format!(
+            "cluster: lab\nsinks: {{out: {sink}}}\nfunctions: {{{function}}}\ntuning: {{{QUICK}}}\n{}",
+            connection_to(&self.kube)
+        )
+    }
+
+    async fn handle(&self, settings: &str, args: &str) -> Value {
+        let event = event_for("HelmRelease", Some("default"), "shop");
+        invoke(&self.lab, &self.config("{stdout: {}}", settings), &format!("release-report {args}"), None, &[&event])
+            .await
+            .remove(0)
+    }
+
+    fn releases(&self, args: &str) -> Watchpost {
+        self.lab.watchpost(&self.kube, "not read", &format!("releases {args}"))
+    }
+}
+
+fn conditions(ready: &str) -> Value {
+    let condition = |kind, status| json!({"type": kind, "status": status, "reason": "UpgradeSucceeded", "message": "all\twell", "observedGeneration": 1, "lastTransitionTime": LONG_AGO});
+    json!([condition("Ready", ready), condition("Released", "True")])
+}
+
+#[tokio::test]
+async fn a_rollback_behind_fluxs_back_gives_exactly_one_out_of_band_change() {
+    let shop = Shop::start().await;
+    let (Shop { kube, lab }, sqs) = (&shop, Sqs::start(&shop.lab).await);
+    let controller = Proxy::start(|_: &Call| Reply::new(202, "")).await;
+    let config = shop
+        .config(&sqs.create("reports").await, &format!("grace: 3s, resync: 2s, notify: {{url: '{}'}}", controller.url));
+    let lambda = Lambda::behind(lab, &sqs, "reports", "release-report", &config).await;
+    let forwarder = lab.watchpost(kube, &config, "forward --listen 127.0.0.1:0");
+    forwarder.ready().await;
+
+    shop.helm("rollback shop 1").await;
+    becomes([ROLLED_BACK], async || notices(kube).await).await;
+    let repeats = || {
+        lambda
+            .outcomes()
+            .iter()
+            .filter(|line| line["outcome"] == "unchanged" && text(line, "/reason").ends_with("OutOfBandChange"))
+            .count()
+    };
+    becomes(true, async || repeats() >= 2).await;
+    assert_eq!(notices(kube).await, [ROLLED_BACK]);
+
+    let events = kube.list("/apis/events.k8s.io/v1/namespaces/default/events").await;
+    let event = events.iter().find(|event| event["reason"] == "OutOfBandChange").unwrap();
+    let flux = json!({"helm.toolkit.fluxcd.io/revision": "1.4.0", "helm.toolkit.fluxcd.io/token": "sha256:c", "helm.toolkit.fluxcd.io/oci-digest": "sha256:o"});
+    assert_eq!(
+        json!([event["type"], event["regarding"]["kind"], event["metadata"]["annotations"]]),
+        json!(["Warning", "HelmRelease", flux])
+    );
+    let post = controller.calls(|_| true)[0].json();
+    assert_eq!(
+        json!([post["involvedObject"], post["severity"], post["message"], post["metadata"]]),
+        json!([event["regarding"], "error", event["note"], flux])
+    );
+
+    assert!(kube.proxy.calls(is_write).iter().all(|call| call.path().ends_with("/events")));
+    let listings = kube.proxy.calls(|call| call.path().ends_with("/secrets"));
+    assert!(
+        !listings.is_empty() && listings.iter().all(|call| call.header("accept").contains("PartialObjectMetadata"))
+    );
+    let said = format!("{}{}{}", json!(sqs.published("reports")), lambda.log(), forwarder.stderr());
+    assert!(!said.contains("hunter2") && !said.contains("SDRzSU"), "no payload, encoded or not");
+}
+
+#[tokio::test]
+async fn each_finding_waits_out_its_grace_and_is_raised_once() {
+    let shop = Shop::start().await;
+    let is = async |args: &str, status: &str, reason: &str| {
+        let outcome = shop.handle("", args).await;
+        assert!(outcome["outcome"] == status && text(&outcome, "/reason").ends_with(reason), "{outcome}");
+    };
+    is("", "unchanged", "default/shop: Ready True, summary True, snapshot v2, stored v2").await;
+
+    shop.relabel(2, "pending-upgrade", 1).await;
+    is("", "waiting", "StuckPending not yet confirmed").await;
+    shop.relabel(2, "pending-upgrade", 30).await;
+    for (args, status) in [("--dry-run", "changed"), ("", "changed"), ("", "unchanged")] {
+        is(args, status, "StuckPending").await;
+    }
+
+    shop.relabel(2, "deployed", 60).await;
+    shop.set_status(json!({"conditions": conditions("Unknown")})).await;
+    is("", "changed", "StaleReady").await;
+    shop.set_status(json!({"conditions": conditions("True")})).await;
+
+    shop.helm("uninstall shop --keep-history").await;
+    is("", "changed", "stored v2, ReleaseMissing").await;
+    shop.helm("uninstall shop").await;
+    is("", "unchanged", "stored none, ReleaseMissing").await;
+    let expected = [
+        "ReleaseMissing: Flux deployed v2, but it is uninstalled",
+        "StaleReady: Ready is Unknown, but v2 is deployed",
+        "StuckPending: v2 has been pending-upgrade for longer than its timeout of 5m",
+    ];
+    assert_eq!(notices(&shop.kube).await, expected);
+}
+
+#[tokio::test]
+async fn storage_that_cannot_be_read_is_noted_and_not_retried() {
+    let shop = Shop::start().await;
+    let notes = async |note: &str| {
+        let outcome = shop.handle("", "").await;
+        assert!(outcome["outcome"] == "unchanged" && text(&outcome, "/reason").contains(note), "{outcome}");
+    };
+    shop.kube
+        .patch(&format!("{SECRETS}/sh.helm.release.v1.shop.v2"), json!({"stringData": {"release": "garbage"}}))
+        .await;
+    notes("stored v2, v2 is reported from its labels alone: its payload does not decode").await;
+
+    shop.kube
+        .proxy
+        .inject(|call| call.mentions("/secrets"), Fault::Answer(Reply::new(403, "secrets is forbidden")))
+        .times(1);
+    notes("Helm's storage is not checked: secrets is forbidden").await;
+    shop.kube
+        .patch(
+            &format!("{}/shop", helm_releases("default")),
+            json!({"spec": {"kubeConfig": {"secretRef": {"name": "remote"}}}}),
+        )
+        .await;
+    notes("Helm's storage is in another cluster").await;
+}
+
+#[tokio::test]
+async fn the_event_is_made_only_once_notification_controller_has_the_alert() {
+    const NOTIFY: &str = "notify: {service: flux-system/notification-controller}";
+    let shop = Shop::start().await;
+    shop.relabel(2, "pending-upgrade", 30).await;
+    let through_the_api_server =
+        |call: &Call| call.path() == "/api/v1/namespaces/flux-system/services/notification-controller%3A80/proxy/";
+    for (status, outcome, events) in [(503, "failed", 0), (429, "changed", 1)] {
+        let answer = shop.kube.proxy.inject(through_the_api_server, Fault::Answer(Reply::new(status, ""))).times(1);
+        assert_eq!(
+            (text(&shop.handle(NOTIFY, "").await, "/outcome"), notices(&shop.kube).await.len(), answer.count()),
+            (outcome, events, 1)
+        );
+    }
+    assert_eq!(shop.handle(NOTIFY, "").await["outcome"], "unchanged");
+    assert!(shop.kube.proxy.calls(through_the_api_server).is_empty());
+}
+
+#[tokio::test]
+async fn watchpost_releases_prints_the_report_and_can_fail_a_build() {
+    let shop = Shop::start().await;
+    shop.kube.create_namespace("other").await;
+    shop.kube.create(&helm_releases("other"), helm_release("new", &Value::Null)).await;
+    shop.releases("-A --exit-code").succeeds().await;
+    shop.helm("rollback shop 1").await;
+    shop.relabel(3, "deployed", 60).await;
+
+    let overview = "\
+NAMESPACE   NAME   READY   SUMMARY   CHART        FLUX          HELM          FINDINGS
+default     shop   True    True      shop@1.4.0   v2 deployed   v3 deployed   OutOfBandChange
+other       new    -       Unknown   -            -             -             -
+";
+    assert_eq!(shop.releases("-A -o table").succeeds().await.stdout(), overview);
+    let details = format!(
+        "\
+Release:   default/shop
+Ready:     True UpgradeSucceeded all well
+Summary:   True UpgradeSucceeded all well
+Finding:   {ROLLED_BACK}
+
+REVISION   FLUX         HELM         CHART        TESTS
+3          -            deployed     -            -
+2          deployed     superseded   shop@1.4.0   smoke=Succeeded
+1          superseded   superseded   shop@1.4.0   -
+"
+    );
+    assert_eq!(shop.releases("shop -o table").succeeds().await.stdout(), details);
+
+    let mut in_a_pipe = shop.releases("--exit-code");
+    assert_eq!(in_a_pipe.exit().await.code(), Some(2));
+    let reports: Vec<Value> = serde_json::from_str(&in_a_pipe.stdout()).unwrap();
+    assert_eq!(
+        json!([reports.len(), reports[0]["findings"][0]["kind"], reports[0]["stored"][0]["rollbackTo"]]),
+        json!([1, "OutOfBandChange", 1])
+    );
+    assert!(!in_a_pipe.stdout().contains("hunter2") && shop.kube.proxy.calls(is_write).is_empty());
+    shop.releases("-n other --exit-code").succeeds().await;
+    assert!(shop.releases("missing").fails().await.contains("there is no HelmRelease default/missing"));
+}
