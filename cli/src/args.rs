@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, Subcommand, ValueEnum};
-use watchpost_config::{NamespacedName, Period};
+use watchpost_config::{Checkpoint, Name, NamespacedName, Period};
 
 /// React to a Kubernetes cluster with one small forwarder and cloud functions
 #[derive(Parser)]
@@ -52,6 +52,14 @@ pub enum Command {
     #[command(after_help = "Example:\n  watchpost releases -A --exit-code")]
     Releases(ReleasesArgs),
 
+    /// Print the Kubernetes roles that this configuration needs
+    #[command(after_help = "Example:\n  watchpost rbac --leader-elect | kubectl apply -f -")]
+    Rbac(RbacArgs),
+
+    /// Print the cloud permissions that this configuration needs, by identity
+    #[command(after_help = "Example:\n  watchpost iam node-tagger > policy.json")]
+    Iam(IamArgs),
+
     /// Validate the configuration, offline
     #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
     Check,
@@ -67,17 +75,64 @@ pub struct ForwardArgs {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// Send only while holding a Lease, so that a second replica can stand by
-    #[arg(long)]
-    pub leader_elect: bool,
-
-    /// The Lease [default: named like the checkpoint's Secret, or `watchpost` in the current namespace]
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "leader_elect")]
-    pub lease: Option<NamespacedName>,
+    #[command(flatten)]
+    pub lease: LeaseArgs,
 
     /// Serve /healthz, /readyz and /metrics here
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
+}
+
+#[derive(clap::Args)]
+pub struct LeaseArgs {
+    /// Send only while holding a Lease, so that a second replica can stand by
+    #[arg(long)]
+    leader_elect: bool,
+
+    /// The Lease [default: named like the checkpoint's Secret, or `watchpost` in the current namespace]
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "leader_elect")]
+    lease: Option<NamespacedName>,
+}
+
+impl LeaseArgs {
+    /// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
+    pub fn resolve(&self, checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
+        match (&self.lease, checkpoint) {
+            _ if !self.leader_elect => Ok(None),
+            (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(Some(name.clone())),
+            _ => format!("{namespace}/watchpost").parse().map(Some).map_err(anyhow::Error::msg),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RbacArgs {
+    /// The forwarder's service account. Roles are named after it, and so are groups: NAME:FUNCTION
+    #[arg(long, default_value = "watchpost")]
+    pub name: Name,
+
+    /// The forwarder's namespace
+    #[arg(short, long, default_value = "watchpost")]
+    pub namespace: Name,
+
+    #[command(flatten)]
+    pub lease: LeaseArgs,
+}
+
+#[derive(clap::Args)]
+pub struct IamArgs {
+    /// Only this one: `forwarder`, a function, or FUNCTION@CLUSTER for the role that it assumes there
+    pub identity: Option<String>,
+
+    /// The cloud [default: google where the file names Pub/Sub or GKE, else aws]
+    #[arg(long)]
+    pub cloud: Option<Cloud>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Cloud {
+    Aws,
+    Google,
 }
 
 #[derive(clap::Args)]

@@ -1,8 +1,8 @@
 //! `watchpost forward` and `watchpost run`
 
 use anyhow::Context as _;
-use watchpost_cluster::{Connection, Fleet};
-use watchpost_config::{Checkpoint, LOCAL_SINK, Mistake, Name, NamespacedName};
+use watchpost_cluster::Fleet;
+use watchpost_config::{LOCAL_SINK, Mistake, Name, Route};
 use watchpost_forwarder::{Forwarder, Options, Plan};
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::{Context, Runner, host::Local};
@@ -50,7 +50,9 @@ pub async fn run(setup: &Setup, args: &ForwardArgs, placement: Placement) -> any
     (options.once, options.listen) = (args.once, args.listen);
     if !args.dry_run {
         options.checkpoint.clone_from(&config.checkpoint);
-        options.lease = args.leader_elect.then(|| lease(args, config.checkpoint.as_ref(), &connection)).transpose()?;
+        options.lease = args.lease.resolve(config.checkpoint.as_ref(), connection.default_namespace())?;
+        let beating = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
+        options.heartbeats = beating.collect();
     }
     Forwarder::new(plan, sinks, connection, config.tuning.clone(), options).run(&stop).await
 }
@@ -78,14 +80,7 @@ pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Resu
     Ok(plan)
 }
 
-/// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
-fn lease(
-    args: &ForwardArgs,
-    checkpoint: Option<&Checkpoint>,
-    connection: &Connection,
-) -> anyhow::Result<NamespacedName> {
-    match (&args.lease, checkpoint) {
-        (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(name.clone()),
-        _ => format!("{}/watchpost", connection.default_namespace()).parse().map_err(anyhow::Error::msg),
-    }
+/// The functions' routes, and then the user's.
+pub fn routes(Setup { config, .. }: &Setup) -> Vec<Route> {
+    config.functions.iter().flat_map(|(_, settings)| settings.routes()).chain(config.routes.iter().cloned()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
@@ -10,11 +10,10 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::{sync::mpsc, time::Instant};
-use watchpost_event::Event;
-use watchpost_queue::Delivery;
+use watchpost_queue::{Content, Delivery};
 use watchpost_runtime::Outcome;
 
-use crate::{args::FunctionArgs, setup::Setup};
+use crate::{args::FunctionArgs, output::say, setup::Setup};
 
 /// Above any event that a forwarder sends.
 const MAX_EVENT_BYTES: u64 = 16 << 20;
@@ -39,13 +38,10 @@ pub async fn run(setup: &Setup, function: &FunctionArgs, path: &Path) -> anyhow:
 
     let mut failed = 0;
     while let Some(delivery) = events.recv().await {
-        let id = Event::parse(&delivery.body).ok().map(|event| event.id);
+        let id = Content::parse(&delivery.body).ok().map(|content| content.id().to_owned());
         for outcome in runner.run(&[delivery], Instant::now() + *setup.config.tuning.function_timeout).await {
             failed += usize::from(!outcome.is_acknowledged());
-            match writeln!(io::stdout(), "{}", serde_json::to_string(&Line { id: id.clone(), outcome })?) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-                written => written?,
-            }
+            say(serde_json::to_string(&Line { id: id.clone(), outcome })?)?;
         }
     }
     reading.await?.with_context(|| format!("can't read {}", path.display()))?;

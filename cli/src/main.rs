@@ -3,8 +3,11 @@
 mod args;
 mod forward;
 mod functions;
+mod iam;
 mod invoke;
+mod output;
 mod queues;
+mod rbac;
 mod releases;
 mod serve;
 mod setup;
@@ -31,6 +34,9 @@ fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
+        if output::is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
@@ -44,6 +50,8 @@ async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode
         Command::Work(function) => work::run(&setup()?, &function).await?,
         Command::Serve(args) => serve::run(&setup()?, &args).await?,
         Command::Invoke { function, file } => invoke::run(&setup()?, &function, &file).await?,
+        Command::Rbac(args) => rbac::run(&setup()?, &args)?,
+        Command::Iam(args) => iam::run(&setup()?, &args)?,
         Command::Check => setup()?.check()?,
         Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
     }

@@ -54,6 +54,11 @@ impl Setup {
         })
     }
 
+    /// Whether a function runs inside the forwarder. With no sink, that is the only place where it can.
+    pub fn is_local(settings: &dyn Settings) -> bool {
+        settings.sink().is_none_or(|sink| **sink == LOCAL_SINK)
+    }
+
     /// The sink that a function's settings name, or `None` if that is `local`.
     pub fn sink_of<'a>(
         &'a self,

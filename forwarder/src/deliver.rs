@@ -48,7 +48,8 @@ async fn send(shared: &Shared, index: usize, sink: &dyn Sink, batch: Vec<Outgoin
     shared.update(|state, now| {
         let verdicts: Vec<_> = keys.into_iter().zip(verdicts).collect();
         for ((key, verdict), message) in verdicts.iter().zip(&messages) {
-            state.counts(key.route).truncated += u64::from(message.event.truncated && *verdict == Verdict::Accepted);
+            state.counts(key.route).truncated +=
+                u64::from(message.event().is_some_and(|event| event.truncated) && *verdict == Verdict::Accepted);
         }
         state.settle(index, &verdicts, now);
     });
@@ -56,7 +57,7 @@ async fn send(shared: &Shared, index: usize, sink: &dyn Sink, batch: Vec<Outgoin
 
 fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
     let mut retries = Vec::new();
-    for (Message { event, .. }, verdict) in messages.iter().zip(verdicts) {
+    for (event, verdict) in messages.iter().filter_map(Message::event).zip(verdicts) {
         let (id, route, object) = (&event.id, &event.route, event.object.to_string());
         match verdict {
             Verdict::Retry { reason, .. } => retries.push((object, reason)),

@@ -8,9 +8,11 @@ mod backoff;
 mod condition;
 mod deliver;
 mod health;
+mod heartbeat;
 mod lease;
 mod once;
 mod plan;
+mod rights;
 mod saver;
 mod shared;
 mod state;
@@ -18,7 +20,10 @@ mod store;
 mod time;
 mod watch;
 
-use std::{convert::Infallible, env, future::pending, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, env, future::pending, net::SocketAddr, pin::pin, sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures::{FutureExt, future::join_all};
@@ -34,6 +39,7 @@ use watchpost_queue::{Limits, Sink};
 
 use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock, watch::Watcher};
 pub use plan::Plan;
+pub use rights::rules;
 
 /// With the default time for draining, these keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
@@ -51,6 +57,8 @@ pub struct Options {
     pub lease: Option<NamespacedName>,
     /// Where to serve health and metrics.
     pub listen: Option<SocketAddr>,
+    /// How often each of these sinks is sent a heartbeat.
+    pub heartbeats: BTreeMap<String, Duration>,
 }
 
 /// A plan, with a cluster to watch and sinks to send to.
@@ -156,6 +164,10 @@ impl Forwarder {
             observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, index, route).boxed()));
         }
         let sinks = self.sinks.iter().enumerate();
+        for (index, sink) in sinks.clone().filter(|_| !shared.options.once) {
+            let every = shared.options.heartbeats.get(&shared.plan.sinks[index]);
+            observing.extend(every.map(|&every| heartbeat::beat(shared, index, &**sink, every).boxed()));
+        }
         let mut delivering = pin!(join_all(sinks.map(|(index, sink)| deliver::deliver(shared, index, &**sink))));
 
         tokio::select! {

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 use watchpost_config::{List, Located, NamespacedName, OrderBy, Period, Route};
-use watchpost_runtime::{Function, Named};
+use watchpost_runtime::{Function, Named, Needs, Rule};
 
 use crate::{
     CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR,
@@ -73,7 +73,8 @@ impl watchpost_runtime::Settings for Settings {
         for route in [&mut request, &mut credentials] {
             route.watch.namespaces = [self.request.namespace.clone()].into_iter().collect();
         }
-        instance.watch.namespaces = [NAMESPACE.parse().expect(valid)].into_iter().collect();
+        // Not `namespaces`: no Role can be made in a namespace that arrives with the install.
+        instance.watch.field_selector = format!("metadata.namespace={NAMESPACE}").parse().expect(valid);
         // For what no route sees, and to report what is still not ready at the deadline.
         let waits = [Period::seconds(5), Period::seconds(30), self.deadline.with_margin(), (*self.deadline * 3).into()];
         for route in [&mut request, &mut operator, &mut instance] {
@@ -84,6 +85,11 @@ impl watchpost_runtime::Settings for Settings {
             route.without_deletions()
         };
         [request, credentials, crds, operator, instance].map(in_one_line).into()
+    }
+
+    /// The operator is bound to cluster-admin, and nobody can grant more than they hold.
+    fn needs(&self, _: &str) -> Needs {
+        Needs::connection([Rule::new("*/*", "*", "*")])
     }
 
     fn start(&self) -> Box<dyn Function> {

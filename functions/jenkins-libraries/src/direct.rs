@@ -13,12 +13,12 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 use watchpost_cluster::{Connection, Error, Fleet};
-use watchpost_config::SecretRef;
+
 use watchpost_runtime::Failure;
 
 use crate::{
     script::{Document, Report},
-    settings::{Credentials, Direct},
+    settings::{Credentials, Direct, Place},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,11 +33,9 @@ pub(crate) struct Login {
 
 impl Login {
     pub async fn read(credentials: &Credentials, connection: &Connection, fleet: &Fleet) -> Result<Self, Failure> {
-        let reference = match credentials.clone() {
-            Credentials::Secret(secret) => return Self::from_secret(connection, &secret.namespace, &secret.name).await,
-            Credentials::File(path) => SecretRef::File(path),
-            Credentials::AwsSecret(id) => SecretRef::AwsSecret(id),
-            Credentials::GcpSecret(id) => SecretRef::GcpSecret(id),
+        let reference = match credentials.place() {
+            Place::Cluster(secret) => return Self::from_secret(connection, &secret.namespace, &secret.name).await,
+            Place::Outside(reference) => reference,
         };
         Self::parse(fleet.secret(&reference).await?.expose_secret()).ok_or_else(|| {
             Failure::retry(r#"the Jenkins login is neither USER:TOKEN nor {"username": …, "password": …}"#)

@@ -7,6 +7,7 @@
 mod config_maps;
 mod direct;
 mod library;
+mod needs;
 mod operator;
 mod script;
 mod settings;

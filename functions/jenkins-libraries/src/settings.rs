@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use url::Url;
-use watchpost_config::{List, Located, Name, NamespacedName, OrderBy, Period, Route, WebUrl};
-use watchpost_runtime::{Function, Named};
+use watchpost_config::{List, Located, Name, NamespacedName, OrderBy, Period, Route, SecretRef, WebUrl};
+use watchpost_runtime::{Function, Named, Needs};
 
 use crate::{JenkinsLibraries, config_maps::LABEL, operator::API};
 
@@ -15,7 +15,7 @@ pub struct Settings {
     pub(crate) source: Source,
     /// `None` in relay mode.
     pub(crate) direct: Option<Direct>,
-    namespaces: List<Name>,
+    pub(crate) namespaces: List<Name>,
     resync: Period,
 }
 
@@ -44,6 +44,22 @@ pub(crate) enum Credentials {
     File(PathBuf),
     AwsSecret(String),
     GcpSecret(String),
+}
+
+pub(crate) enum Place<'a> {
+    Cluster(&'a NamespacedName),
+    Outside(SecretRef),
+}
+
+impl Credentials {
+    pub fn place(&self) -> Place<'_> {
+        match self {
+            Self::Secret(secret) => Place::Cluster(secret),
+            Self::File(path) => Place::Outside(SecretRef::File(path.clone())),
+            Self::AwsSecret(id) => Place::Outside(SecretRef::AwsSecret(id.clone())),
+            Self::GcpSecret(id) => Place::Outside(SecretRef::GcpSecret(id.clone())),
+        }
+    }
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -135,10 +151,9 @@ impl watchpost_runtime::Settings for Settings {
                 let library = ["metadata.generation", "metadata.deletionTimestamp", "metadata.ownerReferences"];
                 let jenkins =
                     ["metadata.generation", "metadata.deletionTimestamp", "status.status", "status.adminSecretName"];
-                vec![
-                    Route::new("jenkins-libraries.servers", API, "Jenkins", &jenkins),
-                    Route::new("jenkins-libraries.libraries", API, "JenkinsSharedLibrary", &library),
-                ]
+                let mut servers = Route::new("jenkins-libraries.servers", API, "Jenkins", &jenkins);
+                servers.watch.resource = "jenkins".parse().ok();
+                vec![servers, Route::new("jenkins-libraries.libraries", API, "JenkinsSharedLibrary", &library)]
             }
             Source::ConfigMaps => {
                 let mut maps =
@@ -154,6 +169,10 @@ impl watchpost_runtime::Settings for Settings {
         // Any event mends its whole namespace, so one route's resync is enough.
         routes[0].resync = Some(self.resync);
         routes
+    }
+
+    fn needs(&self, _: &str) -> Needs {
+        crate::needs::of(self)
     }
 
     fn start(&self) -> Box<dyn Function> {

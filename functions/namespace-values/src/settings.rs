@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use watchpost_cluster::Meta;
+use watchpost_cluster::{Meta, Notice};
 use watchpost_config::{LabelSelector, Located, Period, Route};
 use watchpost_event::FieldPath;
-use watchpost_runtime::{Function, Named};
+use watchpost_runtime::{Function, Named, Needs, Rule};
 
 use crate::{
     NamespaceValues, RELEASE_API,
@@ -120,6 +120,14 @@ impl watchpost_runtime::Settings for Settings {
         releases.watch.label_selector = self.selector.clone();
         releases.follow_up = self.pace.follow_ups().into_iter().collect();
         vec![namespaces, releases]
+    }
+
+    fn needs(&self, _: &str) -> Needs {
+        Needs::connection([
+            Rule::new("v1", "namespaces", "get list"),
+            Rule::new(RELEASE_API, "helmreleases", "get list patch"),
+            Notice::rule("create"),
+        ])
     }
 
     fn start(&self) -> Box<dyn Function> {

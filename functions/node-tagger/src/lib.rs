@@ -4,6 +4,7 @@ mod ec2;
 mod gce;
 mod keys;
 mod machine;
+mod needs;
 mod settings;
 
 use futures::future::join_all;

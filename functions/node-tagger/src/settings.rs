@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use watchpost_config::{List, Located, Period, Route};
 use watchpost_event::FieldPath;
-use watchpost_runtime::{Function, Named};
+use watchpost_runtime::{Function, Named, Needs};
 
 use crate::{
     NodeTagger, ec2, gce,
@@ -67,6 +67,10 @@ impl watchpost_runtime::Settings for Settings {
 
     fn routes(&self) -> Vec<Route> {
         vec![self.route()]
+    }
+
+    fn needs(&self, cluster: &str) -> Needs {
+        crate::needs::of(&self.keys, cluster)
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -1,6 +1,7 @@
 use serde::Deserialize;
+use watchpost_cluster::Notice;
 use watchpost_config::{Located, Period, Route};
-use watchpost_runtime::{Function, Named};
+use watchpost_runtime::{Function, Named, Needs, Rule};
 
 use crate::{
     ReleaseReport,
@@ -56,6 +57,19 @@ impl watchpost_runtime::Settings for Settings {
             route.follow_up = waits.into_iter().map(Period::with_margin).collect();
         }
         vec![releases, storage]
+    }
+
+    fn needs(&self, _: &str) -> Needs {
+        let mut needs = Needs::connection([
+            Rule::new(API, "helmreleases", "get list"),
+            Rule::new("v1", "secrets", "get list"),
+            Notice::rule("get create"),
+        ]);
+        if let Some(Notify::Service(service)) = &self.notify {
+            let proxy = Rule::new("v1", "services/proxy", "create");
+            needs.kubernetes.push(proxy.within(&service.namespace).named(&format!("{}:80", service.name)));
+        }
+        needs
     }
 
     fn start(&self) -> Box<dyn Function> {

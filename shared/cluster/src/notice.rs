@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_event::{Identity, digest};
 
-use crate::{Api, Connection, Error};
+use crate::{Api, Connection, Error, Rule};
 
 const MAX_NOTE_BYTES: usize = 1024;
 
@@ -45,6 +45,11 @@ impl Notice {
     /// The `Warning` that goes with the outcome `rejected`.
     pub fn rejection(regarding: &Identity, note: &str) -> Self {
         Self::warning(regarding, "Rejected", note)
+    }
+
+    /// The right to `create` notices, or to `get` them. Those about a cluster-scoped object go to `default`.
+    pub fn rule(verbs: &str) -> Rule {
+        Rule::new("events.k8s.io/v1", "events", verbs)
     }
 
     /// Whether the cluster still has this notice.

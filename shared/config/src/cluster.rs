@@ -18,6 +18,16 @@ pub struct Cluster {
     pub api: Option<Api>,
 }
 
+impl Cluster {
+    /// What AWS calls it, where the file says.
+    pub fn name_in_aws(&self) -> Option<&Name> {
+        match (&self.aws.cluster_name, &self.api) {
+            (Some(name), _) | (None, Some(Api::Eks { name })) => Some(name),
+            _ => None,
+        }
+    }
+}
+
 /// Where a cluster lives in AWS.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -27,6 +37,8 @@ pub struct Aws {
     pub region: Option<Name>,
     /// A role to assume, in the cluster's account.
     pub role_arn: Option<String>,
+    /// The name in its instances' tag `kubernetes.io/cluster/NAME`, for `watchpost iam`.
+    pub cluster_name: Option<Name>,
 }
 
 /// A way to reach an API server.

@@ -84,6 +84,8 @@ pub struct Watch {
     pub api_version: String,
     /// Such as `Pod`.
     pub kind: String,
+    /// The kind's name in RBAC rules, where that is not its plain English plural.
+    pub resource: Option<Name>,
     /// Only these namespaces, with a watch for each. None means all.
     #[serde(default)]
     pub namespaces: List<Name>,
@@ -99,6 +101,20 @@ pub struct Watch {
     /// Whether a kind that the cluster doesn't serve yet is waited for quietly.
     #[serde(default)]
     pub optional: bool,
+}
+
+impl Watch {
+    /// The kind's name in RBAC rules, with no cluster to ask. The chart follows the same rules.
+    pub fn plural(&self) -> String {
+        let kind = self.kind.to_lowercase();
+        match (&self.resource, kind.strip_suffix('y')) {
+            (Some(given), _) => given.to_string(),
+            _ if kind == "endpoints" => kind,
+            (_, Some(stem)) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
+            _ if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => format!("{kind}es"),
+            _ => format!("{kind}s"),
+        }
+    }
 }
 
 fn api_version<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {

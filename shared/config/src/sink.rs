@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::WebUrl;
+use crate::{Period, WebUrl};
 
 /// The built-in sink that runs a function inside the forwarder.
 pub const LOCAL_SINK: &str = "local";
@@ -33,6 +33,16 @@ impl Sink {
             Self::Stdout {} => "stdout",
         }
     }
+
+    /// How often it asks for a heartbeat.
+    pub fn heartbeat(&self) -> Option<Period> {
+        match self {
+            Self::Sqs(SqsSink { heartbeat, .. })
+            | Self::PubSub(PubSubSink { heartbeat, .. })
+            | Self::Http(HttpSink { heartbeat, .. }) => *heartbeat,
+            Self::Stdout {} => None,
+        }
+    }
 }
 
 /// An Amazon SQS queue.
@@ -44,6 +54,8 @@ pub struct SqsSink {
     pub queue_url: WebUrl,
     /// The queue's `MaximumMessageSize`, where that is below SQS's own limit.
     pub max_message_bytes: Option<usize>,
+    /// How often to send a heartbeat.
+    pub heartbeat: Option<Period>,
 }
 
 /// A Google Pub/Sub topic.
@@ -59,6 +71,8 @@ pub struct PubSubSink {
     pub subscription: Option<String>,
     /// A regional endpoint. Pub/Sub keeps order only among messages published in one region.
     pub endpoint: Option<WebUrl>,
+    /// How often to send a heartbeat.
+    pub heartbeat: Option<Period>,
 }
 
 fn topic<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
@@ -93,6 +107,8 @@ pub struct HttpSink {
     pub ca_file: Option<PathBuf>,
     /// The largest body that the endpoint takes.
     pub max_message_bytes: Option<usize>,
+    /// How often to send a heartbeat.
+    pub heartbeat: Option<Period>,
 }
 
 /// Where a header's value comes from.

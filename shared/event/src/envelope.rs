@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-const SOURCE_PREFIX: &str = "/clusters/";
+pub(crate) const SOURCE_PREFIX: &str = "/clusters/";
 const TYPE_PREFIX: &str = "watchpost.object.";
 
 /// What happened to an object.

@@ -4,10 +4,12 @@
 //! bytes. The pruned object is the `data` of an [`Event`].
 
 mod envelope;
+mod heartbeat;
 mod path;
 mod projection;
 
 pub use envelope::{Change, Event, Identity, Unreadable};
+pub use heartbeat::Heartbeat;
 pub use path::{FieldPath, PathError};
 pub use projection::{Projected, Projection};
 

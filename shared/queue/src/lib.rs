@@ -2,6 +2,7 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+mod message;
 #[cfg(feature = "pubsub")]
 pub mod pubsub;
 #[cfg(feature = "sqs")]
@@ -12,42 +13,13 @@ pub mod stdout;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use watchpost_event::Event;
+
+pub use message::{Content, Message};
 
 /// A queue that can't be opened or read.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
-
-/// One event on its way to a sink.
-#[non_exhaustive]
-pub struct Message {
-    /// The event.
-    pub event: Event,
-    /// The event as JSON.
-    pub body: String,
-    /// New for each send, and the same for that send's retries.
-    pub send_id: String,
-}
-
-impl Message {
-    /// Encodes the event. One that would be past `max_bytes` goes out with its identity only.
-    pub fn new(mut event: Event, send_id: String, max_bytes: usize) -> Self {
-        let mut body = event.to_json();
-        if body.len() > max_bytes && event.data.take().is_some() {
-            event.truncated = true;
-            body = event.to_json();
-        }
-        Self { event, body, send_id }
-    }
-
-    /// The partition key, or its hash where a queue would refuse it.
-    pub fn group(&self) -> String {
-        let key = &self.event.partition_key;
-        let fits = (1..=128).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic());
-        if fits { key.clone() } else { watchpost_event::digest([key]) }
-    }
-}
 
 /// What a sink made of one message, and so what happens next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,25 +114,4 @@ pub trait Receipt: Send {
 
     /// Hands every message back at once.
     async fn release(self: Box<Self>) -> Result<(), Error>;
-}
-
-#[cfg(test)]
-mod tests {
-    use watchpost_event::{Change, Identity};
-
-    use super::*;
-
-    #[test]
-    fn a_key_that_a_queue_would_refuse_is_hashed() {
-        let group = |key: &str| {
-            let mut event = Event::new("1".into(), "c".into(), Change::Added, Identity::default());
-            event.partition_key = key.into();
-            Message::new(event, "s".into(), usize::MAX).group()
-        };
-        let longest = "a".repeat(128);
-        assert_eq!(group(&longest), longest);
-        for key in [&format!("{longest}a"), "c/Role/a b", "c/Role/é"] {
-            assert_eq!(group(key), watchpost_event::digest([key]));
-        }
-    }
 }

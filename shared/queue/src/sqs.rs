@@ -33,6 +33,15 @@ impl Queue {
     }
 }
 
+/// A queue's ARN, worked out from its URL.
+pub fn arn(SqsSink { queue_url: url, .. }: &SqsSink) -> String {
+    let region = url.host_str().and_then(region_of).map(Into::into).or_else(|| std::env::var("AWS_REGION").ok());
+    let region = region.as_deref().unwrap_or("*");
+    let partitions = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")];
+    let partition = partitions.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, name)| name);
+    format!("arn:{partition}:sqs:{region}{}", url.path().trim_end_matches('/').replace('/', ":"))
+}
+
 /// A queue's URL names its region, which need not be the cluster's.
 fn region_of(host: &str) -> Option<&str> {
     let (region, domain) = host.strip_prefix("sqs.")?.split_once('.')?;

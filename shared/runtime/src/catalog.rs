@@ -8,7 +8,7 @@ use serde::{
 };
 use watchpost_config::{Located, Route};
 
-use crate::Function;
+use crate::{Function, Needs};
 
 /// A function's settings: all that a host needs to know of it.
 pub trait Settings: Send + Sync {
@@ -17,6 +17,11 @@ pub trait Settings: Send + Sync {
 
     /// The routes that bring it what it needs.
     fn routes(&self) -> Vec<Route>;
+
+    /// What it must be allowed to do for one cluster, which its cloud knows by this name.
+    fn needs(&self, _cluster: &str) -> Needs {
+        Needs::default()
+    }
 
     /// What is allowed but probably unmeant, for `watchpost check`.
     fn warnings(&self) -> Vec<String> {

@@ -6,11 +6,14 @@
 mod catalog;
 mod function;
 pub mod host;
+mod needs;
 mod outcome;
 mod runner;
 
 pub use async_trait::async_trait;
 pub use catalog::{Catalog, Functions, Named, Settings};
 pub use function::{Context, Function};
+pub use needs::Needs;
 pub use outcome::{Edit, Failure, Outcome, Status};
 pub use runner::Runner;
+pub use watchpost_cluster::Rule;

@@ -39,9 +39,13 @@ impl Runner {
 
     /// Gives an outcome for each delivery, in order. A failure fails the rest of its group too.
     pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
-        let mut lines = lines::form(deliveries);
+        let (mut lines, beats) = lines::form(deliveries);
         let lanes = lines.chunks_mut(self.batch_size());
         let mut outcomes = join_all(lanes.map(|lane| self.run_lane(lane, deadline))).await.concat();
+        for (position, beat) in beats {
+            info!(function = self.name, id = beat.id, cluster = beat.cluster, "heartbeat");
+            outcomes.push((position, Outcome::skipped("a heartbeat")));
+        }
         outcomes.sort_by_key(|(position, _)| *position);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

@@ -5,7 +5,9 @@ mod steps;
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Lab, Lambda, becomes, eventually,
+    Lab, Lambda, becomes,
+    chart::Release,
+    eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
     registry::{Registry, archive},
     sqs::Sqs,
@@ -146,4 +148,18 @@ async fn an_empty_cluster_gets_a_ready_flux_through_sqs_and_lambda_driven_by_eve
     );
     let said = format!("{}{}{:?}", json!(sqs.published("flux")), lambda.log(), notices(kube).await);
     assert!(!said.contains("hunter2") && !said.contains("Ym90Omh1bnRlcjI"));
+}
+
+#[tokio::test]
+async fn under_the_chart_it_may_install_flux() {
+    let cluster = Cluster::asking_for_everything().await;
+    let Cluster { kube, lab, registry } = &cluster;
+    let settings = format!("request: default/flux, repositories: ['{}'], plainHttp: true", registry.repository());
+    let release = Release::with_local(lab, kube, "flux-install", &settings).await;
+    let forwarder = release.run().await;
+    for object in [OPERATOR, INSTANCE] {
+        becomes(true, async || cluster.make_ready(object).await).await;
+    }
+    becomes(true, async || notices(kube).await.iter().any(|notice| notice.starts_with("Ready: Flux is ready"))).await;
+    release.had_just_enough(forwarder, &[]).await;
 }

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod cli;
+mod deploy;
 mod faults;
 mod fleet;
 mod flux_install;

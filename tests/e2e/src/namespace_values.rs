@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Fault, Lab, Lambda, Reply, becomes, eventually,
+    Fault, Lab, Lambda, Reply, becomes,
+    chart::Release,
+    eventually,
     kube::{Kube, Method, helm_release, helm_releases},
     sqs::Sqs,
 };
@@ -238,4 +240,15 @@ async fn fault_15_edits_between_our_read_and_our_write_survive() {
         statuses(&invoke(&lab, &local(&kube, ""), "namespace-values", None, &[&own_write]).await),
         ["unchanged"]
     );
+}
+
+#[tokio::test]
+async fn under_the_chart_it_may_patch_releases_and_no_more() {
+    let lab = Lab::default();
+    let kube = cluster(&lab).await;
+    let release = Release::with_local(&lab, &kube, "namespace-values", "releaseSelector: platform=tenant").await;
+    let forwarder = release.run().await;
+    values_follow_the_namespace(&kube).await;
+    let beyond = ["delete helm.toolkit.fluxcd.io/helmreleases", "patch /namespaces", "get /secrets"];
+    release.had_just_enough(forwarder, &beyond).await;
 }

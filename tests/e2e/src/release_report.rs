@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use watchpost_lab::{
     Call, Fault, Lab, Lambda, Process, Proxy, Reply, Watchpost, becomes,
+    chart::Release,
     kube::{Kube, SECRETS, helm_release, helm_releases},
     sqs::Sqs,
     tool,
@@ -258,4 +259,14 @@ REVISION   FLUX         HELM         CHART        TESTS
     assert!(!in_a_pipe.stdout().contains("hunter2") && shop.kube.proxy.calls(is_write).is_empty());
     shop.releases("-n other --exit-code").succeeds().await;
     assert!(shop.releases("missing").fails().await.contains("there is no HelmRelease default/missing"));
+}
+
+#[tokio::test]
+async fn under_the_chart_it_may_report_and_no_more() {
+    let shop = Shop::start().await;
+    let release = Release::with_local(&shop.lab, &shop.kube, "release-report", "grace: 1s").await;
+    let forwarder = release.run().await;
+    shop.helm("rollback shop 1").await;
+    becomes([ROLLED_BACK], async || notices(&shop.kube).await).await;
+    release.had_just_enough(forwarder, &["patch helm.toolkit.fluxcd.io/helmreleases", "update /secrets"]).await;
 }

@@ -167,7 +167,7 @@ pub fn numbered(call: &Call, prefix: &str, suffix: &str) -> Vec<String> {
 }
 
 /// Enough for moto's replies, in which an element of these names never holds another.
-fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub(crate) fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let (open, close) = (format!("<{name}>"), format!("</{name}>"));
     xml.split(&open).skip(1).map(|rest| rest.split(&close).next().unwrap()).collect::<Vec<_>>().into_iter()
 }

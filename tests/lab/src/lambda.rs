@@ -17,6 +17,13 @@ use crate::{
 /// The debug binary is too large to upload for every test, so the zip starts it where it was built.
 const BOOTSTRAP: &str = "#!/bin/sh\necho $$ >\"$LAB_PID\"\nexec \"$LAB_BINARY\" 2>>\"$LAB_LOG\"\n";
 
+pub(crate) fn zip_of_bootstrap(script: &str) -> Vec<u8> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file("bootstrap", SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
+    zip.write_all(script.as_bytes()).unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
 pub struct Lambda {
     name: String,
     log: String,
@@ -38,10 +45,6 @@ impl Lambda {
     }
 
     pub async fn deploy(lab: &Lab, sqs: &Sqs, function: &str, config: &str, timeout_seconds: u32) -> Self {
-        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        zip.start_file("bootstrap", SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
-        zip.write_all(BOOTSTRAP.as_bytes()).unwrap();
-
         let lambda = Self {
             name: format!("{function}-{}", fastrand::u32(..)),
             log: lab.path("lambda.log"),
@@ -58,7 +61,7 @@ impl Lambda {
             "Role": "arn:aws:iam::000000000000:role/lab",
             "Timeout": timeout_seconds,
             "Environment": {"Variables": env},
-            "Code": {"ZipFile": BASE64_STANDARD.encode(zip.finish().unwrap().into_inner())},
+            "Code": {"ZipFile": BASE64_STANDARD.encode(zip_of_bootstrap(BOOTSTRAP))},
         });
         sqs.post("lambda", "/2015-03-31/functions", "", &definition).await;
         lambda

@@ -9,6 +9,7 @@
     reason = "test support, where a panic is the report"
 )]
 
+pub mod chart;
 pub mod ec2;
 pub mod eks;
 pub mod google;
@@ -20,6 +21,7 @@ mod proxy;
 pub mod pubsub;
 pub mod registry;
 pub mod sqs;
+pub mod stack;
 mod watchpost;
 
 use std::{
@@ -111,6 +113,16 @@ impl Lab {
         let mut command = Command::new(program.as_ref());
         command.env_clear().envs(self.env()).current_dir(self.folder.path());
         command
+    }
+
+    /// Runs a command that must succeed, however long it takes, and gives its standard output.
+    pub async fn run(&self, command: &mut Command) -> String {
+        let mut process = Process::start(self, command);
+        while process.is_running() {
+            sleep(Duration::from_millis(20)).await;
+        }
+        assert!(process.exit().await.success(), "{}{}", process.stdout(), process.stderr());
+        process.stdout()
     }
 }
 

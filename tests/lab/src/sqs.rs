@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{Backend, Call, Fault, Lab, Process, Proxy, Reply, free_port, http_client, proxy::Upstream, tool};
 
-const ACCOUNT: &str = "000000000000";
+pub const ACCOUNT: &str = "000000000000";
 /// Receives before a message becomes a dead letter.
 pub const MAX_RECEIVES: usize = 5;
 
@@ -40,12 +40,16 @@ impl Sqs {
         Self { proxy, ministack, _server: server }
     }
 
-    pub(crate) async fn post(&self, service: &str, path: &str, target: &str, body: &Value) -> Value {
+    /// A request to ministack itself, which routes by the service in the signature's scope.
+    pub(crate) fn request(&self, method: reqwest::Method, service: &str, path: &str) -> reqwest::RequestBuilder {
         let scope = format!(
             "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/{service}/aws4_request, SignedHeaders=host, Signature=0"
         );
-        let mut request =
-            self.ministack.client.post(format!("{}{path}", self.ministack.url)).header("authorization", scope);
+        self.ministack.client.request(method, format!("{}{path}", self.ministack.url)).header("authorization", scope)
+    }
+
+    pub(crate) async fn post(&self, service: &str, path: &str, target: &str, body: &Value) -> Value {
+        let mut request = self.request(reqwest::Method::POST, service, path);
         if !target.is_empty() {
             request = request.header("x-amz-target", target).header("content-type", "application/x-amz-json-1.0");
         }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Of both the ConfigMap and the JenkinsScript, as the operator's own controller names them.
-const NAME: &str = "jenkins-shared-libraries-controller";
+pub(crate) const NAME: &str = "jenkins-shared-libraries-controller";
 const SCRIPT_KEY: &str = "context";
 const SCRIPT_HASH: &str = "watchpost/script-sha256";
 

@@ -5,9 +5,10 @@ use futures::future::join_all;
 use google_cloud_gax::{error::rpc::Code, retry_policy::RetryPolicyExt};
 use google_cloud_pubsub::{client::BasePublisher, error::PublishError, model, retry_policy::RetryableErrors};
 use watchpost_config::PubSubSink;
+use watchpost_event::Heartbeat;
 
 use super::{address, describe};
-use crate::{Error, Limits, Message, Sink, Verdict};
+use crate::{Content, Error, Limits, Message, Sink, Verdict};
 
 /// Pub/Sub's 10 MB, less room for the attributes.
 const MAX_BYTES: usize = 9_990_000;
@@ -49,16 +50,20 @@ impl PubSub {
 
 /// Structured mode. A subscription's filter sees only attributes, so the useful ones are repeated there.
 fn encode(message: &Message) -> model::Message {
-    let event = &message.event;
-    let attributes = [
-        ("content-type", "application/cloudevents+json; charset=utf-8"),
-        ("ce-specversion", "1.0"),
-        ("ce-id", &event.id),
-        ("ce-source", &event.source()),
-        ("ce-type", &event.event_type()),
-        ("ce-subject", &event.subject),
-        ("ce-route", &event.route),
-    ];
+    let mut attributes = match &message.content {
+        Content::Event(event) => vec![
+            ("ce-source", event.source()),
+            ("ce-type", event.event_type()),
+            ("ce-subject", event.subject.clone()),
+            ("ce-route", event.route.clone()),
+        ],
+        Content::Heartbeat(beat) => vec![("ce-source", beat.source()), ("ce-type", Heartbeat::TYPE.into())],
+    };
+    attributes.extend([
+        ("content-type", "application/cloudevents+json; charset=utf-8".into()),
+        ("ce-specversion", "1.0".into()),
+        ("ce-id", message.content.id().into()),
+    ]);
     model::Message::new().set_data(message.body.clone()).set_attributes(attributes).set_ordering_key(message.group())
 }
 

@@ -1,7 +1,10 @@
 //! AWS Lambda, behind an SQS event source mapping with `ReportBatchItemFailures`.
 
+mod metrics;
+
 use std::{
     env,
+    io::{self, Write},
     marker::PhantomData,
     process::ExitCode,
     time::{Duration, SystemTime},
@@ -77,6 +80,14 @@ async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<S
         })
         .collect();
     let outcomes = runner.run(&deliveries, deadline).await;
+
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    if !runner.is_dry_run() {
+        for line in metrics::lines(&context.env_config.function_name, &deliveries, &outcomes, now) {
+            // A lost metric must not fail finished work.
+            writeln!(io::stdout(), "{line}").ok();
+        }
+    }
 
     let mut reply = SqsBatchResponse::default();
     for (delivery, outcome) in deliveries.into_iter().zip(outcomes) {

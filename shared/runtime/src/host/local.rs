@@ -31,7 +31,7 @@ impl Sink for Local {
 
     async fn send(&self, batch: &[Message]) -> Vec<Verdict> {
         let deliveries: Vec<_> =
-            batch.iter().map(|message| Delivery::new(&message.event.id, message.body.as_str())).collect();
+            batch.iter().map(|message| Delivery::new(message.content.id(), message.body.as_str())).collect();
         let outcomes = self.runner.run(&deliveries, Instant::now() + self.timeout).await;
         let verdicts = outcomes.into_iter().map(|outcome| match outcome.status {
             Status::Failed => Verdict::Refused(outcome.reason),

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use watchpost_event::{Event, Unreadable};
-use watchpost_queue::Delivery;
+use watchpost_event::{Event, Heartbeat, Unreadable};
+use watchpost_queue::{Content, Delivery};
 
 /// The jobs of one group, in queue order.
 #[derive(Default)]
@@ -23,11 +23,19 @@ pub(super) struct Job {
     pub stops_its_line: bool,
 }
 
-pub(super) fn form(deliveries: &[Delivery]) -> Vec<Line> {
-    let mut lines: Vec<Line> = Vec::new();
+/// Heartbeats stand in no line. They come apart, with their positions.
+pub(super) fn form(deliveries: &[Delivery]) -> (Vec<Line>, Vec<(usize, Heartbeat)>) {
+    let (mut lines, mut beats) = (Vec::<Line>::new(), Vec::new());
     let mut line_of_group = HashMap::new();
     for (position, delivery) in deliveries.iter().enumerate() {
-        let event = Event::parse(&delivery.body);
+        let event = match Content::parse(&delivery.body) {
+            Ok(Content::Heartbeat(beat)) => {
+                beats.push((position, beat));
+                continue;
+            }
+            Ok(Content::Event(event)) => Ok(event),
+            Err(unreadable) => Err(unreadable),
+        };
         let group = match (&delivery.group, &event) {
             (Some(group), _) => group.clone(),
             (None, Ok(event)) if !event.partition_key.is_empty() => event.partition_key.clone(),
@@ -41,7 +49,7 @@ pub(super) fn form(deliveries: &[Delivery]) -> Vec<Line> {
         let stops_its_line = event.is_err() && !delivery.redelivered;
         lines[line].push(Job { event, message_id: delivery.id.clone(), positions: vec![position], stops_its_line });
     }
-    lines
+    (lines, beats)
 }
 
 impl Line {

@@ -74,3 +74,24 @@ async fn a_trace_runs_from_the_forwarder_into_the_function() {
         collector.calls(|call| call.path() == "/v1/traces" && call.body.windows(16).any(|bytes| bytes == trace));
     assert!(exports.len() == 2 && exports[0].mentions("publish") && exports[1].mentions("handle"));
 }
+
+#[tokio::test]
+async fn a_sink_gets_heartbeats_only_while_its_own_watches_are_well() {
+    let lab = Lab::default();
+    let (kube, hook) = tokio::join!(Kube::start(&lab), Proxy::start(|_: &Call| Reply::new(204, "")));
+    let sink = |name| format!("{name}: {{http: {{url: '{}/{name}', heartbeat: 100ms}}}}", hook.url);
+    let routes = "{name: nodes, watch: {apiVersion: v1, kind: Node}, sink: well},
+        {name: widgets, watch: {apiVersion: example.org/v1, kind: Widget}, sink: ill}";
+    let config = format!(
+        "{{cluster: lab, sinks: {{{}, {}}}, routes: [{routes}], tuning: {{maxBackoff: 200ms}}}}",
+        sink("well"),
+        sink("ill")
+    );
+    let _forwarder = lab.watchpost(&kube, &config, "forward");
+    let beats = |path| hook.calls(|call| call.path() == path && call.json()["type"] == "watchpost.heartbeat").len();
+
+    becomes(true, async || beats("/well") >= 5).await;
+    assert_eq!(beats("/ill"), 0);
+    kube.install(watchpost_lab::kube::crd("example.org", &["v1"], "Widget", "widgets")).await;
+    becomes(true, async || beats("/ill") >= 1).await;
+}

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Fault, Lambda, becomes, eventually, sqs::Sqs};
+use watchpost_lab::{Fault, Lambda, becomes, chart::Release, eventually, sqs::Sqs};
 
 use super::{FINALIZER, Namespace, Site, changed_libraries};
 use crate::support::{dies_after_write, is_write, text};
@@ -120,4 +120,25 @@ async fn fault_15_an_edit_to_the_config_map_between_our_read_and_our_write_survi
     ci.handle(RELAY, "", "deploy").await;
     assert_eq!(site.kube.get(&ci.map_path(NAME)).await.unwrap()["data"]["theirs"], Value::from("1"));
     assert_eq!((ci.operate().await.as_str(), ci.statuses().await), ("base@main deploy@v4", vec!["success".into()]));
+}
+
+#[tokio::test]
+async fn under_the_chart_either_mode_may_do_its_work_in_its_namespace_and_no_more() {
+    let site = Site::start().await;
+    for (name, mode) in [("relayed", RELAY.into()), ("direct", site.direct())] {
+        let ci = site.namespace(name).await;
+        site.kube.patch(&ci.path("jenkins/main"), json!({"spec": {"sharedLibraries": null}})).await;
+        let settings = format!("{mode}, namespaces: [{name}]");
+        let release = Release::with_local(&site.lab, &site.kube, "jenkins-libraries", &settings).await;
+        let forwarder = release.run().await;
+
+        ci.declare("steps", json!({})).await;
+        becomes("steps@v3", async || ci.operate().await).await;
+        becomes(["success"], async || ci.statuses().await).await;
+        site.kube.delete(&ci.library_path("steps")).await;
+        becomes((String::new(), 0), async || (ci.operate().await, ci.statuses().await.len())).await;
+        release
+            .had_just_enough(forwarder, &["get /secrets", "create /configmaps", "list v2.edp.epam.com/jenkins"])
+            .await;
+    }
 }

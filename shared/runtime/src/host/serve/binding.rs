@@ -7,8 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use watchpost_event::Event;
-use watchpost_queue::Delivery;
+use watchpost_queue::{Content, Delivery};
 
 type Attributes = BTreeMap<String, String>;
 
@@ -40,7 +39,7 @@ pub(super) fn delivery(headers: &HeaderMap, body: &[u8]) -> Result<Delivery, Str
             &BASE64_STANDARD.decode(message.data).map_err(|_| "message.data is not base64")?,
         )?
     };
-    Ok(Delivery::new(Event::parse(&event).map_err(|error| error.to_string())?.id, event))
+    Ok(Delivery::new(Content::parse(&event).map_err(|error| error.to_string())?.id(), event))
 }
 
 fn is_structured(attributes: &Attributes) -> bool {

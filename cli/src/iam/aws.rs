@@ -1,0 +1,64 @@
+//! A policy document for each AWS identity.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use watchpost_config::{Api, SecretRef, Sink};
+use watchpost_queue::sqs::arn;
+
+use super::{FORWARDER, Placed};
+
+const CONSUME: [&str; 4] =
+    ["sqs:ChangeMessageVisibility", "sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"];
+
+fn allow(actions: &[&str], resource: &str) -> Value {
+    json!({"Effect": "Allow", "Action": actions, "Resource": [resource]})
+}
+
+/// The role that a function assumes for a cluster is called `FUNCTION@CLUSTER`.
+pub(super) fn policies(sinks: &[&Sink], functions: &[Placed]) -> BTreeMap<String, Value> {
+    let mut statements = BTreeMap::<String, Vec<Value>>::new();
+    let mut add = |identity: &str, statement| {
+        let known = statements.entry(identity.into()).or_default();
+        if !known.contains(&statement) {
+            known.push(statement);
+        }
+    };
+    for sink in sinks {
+        if let Sink::Sqs(queue) = sink {
+            add(FORWARDER, allow(&["sqs:SendMessage"], &arn(queue)));
+        }
+    }
+    for function @ Placed { settings, identity, queue, clusters } in functions {
+        if let Some(Sink::Sqs(queue)) = queue {
+            add(identity, allow(&CONSUME, &arn(queue)));
+        }
+        for secret in function.secrets() {
+            if let SecretRef::AwsSecret(id) = secret {
+                // An ARN ends in six random characters.
+                let arn =
+                    if id.starts_with("arn:") { id } else { format!("arn:*:secretsmanager:*:*:secret:{id}-??????") };
+                add(identity, allow(&["secretsmanager:GetSecretValue"], &arn));
+            }
+        }
+        for (name, cluster) in clusters {
+            let mut there = settings.needs(cluster.name_in_aws().map_or(name, |name| name)).aws;
+            if let Some(Api::Eks { name }) = &cluster.api {
+                let region = cluster.aws.region.as_deref().unwrap_or("*");
+                there.push(allow(&["eks:DescribeCluster"], &format!("arn:*:eks:{region}:*:cluster/{name}")));
+            }
+            let acting = match &cluster.aws.role_arn {
+                Some(role) if !there.is_empty() => {
+                    add(identity, allow(&["sts:AssumeRole"], role));
+                    &format!("{identity}@{name}")
+                }
+                _ => *identity,
+            };
+            for statement in there {
+                add(acting, statement);
+            }
+        }
+    }
+    let document = |(identity, all)| (identity, json!({"Version": "2012-10-17", "Statement": all}));
+    statements.into_iter().map(document).collect()
+}

@@ -1,0 +1,45 @@
+//! The permissions of each Google identity, by resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use watchpost_config::{Api, PubSubSink, SecretRef, Sink};
+
+use super::{FORWARDER, Placed};
+
+/// Stands for the cluster's project, where the file doesn't say which that is.
+const SOME_PROJECT: &str = "projects/-";
+
+pub(super) fn permissions(sinks: &[&Sink], functions: &[Placed]) -> BTreeMap<String, Value> {
+    let mut all = BTreeMap::<String, BTreeMap<String, BTreeSet<&str>>>::new();
+    let mut add = |identity: &str, resource: &str, permission| {
+        all.entry(identity.into()).or_default().entry(resource.into()).or_default().insert(permission);
+    };
+    for sink in sinks {
+        if let Sink::PubSub(PubSubSink { topic, .. }) = sink {
+            add(FORWARDER, topic, "pubsub.topics.publish");
+        }
+    }
+    for function @ Placed { settings, identity, queue, clusters } in functions {
+        if let Some(Sink::PubSub(PubSubSink { subscription: Some(subscription), .. })) = queue {
+            add(identity, subscription, "pubsub.subscriptions.consume");
+        }
+        for secret in function.secrets() {
+            if let SecretRef::GcpSecret(name) = secret {
+                add(identity, name.split("/versions/").next().unwrap_or(&name), "secretmanager.versions.access");
+            }
+        }
+        for (name, cluster) in clusters {
+            let (mut project, mut there) = (SOME_PROJECT.to_owned(), settings.needs(name).google);
+            if let Some(Api::Gke(gke)) = &cluster.api {
+                project = format!("projects/{}", gke.project);
+                there.push("container.clusters.get");
+                there.extend(gke.dns_endpoint.then_some("container.clusters.connect"));
+            }
+            for permission in there {
+                add(identity, &project, permission);
+            }
+        }
+    }
+    all.into_iter().map(|(identity, resources)| (identity, json!(resources))).collect()
+}

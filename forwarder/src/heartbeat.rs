@@ -1,0 +1,31 @@
+//! A sign of life, since a dead forwarder and a quiet cluster both leave the queue empty.
+
+use std::{convert::Infallible, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+use watchpost_event::Heartbeat;
+use watchpost_queue::{Sink, Verdict};
+
+use crate::shared::Shared;
+
+/// How soon to look again when a beat is due but the watches aren't well.
+const RECHECK: Duration = Duration::from_secs(1);
+
+/// A beat is never owed: one that fails is replaced by the next.
+pub(crate) async fn beat(shared: &Shared, index: usize, sink: &dyn Sink, every: Duration) -> Infallible {
+    let (plan, name) = (&shared.plan, &shared.plan.sinks[index]);
+    let feeds_this_sink =
+        |watch: usize| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == index);
+    loop {
+        if !shared.is_leader() || !shared.troubles(feeds_this_sink).is_empty() {
+            sleep(every.min(RECHECK)).await;
+            continue;
+        }
+        let verdicts = sink.send(&[Heartbeat::new(&plan.cluster, name, Timestamp::now()).into()]).await;
+        if let [Verdict::Retry { reason, .. } | Verdict::Refused(reason)] = &verdicts[..] {
+            tracing::warn!(sink = name, reason, "a heartbeat was not sent");
+        }
+        sleep(every).await;
+    }
+}

@@ -1,0 +1,18 @@
+image: {repository: registry.example.org/watchpost}
+serviceMonitor: {enabled: true}
+alerts: {enabled: true}
+dashboard: {enabled: true}
+config:
+  cluster: lab
+  sinks:
+    reports: {sqs: {queueUrl: "https://sqs.eu-west-1.amazonaws.com/111122223333/reports.fifo", heartbeat: 5m}}
+    console: {stdout: {}}
+  functions:
+    node-tagger: {sink: local, labels: [team]}
+    namespace-values: {sink: local, allReleases: true}
+    jenkins-libraries: {sink: local, mode: relay}
+    flux-install: {sink: reports, request: default/flux}
+    release-report: {sink: reports}
+  routes:
+    - {name: images, watch: {apiVersion: v1, kind: Pod, namespaces: [default]}, sink: console}
+  tuning: {outboxBytes: 16777216}

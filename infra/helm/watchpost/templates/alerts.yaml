@@ -1,0 +1,33 @@
+{{- if .Values.alerts.enabled }}
+{{- $ours := printf "{namespace=%q,job=%q}" .Release.Namespace .Release.Name -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "watchpost.metadata" (list . .Values.alerts.labels) | nindent 2 }}
+spec:
+  groups:
+    - name: watchpost
+      rules:
+        - alert: WatchpostNoLeader
+          expr: absent(watchpost_leader{{ $ours }} == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations: {summary: No forwarder is sending.}
+        - alert: WatchpostWatchSilent
+          expr: watchpost_watch_silence_seconds{{ $ours }} > 300
+          labels: {severity: warning}
+          annotations: {summary: "The API server has not answered the route {{ `{{ $labels.route }}` }} for five minutes."}
+        - alert: WatchpostEventsStuck
+          expr: watchpost_oldest_unsent_age_seconds{{ $ours }} > 900
+          labels: {severity: warning}
+          annotations: {summary: "A change has waited 15 minutes for the sink {{ `{{ $labels.sink }}` }}."}
+        - alert: WatchpostRejections
+          expr: increase(watchpost_events_rejected_total{{ $ours }}[15m]) > 0
+          labels: {severity: warning}
+          annotations: {summary: "An object on the route {{ `{{ $labels.route }}` }} asks for the impossible."}
+        - alert: WatchpostCheckpointFailing
+          expr: increase(watchpost_checkpoint_failures_total{{ $ours }}[5m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: The checkpoint can't be saved.}
+{{- end }}

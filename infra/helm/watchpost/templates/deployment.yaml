@@ -1,0 +1,75 @@
+{{- $image := .Values.image }}
+{{- $repository := required "image.repository is missing; docs/deploy.md shows how to build and push the image" $image.repository }}
+{{- $version := ternary (printf ":%s" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) (empty $image.digest) }}
+{{- /* An identity in the account's annotations reaches only new Pods, as the file does. */}}
+{{- $checksum := print (include "watchpost.config" .) (toJson .Values.serviceAccount.annotations) | sha256sum -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "watchpost.metadata" (list .) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "watchpost.selector" . | nindent 6 }}
+  # A leader that is unready, as with a missing CRD, must not hold up a rollout.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+  template:
+    metadata:
+      labels:
+        {{- mergeOverwrite (deepCopy .Values.podLabels) (include "watchpost.labels" . | fromYaml) | toYaml | nindent 8 }}
+      annotations:
+        {{- mergeOverwrite (deepCopy .Values.podAnnotations) (dict "checksum/config" $checksum) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "watchpost.serviceAccount" . | quote }}
+      # Its variables for a Service called `watchpost` would look like ours.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: forwarder
+          image: {{ print $repository $version | quote }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - forward
+            - --leader-elect
+            - --lease={{ include "watchpost.lease" . }}
+            - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
+          env:
+            {{- prepend .Values.env (dict "name" "WATCHPOST_CONFIG" "value" "/etc/watchpost/watchpost.yaml") | toYaml | nindent 12 }}
+          envFrom: {{ toJson .Values.envFrom }}
+          ports:
+            - {name: http, containerPort: {{ .Values.listen.port }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            {{- prepend .Values.volumeMounts (dict "name" "config" "mountPath" "/etc/watchpost" "readOnly" true) | toYaml | nindent 12 }}
+      volumes:
+        {{- prepend .Values.volumes (dict "name" "config" "configMap" (dict "name" .Release.Name)) | toYaml | nindent 8 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "watchpost.selector" . | nindent 14 }}
+      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}

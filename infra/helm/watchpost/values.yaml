@@ -1,0 +1,59 @@
+# The configuration file. `checkpoint` defaults to a Secret in the release's namespace.
+config: {}
+#  cluster: prod-eu
+#  functions:
+#    node-tagger: {sink: local, labels: [team]}
+
+image:
+  repository: "" # required: where you pushed the image
+  tag: "" # default: the chart's appVersion
+  digest: "" # used in place of the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One sends, and the others stand by.
+replicas: 2
+
+serviceAccount:
+  create: true
+  name: "" # default: the release's name
+  annotations: {}
+
+rbac:
+  create: true
+  # Who each function is when it reaches back, as in {release-report: [{kind: User, name: EMAIL}]}.
+  # The default is the group RELEASE:FUNCTION.
+  subjects: {}
+
+# For the probes and the metrics. On an IPv6 cluster the host is "[::]".
+listen:
+  host: 0.0.0.0
+  port: 8080
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 256Mi}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+env: []
+envFrom: []
+volumes: []
+volumeMounts: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

@@ -1,0 +1,122 @@
+# One cluster's side, in that cluster's account.
+
+data "aws_caller_identity" "this" {}
+
+locals {
+  cluster   = var.hub.clusters[var.name]
+  prefix    = "${var.hub.name}-${var.name}"
+  uses_irsa = local.cluster.identity == "irsa"
+  connected = toset([for name, function in var.hub.functions : name if function.connected])
+
+  tag_instances = [for statement in [
+    { Effect = "Allow", Action = ["ec2:DescribeTags"], Resource = ["*"] },
+    {
+      Effect   = "Allow"
+      Action   = ["ec2:CreateTags", "ec2:DeleteTags"]
+      Resource = ["arn:*:ec2:*:*:instance/*"]
+      Condition = {
+        # IAM reads `$` as a variable and `?` as a wildcard.
+        "ForAllValues:StringLike" = { "aws:TagKeys" = [for tag in var.hub.tag_names : replace(replace(tag, "$", "$${$}"), "?", "$${?}")] }
+        # `ForAllValues` passes a call that names no key, and such a DeleteTags deletes every tag.
+        Null = { "aws:TagKeys" = "false", "aws:ResourceTag/kubernetes.io/cluster/${local.cluster.eks_name}" = "false" }
+      }
+    },
+  ] : jsonencode(statement)]
+
+  describe_cluster = jsonencode({
+    Effect   = "Allow"
+    Action   = ["eks:DescribeCluster"]
+    Resource = ["arn:*:eks:${local.cluster.region}:*:cluster/${local.cluster.eks_name}"]
+  })
+
+  # Statements differ in shape, so they travel as JSON.
+  forwarder_statements = concat(var.hub.forwarder_statements, contains(var.hub.local, "node-tagger") ? local.tag_instances : [])
+}
+
+resource "aws_iam_role" "forwarder" {
+  name = "${local.prefix}-forwarder"
+  tags = var.hub.tags
+  assume_role_policy = local.uses_irsa ? jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = "sts:AssumeRoleWithWebIdentity"
+      Principal = { Federated = local.cluster.oidc_provider_arn }
+      Condition = { StringEquals = {
+        for claim, value in { aud = "sts.amazonaws.com", sub = "system:serviceaccount:${local.cluster.namespace}:${local.cluster.service_account}" } :
+        "${split(":oidc-provider/", local.cluster.oidc_provider_arn)[1]}:${claim}" => value
+      } }
+    }]
+    }) : jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = ["sts:AssumeRole", "sts:TagSession"]
+      Principal = { Service = "pods.eks.amazonaws.com" }
+      Condition = { StringEquals = {
+        "aws:RequestTag/eks-cluster-name"           = local.cluster.eks_name
+        "aws:RequestTag/kubernetes-namespace"       = local.cluster.namespace
+        "aws:RequestTag/kubernetes-service-account" = local.cluster.service_account
+      } }
+    }]
+  })
+
+  lifecycle {
+    precondition {
+      condition     = data.aws_caller_identity.this.account_id == local.cluster.account_id
+      error_message = "The cluster ${var.name} is in account ${local.cluster.account_id}. Give this module that account's provider."
+    }
+  }
+}
+
+resource "aws_iam_role_policy" "forwarder" {
+  count  = length(local.forwarder_statements) > 0 ? 1 : 0
+  name   = "watchpost"
+  role   = aws_iam_role.forwarder.name
+  policy = jsonencode({ Version = "2012-10-17", Statement = [for statement in local.forwarder_statements : jsondecode(statement)] })
+}
+
+resource "aws_eks_pod_identity_association" "forwarder" {
+  count           = local.uses_irsa ? 0 : 1
+  region          = local.cluster.region
+  cluster_name    = local.cluster.eks_name
+  namespace       = local.cluster.namespace
+  service_account = local.cluster.service_account
+  role_arn        = aws_iam_role.forwarder.arn
+  tags            = var.hub.tags
+}
+
+# A role for each function, so that none holds another's rights in the cluster.
+resource "aws_iam_role" "function" {
+  for_each = var.hub.functions
+  name     = "${local.prefix}-${each.key}"
+  tags     = var.hub.tags
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { AWS = each.value.role_arn } }]
+  })
+}
+
+resource "aws_iam_role_policy" "function" {
+  for_each = var.hub.functions
+  name     = "watchpost"
+  role     = aws_iam_role.function[each.key].name
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [for statement in(each.value.connected ? [local.describe_cluster] : local.tag_instances) : jsondecode(statement)]
+  })
+}
+
+resource "aws_eks_access_entry" "function" {
+  for_each          = local.connected
+  region            = local.cluster.region
+  cluster_name      = local.cluster.eks_name
+  principal_arn     = aws_iam_role.function[each.key].arn
+  kubernetes_groups = ["${var.hub.name}:${each.key}"]
+  tags              = var.hub.tags
+
+  # A role that is made again under its old name no longer matches the entry.
+  lifecycle {
+    replace_triggered_by = [aws_iam_role.function[each.key].unique_id]
+  }
+}

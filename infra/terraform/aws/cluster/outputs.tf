@@ -1,0 +1,22 @@
+output "helm_values" {
+  description = "The chart's values, as YAML."
+  value = yamlencode({
+    config = merge(jsondecode(var.hub.config), {
+      cluster  = var.name
+      clusters = { (var.name) = { aws = { region = local.cluster.region, clusterName = local.cluster.eks_name } } }
+    })
+    serviceAccount = {
+      name        = local.cluster.service_account
+      annotations = local.uses_irsa ? { "eks.amazonaws.com/role-arn" = aws_iam_role.forwarder.arn } : {}
+    }
+    rbac = { subjects = { for name in local.connected : name => [{ kind = "Group", name = "${var.hub.name}:${name}" }] } }
+  })
+
+  # A Pod gets its identity only when it is created.
+  depends_on = [aws_eks_pod_identity_association.forwarder, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function]
+}
+
+output "forwarder_role_arn" {
+  description = "The forwarder's role."
+  value       = aws_iam_role.forwarder.arn
+}

@@ -1,0 +1,57 @@
+data "aws_caller_identity" "this" {}
+data "aws_partition" "this" {}
+data "aws_region" "this" {}
+
+module "settings" {
+  source    = "../settings"
+  functions = var.functions
+  consumers = var.consumers
+}
+
+locals {
+  partition = data.aws_partition.this.partition
+
+  clusters = { for cluster in var.clusters : cluster.name => merge(cluster, {
+    eks_name   = coalesce(cluster.eks_name, cluster.name)
+    region     = coalesce(cluster.region, data.aws_region.this.region)
+    account_id = coalesce(cluster.account_id, data.aws_caller_identity.this.account_id)
+  }) }
+  elsewhere = [for cluster in var.clusters : cluster.name if cluster.account_id != null]
+
+  # The submodule makes these roles. Their names are agreed here, so that neither side waits for the other.
+  role_prefix = { for name, cluster in local.clusters : name => "arn:${local.partition}:iam::${cluster.account_id}:role/${var.name}-${name}" }
+
+  sinks = { for name, queue in aws_sqs_queue.events : name => {
+    sqs = merge({ queueUrl = queue.url }, contains(module.settings.remote, name) ? { heartbeat = "${var.heartbeat_minutes}m" } : {})
+  } }
+
+  # An ARN ends in six random characters.
+  read_secrets = { for name, settings in var.functions : name => [
+    for id in compact([try(settings.credentials.awsSecret, "")]) : {
+      Effect   = "Allow"
+      Action   = ["secretsmanager:GetSecretValue"]
+      Resource = [startswith(id, "arn:") ? id : "arn:*:secretsmanager:*:*:secret:${id}-??????"]
+    }
+  ] }
+
+  hub = {
+    name      = var.name
+    clusters  = local.clusters
+    functions = { for name, role in aws_iam_role.function : name => { role_arn = role.arn, connected = contains(module.settings.connected, name) } }
+    local     = module.settings.local
+    tag_names = module.settings.tag_names
+    forwarder_statements = [for statement in concat(
+      [for queue in aws_sqs_queue.events : { Effect = "Allow", Action = ["sqs:SendMessage"], Resource = [queue.arn] }],
+      [for name in module.settings.local : local.read_secrets[name]]...
+    ) : jsonencode(statement)]
+    config = jsonencode({ sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes })
+    tags   = var.tags
+  }
+}
+
+module "cluster" {
+  source   = "./cluster"
+  for_each = setsubtract(keys(local.clusters), local.elsewhere)
+  hub      = local.hub
+  name     = each.key
+}

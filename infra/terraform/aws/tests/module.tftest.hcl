@@ -1,0 +1,126 @@
+mock_provider "aws" {
+  mock_data "aws_caller_identity" { defaults = { account_id = "111122223333" } }
+  mock_data "aws_partition" { defaults = { partition = "aws" } }
+  mock_data "aws_region" { defaults = { region = "eu-west-1" } }
+  mock_resource "aws_iam_role" { defaults = { arn = "arn:aws:iam::111122223333:role/mock" } }
+  mock_resource "aws_sqs_queue" { defaults = { arn = "arn:aws:sqs:eu-west-1:111122223333:mock.fifo" } }
+  mock_resource "aws_lambda_layer_version" { defaults = { arn = "arn:aws:lambda:eu-west-1:111122223333:layer:mock:1" } }
+  mock_resource "aws_lambda_function" { defaults = { arn = "arn:aws:lambda:eu-west-1:111122223333:function:mock" } }
+}
+
+variables {
+  packages  = ".terraform/packages"
+  clusters  = [{ name = "prod" }]
+  functions = { node-tagger = { labels = ["team"] } }
+}
+
+run "packages" {
+  module { source = "./tests/packages" }
+}
+
+run "a_fleet_shares_one_set_of_functions" {
+  variables {
+    clusters = [
+      { name = "prod" },
+      { name = "irsa", region = "us-east-2", identity = "irsa", oidc_provider_arn = "arn:aws:iam::111122223333:oidc-provider/oidc.example.org/id/1" },
+      { name = "shop", eks_name = "prod", account_id = "444455556666" },
+    ]
+    functions = {
+      node-tagger      = { labels = "team" }
+      release-report   = {}
+      namespace-values = { sink = "local", allReleases = true }
+    }
+    consumers = {
+      images = { function_name = "mine", role_name = "mine", timeout = 10, route = { watch = { apiVersion = "v1", kind = "Pod" } } }
+    }
+    vpc           = { subnet_ids = ["subnet-1"], security_group_ids = ["sg-1"] }
+    alarm_actions = ["arn:aws:sns:eu-west-1:111122223333:alarms"]
+  }
+
+  assert {
+    condition     = keys(aws_lambda_function.this) == ["node-tagger", "release-report"] && keys(module.cluster) == ["irsa", "prod"]
+    error_message = "A local function needs no Lambda, and another account's cluster is left to the submodule."
+  }
+  assert {
+    condition = alltrue([for queue in aws_sqs_queue.events : alltrue([
+      queue.fifo_queue, queue.sqs_managed_sse_enabled, queue.max_message_size == 1048576,
+      queue.deduplication_scope == "messageGroup", queue.fifo_throughput_limit == "perMessageGroupId",
+    ])])
+    error_message = "A queue is not as it must be."
+  }
+  assert {
+    condition     = [for queue in aws_sqs_queue.events : queue.visibility_timeout_seconds] == [60, 360, 360]
+    error_message = "Each queue hides a message for six of its consumer's timeouts."
+  }
+  assert {
+    condition     = [for mapping in aws_lambda_event_source_mapping.this : one(mapping.function_response_types)] == [for _ in range(3) : "ReportBatchItemFailures"]
+    error_message = "Each mapping must read partial replies."
+  }
+  assert {
+    condition     = jsondecode(aws_sqs_queue_policy.other_accounts["images"].policy).Statement[0].Condition.ArnEquals["aws:PrincipalArn"] == ["arn:aws:iam::444455556666:role/watchpost-shop-forwarder"]
+    error_message = "Only the other account's forwarder may send."
+  }
+  assert {
+    condition     = [for function in aws_lambda_function.this : length(function.vpc_config)] == [0, 1]
+    error_message = "The tagger stays out of the VPC."
+  }
+  assert {
+    condition     = length(aws_cloudwatch_metric_alarm.this) == 8 && length(aws_cloudwatch_metric_alarm.heartbeat) == 6
+    error_message = "Each queue has two alarms, and each function one, and one more for each cluster."
+  }
+  assert {
+    condition     = alltrue([for alarm in aws_cloudwatch_metric_alarm.heartbeat : alarm.treat_missing_data == "breaching" && length(alarm.alarm_actions) == 1])
+    error_message = "Silence must raise an alarm."
+  }
+  assert {
+    condition     = [for name, sink in yamldecode(output.helm_values.prod).config.sinks : name if can(sink.sqs.heartbeat)] == ["node-tagger", "release-report"]
+    error_message = "Our functions get heartbeats, and a consumer gets none."
+  }
+  assert {
+    condition     = [for values in output.helm_values : length(yamldecode(values).serviceAccount.annotations)] == [1, 0]
+    error_message = "Only IRSA annotates the service account."
+  }
+}
+
+run "the_submodule_wants_its_own_account" {
+  command = plan
+  module { source = "./cluster" }
+  variables {
+    hub  = run.a_fleet_shares_one_set_of_functions.hub
+    name = "shop"
+  }
+  expect_failures = [aws_iam_role.forwarder]
+}
+
+run "only_a_function_that_connects_gets_an_access_entry" {
+  module { source = "./cluster" }
+  override_data {
+    target = data.aws_caller_identity.this
+    values = { account_id = "444455556666" }
+  }
+  variables {
+    hub  = run.a_fleet_shares_one_set_of_functions.hub
+    name = "shop"
+  }
+
+  assert {
+    condition     = keys(aws_eks_access_entry.function) == ["release-report"] && aws_eks_access_entry.function["release-report"].cluster_name == "prod"
+    error_message = "The tagger needs no way into the cluster."
+  }
+  assert {
+    condition     = endswith(jsondecode(run.a_fleet_shares_one_set_of_functions.function_config.node-tagger).clusters.shop.aws.roleArn, ":role/${aws_iam_role.function["node-tagger"].name}")
+    error_message = "The function assumes the role that the submodule makes."
+  }
+}
+
+run "a_short_visibility_timeout_is_refused" {
+  command = plan
+  variables { visibility_timeout = 359 }
+  expect_failures = [var.visibility_timeout]
+}
+
+run "a_cluster_named_twice_is_refused" {
+  command = plan
+  variables { clusters = [{ name = "prod" }, { name = "Prod", region = "us-east-2" }] }
+  expect_failures = [var.clusters]
+}

@@ -1,0 +1,162 @@
+variable "name" {
+  description = "Begins the name of everything that the module makes."
+  type        = string
+  default     = "watchpost"
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{0,19}$", var.name))
+    error_message = "Use up to 20 lower-case letters, digits and dashes."
+  }
+}
+
+variable "functions" {
+  description = "Each function's settings, as in the configuration file. With `sink = \"local\"` it runs in the cluster."
+  type        = any
+  default     = {}
+}
+
+variable "clusters" {
+  description = "The EKS clusters. For one with an `account_id`, use the `cluster` submodule in that account."
+  type = list(object({
+    name              = string
+    eks_name          = optional(string) # default: name
+    region            = optional(string) # default: the provider's
+    account_id        = optional(string)
+    identity          = optional(string, "pod-identity")
+    oidc_provider_arn = optional(string) # for identity = "irsa"
+    namespace         = optional(string, "watchpost")
+    service_account   = optional(string, "watchpost")
+  }))
+
+  validation {
+    condition     = length(distinct([for cluster in var.clusters : lower(cluster.name)])) == length(var.clusters)
+    error_message = "A cluster is named twice. Its name is the source of its events, so each needs its own; `eks_name` may repeat."
+  }
+
+  validation {
+    condition     = alltrue([for cluster in var.clusters : cluster.identity == (cluster.oidc_provider_arn == null ? "pod-identity" : "irsa")])
+    error_message = "A cluster's `identity` is \"pod-identity\", or \"irsa\" with an `oidc_provider_arn`."
+  }
+
+  validation {
+    condition     = alltrue([for cluster in var.clusters : can(regex("^[A-Za-z0-9][\\w.-]*$", cluster.name)) && length("${var.name}${cluster.name}") <= 45])
+    error_message = "A cluster's name is letters, digits, `-`, `_` and `.`. It goes into roles' names, so with `name` it has at most 45 characters."
+  }
+}
+
+variable "consumers" {
+  description = "Your own Lambdas, by name: `{function_name, role_name, timeout, route}`. Each gets a route, a queue and a mapping."
+  type        = any
+  default     = {}
+
+  validation {
+    condition     = alltrue([for consumer in values(var.consumers) : length(setsubtract(["function_name", "role_name", "timeout"], keys(consumer))) == 0])
+    error_message = "Each consumer needs its Lambda's `function_name`, `role_name` and `timeout`."
+  }
+}
+
+variable "packages" {
+  description = "The folder that `infra/package` wrote, which holds ARCHITECTURE/FUNCTION.zip."
+  type        = string
+}
+
+variable "architecture" {
+  description = "x86_64 or arm64."
+  type        = string
+  default     = "x86_64"
+
+  validation {
+    condition     = contains(["x86_64", "arm64"], var.architecture)
+    error_message = "Lambda runs x86_64 or arm64."
+  }
+}
+
+variable "memory_size" {
+  description = "Each function's memory in MB, which also sets its share of a CPU."
+  type        = number
+  default     = 256
+}
+
+variable "timeout" {
+  description = "Seconds that a function has for a batch."
+  type        = number
+  default     = 60
+
+  validation {
+    condition     = var.timeout >= 3 && var.timeout <= 900
+    error_message = "A timeout is 3 to 900 seconds."
+  }
+}
+
+variable "visibility_timeout" {
+  description = "Seconds before a failed message is retried. The default is six timeouts."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = coalesce(var.visibility_timeout, 43200) >= 6 * max(var.timeout, [for consumer in values(var.consumers) : consumer.timeout]...)
+    error_message = "The visibility timeout must be at least six function timeouts, or a throttled batch comes back while it is still being handled."
+  }
+}
+
+variable "max_concurrency" {
+  description = "How many instances of each function may run at once."
+  type        = number
+  default     = 5
+
+  validation {
+    condition     = var.max_concurrency >= 2 && var.max_concurrency <= 1000
+    error_message = "Lambda takes 2 to 1,000."
+  }
+}
+
+variable "vpc" {
+  description = "Where functions run to reach a private API server or Jenkins. By default, all but the tagger do."
+  type = object({
+    subnet_ids         = list(string)
+    security_group_ids = list(string)
+    functions          = optional(set(string))
+  })
+  default = null
+}
+
+variable "environment" {
+  description = "More variables for each function, such as RUST_LOG or OTEL_*."
+  type        = map(string)
+  default     = {}
+}
+
+variable "log_retention_days" {
+  description = "How long logs are kept."
+  type        = number
+  default     = 30
+}
+
+variable "heartbeat_minutes" {
+  description = "How often each forwarder shows that it is well. Three missed in a row raise an alarm."
+  type        = number
+  default     = 5
+
+  validation {
+    condition     = contains(range(1, 61), var.heartbeat_minutes)
+    error_message = "Give a whole number from 1 to 60."
+  }
+}
+
+variable "max_queue_age" {
+  description = "Seconds that a message may wait before it raises an alarm."
+  type        = number
+  default     = 900
+}
+
+variable "alarm_actions" {
+  description = "Told when an alarm is raised and when it clears, such as SNS topics."
+  type        = list(string)
+  default     = []
+}
+
+variable "tags" {
+  description = "For everything that the module makes."
+  type        = map(string)
+  default     = {}
+}

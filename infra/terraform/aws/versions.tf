@@ -1,0 +1,8 @@
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    aws     = { source = "hashicorp/aws", version = "~> 6.46" }
+    archive = { source = "hashicorp/archive", version = "~> 2.7" }
+  }
+}

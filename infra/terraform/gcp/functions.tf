@@ -1,0 +1,68 @@
+locals {
+  function_config = { for name in module.settings.remote : name => jsonencode({
+    sinks     = { (name) = local.sinks[name] }
+    functions = { (name) = module.settings.functions[name] }
+    tuning    = { functionTimeout = "${var.timeout}s" }
+    clusters = { for key, cluster in local.clusters : key => contains(module.settings.connected, name) ? {
+      api = { gke = { project = cluster.project, location = cluster.location, name = cluster.gke_name, dnsEndpoint = cluster.dns_endpoint } }
+    } : {} }
+  }) }
+}
+
+resource "google_service_account" "function" {
+  for_each     = module.settings.remote
+  project      = var.project
+  account_id   = "${var.name}-${each.key}"
+  display_name = "The watchpost function ${each.key}"
+  depends_on   = [google_project_service.this]
+}
+
+resource "google_cloud_run_v2_service" "this" {
+  for_each            = module.settings.remote
+  project             = var.project
+  location            = var.region
+  name                = "${var.name}-${each.key}"
+  labels              = var.labels
+  ingress             = "INGRESS_TRAFFIC_INTERNAL_ONLY"
+  deletion_protection = false
+
+  template {
+    service_account = google_service_account.function[each.key].email
+    timeout         = "${local.ack_deadline}s"
+
+    scaling {
+      max_instance_count = var.max_instances
+    }
+
+    containers {
+      image = var.image
+      # Cloud Run checks the caller itself, and may strip the token's signature.
+      args = ["serve", each.key, "--auth", "platform"]
+
+      resources {
+        limits   = { cpu = "1", memory = "256Mi" }
+        cpu_idle = true
+      }
+
+      dynamic "env" {
+        for_each = merge(var.environment, { WATCHPOST_CONFIG_YAML = local.function_config[each.key] })
+        content {
+          name  = env.key
+          value = env.value
+        }
+      }
+    }
+
+    dynamic "vpc_access" {
+      for_each = var.vpc != null && contains(module.settings.connected, each.key) ? [var.vpc] : []
+      content {
+        egress = "PRIVATE_RANGES_ONLY"
+
+        network_interfaces {
+          network    = vpc_access.value.network
+          subnetwork = vpc_access.value.subnetwork
+        }
+      }
+    }
+  }
+}

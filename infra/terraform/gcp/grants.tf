@@ -1,0 +1,65 @@
+locals {
+  # With Workload Identity, the clusters of one project share an identity for each service account.
+  forwarders = { for key, same in { for cluster in local.clusters : "${cluster.project}/${cluster.namespace}/${cluster.service_account}" => cluster... } : key => {
+    project = same[0].project
+    member = join("/", [
+      "principal://iam.googleapis.com/projects/${data.google_project.this[same[0].project].number}/locations/global",
+      "workloadIdentityPools/${same[0].project}.svc.id.goog/subject/ns/${same[0].namespace}/sa/${same[0].service_account}",
+    ])
+  } }
+
+  # Who runs each function: its own account, or every forwarder.
+  runners = merge(
+    { for name, account in google_service_account.function : name => { function = name, projects = local.projects, member = "serviceAccount:${account.email}" } },
+    { for pair in setproduct(module.settings.local, keys(local.forwarders)) : join("/", pair) => {
+      function = pair[0], projects = toset([local.forwarders[pair[1]].project]), member = local.forwarders[pair[1]].member
+    } },
+  )
+
+  # What a function does in each project that holds a cluster.
+  roles = {
+    for pair in setproduct(setunion(module.settings.connected, setintersection(keys(var.functions), ["node-tagger"])), local.projects) :
+    join("/", pair) => {
+      function = pair[0]
+      project  = pair[1]
+      permissions = pair[0] == "node-tagger" ? ["compute.instances.get", "compute.instances.setLabels", "compute.zoneOperations.get"] : concat(
+        ["container.clusters.get"],
+        distinct([for cluster in local.clusters : "container.clusters.connect" if cluster.dns_endpoint && cluster.project == pair[1]]),
+      )
+    }
+  }
+}
+
+resource "google_pubsub_topic_iam_member" "forwarder" {
+  for_each = { for pair in setproduct(local.queues, keys(local.forwarders)) : join("/", pair) => pair }
+  project  = var.project
+  topic    = google_pubsub_topic.events[each.value[0]].name
+  role     = "roles/pubsub.publisher"
+  member   = local.forwarders[each.value[1]].member
+}
+
+resource "google_project_iam_custom_role" "function" {
+  for_each    = local.roles
+  project     = each.value.project
+  role_id     = replace("${var.name}_${each.value.function}", "-", "_")
+  title       = "${var.name} ${each.value.function}"
+  permissions = each.value.permissions
+}
+
+resource "google_project_iam_member" "function" {
+  for_each = merge([for key, runner in local.runners : {
+    for project in runner.projects : "${key}/${project}" => { role = "${runner.function}/${project}", member = runner.member }
+    if contains(keys(local.roles), "${runner.function}/${project}")
+  }]...)
+  project = local.roles[each.value.role].project
+  role    = google_project_iam_custom_role.function[each.value.role].name
+  member  = each.value.member
+}
+
+resource "google_secret_manager_secret_iam_member" "function" {
+  for_each  = { for key, runner in local.runners : key => runner if can(var.functions[runner.function].credentials.gcpSecret) }
+  project   = split("/", var.functions[each.value.function].credentials.gcpSecret)[1]
+  secret_id = split("/", var.functions[each.value.function].credentials.gcpSecret)[3]
+  role      = "roles/secretmanager.secretAccessor"
+  member    = each.value.member
+}

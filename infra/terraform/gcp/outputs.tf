@@ -1,0 +1,23 @@
+output "helm_values" {
+  description = "The chart's values as YAML, by cluster."
+  value = { for name, cluster in local.clusters : name => yamlencode({
+    config         = { cluster = name, sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes }
+    serviceAccount = { name = cluster.service_account }
+    rbac = { subjects = {
+      for function in module.settings.connected : function => [{ kind = "User", name = google_service_account.function[function].email }]
+    } }
+  }) }
+
+  # A topic drops what is published before it has a subscription, and functions must be upgraded first.
+  depends_on = [google_pubsub_subscription.events, google_pubsub_topic_iam_member.forwarder, google_project_iam_member.function]
+}
+
+output "function_config" {
+  description = "The configuration file of each function."
+  value       = local.function_config
+}
+
+output "function_accounts" {
+  description = "Each function's service account."
+  value       = { for name, account in google_service_account.function : name => account.email }
+}

@@ -1,0 +1,82 @@
+mock_provider "google" {
+  mock_data "google_project" { defaults = { number = "42" } }
+  mock_resource "google_service_account" {
+    defaults = { name = "projects/acme-hub/serviceAccounts/mocked@acme-hub.iam.gserviceaccount.com", email = "mocked@acme-hub.iam.gserviceaccount.com" }
+  }
+}
+
+variables {
+  project   = "acme-hub"
+  region    = "europe-west1"
+  image     = "registry.example.org/watchpost:1"
+  clusters  = [{ name = "prod", location = "europe-west1" }]
+  functions = { node-tagger = { labels = ["team"] } }
+}
+
+run "a_fleet_shares_one_set_of_functions" {
+  variables {
+    clusters = [
+      { name = "prod", location = "europe-west1" },
+      { name = "stage", location = "europe-west1" },
+      { name = "shop", location = "us-east1", project = "acme-shop", dns_endpoint = true },
+    ]
+    functions = {
+      node-tagger      = { labels = ["team"] }
+      namespace-values = { sink = "local", allReleases = true }
+      jenkins-libraries = {
+        mode        = "direct", url = "https://ci.example.org", namespaces = ["ci"]
+        credentials = { gcpSecret = "projects/acme-hub/secrets/jenkins/versions/2" }
+      }
+    }
+    consumers = {
+      images = { service = "mine", url = "https://mine.example.org", route = { watch = { apiVersion = "v1", kind = "Pod" } } }
+    }
+    vpc = { network = "default", subnetwork = "default" }
+  }
+
+  assert {
+    condition     = keys(google_pubsub_subscription.events) == ["images", "jenkins-libraries", "node-tagger"]
+    error_message = "A local function needs no subscription."
+  }
+  assert {
+    condition = alltrue([for subscription in google_pubsub_subscription.events : alltrue([
+      subscription.enable_message_ordering, subscription.ack_deadline_seconds == 90, subscription.expiration_policy[0].ttl == "",
+      length(subscription.dead_letter_policy) == 1, length(subscription.push_config[0].oidc_token) == 1,
+    ])])
+    error_message = "A subscription is not as it must be."
+  }
+  assert {
+    condition = alltrue([for made in [
+      google_pubsub_subscription.dead_letters, google_pubsub_topic_iam_member.dead_letters, google_pubsub_subscription_iam_member.dead_letters,
+    ] : length(made) == 3])
+    error_message = "Each dead-letter topic needs a subscription and two grants."
+  }
+  assert {
+    condition     = alltrue([for service in google_cloud_run_v2_service.this : service.ingress == "INGRESS_TRAFFIC_INTERNAL_ONLY"])
+    error_message = "Services are private."
+  }
+  assert {
+    condition     = length(google_pubsub_topic_iam_member.forwarder) == 6
+    error_message = "Two clusters of one project are one identity."
+  }
+  assert {
+    condition     = length(google_monitoring_alert_policy.this) == 14
+    error_message = "Each topic has two alerts, and each function one, and one more for each cluster."
+  }
+  assert {
+    condition     = keys(yamldecode(output.helm_values.shop).rbac.subjects) == ["jenkins-libraries"]
+    error_message = "Only a function that connects is let into the cluster."
+  }
+}
+
+run "a_short_deadline_is_refused" {
+  command = plan
+  variables { ack_deadline = 60 }
+  expect_failures = [var.ack_deadline]
+}
+
+run "a_cluster_named_twice_is_refused" {
+  command = plan
+  variables { clusters = [{ name = "prod", location = "a" }, { name = "prod", location = "b" }] }
+  expect_failures = [var.clusters]
+}

@@ -1,0 +1,96 @@
+//! What goes into a queue.
+
+use watchpost_event::{Event, Heartbeat, Unreadable, digest};
+
+/// What a message says.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are events")]
+pub enum Content {
+    /// Something happened to an object.
+    Event(Event),
+    /// The forwarder is well.
+    Heartbeat(Heartbeat),
+}
+
+impl Content {
+    /// Reads a message's body.
+    pub fn parse(json: &[u8]) -> Result<Self, Unreadable> {
+        Event::parse(json).map(Self::Event).or_else(|error| Heartbeat::parse(json).map(Self::Heartbeat).ok_or(error))
+    }
+
+    /// The `id` attribute.
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Event(event) => &event.id,
+            Self::Heartbeat(beat) => &beat.id,
+        }
+    }
+}
+
+/// One event on its way to a sink.
+#[non_exhaustive]
+pub struct Message {
+    /// What it says.
+    pub content: Content,
+    /// That, as JSON.
+    pub body: String,
+    /// New for each send, and the same for that send's retries.
+    pub send_id: String,
+}
+
+impl Message {
+    /// Encodes the event. One that would be past `max_bytes` goes out with its identity only.
+    pub fn new(mut event: Event, send_id: String, max_bytes: usize) -> Self {
+        let mut body = event.to_json();
+        if body.len() > max_bytes && event.data.take().is_some() {
+            event.truncated = true;
+            body = event.to_json();
+        }
+        Self { content: Content::Event(event), body, send_id }
+    }
+
+    /// The event, unless this is a heartbeat.
+    pub fn event(&self) -> Option<&Event> {
+        match &self.content {
+            Content::Event(event) => Some(event),
+            Content::Heartbeat(_) => None,
+        }
+    }
+
+    /// The partition key, or its hash where a queue would refuse it.
+    pub fn group(&self) -> String {
+        let key = match &self.content {
+            Content::Event(event) => event.partition_key.clone(),
+            Content::Heartbeat(beat) => beat.partition_key(),
+        };
+        let fits = (1..=128).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic());
+        if fits { key } else { digest([key]) }
+    }
+}
+
+impl From<Heartbeat> for Message {
+    fn from(beat: Heartbeat) -> Self {
+        Self { body: beat.to_json(), send_id: beat.id.clone(), content: Content::Heartbeat(beat) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use watchpost_event::{Change, Identity};
+
+    use super::*;
+
+    #[test]
+    fn a_key_that_a_queue_would_refuse_is_hashed() {
+        let group = |key: &str| {
+            let mut event = Event::new("1".into(), "c".into(), Change::Added, Identity::default());
+            event.partition_key = key.into();
+            Message::new(event, "s".into(), usize::MAX).group()
+        };
+        let longest = "a".repeat(128);
+        assert_eq!(group(&longest), longest);
+        for key in [&format!("{longest}a"), "c/Role/a b", "c/Role/é"] {
+            assert_eq!(group(key), digest([key]));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Heartbeats and outcomes in CloudWatch's embedded format, which turns a log line into metrics.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use watchpost_queue::{Content, Delivery};
+
+use crate::{Outcome, Status};
+
+/// One line for each cluster and metric. Zeros are left out, since each series is billed by the hour.
+pub(super) fn lines(function: &str, deliveries: &[Delivery], outcomes: &[Outcome], unix_millis: u128) -> Vec<Value> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (delivery, outcome) in deliveries.iter().zip(outcomes) {
+        let series = match Content::parse(&delivery.body) {
+            Ok(Content::Heartbeat(beat)) => (beat.cluster, "Heartbeats"),
+            Ok(Content::Event(event)) => (event.cluster, metric(outcome.status)),
+            Err(_) => ("unknown".into(), metric(outcome.status)),
+        };
+        *counts.entry(series).or_default() += 1;
+    }
+    let line = |((cluster, metric), count): ((String, &str), usize)| {
+        let mut dimensions = vec![json!(["FunctionName", "Cluster"])];
+        // So that one alarm covers a fleet.
+        dimensions.extend((metric == "Rejected").then(|| json!(["FunctionName"])));
+        let declared =
+            json!({"Namespace": "watchpost", "Dimensions": dimensions, "Metrics": [{"Name": metric, "Unit": "Count"}]});
+        json!({
+            "_aws": {"Timestamp": unix_millis, "CloudWatchMetrics": [declared]},
+            "FunctionName": function, "Cluster": cluster, metric: count,
+        })
+    };
+    counts.into_iter().map(line).collect()
+}
+
+fn metric(status: Status) -> &'static str {
+    match status {
+        Status::Changed => "Changed",
+        Status::Unchanged => "Unchanged",
+        Status::Skipped => "Skipped",
+        Status::Waiting => "Waiting",
+        Status::Rejected => "Rejected",
+        Status::Failed => "Failed",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use watchpost_event::{Change, Event, Heartbeat, Identity};
+
+    use super::*;
+    use crate::Failure;
+
+    #[test]
+    fn outcomes_and_heartbeats_are_counted_by_cluster() {
+        let event =
+            |cluster: &str| Event::new("1".into(), cluster.into(), Change::Added, Identity::default()).to_json();
+        let beat = Heartbeat::new("a", "sink", "2026-12-25T10:00:00Z".parse().unwrap()).to_json();
+        let deliveries = [event("a"), event("b"), event("b"), beat, "?".into()].map(|body| Delivery::new("id", body));
+        let rejected = || Outcome::from(Failure::reject("no"));
+        let outcomes =
+            [Outcome::done(Vec::new()), rejected(), rejected(), Outcome::skipped(""), Failure::retry("no").into()];
+
+        let lines = lines("f", &deliveries, &outcomes, 7);
+        let summary = |line: &Value| {
+            let name = line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"].as_str().unwrap();
+            format!("{} {name} {}", line["Cluster"].as_str().unwrap(), line[name])
+        };
+        let summaries: Vec<_> = lines.iter().map(summary).collect();
+        assert_eq!(summaries, ["a Heartbeats 1", "a Unchanged 1", "b Rejected 2", "unknown Failed 1"]);
+        let dimensions = &lines[2]["_aws"]["CloudWatchMetrics"][0]["Dimensions"];
+        assert_eq!(dimensions, &json!([["FunctionName", "Cluster"], ["FunctionName"]]));
+    }
+}

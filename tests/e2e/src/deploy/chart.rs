@@ -1,0 +1,113 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use watchpost_lab::{
+    Lab, Process, becomes,
+    chart::Release,
+    ec2::Ec2,
+    kube::{Kube, Method},
+};
+
+use super::{each, texts};
+use crate::support::text;
+
+fn objects(yaml: &str) -> Vec<Value> {
+    let documents = yaml.split("\n---\n").map(|document| serde_saphyr::from_str::<Value>(document).unwrap());
+    documents.filter(Value::is_object).collect()
+}
+
+/// Who may do what and where, however the roles group it.
+fn grants(objects: &[Value]) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    for binding in objects.iter().filter(|object| text(object, "/kind").ends_with("RoleBinding")) {
+        let place = text(binding, "/metadata/namespace");
+        let is_bound = |role: &&Value| {
+            json!([role["kind"], role["metadata"]["name"], text(role, "/metadata/namespace")])
+                == json!([binding["roleRef"]["kind"], binding["roleRef"]["name"], place])
+        };
+        let who = ["kind", "namespace", "name"].map(|part| binding["subjects"][0][part].to_string()).join(" ");
+        assert_eq!(each(&binding["subjects"]).len(), 1);
+        for rule in each(&objects.iter().find(is_bound).unwrap()["rules"]) {
+            let what = ["apiGroups", "resources", "resourceNames"].map(|part| texts(&rule[part]).join(",")).join(" ");
+            all.extend(texts(&rule["verbs"]).into_iter().map(|verb| format!("{who} in {place:?}: {verb} {what}")));
+        }
+    }
+    all
+}
+
+#[tokio::test]
+async fn the_chart_grants_exactly_what_rbac_prints() {
+    let lab = Lab::default();
+    let routes = "routes: [
+        {name: a, sink: out, watch: {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, namespaces: 'x, y'}},
+        {name: b, sink: out, watch: {apiVersion: networking.k8s.io/v1, kind: Ingress}},
+        {name: c, sink: out, watch: {apiVersion: v1, kind: Endpoints, namespaces: [x]}},
+        {name: d, sink: out, watch: {apiVersion: a.example.org/v1, kind: Gateway}},
+        {name: e, sink: out, watch: {apiVersion: a.example.org/v1, kind: Mouse, resource: mice}}]";
+    let direct = "mode: direct, url: 'https://ci.example.org'";
+    let functions = [
+        ("node-tagger", "labels: [team]".to_owned()),
+        ("namespace-values", "allReleases: true".into()),
+        ("flux-install", "request: setup/flux".into()),
+        ("release-report", "notify: {service: flux-system/notification-controller}".into()),
+        ("release-report", "grace: 1m".into()),
+        ("jenkins-libraries", "mode: relay".into()),
+        ("jenkins-libraries", "mode: direct, allowedUrls: ['https://ci.example.org'], namespaces: [a, b]".into()),
+        ("jenkins-libraries", format!("{direct}, namespaces: ci, credentials: {{secret: keys/jenkins}}")),
+        ("jenkins-libraries", format!("{direct}, source: operator, credentials: {{awsSecret: jenkins}}")),
+    ];
+    let placed = functions.iter().flat_map(|(name, settings)| {
+        ["local", "out"].map(|sink| format!("functions: {{{name}: {{sink: {sink}, {settings}}}}}"))
+    });
+    let connected = "functions: {node-tagger: {sink: out, labels: team}}, clusters: {lab: {api: {eks: {name: lab}}}}";
+    for rest in placed.chain([format!("checkpoint: {{file: /data/state}}, {routes}"), connected.into()]) {
+        let values = format!("{{config: {{cluster: lab, sinks: {{out: {{stdout: {{}}}}}}, {rest}}}}}");
+        let rendered = objects(&lab.run(&mut lab.helm("template", &values)).await);
+        let map = rendered.iter().find(|object| object["kind"] == "ConfigMap").unwrap();
+        let rbac = "rbac --leader-elect --lease watchpost/watchpost";
+        let printed = lab.run(&mut lab.watchpost_command(text(map, "/data/watchpost.yaml"), rbac)).await;
+        assert_eq!(grants(&rendered), grants(&objects(&printed)), "{rest}");
+        assert!(grants(&rendered).len() > 4);
+    }
+}
+
+#[tokio::test]
+async fn the_chart_tags_nodes_with_no_queue_and_is_denied_the_rest() {
+    let lab = Lab::default();
+    let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
+    let release = Release::with_local(&lab, &kube, "node-tagger", "labels: [team]").await;
+    let forwarder = release.run().await;
+    let [vm] = ec2.launch().await;
+    kube.create_node("worker", &vm.provider_id(), json!({"team": "a"})).await;
+    becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
+    release.had_just_enough(forwarder, &["patch /nodes", "get /secrets", "list /pods"]).await;
+
+    let prying = "{cluster: lab, sinks: {out: {stdout: {}}}, routes: [{name: r, watch: {apiVersion: v1, kind: Secret}, sink: out}]}";
+    let denied = lab.start(lab.watchpost_command(prying, "forward --once").env("KUBECONFIG", &release.kubeconfig));
+    assert!(denied.fails().await.contains(r#"watchpost:watchpost" cannot list resource "secrets""#));
+
+    let mut pod = release.pod.clone();
+    pod["metadata"]["name"] = "forwarder".into();
+    let admit = async |pod| kube.call(Method::POST, "/api/v1/namespaces/watchpost/pods?dryRun=All", Some(pod)).await;
+    admit(pod.clone()).await.unwrap();
+    pod["spec"]["securityContext"] = Value::Null;
+    assert!(text(&admit(pod).await.unwrap_err(), "/message").contains("violates PodSecurity"));
+
+    let edited = Release::with_local(&lab, &kube, "node-tagger", "labels: [tier]").await;
+    assert_ne!(edited.pod["metadata"]["annotations"], release.pod["metadata"]["annotations"], "the Pods restart");
+}
+
+#[tokio::test]
+async fn bad_values_are_refused_with_the_reason() {
+    let lab = Lab::default();
+    for (values, reason) in [
+        ("config: {functions: {release-report: {sink: local}}}", "cluster"),
+        ("config: {cluster: lab}", "nothing to watch"),
+        ("config: {cluster: lab, functions: {tagger: {sink: local}}}", "tagger"),
+        ("config: {cluster: lab, functions: {release-report: {}}}", "sink"),
+        ("{replica: 1, config: {cluster: lab, functions: {release-report: {sink: local}}}}", "replica"),
+    ] {
+        let mut helm = Process::start(&lab, &mut lab.helm("template", values));
+        assert!(!helm.exit().await.success() && helm.stderr().contains(reason), "{values}");
+    }
+}

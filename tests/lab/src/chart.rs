@@ -1,0 +1,95 @@
+//! The Helm chart, installed on the lab's API server. With no kubelet, the lab runs its Pod.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Lab, Watchpost, binary,
+    kube::{Kube, kubeconfig},
+    repository, tool,
+};
+
+pub const ACCOUNT: &str = "system:serviceaccount:watchpost:watchpost";
+
+impl Lab {
+    /// `helm VERB` for the release `watchpost/watchpost`, with these values.
+    pub fn helm(&self, verb: &str, values: &str) -> Command {
+        let mut command = self.command(tool("helm"));
+        command.args(verb.split(' ')).arg("watchpost").arg(repository().join("infra/helm/watchpost"));
+        command.args(["--namespace=watchpost", "--values", &self.write("values.yaml", values)]);
+        command.args(["--set=image.repository=registry.example.org/watchpost", "--set=listen.host=127.0.0.1"]);
+        command
+    }
+}
+
+pub struct Release<'a> {
+    lab: &'a Lab,
+    kube: &'a Kube,
+    /// The Deployment's template.
+    pub pod: Value,
+    /// The configuration file, as rendered.
+    pub config: String,
+    /// The service account's.
+    pub kubeconfig: String,
+}
+
+impl<'a> Release<'a> {
+    /// With one function, which runs inside the forwarder.
+    pub async fn with_local(lab: &'a Lab, kube: &'a Kube, function: &str, settings: &str) -> Self {
+        let functions = format!("{{{function}: {{sink: local, {settings}}}}}");
+        let config = format!("{{cluster: lab, tuning: {{maxBackoff: 500ms}}, functions: {functions}}}");
+        Self::install(lab, kube, &format!("config: {config}")).await
+    }
+
+    /// Installs or upgrades it, in a namespace at the restricted Pod Security level.
+    pub async fn install(lab: &'a Lab, kube: &'a Kube, values: &str) -> Self {
+        if kube.get("/api/v1/namespaces/watchpost").await.is_none() {
+            let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+            kube.create("/api/v1/namespaces", json!({"metadata": {"name": "watchpost", "labels": labels}})).await;
+        }
+        let mut helm = lab.helm("upgrade --install", values);
+        helm.arg(format!("--set=listen.port={}", crate::free_port()));
+        lab.run(helm.env("KUBECONFIG", lab.write("kubeconfig", kube.direct_kubeconfig()))).await;
+
+        let get =
+            async |api, plural| kube.get(&format!("{api}/namespaces/watchpost/{plural}/watchpost")).await.unwrap();
+        let token = kube.create("/api/v1/namespaces/watchpost/serviceaccounts/watchpost/token", json!({})).await;
+        let token = token["status"]["token"].as_str().unwrap();
+        Self {
+            lab,
+            kube,
+            pod: get("/apis/apps/v1", "deployments").await["spec"]["template"].take(),
+            config: get("/api/v1", "configmaps").await["data"]["watchpost.yaml"].as_str().unwrap().into(),
+            kubeconfig: lab.write("kubeconfig", kubeconfig(&kube.proxy.url, None, token)),
+        }
+    }
+
+    /// Checks the rendered file, and runs the container with its arguments, under its service account.
+    pub async fn run(&self) -> Watchpost {
+        self.lab.run(&mut self.lab.watchpost_command(&self.config, "check")).await;
+        let args = self.pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().flat_map(Value::as_str);
+        let mut command = self.lab.command(binary("watchpost"));
+        command.args(args).env("WATCHPOST_CONFIG", self.lab.write("watchpost.yaml", &self.config));
+        let forwarder = self.lab.start(command.env("KUBECONFIG", &self.kubeconfig));
+        forwarder.logs(&["listed"]).await;
+        forwarder.ready().await;
+        forwarder
+    }
+
+    /// Stops the container, which must have been refused nothing, and asserts that it would be refused
+    /// each of `beyond`, written as `VERB GROUP/RESOURCE`, in the namespace `kube-system`.
+    pub async fn had_just_enough(&self, mut forwarder: Watchpost, beyond: &[&str]) {
+        forwarder.stop().await;
+        assert!(!forwarder.stderr().contains("forbidden"), "{}", forwarder.stderr());
+        assert!(self.kube.get("/api/v1/namespaces/watchpost/secrets/watchpost-state").await.is_some());
+        for wish in beyond {
+            let (verb, (group, resource)) =
+                wish.split_once(' ').map(|(verb, on)| (verb, on.split_once('/').unwrap())).unwrap();
+            let attributes = json!({"namespace": "kube-system", "verb": verb, "group": group, "resource": resource});
+            let review = json!({"spec": {"user": ACCOUNT, "resourceAttributes": attributes}});
+            let review = self.kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review).await;
+            assert_eq!(review["status"]["allowed"], false, "{wish}");
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! An AWS account on ministack, for Terraform and SAM to deploy to.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Lab, binary,
+    ec2::elements,
+    lambda::zip_of_bootstrap,
+    process::{read, show_if_failing},
+    repository,
+    sqs::Sqs,
+    tool,
+    watchpost::json_lines,
+};
+
+pub const FUNCTIONS: [&str; 5] =
+    ["flux-install", "jenkins-libraries", "namespace-values", "node-tagger", "release-report"];
+
+impl Lab {
+    /// A copy of `infra/`, so that no tool writes in the checkout.
+    pub async fn copy_of_infra(&self) -> String {
+        let copy = self.path("infra");
+        self.run(self.command("cp").arg("-R").arg(repository().join("infra")).arg(&copy)).await;
+        copy
+    }
+
+    /// `terraform ARGS` in a folder, with the pinned providers.
+    pub fn terraform(&self, folder: &str, args: &str) -> Command {
+        let mirror = json!(tool("terraform-providers"));
+        let settings = format!("provider_installation {{\n filesystem_mirror {{ path = {mirror} }}\n}}\n");
+        let mut command = self.command(tool("terraform"));
+        command.arg(format!("-chdir={folder}")).args(args.split(' '));
+        command.env("TF_CLI_CONFIG_FILE", self.write("terraformrc", settings)).env("TF_CLI_ARGS", "-no-color");
+        command
+    }
+}
+
+pub struct Stack<'a> {
+    sqs: &'a Sqs,
+    /// As `infra/package` lays it out. Each zip starts the debug binary, with the lab's endpoints.
+    pub packages: String,
+    /// Stands for the root of a function's file system, since ministack mounts no layer.
+    root: String,
+    log: String,
+}
+
+impl<'a> Stack<'a> {
+    /// With an EKS cluster called `lab`, of which ministack keeps only the record.
+    pub async fn new(lab: &Lab, sqs: &'a Sqs) -> Self {
+        let stack = Self { sqs, packages: lab.path("dist"), root: lab.path("root"), log: lab.path("lambda.log") };
+        let Self { packages, root, log, .. } = &stack;
+        fs::create_dir_all(format!("{packages}/x86_64")).unwrap();
+        let env: Vec<_> = lab.env().iter().map(|(name, value)| format!("{name}='{value}'")).collect();
+        for function in FUNCTIONS {
+            let (env, binary) = (env.join(" "), binary(function).display().to_string());
+            let config = format!("WATCHPOST_CONFIG=${{WATCHPOST_CONFIG:+{root}/{function}$WATCHPOST_CONFIG}}");
+            let script = format!("#!/bin/sh\n{env} {config} exec '{binary}' >>'{log}' 2>&1\n");
+            fs::write(format!("{packages}/x86_64/{function}.zip"), zip_of_bootstrap(&script)).unwrap();
+        }
+        let cluster = json!({"name": "lab", "roleArn": "arn:aws:iam::000000000000:role/lab", "resourcesVpcConfig": {}, "accessConfig": {"authenticationMode": "API"}});
+        sqs.post("eks", "/clusters", "", &cluster).await;
+        stack
+    }
+
+    pub fn endpoint(&self) -> &str {
+        &self.sqs.ministack.url
+    }
+
+    pub async fn get(&self, service: &str, path: &str) -> Value {
+        self.sqs.request(reqwest::Method::GET, service, path).send().await.unwrap().json().await.unwrap()
+    }
+
+    /// The text of each `element` in the answer to a call of the query protocol.
+    pub async fn query(&self, service: &str, form: &[(&str, &str)], element: &str) -> Vec<String> {
+        let reply = self.sqs.request(reqwest::Method::POST, service, "/").form(form).send().await.unwrap();
+        let (status, xml) = (reply.status(), reply.text().await.unwrap());
+        assert!(status.is_success(), "{xml}");
+        elements(&xml, element).map(Into::into).collect()
+    }
+
+    pub async fn lambda(&self, name: &str) -> Value {
+        self.get("lambda", &format!("/2015-03-31/functions/{name}/configuration")).await
+    }
+
+    /// Unpacks the layer of the Lambda `name` where `function` finds it as `/opt`.
+    pub async fn mount_layer(&self, lab: &Lab, name: &str, function: &str) {
+        let arn = self.lambda(name).await["Layers"][0]["Arn"].as_str().unwrap().to_owned();
+        let layer = arn.split_once(":layer:").unwrap().1.replace(':', "/versions/");
+        let found = self.get("lambda", &format!("/2018-10-31/layers/{layer}")).await;
+        let location = url::Url::parse(found["Content"]["Location"].as_str().unwrap()).unwrap();
+        let path = &location[url::Position::BeforePath..];
+        let zip = self.sqs.request(reqwest::Method::GET, "lambda", path).send().await.unwrap().bytes().await.unwrap();
+        let opt = format!("{}/{function}/opt", self.root);
+        lab.run(lab.command("python3").args(["-m", "zipfile", "--extract", &lab.write("layer.zip", zip), &opt])).await;
+    }
+
+    /// The statements of a role's inline policies, but for the one that lets it write its log.
+    pub async fn policy_of(&self, role: &str) -> Value {
+        let mut statements = Vec::new();
+        let names = self.query("iam", &[("Action", "ListRolePolicies"), ("RoleName", role)], "member").await;
+        for name in names.iter().filter(|name| *name != "logs") {
+            let form = [("Action", "GetRolePolicy"), ("RoleName", role), ("PolicyName", name)];
+            let encoded = self.query("iam", &form, "PolicyDocument").await.concat();
+            let text = url::form_urlencoded::parse(encoded.as_bytes()).next().unwrap().0;
+            statements.extend(serde_json::from_str::<Value>(&text).unwrap()["Statement"].as_array().unwrap().clone());
+        }
+        json!({"Statement": statements})
+    }
+
+    /// What the functions have printed, logs and metrics alike.
+    pub fn printed(&self) -> Vec<Value> {
+        json_lines(&read(&self.log))
+    }
+}
+
+impl Drop for Stack<'_> {
+    fn drop(&mut self) {
+        show_if_failing("the functions", &read(&self.log), 25);
+    }
+}
