@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Transform: [AWS::LanguageExtensions, AWS::Serverless-2016-10-31]
+Transform: AWS::Serverless-2016-10-31
 Description: The watchpost functions for one EKS cluster in this account and region, with their queues and alarms.
 
 Metadata:
@@ -134,32 +134,20 @@ Rules:
       - Assert: !Not [!Equals [!Ref FluxInstallSettings, ""]]
         AssertDescription: flux-install needs FluxInstallSettings.
 
-Mappings:
-  Functions:
-    NodeTagger: {Name: node-tagger}
-    NamespaceValues: {Name: namespace-values}
-    JenkinsLibraries: {Name: jenkins-libraries}
-    FluxInstall: {Name: flux-install}
-    ReleaseReport: {Name: release-report}
-
 Conditions:
   HasNodeTagger: !Equals [!Ref EnableNodeTagger, "true"]
   HasNamespaceValues: !Equals [!Ref EnableNamespaceValues, "true"]
   HasJenkinsLibraries: !Equals [!Ref EnableJenkinsLibraries, "true"]
   HasFluxInstall: !Equals [!Ref EnableFluxInstall, "true"]
   HasReleaseReport: !Equals [!Ref EnableReleaseReport, "true"]
-  AdmitsNamespaceValues: !And [!Condition HasNamespaceValues, !Equals [!Ref AccessEntries, "true"]]
-  AdmitsJenkinsLibraries: !And [!Condition HasJenkinsLibraries, !Equals [!Ref AccessEntries, "true"]]
-  AdmitsFluxInstall: !And [!Condition HasFluxInstall, !Equals [!Ref AccessEntries, "true"]]
-  AdmitsReleaseReport: !And [!Condition HasReleaseReport, !Equals [!Ref AccessEntries, "true"]]
   HasLabels: !Not [!Equals [!Ref NodeTaggerLabels, ""]]
   HasAnnotations: !Not [!Equals [!Ref NodeTaggerAnnotations, ""]]
   HasTagNames: !Not [!Equals [!Ref NodeTaggerTagNames, ""]]
   HasJenkinsSecret: !And [!Condition HasJenkinsLibraries, !Not [!Equals [!Ref JenkinsSecretArn, ""]]]
-  HasAlarmActions: !Not [!Equals [!Ref AlarmActions, ""]]
   InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
   UsesPodIdentity: !Equals [!Ref OidcProvider, ""]
 
+# Without ReportBatchItemFailures on each mapping, Lambda would delete the messages that failed.
 Globals:
   Function:
     Runtime: provided.al2023
@@ -174,14 +162,33 @@ Resources:
     Metadata: {BuildMethod: makefile}
     Properties:
       CodeUri: .
-      Role: !GetAtt NodeTaggerRole.Arn
-      LoggingConfig: {LogGroup: !Ref NodeTaggerLogs}
+      FunctionName: !Sub ${AWS::StackName}-node-tagger
+      Role: !GetAtt NodeTaggerParts.Outputs.RoleArn
       Environment:
         Variables:
           WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {node-tagger: {sqs: {queueUrl: '${NodeTaggerQueue}', heartbeat: 5m}}}
+            sinks: {node-tagger: {sqs: {queueUrl: '${NodeTaggerParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {node-tagger: {sink: node-tagger, labels: '${NodeTaggerLabels}', annotations: '${NodeTaggerAnnotations}', ${NodeTaggerSettings}}}
             clusters: {'${ClusterName}': {}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NodeTaggerParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  NodeTaggerParts:
+    Type: AWS::Serverless::Application
+    Condition: HasNodeTagger
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: node-tagger
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        ForwarderRole: !Ref ForwarderRole
+        AlarmActions: !Ref AlarmActions
 
   NamespaceValues:
     Type: AWS::Serverless::Function
@@ -189,15 +196,36 @@ Resources:
     Metadata: {BuildMethod: makefile}
     Properties:
       CodeUri: .
-      Role: !GetAtt NamespaceValuesRole.Arn
-      LoggingConfig: {LogGroup: !Ref NamespaceValuesLogs}
+      FunctionName: !Sub ${AWS::StackName}-namespace-values
+      Role: !GetAtt NamespaceValuesParts.Outputs.RoleArn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
           WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {namespace-values: {sqs: {queueUrl: '${NamespaceValuesQueue}', heartbeat: 5m}}}
+            sinks: {namespace-values: {sqs: {queueUrl: '${NamespaceValuesParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {namespace-values: {sink: namespace-values, ${NamespaceValuesSettings}}}
             clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NamespaceValuesParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  NamespaceValuesParts:
+    Type: AWS::Serverless::Application
+    Condition: HasNamespaceValues
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: namespace-values
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        ForwarderRole: !Ref ForwarderRole
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
 
   JenkinsLibraries:
     Type: AWS::Serverless::Function
@@ -205,15 +233,36 @@ Resources:
     Metadata: {BuildMethod: makefile}
     Properties:
       CodeUri: .
-      Role: !GetAtt JenkinsLibrariesRole.Arn
-      LoggingConfig: {LogGroup: !Ref JenkinsLibrariesLogs}
+      FunctionName: !Sub ${AWS::StackName}-jenkins-libraries
+      Role: !GetAtt JenkinsLibrariesParts.Outputs.RoleArn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
           WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesQueue}', heartbeat: 5m}}}
+            sinks: {jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {jenkins-libraries: {sink: jenkins-libraries, ${JenkinsLibrariesSettings}}}
             clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt JenkinsLibrariesParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  JenkinsLibrariesParts:
+    Type: AWS::Serverless::Application
+    Condition: HasJenkinsLibraries
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: jenkins-libraries
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        ForwarderRole: !Ref ForwarderRole
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
 
   FluxInstall:
     Type: AWS::Serverless::Function
@@ -221,15 +270,36 @@ Resources:
     Metadata: {BuildMethod: makefile}
     Properties:
       CodeUri: .
-      Role: !GetAtt FluxInstallRole.Arn
-      LoggingConfig: {LogGroup: !Ref FluxInstallLogs}
+      FunctionName: !Sub ${AWS::StackName}-flux-install
+      Role: !GetAtt FluxInstallParts.Outputs.RoleArn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
           WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {flux-install: {sqs: {queueUrl: '${FluxInstallQueue}', heartbeat: 5m}}}
+            sinks: {flux-install: {sqs: {queueUrl: '${FluxInstallParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {flux-install: {sink: flux-install, ${FluxInstallSettings}}}
             clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt FluxInstallParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  FluxInstallParts:
+    Type: AWS::Serverless::Application
+    Condition: HasFluxInstall
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: flux-install
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        ForwarderRole: !Ref ForwarderRole
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
 
   ReleaseReport:
     Type: AWS::Serverless::Function
@@ -237,173 +307,43 @@ Resources:
     Metadata: {BuildMethod: makefile}
     Properties:
       CodeUri: .
-      Role: !GetAtt ReleaseReportRole.Arn
-      LoggingConfig: {LogGroup: !Ref ReleaseReportLogs}
+      FunctionName: !Sub ${AWS::StackName}-release-report
+      Role: !GetAtt ReleaseReportParts.Outputs.RoleArn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
           WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {release-report: {sqs: {queueUrl: '${ReleaseReportQueue}', heartbeat: 5m}}}
+            sinks: {release-report: {sqs: {queueUrl: '${ReleaseReportParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {release-report: {sink: release-report, ${ReleaseReportSettings}}}
             clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ReleaseReportParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
 
-  Fn::ForEach::Function:
-    - F
-    - [NodeTagger, NamespaceValues, JenkinsLibraries, FluxInstall, ReleaseReport]
-    - ${F}DeadLetters:
-        Type: AWS::SQS::Queue
-        Condition: !Sub Has${F}
-        Properties:
-          FifoQueue: true
-          SqsManagedSseEnabled: true
-          MaximumMessageSize: 1048576
-          MessageRetentionPeriod: 1209600
-      ${F}Queue:
-        Type: AWS::SQS::Queue
-        Condition: !Sub Has${F}
-        Properties:
-          FifoQueue: true
-          SqsManagedSseEnabled: true
-          MaximumMessageSize: 1048576
-          MessageRetentionPeriod: 1209600
-          VisibilityTimeout: 360 # six timeouts
-          DeduplicationScope: messageGroup
-          FifoThroughputLimit: perMessageGroupId
-          RedrivePolicy: {deadLetterTargetArn: {Fn::GetAtt: [!Sub "${F}DeadLetters", Arn]}, maxReceiveCount: 5}
-      ${F}Mapping:
-        Type: AWS::Lambda::EventSourceMapping
-        Condition: !Sub Has${F}
-        Properties:
-          EventSourceArn: {Fn::GetAtt: [!Sub "${F}Queue", Arn]}
-          FunctionName: {Ref: !Sub "${F}"}
-          BatchSize: 10
-          FunctionResponseTypes: [ReportBatchItemFailures] # or Lambda deletes the messages that failed
-          ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
-      ${F}Logs:
-        Type: AWS::Logs::LogGroup
-        Condition: !Sub Has${F}
-        Properties:
-          RetentionInDays: 30
-      ${F}Role:
-        Type: AWS::IAM::Role
-        Condition: !Sub Has${F}
-        Properties:
-          AssumeRolePolicyDocument:
-            Version: "2012-10-17"
-            Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
-          ManagedPolicyArns: !If [InVpc, [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"], []]
-          Policies:
-            - PolicyName: logs
-              PolicyDocument:
-                Version: "2012-10-17"
-                Statement: [{Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: [{Fn::GetAtt: [!Sub "${F}Logs", Arn]}]}]
-            - PolicyName: queue
-              PolicyDocument:
-                Version: "2012-10-17"
-                Statement:
-                  - Effect: Allow
-                    Action: [sqs:ChangeMessageVisibility, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
-                    Resource: [{Fn::GetAtt: [!Sub "${F}Queue", Arn]}]
-      ${F}SendPolicy:
-        Type: AWS::IAM::Policy
-        Condition: !Sub Has${F}
-        Properties:
-          PolicyName: !FindInMap [Functions, !Ref F, Name]
-          Roles: [!Ref ForwarderRole]
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement: [{Effect: Allow, Action: [sqs:SendMessage], Resource: [{Fn::GetAtt: [!Sub "${F}Queue", Arn]}]}]
-      ${F}HeartbeatAlarm:
-        Type: AWS::CloudWatch::Alarm
-        Condition: !Sub Has${F}
-        Properties:
-          AlarmDescription: The forwarder, a watch, the queue or the function is down.
-          Namespace: watchpost
-          MetricName: Heartbeats
-          Dimensions: [{Name: FunctionName, Value: {Ref: !Sub "${F}"}}, {Name: Cluster, Value: !Ref ClusterName}]
-          Statistic: Sum
-          ComparisonOperator: LessThanThreshold
-          Threshold: 1
-          Period: 300
-          EvaluationPeriods: 3
-          TreatMissingData: breaching
-          AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-          OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-      ${F}RejectionsAlarm:
-        Type: AWS::CloudWatch::Alarm
-        Condition: !Sub Has${F}
-        Properties:
-          AlarmDescription: An object asked for the impossible. The function's log says which.
-          Namespace: watchpost
-          MetricName: Rejected
-          Dimensions: [{Name: FunctionName, Value: {Ref: !Sub "${F}"}}]
-          Statistic: Sum
-          ComparisonOperator: GreaterThanThreshold
-          Threshold: 0
-          Period: 300
-          EvaluationPeriods: 1
-          TreatMissingData: notBreaching
-          AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-          OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-      ${F}DeadLettersAlarm:
-        Type: AWS::CloudWatch::Alarm
-        Condition: !Sub Has${F}
-        Properties:
-          AlarmDescription: Events kept failing. See `watchpost dlq list`.
-          Namespace: AWS/SQS
-          MetricName: ApproximateNumberOfMessagesVisible
-          Dimensions: [{Name: QueueName, Value: {Fn::GetAtt: [!Sub "${F}DeadLetters", QueueName]}}]
-          Statistic: Maximum
-          ComparisonOperator: GreaterThanThreshold
-          Threshold: 0
-          Period: 300
-          EvaluationPeriods: 1
-          TreatMissingData: notBreaching
-          AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-          OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-      ${F}QueueAgeAlarm:
-        Type: AWS::CloudWatch::Alarm
-        Condition: !Sub Has${F}
-        Properties:
-          AlarmDescription: Events are waiting too long. See the function's log, and `watchpost doctor`.
-          Namespace: AWS/SQS
-          MetricName: ApproximateAgeOfOldestMessage
-          Dimensions: [{Name: QueueName, Value: {Fn::GetAtt: [!Sub "${F}Queue", QueueName]}}]
-          Statistic: Maximum
-          ComparisonOperator: GreaterThanThreshold
-          Threshold: 900
-          Period: 300
-          EvaluationPeriods: 1
-          TreatMissingData: notBreaching
-          AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-          OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
-
-  Fn::ForEach::ConnectedFunction:
-    - F
-    - [NamespaceValues, JenkinsLibraries, FluxInstall, ReleaseReport]
-    - ${F}ClusterPolicy:
-        Type: AWS::IAM::Policy
-        Condition: !Sub Has${F}
-        Properties:
-          PolicyName: cluster
-          Roles: [{Ref: !Sub "${F}Role"}]
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement: [{Effect: Allow, Action: [eks:DescribeCluster], Resource: [!Sub "arn:*:eks:${AWS::Region}:*:cluster/${ClusterName}"]}]
-      ${F}AccessEntry:
-        Type: AWS::EKS::AccessEntry
-        Condition: !Sub Admits${F}
-        Properties:
-          ClusterName: !Ref ClusterName
-          PrincipalArn: {Fn::GetAtt: [!Sub "${F}Role", Arn]}
-          KubernetesGroups: [!Join [":", [watchpost, !FindInMap [Functions, !Ref F, Name]]]]
+  ReleaseReportParts:
+    Type: AWS::Serverless::Application
+    Condition: HasReleaseReport
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: release-report
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        ForwarderRole: !Ref ForwarderRole
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
 
   NodeTaggerTagsPolicy:
     Type: AWS::IAM::Policy
     Condition: HasNodeTagger
     Properties:
       PolicyName: tags
-      Roles: [!Ref NodeTaggerRole]
+      Roles: [!GetAtt NodeTaggerParts.Outputs.RoleName]
       # As text, since a key holds the cluster's name. Without the test for no keys, a bare DeleteTags would delete every tag.
       PolicyDocument: !Sub
         - |
@@ -427,7 +367,7 @@ Resources:
     Condition: HasJenkinsSecret
     Properties:
       PolicyName: secret
-      Roles: [!Ref JenkinsLibrariesRole]
+      Roles: [!GetAtt JenkinsLibrariesParts.Outputs.RoleName]
       PolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: [secretsmanager:GetSecretValue], Resource: [!Ref JenkinsSecretArn]}]
@@ -471,11 +411,11 @@ Outputs:
       - - "{serviceAccount: {annotations: {"
         - !If [UsesPodIdentity, "", !Sub "eks.amazonaws.com/role-arn: '${ForwarderRole.Arn}'"]
         - !Sub "}}, config: {cluster: '${ClusterName}', sinks: {"
-        - !If [HasNodeTagger, !Sub "node-tagger: {sqs: {queueUrl: '${NodeTaggerQueue}', heartbeat: 5m}}, ", ""]
-        - !If [HasNamespaceValues, !Sub "namespace-values: {sqs: {queueUrl: '${NamespaceValuesQueue}', heartbeat: 5m}}, ", ""]
-        - !If [HasJenkinsLibraries, !Sub "jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesQueue}', heartbeat: 5m}}, ", ""]
-        - !If [HasFluxInstall, !Sub "flux-install: {sqs: {queueUrl: '${FluxInstallQueue}', heartbeat: 5m}}, ", ""]
-        - !If [HasReleaseReport, !Sub "release-report: {sqs: {queueUrl: '${ReleaseReportQueue}', heartbeat: 5m}}, ", ""]
+        - !If [HasNodeTagger, !Sub "node-tagger: {sqs: {queueUrl: '${NodeTaggerParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
+        - !If [HasNamespaceValues, !Sub "namespace-values: {sqs: {queueUrl: '${NamespaceValuesParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
+        - !If [HasJenkinsLibraries, !Sub "jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
+        - !If [HasFluxInstall, !Sub "flux-install: {sqs: {queueUrl: '${FluxInstallParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
+        - !If [HasReleaseReport, !Sub "release-report: {sqs: {queueUrl: '${ReleaseReportParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - "}, functions: {"
         - !If [HasNodeTagger, !Sub "node-tagger: {sink: node-tagger, labels: '${NodeTaggerLabels}', annotations: '${NodeTaggerAnnotations}', ${NodeTaggerSettings}}, ", ""]
         - !If [HasNamespaceValues, !Sub "namespace-values: {sink: namespace-values, ${NamespaceValuesSettings}}, ", ""]

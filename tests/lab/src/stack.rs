@@ -80,6 +80,11 @@ impl<'a> Stack<'a> {
         elements(&xml, element).map(Into::into).collect()
     }
 
+    pub async fn alarm(&self, name: &str) -> Value {
+        let (target, wanted) = ("GraniteServiceVersion20100801.DescribeAlarms", json!({"AlarmNames": [name]}));
+        self.sqs.post("monitoring", "/", target, &wanted).await["MetricAlarms"][0].take()
+    }
+
     pub async fn lambda(&self, name: &str) -> Value {
         self.get("lambda", &format!("/2015-03-31/functions/{name}/configuration")).await
     }

@@ -1,4 +1,7 @@
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use serde_json::{Value, json};
 use watchpost_lab::{
@@ -49,13 +52,11 @@ async fn the_pipeline_works(lab: &Lab, stack: &Stack<'_>, ec2: &Ec2, account: &s
     let metric = |name: &str| stack.printed().into_iter().find(|line| line[name] == 1);
     let beat = eventually("the metrics", async || metric("Changed").and(metric("Heartbeats"))).await;
     let declared = &beat["_aws"]["CloudWatchMetrics"][0];
-    let form = [("Action", "DescribeAlarms"), ("AlarmNames.member.1", alarm)];
-    let alarm = async |element| stack.query("monitoring", &form, element).await;
-    assert_eq!(alarm("Namespace").await, [text(declared, "/Namespace")]);
-    assert_eq!(alarm("MetricName").await, [text(declared, "/Metrics/0/Name")]);
-    let watched: BTreeSet<_> = alarm("Name").await.into_iter().zip(alarm("Value").await).collect();
-    let emitted = texts(&declared["Dimensions"][0]).into_iter().map(|name| (name.into(), texts(&beat[name])[0].into()));
-    assert_eq!(watched, emitted.collect());
+    let alarm = stack.alarm(alarm).await;
+    assert_eq!([&alarm["Namespace"], &alarm["MetricName"]], [&declared["Namespace"], &declared["Metrics"][0]["Name"]]);
+    let watched = each(&alarm["Dimensions"]).into_iter().map(|pair| (text(pair, "/Name"), &pair["Value"]));
+    let emitted = texts(&declared["Dimensions"][0]).into_iter().map(|name| (name, &beat[name]));
+    assert_eq!(watched.collect::<BTreeMap<_, _>>(), emitted.collect());
 }
 
 #[tokio::test]
@@ -128,23 +129,27 @@ async fn the_sam_template_deploys_a_pipeline_with_the_permissions_that_iam_print
     };
     lab.run(&mut sam("build")).await;
 
-    lab.run(sam("deploy --stack-name=watchpost --no-confirm-changeset --parameter-overrides").args(overrides)).await;
+    lab.run(
+        sam("deploy --region=us-east-1 --stack-name=watchpost --no-confirm-changeset --parameter-overrides")
+            .args(overrides),
+    )
+    .await;
 
-    let physical = async |logical: &str| {
-        let form = [("Action", "DescribeStackResource"), ("StackName", "watchpost"), ("LogicalResourceId", logical)];
+    let physical = async |parent: &str, logical: &str| {
+        let form = [("Action", "DescribeStackResource"), ("StackName", parent), ("LogicalResourceId", logical)];
         stack.query("cloudformation", &form, "PhysicalResourceId").await.concat()
     };
     let form = [("Action", "DescribeStacks"), ("StackName", "watchpost")];
     let values = stack.query("cloudformation", &form, "OutputValue").await.concat().replace("&#x27;", "'");
     let needed = iam(&lab, &config_in(&values), "forwarder").await;
-    assert_eq!(grants(&stack.policy_of(&physical("ForwarderRole").await).await), grants(&needed));
+    assert_eq!(grants(&stack.policy_of(&physical("watchpost", "ForwarderRole").await).await), grants(&needed));
     for function in FUNCTIONS {
-        let logical: String = function.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
-        let lambda = stack.lambda(&physical(&logical).await).await;
+        let lambda = stack.lambda(&format!("watchpost-{function}")).await;
         let needed = iam(&lab, text(&lambda, "/Environment/Variables/WATCHPOST_CONFIG_YAML"), function).await;
         let role = text(&lambda, "/Role").rsplit('/').next().unwrap();
         assert_eq!(grants(&stack.policy_of(role).await), grants(&needed), "{function}");
     }
 
-    the_pipeline_works(&lab, &stack, &ec2, ec2::ACCOUNT, &values, &physical("NodeTaggerHeartbeatAlarm").await).await;
+    let alarm = physical(&physical("watchpost", "NodeTaggerParts").await, "HeartbeatAlarm").await;
+    the_pipeline_works(&lab, &stack, &ec2, ec2::ACCOUNT, &values, &alarm).await;
 }

@@ -1,0 +1,161 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: The queues, role, log group and alarms of one watchpost function.
+
+Parameters:
+  Function: {Type: String}
+  Stack: {Type: String}
+  ClusterName: {Type: String}
+  ForwarderRole: {Type: String}
+  AlarmActions: {Type: String, Default: ""}
+  AccessEntries: {Type: String, Default: "false"}
+  SubnetIds: {Type: String, Default: ""}
+
+Conditions:
+  HasAlarmActions: !Not [!Equals [!Ref AlarmActions, ""]]
+  InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
+  Connects: !Not [!Equals [!Ref Function, node-tagger]]
+  IsAdmitted: !Equals [!Ref AccessEntries, "true"]
+
+Resources:
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 1209600
+
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 360 # six timeouts
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${Stack}-${Function}
+      RetentionInDays: 30
+
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [InVpc, [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"], []]
+      Policies:
+        - PolicyName: logs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement: [{Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: [!GetAtt Logs.Arn]}]
+        - PolicyName: queue
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [sqs:ChangeMessageVisibility, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+                Resource: [!GetAtt Queue.Arn]
+
+  SendPolicy:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: !Ref Function
+      Roles: [!Ref ForwarderRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: [sqs:SendMessage], Resource: [!GetAtt Queue.Arn]}]
+
+  HeartbeatAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The forwarder, a watch, the queue or the function is down.
+      Namespace: watchpost
+      MetricName: Heartbeats
+      Dimensions: [{Name: FunctionName, Value: !Sub "${Stack}-${Function}"}, {Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Sum
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      Period: 300
+      EvaluationPeriods: 3
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+      OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+
+  RejectionsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An object asked for the impossible. The function's log says which.
+      Namespace: watchpost
+      MetricName: Rejected
+      Dimensions: [{Name: FunctionName, Value: !Sub "${Stack}-${Function}"}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+      OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Events kept failing. See `watchpost dlq list`.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+      OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+
+  QueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Events are waiting too long. See the function's log, and `watchpost doctor`.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt Queue.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+      OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+
+  ClusterPolicy:
+    Type: AWS::IAM::Policy
+    Condition: Connects
+    Properties:
+      PolicyName: cluster
+      Roles: [!Ref Role]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: [eks:DescribeCluster], Resource: [!Sub "arn:*:eks:${AWS::Region}:*:cluster/${ClusterName}"]}]
+
+  AccessEntry:
+    Type: AWS::EKS::AccessEntry
+    Condition: IsAdmitted
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [!Sub "watchpost:${Function}"]
+
+Outputs:
+  QueueUrl: {Value: !Ref Queue}
+  QueueArn: {Value: !GetAtt Queue.Arn}
+  RoleName: {Value: !Ref Role}
+  RoleArn: {Value: !GetAtt Role.Arn}
