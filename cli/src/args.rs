@@ -1,13 +1,19 @@
-//! The command line.
+//! The command line. A command's own flags are in its module.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
-use watchpost_config::{Checkpoint, Name, NamespacedName, Period};
+use clap::{Parser, Subcommand};
+use watchpost_config::{Checkpoint, NamespacedName};
+use watchpost_runtime::program::Serving;
+
+use crate::{cleanup, dlq, doctor, forward, iam, plan, rbac, releases, tail};
+
+const EXIT_CODES: &str =
+    "Exit codes:\n  0  success\n  1  an error or a problem\n  2  a bad command line, or a difference under --exit-code";
 
 /// React to a Kubernetes cluster with one small forwarder and cloud functions
 #[derive(Parser)]
-#[command(name = "watchpost", version)]
+#[command(name = "watchpost", version, after_help = EXIT_CODES)]
 pub struct Args {
     /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
     #[arg(short, long, global = true, value_name = "FILE")]
@@ -23,13 +29,29 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch the cluster and send its changes to the configured sinks
-    #[command(after_help = "Example:\n  watchpost forward --leader-elect --listen 127.0.0.1:8080")]
-    Forward(ForwardArgs),
+    /// Write a commented starting file
+    #[command(after_help = "Example:\n  watchpost init -c prod.yaml")]
+    Init,
+
+    /// Validate the configuration, offline
+    #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
+    Check,
+
+    /// Show what the functions would change now, and write nothing
+    #[command(after_help = "Example:\n  watchpost plan node-tagger --exit-code")]
+    Plan(plan::Args),
+
+    /// Show live what a route would send. It needs no configuration file
+    #[command(after_help = "Example:\n  watchpost tail deploy -A --fields spec.replicas")]
+    Tail(tail::Args),
 
     /// Watch the cluster and run every function in this process, with no queue
     #[command(after_help = "Example:\n  watchpost run --dry-run")]
-    Run(ForwardArgs),
+    Run(forward::Args),
+
+    /// Watch the cluster and send its changes to the configured sinks
+    #[command(after_help = "Example:\n  watchpost forward --leader-elect --listen 127.0.0.1:8080")]
+    Forward(forward::Args),
 
     /// Run one function on the messages in its queue
     #[command(after_help = "Example:\n  watchpost work node-tagger")]
@@ -37,7 +59,12 @@ pub enum Command {
 
     /// Run one function on the events posted to it: Pub/Sub pushes, or CloudEvents
     #[command(after_help = "Example:\n  PORT=8080 watchpost serve node-tagger --auth platform")]
-    Serve(ServeArgs),
+    Serve {
+        #[command(flatten)]
+        function: FunctionArgs,
+        #[command(flatten)]
+        serving: Serving,
+    },
 
     /// Hand events to one function, and print an outcome for each
     #[command(after_help = "Example:\n  watchpost invoke node-tagger events.jsonl --dry-run")]
@@ -48,39 +75,54 @@ pub enum Command {
         file: PathBuf,
     },
 
+    /// Try each link, and say how to mend the broken ones. It changes nothing
+    #[command(after_help = "Example:\n  watchpost doctor --as system:serviceaccount:watchpost:watchpost")]
+    Doctor(doctor::Args),
+
+    /// List, show, replay or drop dead letters
+    #[command(subcommand, after_help = "Example:\n  watchpost dlq list node-tagger")]
+    Dlq(dlq::Command),
+
+    /// Remove a stopped function's finalizers and, if asked, what it wrote
+    #[command(after_help = "Example:\n  watchpost cleanup jenkins-libraries --purge --dry-run")]
+    Cleanup(cleanup::Args),
+
     /// Compare HelmReleases with what Helm has stored. It needs no configuration file
     #[command(after_help = "Example:\n  watchpost releases -A --exit-code")]
-    Releases(ReleasesArgs),
+    Releases(releases::Args),
 
     /// Print the Kubernetes roles that this configuration needs
     #[command(after_help = "Example:\n  watchpost rbac --leader-elect | kubectl apply -f -")]
-    Rbac(RbacArgs),
+    Rbac(rbac::Args),
 
     /// Print the cloud permissions that this configuration needs, by identity
     #[command(after_help = "Example:\n  watchpost iam node-tagger > policy.json")]
-    Iam(IamArgs),
+    Iam(iam::Args),
 
-    /// Validate the configuration, offline
-    #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
-    Check,
+    /// Print the configuration's JSON Schema, for editors
+    #[command(after_help = "Example:\n  watchpost schema > watchpost.schema.json")]
+    Schema,
+
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(watchpost completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Whether its log is its output. The others report, and log only a watch's trouble.
+    pub fn logs(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Forward(_) | Self::Work(_) | Self::Serve { .. } | Self::Invoke { .. })
+    }
 }
 
 #[derive(clap::Args)]
-pub struct ForwardArgs {
-    /// List, deliver what differs from the checkpoint, save it and exit
-    #[arg(long)]
-    pub once: bool,
+pub struct FunctionArgs {
+    /// The function, such as node-tagger
+    pub name: String,
 
-    /// Write nothing: functions log their plans, and other events go to standard output
+    /// Report what would change, write nothing and consume no message
     #[arg(long)]
     pub dry_run: bool,
-
-    #[command(flatten)]
-    pub lease: LeaseArgs,
-
-    /// Serve /healthz, /readyz and /metrics here
-    #[arg(long, value_name = "IP:PORT")]
-    pub listen: Option<SocketAddr>,
 }
 
 #[derive(clap::Args)]
@@ -105,111 +147,18 @@ impl LeaseArgs {
     }
 }
 
-#[derive(clap::Args)]
-pub struct RbacArgs {
-    /// The forwarder's service account. Roles are named after it, and so are groups: NAME:FUNCTION
-    #[arg(long, default_value = "watchpost")]
-    pub name: Name,
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
 
-    /// The forwarder's namespace
-    #[arg(short, long, default_value = "watchpost")]
-    pub namespace: Name,
-
-    #[command(flatten)]
-    pub lease: LeaseArgs,
-}
-
-#[derive(clap::Args)]
-pub struct IamArgs {
-    /// Only this one: `forwarder`, a function, or FUNCTION@CLUSTER for the role that it assumes there
-    pub identity: Option<String>,
-
-    /// The cloud [default: google where the file names Pub/Sub or GKE, else aws]
-    #[arg(long)]
-    pub cloud: Option<Cloud>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Cloud {
-    Aws,
-    Google,
-}
-
-#[derive(clap::Args)]
-pub struct FunctionArgs {
-    /// The function, such as node-tagger
-    pub name: String,
-
-    /// Report what would change, write nothing and consume no message
-    #[arg(long)]
-    pub dry_run: bool,
-}
-
-#[derive(clap::Args)]
-pub struct ServeArgs {
-    #[command(flatten)]
-    pub function: FunctionArgs,
-
-    /// How callers are checked
-    #[arg(long, value_name = "HOW")]
-    pub auth: Auth,
-
-    /// With --auth google: the token's audience, by default the push endpoint's URL in Pub/Sub
-    #[arg(long)]
-    pub audience: Option<String>,
-
-    /// With --auth google: the service accounts that may call
-    #[arg(long, value_delimiter = ',')]
-    pub email: Vec<String>,
-
-    /// With --auth google: where the signing keys are [default: Google's]
-    #[arg(long, value_name = "URL")]
-    pub keys_url: Option<String>,
-
-    /// Where to listen [default: every interface, at $PORT]
-    #[arg(long, value_name = "IP:PORT")]
-    pub listen: Option<SocketAddr>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Auth {
-    /// An OIDC token that Google signed, as Pub/Sub push sends
-    Google,
-    /// The bearer token in $WATCHPOST_TOKEN
-    Token,
-    /// Not at all: the platform's own IAM guards this service
-    Platform,
-}
-
-#[derive(clap::Args)]
-pub struct ReleasesArgs {
-    /// One release, to show with its history, tests and findings
-    #[arg(conflicts_with = "all_namespaces")]
-    pub name: Option<String>,
-
-    /// The namespace [default: the kubeconfig context's]
-    #[arg(short, long)]
-    pub namespace: Option<String>,
-
-    /// The whole cluster
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    pub all_namespaces: bool,
-
-    /// The format [default: a table on a terminal, JSON elsewhere]
-    #[arg(short, long)]
-    pub output: Option<Output>,
-
-    /// Exit with 2 if there is any finding
-    #[arg(long)]
-    pub exit_code: bool,
-
-    /// How long a disagreement must have lasted to be a finding
-    #[arg(long, default_value = "2m")]
-    pub grace: Period,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Output {
-    Table,
-    Json,
+    #[test]
+    fn every_command_has_an_example_of_itself() {
+        let root = super::Args::command();
+        let nested = root.get_subcommands().flat_map(clap::Command::get_subcommands);
+        for command in root.get_subcommands().chain(nested) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.starts_with("Example:") && help.contains(command.get_name()), "{}", command.get_name());
+        }
+        root.debug_assert();
+    }
 }

@@ -1,17 +1,36 @@
 //! `watchpost forward` and `watchpost run`
 
+use std::net::SocketAddr;
+
 use anyhow::Context as _;
 use watchpost_cluster::Fleet;
 use watchpost_config::{LOCAL_SINK, Mistake, Name, Route};
 use watchpost_forwarder::{Forwarder, Options, Plan};
-use watchpost_queue::{Sink, stdout::Stdout};
-use watchpost_runtime::{Context, Runner, host::Local};
-
-use crate::{
-    args::ForwardArgs,
-    queues,
-    setup::{Setup, stop_on_signal},
+use watchpost_queue::{
+    Sink,
+    stdout::{self, Stdout},
 };
+use watchpost_runtime::{Context, Runner, host::Local, program::stop_on_signal};
+
+use crate::{args::LeaseArgs, queues, setup::Setup};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List, deliver what differs from the checkpoint, save it and exit
+    #[arg(long)]
+    pub once: bool,
+
+    /// Write nothing: functions log their plans, and other events go to standard output
+    #[arg(long)]
+    pub dry_run: bool,
+
+    #[command(flatten)]
+    pub lease: LeaseArgs,
+
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+}
 
 /// Where functions run.
 #[derive(Clone, Copy)]
@@ -20,14 +39,10 @@ pub enum Placement {
     Local,
 }
 
-pub async fn run(setup: &Setup, args: &ForwardArgs, placement: Placement) -> anyhow::Result<()> {
-    let (config, stop) = (&setup.config, stop_on_signal()?);
-    let unnamed = || setup.source.error(Mistake::new("`cluster` is missing; add a line such as `cluster: prod-eu`"));
-    let cluster = config.cluster.as_ref().ok_or_else(unnamed)?;
+pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
+    let (config, stop, cluster) = (&setup.config, stop_on_signal()?, setup.cluster()?);
     let plan = plan(setup, cluster, placement)?;
-
-    let connection =
-        setup.connection().await?.context("there is no cluster to watch; set KUBECONFIG, or run in a Pod")?;
+    let connection = setup.connection().await?;
 
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     for name in plan.sinks() {
@@ -54,7 +69,16 @@ pub async fn run(setup: &Setup, args: &ForwardArgs, placement: Placement) -> any
         let beating = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
         options.heartbeats = beating.collect();
     }
-    Forwarder::new(plan, sinks, connection, config.tuning.clone(), options).run(&stop).await
+    while_read(Forwarder::new(plan, sinks, connection, config.tuning.clone(), options).run(&stop)).await
+}
+
+/// Ends the work once nobody reads standard output. What was not written stays owed, as after a crash.
+pub async fn while_read(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        biased;
+        () = stdout::closed() => Ok(()),
+        ended = work => ended,
+    }
 }
 
 pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {

@@ -9,13 +9,25 @@ use anyhow::Context;
 use watchpost_config::{Api, Cluster, SecretRef, Sink};
 use watchpost_runtime::Settings;
 
-use crate::{
-    args::{Cloud, IamArgs},
-    output::say,
-    setup::Setup,
-};
+use crate::{output::say, setup::Setup};
 
 const FORWARDER: &str = "forwarder";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this one: `forwarder`, a function, or FUNCTION@CLUSTER for the role that it assumes there
+    pub identity: Option<String>,
+
+    /// The cloud [default: google where the file names Pub/Sub or GKE, else aws]
+    #[arg(long)]
+    pub cloud: Option<Cloud>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Cloud {
+    Aws,
+    Google,
+}
 
 /// One function, and what it works on.
 struct Placed<'a> {
@@ -36,7 +48,7 @@ impl Placed<'_> {
     }
 }
 
-pub fn run(setup: &Setup, args: &IamArgs) -> anyhow::Result<()> {
+pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let (config, functions) = (&setup.config, place(setup)?);
     let mut sinks: Vec<_> = functions.iter().filter_map(|function| function.queue).collect();
     sinks.extend(config.routes.iter().filter_map(|route| config.sinks.get(route.sink.as_str())));

@@ -1,34 +1,43 @@
 //! The `watchpost` command: the one program that knows the forwarder and every function.
 
 mod args;
+mod cleanup;
+mod dlq;
+mod doctor;
 mod forward;
 mod functions;
 mod iam;
+mod init;
 mod invoke;
 mod output;
+mod plan;
 mod queues;
 mod rbac;
 mod releases;
-mod serve;
 mod setup;
-mod work;
+mod survey;
+mod tail;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use watchpost_config::Config;
+use watchpost_runtime::program;
 use watchpost_telemetry::Telemetry;
 
 use args::{Args, Command};
 use forward::Placement;
+use output::say;
 use setup::Setup;
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let _telemetry = Telemetry::start("watchpost");
+    let level = if args.command.logs() { Telemetry::SERVICE } else { "watchpost_forwarder=warn" };
+    let _telemetry = Telemetry::start("watchpost", level);
     // The work is all waiting, and a thread for each core of a large node would only cost memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(run(args));
+        let result = runtime.block_on(Box::pin(run(args)));
         // A write to a full pipe must not keep the process alive.
         runtime.shutdown_background();
         result
@@ -45,15 +54,34 @@ fn main() -> ExitCode {
 async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode> {
     let setup = || Setup::load(config.as_deref(), context.clone());
     match command {
-        Command::Forward(args) => forward::run(&setup()?, &args, Placement::AsConfigured).await?,
+        Command::Init => init::run(config.as_deref())?,
+        Command::Check => setup()?.check()?,
+        Command::Plan(args) => return plan::run(&setup()?, &args).await,
+        Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
         Command::Run(args) => forward::run(&setup()?, &args, Placement::Local).await?,
-        Command::Work(function) => work::run(&setup()?, &function).await?,
-        Command::Serve(args) => serve::run(&setup()?, &args).await?,
+        Command::Forward(args) => forward::run(&setup()?, &args, Placement::AsConfigured).await?,
+        Command::Work(function) => {
+            let setup = setup()?;
+            let (name, queue) = setup.queue_of(&function.name)?;
+            program::work(&setup.runner(&function).await?, name, queue, &setup.config.tuning).await?;
+        }
+        Command::Serve { function, serving } => {
+            let setup = setup()?;
+            serving.run(setup.runner(&function).await?, &setup.config.tuning).await?;
+        }
         Command::Invoke { function, file } => invoke::run(&setup()?, &function, &file).await?,
+        Command::Doctor(args) => return doctor::run(&setup()?, &args).await,
+        Command::Dlq(command) => dlq::run(&setup()?, &command).await?,
+        Command::Cleanup(args) => return cleanup::run(&setup()?, &args).await,
+        Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
         Command::Rbac(args) => rbac::run(&setup()?, &args)?,
         Command::Iam(args) => iam::run(&setup()?, &args)?,
-        Command::Check => setup()?.check()?,
-        Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
+        Command::Schema => say(format_args!("{:#}", schemars::schema_for!(Config<functions::BuiltIn>).as_value()))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "watchpost", &mut script);
+            say(String::from_utf8(script)?)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,15 +2,81 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
 };
+
+use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+use tabwriter::TabWriter;
+
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const BOLD: Style = Style::new().bold();
+
+/// The exit code under `--exit-code`.
+pub const DIFFERS: u8 = 2;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    #[value(alias = "table")]
+    Text,
+    Json,
+}
+
+impl Output {
+    /// Unless told, text on a terminal and JSON elsewhere.
+    pub fn chosen(told: Option<Self>) -> Self {
+        told.unwrap_or(if io::stdout().is_terminal() { Self::Text } else { Self::Json })
+    }
+}
 
 /// Prints a line. Colours are dropped off a terminal, and under `NO_COLOR`.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
     Ok(writeln!(anstream::stdout(), "{line}")?)
 }
 
+/// Prints a report, whose exit code stands even if its reader has had enough.
+pub fn conclude(report: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
+    match say(report) {
+        Err(error) if !is_closed_pipe(&error) => Err(error),
+        _ => Ok(code),
+    }
+}
+
 /// Whether the reader has had enough, as `head` does. That is no failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Text from a cluster or a queue must not break a layout, or speak to the terminal.
+pub fn plain(text: impl Display) -> String {
+    text.to_string().trim().replace(char::is_control, " ")
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", plain(text))
+}
+
+/// One line of a diff. Null stands for absent.
+pub fn difference(key: &str, from: &Value, to: &Value) -> String {
+    match (from, to) {
+        (Value::Null, _) => paint(GREEN, format_args!("+ {key} = {to}")),
+        (_, Value::Null) => paint(RED, format_args!("- {key} = {from}")),
+        _ => paint(YELLOW, format_args!("~ {key} = {from} -> {to}")),
+    }
+}
+
+/// Such as `1 object` or `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn table<const COLUMNS: usize>(rows: impl Iterator<Item = [String; COLUMNS]>) -> anyhow::Result<String> {
+    let mut table = TabWriter::new(Vec::new()).padding(3);
+    for row in rows {
+        writeln!(table, "{}", row.map(|cell| if cell.is_empty() { "-".into() } else { plain(cell) }).join("\t"))?;
+    }
+    Ok(String::from_utf8(table.into_inner()?)?.trim_end().into())
 }

@@ -4,15 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use watchpost_cluster::Rule;
-use watchpost_config::NamespacedName;
+use watchpost_config::{Name, NamespacedName};
 use watchpost_forwarder::Options;
 
-use crate::{args::RbacArgs, forward, output::say, setup::Setup};
+use crate::{args::LeaseArgs, forward, output::say, setup::Setup};
 
 const API: &str = "rbac.authorization.k8s.io";
 
-pub fn run(setup: &Setup, args: &RbacArgs) -> anyhow::Result<()> {
-    let RbacArgs { name, namespace, .. } = args;
+#[derive(clap::Args)]
+pub struct Args {
+    /// The forwarder's service account. Roles are named after it, and so are groups: NAME:FUNCTION
+    #[arg(long, default_value = "watchpost")]
+    pub name: Name,
+
+    /// The forwarder's namespace
+    #[arg(short, long, default_value = "watchpost")]
+    pub namespace: Name,
+
+    #[command(flatten)]
+    pub lease: LeaseArgs,
+}
+
+pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
+    let Args { name, namespace, .. } = args;
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), namespace)?;
     let account = json!({"kind": "ServiceAccount", "name": **name, "namespace": **namespace});
     let mut objects = roles(name, &account, forwarder_rules(setup, lease));

@@ -1,41 +1,56 @@
 //! `watchpost releases`
 
-use std::{
-    collections::BTreeSet,
-    io::{self, IsTerminal, Write},
-    process::ExitCode,
-};
+use std::{collections::BTreeSet, process::ExitCode};
 
-use anyhow::Context;
-use tabwriter::TabWriter;
-use watchpost_cluster::Connection;
+use watchpost_config::Period;
 use watchpost_release_report::{Condition, Report, Snapshot};
 
-use crate::args::{Output, ReleasesArgs};
+use crate::output::{self, Output, table};
 
-const HAS_FINDINGS: u8 = 2;
+#[derive(clap::Args)]
+pub struct Args {
+    /// One release, to show with its history, tests and findings
+    #[arg(conflicts_with = "all_namespaces")]
+    pub name: Option<String>,
 
-pub async fn run(args: &ReleasesArgs, kube_context: Option<&str>) -> anyhow::Result<ExitCode> {
-    let connection =
-        Connection::from_environment(kube_context).await?.context("there is no cluster; set KUBECONFIG")?;
+    /// The namespace [default: the kubeconfig context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The whole cluster
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+
+    /// The format [default: a table on a terminal, JSON elsewhere]
+    #[arg(short, long)]
+    pub output: Option<Output>,
+
+    /// Exit with 2 if there is any finding
+    #[arg(long)]
+    pub exit_code: bool,
+
+    /// How long a disagreement must have lasted to be a finding
+    #[arg(long, default_value = "2m")]
+    pub grace: Period,
+}
+
+pub async fn run(args: &Args, kube_context: Option<&str>) -> anyhow::Result<ExitCode> {
+    let connection = crate::setup::connect(kube_context).await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(connection.default_namespace()));
     let reports = Report::gather(&connection, namespace, args.name.as_deref(), *args.grace).await?;
     if let Some(name) = args.name.as_ref().filter(|_| reports.is_empty()) {
         anyhow::bail!("there is no HelmRelease {}/{name}", namespace.unwrap_or_default());
     }
 
-    let output = args.output.unwrap_or(if io::stdout().is_terminal() { Output::Table } else { Output::Json });
+    let output = Output::chosen(args.output);
     let text = match (output, &args.name) {
-        (Output::Json, Some(_)) => serde_json::to_string_pretty(&reports[0])? + "\n",
-        (Output::Json, None) => serde_json::to_string_pretty(&reports)? + "\n",
-        (Output::Table, Some(_)) => details(&reports[0])?,
-        (Output::Table, None) => overview(&reports)?,
+        (Output::Json, Some(_)) => serde_json::to_string_pretty(&reports[0])?,
+        (Output::Json, None) => serde_json::to_string_pretty(&reports)?,
+        (Output::Text, Some(_)) => details(&reports[0])?,
+        (Output::Text, None) => overview(&reports)?,
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if args.exit_code && reports.iter().any(|report| !report.findings.is_empty()) => Ok(HAS_FINDINGS.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    let has_findings = reports.iter().any(|report| !report.findings.is_empty());
+    output::conclude(&text, if args.exit_code && has_findings { output::DIFFERS.into() } else { ExitCode::SUCCESS })
 }
 
 fn overview(reports: &[Report]) -> anyhow::Result<String> {
@@ -93,7 +108,7 @@ fn details(report: &Report) -> anyhow::Result<String> {
     let history = [["REVISION", "FLUX", "HELM", "CHART", "TESTS"].map(String::from)]
         .into_iter()
         .chain(versions.into_iter().rev().map(row));
-    Ok(format!("{}\n{}", table(facts.into_iter().map(|(label, fact)| [label.into(), fact]))?, table(history)?))
+    Ok(format!("{}\n\n{}", table(facts.into_iter().map(|(label, fact)| [label.into(), fact]))?, table(history)?))
 }
 
 fn chart(snapshot: &Snapshot) -> String {
@@ -104,15 +119,4 @@ fn tests(snapshot: &Snapshot) -> Option<String> {
     let results: Vec<_> =
         snapshot.test_hooks.as_ref()?.iter().map(|(name, hook)| format!("{name}={}", hook.phase)).collect();
     Some(if results.is_empty() { "no hooks".into() } else { results.join(",") })
-}
-
-fn table<const COLUMNS: usize>(rows: impl Iterator<Item = [String; COLUMNS]>) -> anyhow::Result<String> {
-    let mut table = TabWriter::new(Vec::new()).padding(3);
-    for row in rows {
-        // A message from the cluster must not break the table, or speak to the terminal.
-        let cells =
-            row.map(|cell| if cell.is_empty() { "-".into() } else { cell.trim().replace(char::is_control, " ") });
-        writeln!(table, "{}", cells.join("\t"))?;
-    }
-    Ok(String::from_utf8(table.into_inner()?)?)
 }

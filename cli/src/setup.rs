@@ -1,15 +1,14 @@
 //! What every command starts from: the configuration, and the way to the cluster.
 
-use std::{io, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Context as _;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 use watchpost_cluster::{Connection, Fleet};
-use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Sink, Source, did_you_mean};
-use watchpost_runtime::{Context, Functions, Runner, Settings};
+use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
+use watchpost_forwarder::Plan;
+use watchpost_runtime::{Context, Functions, Runner, Settings, program};
 
-use crate::{args::FunctionArgs, forward, functions::BuiltIn};
+use crate::{args::FunctionArgs, forward, functions::BuiltIn, output::say};
 
 pub struct Setup {
     pub source: Source,
@@ -18,29 +17,34 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Fails with every mistake that shows offline.
     pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
-        Ok(Self { config: Config::parse(&source)?, source, kube_context })
+        Ok(Self { config: Config::parse_and(&source, mistakes)?, source, kube_context })
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
         for (name, settings) in self.config.functions.iter() {
-            if settings.sink().is_some() {
-                self.sink_of(name, &**settings)?;
-            }
             for warning in settings.warnings() {
                 eprintln!("warning: {name}: {warning}");
             }
         }
-        // A file that only functions read need not name a cluster.
-        let cluster = self.config.cluster.clone().map_or_else(|| "unnamed".parse().map_err(anyhow::Error::msg), Ok)?;
-        forward::plan(self, &cluster, forward::Placement::Local)?;
-        println!("the configuration is valid");
-        Ok(())
+        forward::plan(self, &any_cluster(), forward::Placement::Local)?;
+        say("the configuration is valid")
     }
 
-    pub async fn connection(&self) -> anyhow::Result<Option<Connection>> {
-        Ok(Connection::from_environment(self.kube_context.as_deref()).await?)
+    pub fn cluster(&self) -> anyhow::Result<&Name> {
+        let unnamed = || Mistake::new("`cluster` is missing; add a line such as `cluster: prod-eu`");
+        Ok(self.config.cluster.as_ref().ok_or_else(|| self.source.error(unnamed()))?)
+    }
+
+    pub async fn connection(&self) -> anyhow::Result<Connection> {
+        connect(self.kube_context.as_deref()).await
+    }
+
+    /// For functions that run apart from the forwarder.
+    pub async fn fleet(&self) -> anyhow::Result<Fleet> {
+        program::fleet(&self.config, self.kube_context.as_deref()).await
     }
 
     pub fn function(&self, name: &str) -> anyhow::Result<&dyn Settings> {
@@ -77,33 +81,34 @@ impl Setup {
         Ok(found.map_err(|mistake| self.source.error(mistake))?)
     }
 
-    /// A function that runs apart from the forwarder. Unless `clusters:` gives a connection to the
-    /// file's own cluster, the kubeconfig's serves that cluster's events.
     pub async fn runner(&self, FunctionArgs { name, dry_run }: &FunctionArgs) -> anyhow::Result<Runner> {
-        let settings = self.function(name)?;
-        let mut fleet = Fleet::new(&self.config.clusters);
-        if let Some(cluster) = self.config.cluster.as_deref()
-            && self.config.clusters.get(cluster).is_none_or(|entry| entry.api.is_none())
-            && let Some(connection) = self.connection().await?
-        {
-            fleet = fleet.with_own(cluster, connection);
-        }
-        Ok(Runner::new(name, settings.start(), Context::new(fleet, *dry_run)))
+        Ok(Runner::new(name, self.function(name)?.start(), Context::new(self.fleet().await?, *dry_run)))
+    }
+
+    /// The queue that a function's events wait in.
+    pub fn queue_of(&self, function: &str) -> anyhow::Result<(&Located<String>, &Sink)> {
+        let local = || format!("{function} has the sink `{LOCAL_SINK}`, so it runs inside `watchpost forward`");
+        self.sink_of(function, self.function(function)?)?.with_context(local)
     }
 }
 
-/// A token that SIGTERM or Ctrl-C cancels.
-pub fn stop_on_signal() -> io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let cancel = stop.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("stopping");
-        cancel.cancel();
-    });
-    Ok(stop)
+pub async fn connect(kube_context: Option<&str>) -> anyhow::Result<Connection> {
+    let connection = Connection::from_environment(kube_context).await?;
+    connection.context("there is no cluster to watch; set KUBECONFIG, or run in a Pod")
+}
+
+/// A file that only functions read need not name a cluster.
+fn any_cluster() -> Name {
+    "unnamed".parse().expect("a valid name")
+}
+
+/// Those that take knowing the functions, or compiling the routes.
+fn mistakes(config: &Config<Functions<BuiltIn>>) -> Vec<Mistake> {
+    let settings = || config.functions.iter().map(|(_, settings)| settings);
+    let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
+    let (mut plan, mut names) = (Plan::new(&any_cluster()), BTreeSet::new());
+    let own = config.routes.iter().filter(|route| names.insert(route.name.to_string())).cloned();
+    let routes = settings().flat_map(|settings| settings.routes()).chain(own);
+    let uncompiled = routes.filter_map(|route| plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
+    sinks.filter_map(|sink| config.sink(sink).err()).chain(uncompiled).collect()
 }

@@ -3,6 +3,16 @@
 //! Every decision is made in `state`, which does no I/O. The other modules are the tasks around it:
 //! `watch` feeds it, `deliver` drains it, `saver` keeps it across restarts, and `lease` decides which
 //! replica runs them.
+//!
+//! ```
+//! use watchpost_config::Route;
+//! use watchpost_forwarder::Plan;
+//!
+//! let mut plan = Plan::new(&"prod-eu".parse()?);
+//! plan.add(&Route::new("images", "v1", "Pod", &["spec.containers[*].image"]), "console", "stdout").unwrap();
+//! assert_eq!(plan.sinks(), ["console"]);
+//! # Ok::<_, String>(())
+//! ```
 
 mod backoff;
 mod condition;

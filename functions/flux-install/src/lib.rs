@@ -70,6 +70,13 @@ impl Function for FluxInstall {
         }
         Ok(outcome(install, ended))
     }
+
+    async fn clean_up(&self, event: &Event, _: &Context, purge: bool) -> Result<Outcome, Failure> {
+        if purge && event.object.kind == "ConfigMap" {
+            return Err(Failure::reject("flux-install never uninstalls Flux; use the Flux Operator's own command"));
+        }
+        Ok(Outcome::done(Vec::new()))
+    }
 }
 
 impl FluxInstall {

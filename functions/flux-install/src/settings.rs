@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_config::{List, Located, NamespacedName, OrderBy, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, Rule};
@@ -8,7 +9,7 @@ use crate::{
 };
 
 /// `functions.flux-install`
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
     sink: Option<Located<String>>,

@@ -25,6 +25,7 @@ use settings::Source;
 
 /// Looks at one namespace for one event. A quiet one takes up to three.
 const MAX_ROUNDS: usize = 10;
+const UNTRUSTED: &str = "not in a trusted namespace";
 
 /// Whatever keeps changing is watched, so its own event is on its way.
 fn still_changing(edits: Vec<Edit>) -> Outcome {
@@ -40,21 +41,35 @@ impl JenkinsLibraries {
     fn new(settings: Settings) -> Self {
         Self { settings, console: Console::default() }
     }
+
+    /// `None` outside the trusted namespaces. The routes select these too, but a message is no authority.
+    async fn task<'a>(&'a self, event: &'a Event, context: &'a Context) -> Result<Option<Task<'a>>, Failure> {
+        let namespace = event.object.namespace.as_deref().filter(|namespace| self.settings.trusts(namespace));
+        let Some(namespace) = namespace else { return Ok(None) };
+        Ok(Some(Task { function: self, event, context, namespace, connection: context.connection(event).await? }))
+    }
 }
 
 #[async_trait]
 impl Function for JenkinsLibraries {
     async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
-        // The routes select these too, but a message is no authority on whom to trust.
-        let Some(namespace) = event.object.namespace.as_deref().filter(|namespace| self.settings.trusts(namespace))
-        else {
-            return Ok(Outcome::skipped("not in a trusted namespace"));
-        };
-        let task = Task { function: self, event, context, namespace, connection: context.connection(event).await? };
+        let Some(task) = self.task(event, context).await? else { return Ok(Outcome::skipped(UNTRUSTED)) };
         match self.settings.source {
             Source::Operator => operator::reconcile(&task).await,
             Source::ConfigMaps => config_maps::reconcile(&task).await,
         }
+    }
+
+    async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {
+        let Some(task) = self.task(event, context).await? else { return Ok(Outcome::skipped(UNTRUSTED)) };
+        let mut edits = Vec::new();
+        let done = match (self.settings.source, event.object.kind.as_str()) {
+            (Source::ConfigMaps, _) if purge => task.run_directly(None, Vec::new(), &mut edits).await.map(drop),
+            (Source::Operator, "Jenkins") if purge => operator::cleanup::withdraw_libraries(&task, &mut edits).await,
+            (Source::Operator, "JenkinsSharedLibrary") => operator::cleanup::release_library(&task, &mut edits).await,
+            _ => Ok(()),
+        };
+        Ok(Outcome::partly(edits, done.err().as_slice()))
     }
 }
 

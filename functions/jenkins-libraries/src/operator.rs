@@ -1,6 +1,7 @@
 //! Libraries declared in the EDP Jenkins operator's objects.
 
 mod address;
+pub(crate) mod cleanup;
 mod objects;
 mod plan;
 mod relay;

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 use watchpost_config::{List, Located, Name, NamespacedName, OrderBy, Period, Route, SecretRef, WebUrl};
@@ -8,8 +9,9 @@ use watchpost_runtime::{Function, Named, Needs};
 use crate::{JenkinsLibraries, config_maps::LABEL, operator::API};
 
 /// `functions.jenkins-libraries`
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Settings {
     sink: Option<Located<String>>,
     pub(crate) source: Source,
@@ -20,7 +22,7 @@ pub struct Settings {
 }
 
 /// What declares the libraries.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Source {
     Operator,
@@ -36,7 +38,7 @@ pub(crate) struct Direct {
 }
 
 /// Where the login is kept.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Credentials {
     /// In the event's cluster.
@@ -62,14 +64,14 @@ impl Credentials {
     }
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Mode {
     Relay,
     Direct,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Written {
     sink: Option<Located<String>>,

@@ -71,6 +71,17 @@ impl Cluster<'_> {
         Ok(Survey { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
     }
 
+    /// Takes our values out of a release.
+    pub async fn withdraw(&self, namespace: &str, name: &str, dry_run: bool) -> Result<Vec<Edit>, Failure> {
+        let api = self.releases().within(namespace);
+        let plan = api.get::<Release>(name).await?.map(|release| release.withdrawal(&self.settings.values_key));
+        let Plan { patch, edits, .. } = plan.unwrap_or_default();
+        if let Some(patch) = patch.filter(|_| !dry_run) {
+            api.patch::<IgnoredAny>(name, &patch).await?;
+        }
+        Ok(edits)
+    }
+
     /// Patches a release until a fresh read of it and its Namespace shows nothing to do. The two
     /// kinds' events are not ordered against each other, so the Namespace may change meanwhile.
     pub async fn settle(&self, (namespace, name): &ReleaseName, edits: &mut Vec<Edit>) -> Result<(), Failure> {

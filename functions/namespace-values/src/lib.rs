@@ -63,6 +63,15 @@ impl Function for NamespaceValues {
             _ => outcome,
         })
     }
+
+    async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {
+        let Identity { kind, name, namespace, .. } = &event.object;
+        let Some(namespace) = namespace.as_deref().filter(|_| purge && kind == "HelmRelease") else {
+            return Ok(Outcome::done(Vec::new()));
+        };
+        let cluster = Cluster { connection: context.connection(event).await?, settings: &self.settings };
+        cluster.withdraw(namespace, name, context.dry_run).await.map(Outcome::done)
+    }
 }
 
 /// Patches as far down the line as there is room, and leaves in `own` those that must still wait.

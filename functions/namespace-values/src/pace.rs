@@ -13,13 +13,14 @@ use std::{
 };
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_config::Period;
 use watchpost_runtime::Failure;
 
 use crate::cluster::{Cluster, ReleaseName, Survey};
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Pace {
     patches: NonZeroUsize,

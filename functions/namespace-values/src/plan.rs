@@ -76,9 +76,34 @@ impl Release {
         }
     }
 
+    fn target(&self) -> String {
+        self.metadata.identity("", "HelmRelease").to_string()
+    }
+
+    /// Removes our mark, and the entries that no other manager owns.
+    pub fn withdrawal(&self, key: &str) -> Plan {
+        let Meta { resource_version, annotations, .. } = &self.metadata;
+        let entries = self.spec.values[key].as_object().into_iter().flatten();
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            entries.partition(|(entry, value)| self.difference(key, Some(entry), value, Value::Null).rivals.is_empty());
+
+        let (mut patch, mut edits) = (json!({"metadata": {"resourceVersion": resource_version}}), Vec::new());
+        if let Some(mark) = annotations.get(OVERWROTE) {
+            patch["metadata"]["annotations"] = json!({OVERWROTE: null});
+            edits.push(Edit::new(self.target(), OVERWROTE, mark.as_str(), Value::Null));
+        }
+        if !ours.is_empty() {
+            let each = ours.iter().map(|(entry, _)| (entry.as_str(), Value::Null));
+            patch["spec"]["values"][key] = if theirs.is_empty() { Value::Null } else { each.collect() };
+        }
+        for (entry, value) in ours {
+            edits.push(Edit::new(self.target(), format!("spec.values.{key}.{entry}"), value.clone(), Value::Null));
+        }
+        Plan { patch: (!edits.is_empty()).then_some(patch), edits, standoff: None }
+    }
+
     pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> Plan {
-        let Meta { namespace, name, resource_version, generation, annotations, .. } = &self.metadata;
-        let target = format!("HelmRelease/{}/{name}", namespace.as_deref().unwrap_or_default());
+        let (Meta { resource_version, generation, annotations, .. }, target) = (&self.metadata, self.target());
         let path = |difference: &Difference| {
             ["spec.values", key].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
         };

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_cluster::{Meta, Notice};
 use watchpost_config::{LabelSelector, Located, Period, Route};
@@ -12,8 +13,9 @@ use crate::{
 };
 
 /// `functions.namespace-values`
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Settings {
     sink: Option<Located<String>>,
     prefix: String,
@@ -24,7 +26,7 @@ pub struct Settings {
     resync: Period,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Written {
     sink: Option<Located<String>>,
@@ -41,7 +43,7 @@ struct Written {
     resync: Option<Period>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Source {
     #[default]

@@ -53,6 +53,9 @@ impl Request {
     }
 }
 
+/// An `Err` is the outcome of an event that needs no cloud call.
+type Read = Result<(Machine, Request), Outcome>;
+
 struct NodeTagger {
     keys: Keys,
     prune: bool,
@@ -62,8 +65,7 @@ struct NodeTagger {
 }
 
 impl NodeTagger {
-    /// An `Err` is the outcome of an event that needs no cloud call.
-    async fn read(&self, event: &Event, context: &Context) -> Result<(Machine, Request), Outcome> {
+    async fn read(&self, event: &Event, context: &Context) -> Read {
         if event.object.kind != "Node" {
             return Err(Outcome::skipped("not a Node"));
         }
@@ -105,6 +107,23 @@ impl Function for NodeTagger {
 
     async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
         let reads = join_all(events.iter().map(|event| self.read(event, context))).await;
+        self.write(events, reads, context).await
+    }
+
+    async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {
+        if !purge {
+            return Ok(Outcome::done(Vec::new()));
+        }
+        if !self.prune {
+            return Err(Failure::reject("with `prune: false` no tag is deleted, since others may set the same keys"));
+        }
+        let wanting_none = |(machine, request)| (machine, Request { wanted: Wanted::default(), ..request });
+        Ok(self.write(&[event], vec![self.read(event, context).await.map(wanting_none)], context).await.remove(0))
+    }
+}
+
+impl NodeTagger {
+    async fn write(&self, events: &[&Event], reads: Vec<Read>, context: &Context) -> Vec<Outcome> {
         let (mut outcomes, mut instances, mut labelling) = (Vec::new(), Vec::new(), Vec::new());
         for (position, read) in reads.into_iter().enumerate() {
             match read {

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_config::{List, Located, Period, Route};
 use watchpost_event::FieldPath;
@@ -11,8 +12,9 @@ use crate::{
 };
 
 /// `functions.node-tagger`
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Settings {
     sink: Option<Located<String>>,
     keys: Keys,
@@ -20,7 +22,7 @@ pub struct Settings {
     resync: Period,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Written {
     sink: Option<Located<String>>,
@@ -29,6 +31,7 @@ struct Written {
     #[serde(default)]
     annotations: List<Pattern>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Pattern>")]
     rename: BTreeMap<Pattern, Pattern>,
     prune: Option<bool>,
     resync: Option<Period>,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::{Client, redirect};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// The way to notification-controller, which has no authentication and so stays private.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Notify {
     /// Through the API server's proxy, to port 80.

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_cluster::Notice;
 use watchpost_config::{Located, Period, Route};
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// `functions.release-report`
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     sink: Option<Located<String>>,

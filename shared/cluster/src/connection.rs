@@ -22,8 +22,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::DeserializeOwned};
-use watchpost_config::did_you_mean;
+use serde::de::DeserializeOwned;
 
 use crate::{Api, Error, api::escape};
 
@@ -38,18 +37,6 @@ pub struct Connection {
     client: kube::Client,
     /// Set when the address or the credentials seem to have gone stale.
     suspect: Arc<AtomicBool>,
-}
-
-/// What discovery says of a kind.
-#[derive(Clone, Debug, Deserialize)]
-#[non_exhaustive]
-pub struct Resource {
-    /// The name in paths and in RBAC rules.
-    #[serde(rename = "name")]
-    pub plural: String,
-    /// Whether its objects live in namespaces.
-    pub namespaced: bool,
-    kind: String,
 }
 
 impl Connection {
@@ -111,25 +98,6 @@ impl Connection {
     /// The objects of one resource, in every namespace until [`Api::within`] narrows it.
     pub fn api(&self, api_version: &str, plural: &str) -> Api {
         Api::new(self.clone(), group_path(api_version), plural)
-    }
-
-    /// Asks the server how it serves a kind.
-    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, Error> {
-        #[derive(Deserialize)]
-        struct Served {
-            resources: Vec<Resource>,
-        }
-        let mut served = match self.call::<Served>(Method::GET, &group_path(api_version), JSON, None).await {
-            Err(error) if error.is(404) => Vec::new(),
-            reply => reply?.resources,
-        };
-        // A subresource repeats its parent's kind.
-        served.retain(|resource| !resource.plural.contains('/'));
-        served.iter().find(|resource| resource.kind == kind).cloned().ok_or_else(|| {
-            let fix = did_you_mean(kind, served.iter().map(|resource| resource.kind.as_str()));
-            let fix = fix.unwrap_or_else(|| "check the apiVersion, and that its CRD is installed".into());
-            Error::UnknownKind(format!("the cluster serves no kind {kind} in {api_version}; {fix}"))
-        })
     }
 
     /// Starts a GET whose body the caller reads at its own pace, under its own deadline.
@@ -197,7 +165,7 @@ impl Connection {
     }
 }
 
-fn group_path(api_version: &str) -> String {
+pub(crate) fn group_path(api_version: &str) -> String {
     match api_version.split_once('/') {
         Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
         None => format!("/api/{}", escape(api_version)),

@@ -1,8 +1,17 @@
 //! The one YAML file that forwarder and functions share.
 //!
 //! [`Config`] is generic over its `functions:` section, since each function owns its settings.
+//!
+//! ```
+//! use serde::de::IgnoredAny;
+//! use watchpost_config::{Config, Source};
+//!
+//! let error = Config::<IgnoredAny>::parse(&Source::new("watchpost.yaml", "clustr: prod")).unwrap_err();
+//! assert!(error.to_string().starts_with("watchpost.yaml:1:1: unknown key `clustr`; did you mean `cluster`?"));
+//! ```
 
 mod cluster;
+mod recover;
 mod route;
 mod selector;
 mod sink;
@@ -10,9 +19,16 @@ mod source;
 mod tuning;
 mod values;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use schemars::JsonSchema;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 pub use cluster::{Api, Aws, Cluster, Gke, SecretRef};
 pub use route::{OrderBy, Route, Watch};
@@ -23,8 +39,9 @@ pub use tuning::Tuning;
 pub use values::{List, Located, Name, NamespacedName, Period, WebUrl};
 
 /// A whole configuration file.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, bound = "F: Deserialize<'de> + Default")]
+#[schemars(rename = "watchpost", bound = "F: JsonSchema + Default")]
 #[non_exhaustive]
 pub struct Config<F> {
     /// Names the source of every event. Functions that serve a fleet need none.
@@ -33,18 +50,23 @@ pub struct Config<F> {
     pub checkpoint: Option<Checkpoint>,
     /// Where events can go, by name.
     #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<BTreeMap<String, Sink>>")]
     pub sinks: BTreeMap<String, Sink>,
     /// The functions' settings.
     #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<F>")]
     pub functions: F,
     /// Routes to users' own consumers.
     #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<Vec<Route>>")]
     pub routes: Vec<Route>,
     /// What a function outside a cluster knows of it, by name.
     #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<BTreeMap<String, Cluster>>")]
     pub clusters: BTreeMap<String, Cluster>,
     /// Limits and timeouts.
     #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<Tuning>")]
     pub tuning: Tuning,
 }
 
@@ -54,7 +76,7 @@ fn empty_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(fr
 }
 
 /// Where the forwarder keeps its progress.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Checkpoint {
     /// In this Secret, and in more beside it when one is too small.
@@ -66,19 +88,40 @@ pub enum Checkpoint {
 impl<F: DeserializeOwned + Default> Config<F> {
     /// Reads the file and checks what can be checked without knowing the functions.
     pub fn parse(source: &Source) -> Result<Self, Error> {
-        let config: Self = source.deserialize()?;
-        if config.sinks.contains_key(LOCAL_SINK) {
-            let problem = format!("the sink name `{LOCAL_SINK}` is built in; give yours another");
-            return Err(source.error(Mistake::new(problem)));
-        }
-        for name in config.sinks.keys() {
-            name.parse::<Name>().map_err(|problem| source.error(Mistake::new(format!("in sinks: {problem}"))))?;
-        }
-        for (position, route) in config.routes.iter().enumerate() {
-            config.check_route(route, &config.routes[..position]).map_err(|mistake| source.error(mistake))?;
-        }
-        Ok(config)
+        Self::parse_and(source, |_| Vec::new())
     }
+
+    /// Like [`Config::parse`], with further checks. These also run on what is left of a file that has
+    /// mistakes, so that one error reports them all.
+    pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Mistake>) -> Result<Self, Error> {
+        let (config, mut mistakes) = recover::read::<Self>(source.text());
+        let Some(mut config) = config else { return Err(source.errors(mistakes)) };
+        if !mistakes.is_empty() {
+            // Naming a sink that has a mistake is not another.
+            for name in declared_sinks(source) {
+                config.sinks.entry(name).or_insert(Sink::Stdout {});
+            }
+        }
+        if config.sinks.contains_key(LOCAL_SINK) {
+            mistakes.push(Mistake::new(format!("the sink name `{LOCAL_SINK}` is built in; give yours another")));
+        }
+        let bad_names = config.sinks.keys().filter_map(|name| name.parse::<Name>().err());
+        mistakes.extend(bad_names.map(|problem| Mistake::new(format!("in sinks: {problem}"))));
+        let mut names = BTreeSet::new();
+        for route in &config.routes {
+            mistakes.extend(config.check_route(route, names.insert(&*route.name)).err());
+        }
+        mistakes.extend(check(&config));
+        if mistakes.is_empty() { Ok(config) } else { Err(source.errors(mistakes)) }
+    }
+}
+
+fn declared_sinks(source: &Source) -> Vec<String> {
+    #[derive(Deserialize)]
+    struct Declared {
+        sinks: BTreeMap<String, Option<IgnoredAny>>,
+    }
+    recover::deserialize(source.text()).map(|file: Declared| file.sinks.into_keys().collect()).unwrap_or_default()
 }
 
 impl<F> Config<F> {
@@ -91,9 +134,9 @@ impl<F> Config<F> {
         })
     }
 
-    fn check_route(&self, route: &Route, earlier: &[Route]) -> Result<(), Mistake> {
+    fn check_route(&self, route: &Route, name_is_new: bool) -> Result<(), Mistake> {
         let name = &route.name;
-        if earlier.iter().any(|other| *other.name == **name) {
+        if !name_is_new {
             return Err(name.mistake(format!("two routes are named `{}`; rename one", **name)));
         }
         if route.watch.namespaces.iter().any(|namespace| route.watch.exclude_namespaces.contains(namespace)) {

@@ -1,12 +1,13 @@
 //! A route: what to watch, which changes matter, and where they go.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_event::{Change, FieldPath, Projection};
 
 use crate::{FieldSelector, LOCAL_SINK, LabelSelector, List, Located, Name, Period};
 
 /// One entry of `routes:`, or a route that a function brings.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Route {
@@ -16,6 +17,7 @@ pub struct Route {
     pub watch: Watch,
     /// The trigger and the payload. None means the whole object.
     #[serde(default)]
+    #[schemars(with = "List<String>")]
     pub fields: List<FieldPath>,
     /// A CEL condition on the projected object, which narrows the selection.
     pub when: Option<Located<String>>,
@@ -75,7 +77,7 @@ impl Route {
 }
 
 /// A kind, and a selection of its objects.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Watch {
@@ -127,7 +129,7 @@ fn api_version<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 }
 
 /// Which events are handled one at a time, in order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OrderBy {
     /// Those of one object and its namesakes.

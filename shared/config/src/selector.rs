@@ -92,6 +92,17 @@ impl FieldSelector {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Narrows to the objects of one name.
+    #[must_use]
+    pub fn and_named(&self, name: &str) -> Self {
+        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self(if self.0.is_empty() {
+            format!("metadata.name={name}")
+        } else {
+            format!("metadata.name={name},{}", self.0)
+        })
+    }
 }
 
 impl FromStr for FieldSelector {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{Period, WebUrl};
@@ -10,7 +11,7 @@ use crate::{Period, WebUrl};
 pub const LOCAL_SINK: &str = "local";
 
 /// One entry of `sinks:`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "lowercase")]
 pub enum Sink {
     /// An Amazon SQS queue.
@@ -46,7 +47,7 @@ impl Sink {
 }
 
 /// An Amazon SQS queue.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SqsSink {
@@ -59,7 +60,7 @@ pub struct SqsSink {
 }
 
 /// A Google Pub/Sub topic.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PubSubSink {
@@ -94,7 +95,7 @@ fn in_project<'de, D: Deserializer<'de>>(from: D, collection: &str) -> Result<St
 }
 
 /// An endpoint that takes CloudEvents in structured mode.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HttpSink {
@@ -112,7 +113,7 @@ pub struct HttpSink {
 }
 
 /// Where a header's value comes from.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum HeaderValue {
     /// This text, which should be no secret.

@@ -2,11 +2,11 @@
 
 use std::{env, fmt, fs::File, io::Read, path::Path};
 
-use serde::de::DeserializeOwned;
-use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::Location;
 
 /// As much as a ConfigMap holds.
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_SHOWN: usize = 40;
 
 /// The text of a configuration, and what to call it.
 #[derive(Debug)]
@@ -21,20 +21,25 @@ pub struct Source {
 pub struct Error(String);
 
 /// Something wrong at a place in the file. [`Source::error`] renders it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
 pub struct Mistake {
     pub(crate) problem: String,
-    pub(crate) location: Option<Location>,
+    /// In bytes.
+    pub(crate) offset: Option<usize>,
 }
 
 impl Mistake {
     /// A mistake that has no one place.
     pub fn new(problem: impl fmt::Display) -> Self {
-        Self { problem: problem.to_string(), location: None }
+        Self { problem: problem.to_string(), offset: None }
     }
 }
 
 impl Source {
+    /// Where a file is looked for when nothing names one.
+    pub const DEFAULT_PATH: &str = "watchpost.yaml";
+
     /// Text that came from somewhere called `name`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into() }
@@ -42,16 +47,21 @@ impl Source {
 
     /// Reads `path`, else `$WATCHPOST_CONFIG`, else `$WATCHPOST_CONFIG_YAML`, else `./watchpost.yaml`.
     pub fn find(path: Option<&Path>) -> Result<Self, Error> {
+        let fix = "name a file with --config or WATCHPOST_CONFIG, or start one with `watchpost init`";
+        Self::find_if_any(path)?.ok_or_else(|| Error(format!("there is no {} here; {fix}", Self::DEFAULT_PATH)))
+    }
+
+    /// Like [`Source::find`], for a program that can do without.
+    pub fn find_if_any(path: Option<&Path>) -> Result<Option<Self>, Error> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         if let Some(path) = path {
-            Self::read(path)
+            Self::read(path).map(Some)
         } else if let Some(path) = variable("WATCHPOST_CONFIG") {
-            Self::read(path.as_ref())
+            Self::read(path.as_ref()).map(Some)
         } else if let Some(text) = variable("WATCHPOST_CONFIG_YAML") {
-            Ok(Self::new("WATCHPOST_CONFIG_YAML", text))
+            Ok(Some(Self::new("WATCHPOST_CONFIG_YAML", text)))
         } else {
-            Self::read("watchpost.yaml".as_ref())
-                .map_err(|error| Error(format!("{error}; name a file with --config or WATCHPOST_CONFIG")))
+            Some(Path::new(Self::DEFAULT_PATH)).filter(|path| path.exists()).map(Self::read).transpose()
         }
     }
 
@@ -68,42 +78,39 @@ impl Source {
         Ok(Self::new(name, text))
     }
 
-    pub(crate) fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let options = serde_saphyr::options! { strict_booleans: true };
-        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
-            let error = error.without_snippet();
-            let problem = match error {
-                serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
-                    let fix = did_you_mean(field, expected.iter().copied());
-                    let fix = fix.unwrap_or_else(|| format!("the keys here are: {}", expected.join(", ")));
-                    format!("unknown key `{field}`; {fix}")
-                }
-                serde_saphyr::Error::Unexpected { expected: "mapping start", .. } => {
-                    "expected keys and values here; write `{}` where there are none, as in `stdout: {}`".into()
-                }
-                serde_saphyr::Error::ExpectedMappingEndAfterEnumVariantValue { .. } => {
-                    "only one of these may be given".into()
-                }
-                other => UserMessageFormatter.format_message(other).into_owned(),
-            };
-            self.error(Mistake { problem, location: error.location() })
-        })
+    pub(crate) fn text(&self) -> &str {
+        &self.text
     }
 
     /// Renders a mistake with its line and a caret.
-    pub fn error(&self, Mistake { problem, location }: Mistake) -> Error {
-        let place = location.and_then(|location| {
-            let (line, column) = (usize::try_from(location.line()).ok()?, usize::try_from(location.column()).ok()?);
-            Some((line, column, self.text.lines().nth(line.checked_sub(1)?)?))
-        });
-        let name = &self.name;
-        Error(match place {
-            // A minified JSON file is one line, too long to quote.
-            Some((line, column, text)) if text.len() > 200 => format!("{name}:{line}:{column}: {problem}"),
-            Some((line, column, text)) => format!("{name}:{line}:{column}: {problem}\n  {text}\n  {:>column$}", "^"),
-            None => format!("{name}: {problem}"),
-        })
+    pub fn error(&self, mistake: Mistake) -> Error {
+        self.errors(vec![mistake])
     }
+
+    pub(crate) fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
+        mistakes.sort_by_key(|mistake| mistake.offset);
+        let mut rendered: Vec<_> = mistakes.iter().take(MAX_SHOWN).map(|mistake| self.render(mistake)).collect();
+        rendered.extend((mistakes.len() > MAX_SHOWN).then(|| format!("{}: and more", self.name)));
+        Error(rendered.join("\n"))
+    }
+
+    fn render(&self, Mistake { problem, offset }: &Mistake) -> String {
+        let name = &self.name;
+        let Some((before, after)) = offset.and_then(|offset| self.text.split_at_checked(offset)) else {
+            return format!("{name}: {problem}");
+        };
+        let start = before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}');
+        let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
+        match [start, after.lines().next().unwrap_or_default()].concat() {
+            // A minified JSON file is one line, too long to quote.
+            text if text.len() > 200 => format!("{name}:{line}:{column}: {problem}"),
+            text => format!("{name}:{line}:{column}: {problem}\n  {text}\n  {:>column$}", "^"),
+        }
+    }
+}
+
+pub(crate) fn offset_of(location: Location) -> Option<usize> {
+    location.span().byte_offset()?.try_into().ok()
 }
 
 /// Suggests the known word that `typed` most likely stands for.

@@ -71,6 +71,20 @@ fn a_mistake_names_its_line_and_the_likely_fix() {
 }
 
 #[test]
+fn every_mistake_is_reported_at_once_and_none_twice() {
+    let more = "  - {name: ü, watch: {apiVersion: v1, kinf: Node}, resync: 4, sink: console}
+  - {name: third, watch: {apiVersion: v1, kind: Node}, sink: consol, orderBy: objects}
+tunning: {}";
+    let text = CLEAN.replace("stdout: {}", "stdot: {}").replace("fields", "feilds").replace("90m", "90") + more;
+    for text in [text.replace('\n', "\r\n"), format!("\u{feff}{text}"), text] {
+        let error = parse(&text).unwrap_err().to_string();
+        let places: Vec<_> =
+            error.lines().filter_map(|line| line.strip_prefix("watchpost.yaml:")?.split(": ").next()).collect();
+        assert_eq!(places, ["3:13", "7:5", "8:13", "10:12", "10:39", "10:60", "11:62", "11:79", "12:1"], "{error}");
+    }
+}
+
+#[test]
 fn two_routes_may_not_share_a_name() {
     let twin = "  - {name: images, watch: {apiVersion: v1, kind: Node}, sink: console}";
     let error = parse(&format!("{CLEAN}{twin}")).unwrap_err().to_string();
@@ -85,5 +99,8 @@ fn a_file_past_the_limits_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(1 << 40).unwrap();
     assert!(Source::find(Some(file.path())).unwrap_err().to_string().contains("limit of 1 MiB"));
-    assert!(parse(&format!("functions: {}", "[".repeat(100_000))).is_err());
+    for nesting in ["[".repeat(100_000), "\n".to_owned() + &"- ".repeat(100_000)] {
+        let error = parse(&format!("functions: {nesting}")).unwrap_err().to_string();
+        assert!(error.contains("limit") || error.contains("depth"), "{error}");
+    }
 }

@@ -1,15 +1,16 @@
 //! Small value types that check themselves as they are read.
 
-use std::{fmt, marker::PhantomData, ops::Deref, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref, str::FromStr, time::Duration};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
     Deserialize, Deserializer,
     de::{self, IntoDeserializer, SeqAccess, Visitor},
 };
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Spanned;
 use url::Url;
 
-use crate::Mistake;
+use crate::{Mistake, source::offset_of};
 
 /// Deserializes a type through its `FromStr`, so that an error points at the offending text.
 #[doc(hidden)]
@@ -21,6 +22,17 @@ macro_rules! deserialize_from_str {
                 <String as ::serde::Deserialize>::deserialize(from)?.parse().map_err(::serde::de::Error::custom)
             }
         }
+
+        impl ::schemars::JsonSchema for $type {
+            fn schema_name() -> ::std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            // An editor reads a name such as 2024 as a number.
+            fn json_schema(_: &mut ::schemars::SchemaGenerator) -> ::schemars::Schema {
+                ::schemars::json_schema!({"type": ["string", "number"]})
+            }
+        }
     )+};
 }
 
@@ -30,19 +42,19 @@ deserialize_from_str!(Name, NamespacedName, Period, WebUrl);
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     value: T,
-    location: Option<Location>,
+    offset: Option<usize>,
 }
 
 impl<T> Located<T> {
     /// A mistake at this value's place.
     pub fn mistake(&self, problem: impl fmt::Display) -> Mistake {
-        Mistake { location: self.location, ..Mistake::new(problem) }
+        Mistake { offset: self.offset, ..Mistake::new(problem) }
     }
 }
 
 impl<T> From<T> for Located<T> {
     fn from(value: T) -> Self {
-        Self { value, location: None }
+        Self { value, offset: None }
     }
 }
 
@@ -57,7 +69,21 @@ impl<T> Deref for Located<T> {
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let Spanned { value, referenced, .. } = Spanned::deserialize(from)?;
-        Ok(Self { value, location: Some(referenced) })
+        Ok(Self { value, offset: offset_of(referenced) })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Located<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
     }
 }
 
@@ -111,6 +137,20 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
         }
 
         from.deserialize_any(Items(PhantomData))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for List<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        <Vec<T>>::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["array", "string", "null"], "items": generator.subschema_for::<T>()})
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -10,7 +11,7 @@ pub(crate) const SOURCE_PREFIX: &str = "/clusters/";
 const TYPE_PREFIX: &str = "watchpost.object.";
 
 /// What happened to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     /// It was created, or entered the route's selection.

@@ -1,4 +1,11 @@
 //! The two ends of a queue: a [`Sink`] takes events, and a [`Subscription`] hands them out.
+//!
+//! ```
+//! use watchpost_queue::{Content, Delivery};
+//!
+//! let delivery = Delivery::new("1", r#"{"specversion": "1.0"}"#);
+//! assert!(Content::parse(&delivery.body).unwrap_err().to_string().contains("missing field `id`"));
+//! ```
 
 #[cfg(feature = "http")]
 pub mod http;

@@ -1,5 +1,6 @@
 //! Google Pub/Sub.
 
+mod admin;
 mod publish;
 mod pull;
 
@@ -7,12 +8,18 @@ use google_cloud_auth::credentials::{Builder, Credentials, anonymous};
 use watchpost_config::PubSubSink;
 
 use crate::Error;
+pub use admin::{Admin, Attributes};
 pub use publish::PubSub;
 pub use pull::PubSubSubscription;
 
-/// The endpoint, and the credentials for it. Google's crate doesn't read `PUBSUB_EMULATOR_HOST`.
+/// The address in `PUBSUB_EMULATOR_HOST`, which Google's crate doesn't read.
+pub fn emulator() -> Option<String> {
+    std::env::var("PUBSUB_EMULATOR_HOST").ok().filter(|host| !host.is_empty())
+}
+
+/// The endpoint, and the credentials for it.
 fn address(settings: &PubSubSink) -> Result<(String, Credentials), Error> {
-    if let Some(host) = std::env::var("PUBSUB_EMULATOR_HOST").ok().filter(|host| !host.is_empty()) {
+    if let Some(host) = emulator() {
         return Ok((format!("http://{host}"), anonymous::Builder::new().build()));
     }
     let endpoint =

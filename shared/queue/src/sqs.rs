@@ -1,5 +1,6 @@
 //! Amazon SQS.
 
+mod inspect;
 mod receive;
 mod send;
 
@@ -9,6 +10,7 @@ use aws_config::{BehaviorVersion, Region, retry::RetryConfig, timeout::TimeoutCo
 use aws_sdk_sqs::{Client, error::ProvideErrorMetadata};
 use watchpost_config::SqsSink;
 
+pub use inspect::{Attributes, attributes};
 pub use receive::SqsSubscription;
 pub use send::Sqs;
 
@@ -33,9 +35,14 @@ impl Queue {
     }
 }
 
+/// The region in a queue's URL, else in `AWS_REGION`.
+pub fn region(settings: &SqsSink) -> Option<String> {
+    settings.queue_url.host_str().and_then(region_of).map(Into::into).or_else(|| std::env::var("AWS_REGION").ok())
+}
+
 /// A queue's ARN, worked out from its URL.
-pub fn arn(SqsSink { queue_url: url, .. }: &SqsSink) -> String {
-    let region = url.host_str().and_then(region_of).map(Into::into).or_else(|| std::env::var("AWS_REGION").ok());
+pub fn arn(settings @ SqsSink { queue_url: url, .. }: &SqsSink) -> String {
+    let region = region(settings);
     let region = region.as_deref().unwrap_or("*");
     let partitions = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")];
     let partition = partitions.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, name)| name);

@@ -1,9 +1,16 @@
 //! Standard output, one event a line.
 
 use async_trait::async_trait;
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, sync::Notify};
 
 use crate::{Limits, Message, Sink, Verdict};
+
+static CLOSED: Notify = Notify::const_new();
+
+/// Waits until a write finds that the reader has gone, as `head` does. No retry can mend that.
+pub async fn closed() {
+    CLOSED.notified().await;
+}
 
 /// Accepts an event once it is flushed.
 pub struct Stdout;
@@ -23,7 +30,14 @@ impl Sink for Stdout {
         let mut stdout = tokio::io::stdout();
         let verdict = match stdout.write_all(lines.as_bytes()).await.and(stdout.flush().await) {
             Ok(()) => Verdict::Accepted,
-            Err(error) => Verdict::retry(format!("can't write to standard output: {error}")),
+            Err(error) => {
+                if error.kind() == std::io::ErrorKind::BrokenPipe {
+                    CLOSED.notify_one();
+                    // Whoever waits for that goes first, so that it is not logged as an outage.
+                    tokio::task::yield_now().await;
+                }
+                Verdict::retry(format!("can't write to standard output: {error}"))
+            }
         };
         vec![verdict; batch.len()]
     }

@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, MapAccess, Visitor},
+    de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, Visitor},
 };
 use watchpost_config::{Located, Route};
 
@@ -40,6 +40,11 @@ pub trait Named: Settings + DeserializeOwned + 'static {
 
 /// The functions that a program knows.
 pub trait Catalog {
+    /// Refuses a name that can be no function's.
+    fn admit(_name: &str) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Reads the value under `name`. `None` passes over a function that belongs to another program.
     fn read<'de, A: MapAccess<'de>>(name: &str, section: &mut A) -> Result<Option<Box<dyn Settings>>, A::Error>;
 }
@@ -74,6 +79,16 @@ impl<'de, C: Catalog> Deserialize<'de> for Functions<C> {
     }
 }
 
+/// Reads a function's name, so that an error points at it.
+impl<'de, C: Catalog> DeserializeSeed<'de> for &Functions<C> {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<String, D::Error> {
+        let name = String::deserialize(from)?;
+        C::admit(&name).map(|()| name).map_err(Error::custom)
+    }
+}
+
 impl<'de, C: Catalog> Visitor<'de> for Functions<C> {
     type Value = Self;
 
@@ -82,7 +97,7 @@ impl<'de, C: Catalog> Visitor<'de> for Functions<C> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut section: A) -> Result<Self, A::Error> {
-        while let Some(name) = section.next_key::<String>()? {
+        while let Some(name) = section.next_key_seed(&self)? {
             if let Some(settings) = C::read(&name, &mut section)? {
                 self.0.push((name, settings));
             }

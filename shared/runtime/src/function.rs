@@ -21,6 +21,11 @@ pub trait Function: Send + Sync {
         let results = join_all(events.iter().map(|event| self.handle(event, context))).await;
         results.into_iter().map(|result| result.unwrap_or_else(Outcome::from)).collect()
     }
+
+    /// For `watchpost cleanup`: lets go of the event's object, and if `purge`, takes back what was written for it.
+    async fn clean_up(&self, _event: &Event, _context: &Context, _purge: bool) -> Result<Outcome, Failure> {
+        Ok(Outcome::done(Vec::new()))
+    }
 }
 
 /// What a host gives a function besides the event.

@@ -1,14 +1,18 @@
 //! Write a [`Function`] once, and run it on Lambda, over HTTP, as a queue worker or inside the forwarder.
 //!
 //! A function handles an event in three steps: it observes its target, plans the difference as a
-//! value, and applies the plan unless [`Context::dry_run`] says not to.
+//! value, and applies the plan unless [`Context::dry_run`] says not to. [`testing`] has a whole
+//! function, and with the feature `program`, `program::main` makes a program of it.
 
 mod catalog;
 mod function;
 pub mod host;
 mod needs;
 mod outcome;
+#[cfg(feature = "program")]
+pub mod program;
 mod runner;
+pub mod testing;
 
 pub use async_trait::async_trait;
 pub use catalog::{Catalog, Functions, Named, Settings};
@@ -17,3 +21,4 @@ pub use needs::Needs;
 pub use outcome::{Edit, Failure, Outcome, Status};
 pub use runner::Runner;
 pub use watchpost_cluster::Rule;
+pub use watchpost_event::{Change, Event};

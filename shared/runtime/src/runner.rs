@@ -29,6 +29,10 @@ impl Runner {
         Self { name: name.into(), function, context }
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub(crate) fn is_dry_run(&self) -> bool {
         self.context.dry_run
     }

@@ -18,15 +18,18 @@ const TRACEPARENT: &str = "traceparent";
 pub struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
-    /// Logs as text on a terminal and as JSON elsewhere, at the level in `RUST_LOG`.
-    pub fn start(service: &'static str) -> Self {
+    /// The log level of a program that keeps running.
+    pub const SERVICE: &str = "info,aws_config=warn";
+
+    /// Logs as text on a terminal and as JSON elsewhere, at the level in `RUST_LOG` or else at `level`.
+    pub fn start(service: &'static str, level: &str) -> Self {
         let logs = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let logs = if io::stderr().is_terminal() {
             logs.with_target(false).boxed()
         } else {
             logs.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
         };
-        let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,aws_config=warn".into());
+        let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
 
         let provider = wants_traces().then(|| trace_provider(service)).transpose();
         let traces = provider.iter().flatten().next().map(|provider| {

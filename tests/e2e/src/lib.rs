@@ -2,8 +2,10 @@
 //! change and waits for that one.
 #![cfg(test)]
 
-mod cli;
+mod bad_input;
+mod commands;
 mod deploy;
+mod examples;
 mod faults;
 mod fleet;
 mod flux_install;

@@ -36,7 +36,7 @@ async fn set_host(kube: &Kube, namespace: &str, host: Option<&str>) {
 }
 
 /// A namespace whose host is `a`, with these releases, which have no values.
-async fn tenant(kube: &Kube, namespace: &str, releases: &[&str]) {
+pub async fn tenant(kube: &Kube, namespace: &str, releases: &[&str]) {
     kube.create_namespace(namespace).await;
     set_host(kube, namespace, Some("a")).await;
     for name in releases {

@@ -68,7 +68,7 @@ impl<'a> Release<'a> {
     /// Checks the rendered file, and runs the container with its arguments, under its service account.
     pub async fn run(&self) -> Watchpost {
         self.lab.run(&mut self.lab.watchpost_command(&self.config, "check")).await;
-        let args = self.pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().flat_map(Value::as_str);
+        let args = self.pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
         let mut command = self.lab.command(binary("watchpost"));
         command.args(args).env("WATCHPOST_CONFIG", self.lab.write("watchpost.yaml", &self.config));
         let forwarder = self.lab.start(command.env("KUBECONFIG", &self.kubeconfig));

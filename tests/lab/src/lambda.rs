@@ -34,36 +34,67 @@ impl Lambda {
     /// Deploys a function and maps it to a queue.
     pub async fn behind(lab: &Lab, sqs: &Sqs, queue: &str, function: &str, config: &str) -> Self {
         let lambda = Self::deploy(lab, sqs, function, config, 60).await;
-        let mapping = json!({
-            "FunctionName": lambda.name,
-            "EventSourceArn": Sqs::arn(queue),
-            "BatchSize": 10,
-            "FunctionResponseTypes": ["ReportBatchItemFailures"],
-        });
-        sqs.post("lambda", "/2015-03-31/event-source-mappings", "", &mapping).await;
+        lambda.map(sqs, queue, &["ReportBatchItemFailures"]).await;
         lambda
     }
 
-    pub async fn deploy(lab: &Lab, sqs: &Sqs, function: &str, config: &str, timeout_seconds: u32) -> Self {
-        let lambda = Self {
+    pub async fn map(&self, sqs: &Sqs, queue: &str, response_types: &[&str]) {
+        let mapping = json!({
+            "FunctionName": self.name,
+            "EventSourceArn": Sqs::arn(queue),
+            "BatchSize": 10,
+            "FunctionResponseTypes": response_types,
+        });
+        sqs.post("lambda", "/2015-03-31/event-source-mappings", "", &mapping).await;
+    }
+
+    fn named(lab: &Lab, function: &str) -> Self {
+        Self {
             name: format!("{function}-{}", fastrand::u32(..)),
             log: lab.path("lambda.log"),
             pid: lab.path("lambda.pid"),
-        };
+        }
+    }
+
+    async fn create(&self, sqs: &Sqs, zip: &[u8], mut definition: Value) {
+        definition["FunctionName"] = self.name.as_str().into();
+        definition["Role"] = "arn:aws:iam::000000000000:role/lab".into();
+        definition["Code"] = json!({"ZipFile": BASE64_STANDARD.encode(zip)});
+        sqs.post("lambda", "/2015-03-31/functions", "", &definition).await;
+    }
+
+    /// Deploys a zip that holds `handler.py`.
+    pub async fn python(lab: &Lab, sqs: &Sqs, zip: &[u8]) -> Self {
+        let lambda = Self::named(lab, "python");
+        lambda.create(sqs, zip, json!({"Runtime": "python3.12", "Handler": "handler.handler", "Timeout": 60})).await;
+        lambda
+    }
+
+    /// The JSON lines in its log group.
+    pub async fn printed(&self, sqs: &Sqs) -> Vec<Value> {
+        let group = json!({"logGroupName": format!("/aws/lambda/{}", self.name)});
+        let found = sqs.post("logs", "/", "Logs_20140328.FilterLogEvents", &group).await;
+        found["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|event| json_lines(event["message"].as_str().unwrap()))
+            .collect()
+    }
+
+    pub async fn deploy(lab: &Lab, sqs: &Sqs, function: &str, config: &str, timeout_seconds: u32) -> Self {
+        let lambda = Self::named(lab, function);
         let mut env = json!(lab.env());
         env["WATCHPOST_CONFIG"] = lab.write("watchpost.yaml", config).into();
         (env["LAB_BINARY"], env["LAB_LOG"], env["LAB_PID"]) =
             (json!(binary(function)), json!(lambda.log), json!(lambda.pid));
         let definition = json!({
-            "FunctionName": lambda.name,
             "Runtime": "provided.al2023",
             "Handler": "bootstrap",
-            "Role": "arn:aws:iam::000000000000:role/lab",
             "Timeout": timeout_seconds,
             "Environment": {"Variables": env},
-            "Code": {"ZipFile": BASE64_STANDARD.encode(zip_of_bootstrap(BOOTSTRAP))},
         });
-        sqs.post("lambda", "/2015-03-31/functions", "", &definition).await;
+        lambda.create(sqs, &zip_of_bootstrap(BOOTSTRAP), definition).await;
         lambda
     }
 

@@ -56,6 +56,16 @@ impl PubSub {
         format!("{{pubsub: {{topic: projects/lab/topics/{name}, subscription: projects/lab/subscriptions/{name}}}}}")
     }
 
+    /// The same, with a dead-letter topic and subscription `NAME-dead`.
+    pub async fn create_with_dead_letters(&self, name: &str) -> String {
+        self.create(&format!("{name}-dead")).await;
+        let topic = self.call(Method::PUT, &format!("topics/{name}"), json!({})).await["name"].take();
+        let policy = json!({"deadLetterTopic": format!("projects/lab/topics/{name}-dead")});
+        let subscription = json!({"topic": topic, "enableMessageOrdering": true, "deadLetterPolicy": policy});
+        self.call(Method::PUT, &format!("subscriptions/{name}"), subscription).await;
+        json!({"pubsub": {"topic": topic}}).to_string()
+    }
+
     pub async fn subscribe(&self, name: &str, topic: &str, push_to: Option<&str>) {
         let subscription = json!({
             "topic": format!("projects/lab/topics/{topic}"),

@@ -37,6 +37,7 @@ impl Sqs {
 
         let proxy = Proxy::start(Strict(ministack.clone())).await;
         lab.set_env("AWS_ENDPOINT_URL_SQS", &proxy.url);
+        lab.set_env("AWS_ENDPOINT_URL_LAMBDA", &ministack.url);
         Self { proxy, ministack, _server: server }
     }
 
@@ -79,6 +80,10 @@ impl Sqs {
         let attributes = json!({"FifoQueue": "true", "VisibilityTimeout": "2", "RedrivePolicy": redrive});
         self.call("CreateQueue", json!({"QueueName": format!("{queue}.fifo"), "Attributes": attributes})).await;
         format!("{{sqs: {{queueUrl: '{}'}}}}", self.url(queue))
+    }
+
+    pub async fn set(&self, queue: &str, attributes: Value) {
+        self.call("SetQueueAttributes", json!({"QueueUrl": self.url(queue), "Attributes": attributes})).await;
     }
 
     /// Sends under a new deduplication id.

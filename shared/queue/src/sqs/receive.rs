@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use aws_config::retry::RetryConfig;
 use aws_sdk_sqs::types::{
     BatchResultErrorEntry, ChangeMessageVisibilityBatchRequestEntry, DeleteMessageBatchRequestEntry,
-    MessageSystemAttributeName, QueueAttributeName,
+    MessageSystemAttributeName,
 };
 use watchpost_config::SqsSink;
 
@@ -26,11 +26,13 @@ impl SqsSubscription {
     /// `hold` is how long a received message stays hidden: longer than the work can take.
     pub async fn open(settings: &SqsSink, hold: Duration) -> Result<Self, Error> {
         let queue = Queue::open(settings, LONGEST_POLL + Duration::from_secs(10), RetryConfig::standard()).await;
-        let timeout = QueueAttributeName::VisibilityTimeout;
-        let request = queue.client.get_queue_attributes().queue_url(&queue.url).attribute_names(timeout.clone());
-        let reply = request.send().await.map_err(|error| Error(format!("{}: {}", queue.url, describe(error))))?;
-        let retry_seconds = reply.attributes().and_then(|all| all.get(&timeout)?.parse().ok()).unwrap_or(30);
-        Ok(Self { queue, hold, retry_seconds })
+        Ok(Self { retry_seconds: queue.attributes(settings).await?.visibility_seconds, queue, hold })
+    }
+
+    /// For a dead-letter queue: a message that is not done shows again at once.
+    #[must_use]
+    pub fn without_retry_delay(self) -> Self {
+        Self { retry_seconds: 0, ..self }
     }
 }
 

@@ -20,19 +20,12 @@ use watchpost_config::{Config, Source};
 use watchpost_queue::Delivery;
 use watchpost_telemetry::Telemetry;
 
+use super::run_to_end;
 use crate::{Catalog, Context, Functions, Named, Runner, Settings};
 
 /// The whole `main` of a Lambda binary: serves the function whose settings are `S`.
 pub fn lambda<S: Named>() -> ExitCode {
-    let telemetry = Telemetry::start(S::NAME);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(serve::<S>(&telemetry))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!(function = S::NAME, "{error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    run_to_end(S::NAME, async |telemetry| on_lambda(&configured::<S>()?, telemetry).await)
 }
 
 /// A Lambda shares its file with other functions, whose settings are not its business.
@@ -48,20 +41,19 @@ impl<S: Named> Catalog for Only<S> {
     }
 }
 
-async fn serve<S: Named>(telemetry: &Telemetry) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        env::var_os("AWS_LAMBDA_RUNTIME_API").is_some(),
-        "this program runs on AWS Lambda; elsewhere, use `watchpost work {}`",
-        S::NAME
-    );
+fn configured<S: Named>() -> anyhow::Result<Runner> {
     let config = Config::<Functions<Only<S>>>::parse(&Source::find(None)?)?;
     let settings =
         config.functions.get(S::NAME).with_context(|| format!("the configuration has no functions.{}", S::NAME))?;
     let dry_run = env::var("WATCHPOST_DRY_RUN").map_or(Ok(false), |text| text.parse()).context("WATCHPOST_DRY_RUN")?;
-    let runner = Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run));
+    Ok(Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run)))
+}
 
+pub(crate) async fn on_lambda(runner: &Runner, telemetry: &Telemetry) -> anyhow::Result<()> {
+    let is_lambda = env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
+    anyhow::ensure!(is_lambda, "this is not AWS Lambda; here, run {} with `work` or `serve`", runner.name());
     let handler = service_fn(async |invocation| {
-        let reply = handle(&runner, invocation).await;
+        let reply = handle(runner, invocation).await;
         telemetry.flush();
         Ok::<_, lambda_runtime::Error>(reply)
     });

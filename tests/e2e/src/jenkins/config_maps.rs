@@ -94,3 +94,15 @@ async fn taking_a_library_over_keeps_the_settings_that_are_not_declared() {
         assert_eq!(found, json!(["u", credentials, implicit, false, "sub/", "TagDiscoveryTrait"]), "after {data}");
     }
 }
+
+#[tokio::test]
+async fn cleanup_withdraws_one_namespaces_libraries() {
+    let site = Site::start().await;
+    let config = site.standing_alone().await;
+    site.put_map("a", "first", json!({})).await;
+    site.put_map("b", "second", json!({})).await;
+    for args in ["run --once", "cleanup jenkins-libraries --purge -n a"] {
+        site.lab.watchpost(&site.kube, &config, args).succeeds().await;
+    }
+    assert_eq!(site.jenkins.summary().await, "second@v1");
+}

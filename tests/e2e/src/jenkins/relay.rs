@@ -142,3 +142,29 @@ async fn under_the_chart_either_mode_may_do_its_work_in_its_namespace_and_no_mor
             .await;
     }
 }
+
+#[tokio::test]
+async fn cleanup_frees_library_objects_and_when_asked_withdraws_their_libraries() {
+    let site = Site::start().await;
+    site.jenkins.add_by_hand("legacy", "").await;
+    for (name, mode) in [("relayed", RELAY.into()), ("direct", site.direct())] {
+        let (ci, config) = (site.namespace(name).await, site.local(&mode));
+        site.kube.patch(&ci.path("jenkins/main"), json!({"spec": {"sharedLibraries": null}})).await;
+        ci.declare("steps", json!({})).await;
+        ci.edit("steps", json!({"metadata": {"finalizers": ["example.org/theirs"]}})).await;
+        ci.handle(&mode, "", "steps").await;
+        let cleanup = async |args| {
+            site.lab
+                .watchpost(&site.kube, &config, &format!("cleanup jenkins-libraries -n {name} {args}"))
+                .succeeds()
+                .await;
+            (ci.finalizers("steps").await, ci.operate().await)
+        };
+        assert_eq!(
+            cleanup("--purge --dry-run").await,
+            (json!(["example.org/theirs", FINALIZER]), "legacy@old steps@v3".into())
+        );
+        assert_eq!(cleanup("").await, (json!(["example.org/theirs"]), "legacy@old steps@v3".into()));
+        assert_eq!(cleanup("--purge").await.1, "legacy@old");
+    }
+}

@@ -1,7 +1,7 @@
 //! Bad input gets an error that names its cause.
 
 use serde_json::json;
-use watchpost_lab::{Lab, Process, binary, kube::Kube, repository, sqs::Sqs};
+use watchpost_lab::{Lab, Process, binary, kube::Kube, sqs::Sqs};
 
 const TAGGER: &str =
     "cluster: lab\nsinks:\n  tags: {stdout: {}}\nfunctions:\n  node-tagger:\n    sink: tags\n    labels: [team]\n";
@@ -93,22 +93,4 @@ async fn a_standard_queue_works_with_a_warning_about_order() {
     assert!(once.stderr().contains("a standard queue keeps no order"));
     let received = sqs.call("ReceiveMessage", json!({"QueueUrl": url})).await;
     assert!(received["Messages"][0]["Body"].as_str().unwrap().contains("/api/v1/nodes/worker"));
-}
-
-#[tokio::test]
-async fn every_configuration_in_the_manual_is_valid() {
-    let lab = Lab::default();
-    let pages = std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut checked = 0;
-    for page in pages.chain([repository().join("README.md")]).filter(|path| path.is_file()) {
-        let text = std::fs::read_to_string(&page).unwrap();
-        let examples = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        // The others are Kubernetes objects.
-        for example in examples.filter(|example| !example.starts_with("apiVersion:")) {
-            let mut check = lab.start(&mut lab.watchpost_command(example, "check"));
-            assert!(check.exit().await.success(), "in {}", page.display());
-            checked += 1;
-        }
-    }
-    assert!(checked >= 3);
 }

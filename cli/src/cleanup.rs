@@ -1,0 +1,53 @@
+//! `watchpost cleanup`
+
+use std::process::ExitCode;
+
+use watchpost_event::Event;
+use watchpost_runtime::{Context, Failure, Function, Outcome, async_trait};
+
+use crate::{
+    args::FunctionArgs,
+    output,
+    plan::{Diff, examine},
+    setup::Setup,
+    survey::Survey,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    function: FunctionArgs,
+
+    /// Also remove what it wrote: tags, Helm values, Jenkins libraries
+    #[arg(long)]
+    purge: bool,
+
+    /// Only this namespace and its objects
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+/// A function in reverse.
+struct Leaving {
+    function: Box<dyn Function>,
+    purge: bool,
+}
+
+#[async_trait]
+impl Function for Leaving {
+    async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
+        self.function.clean_up(event, context, self.purge).await
+    }
+}
+
+pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
+    let FunctionArgs { name, dry_run } = &args.function;
+    let leaving = Leaving { function: setup.function(name)?.start(), purge: args.purge };
+    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
+    let runner = survey.runner(setup, name, Box::new(leaving), *dry_run);
+    examine(setup, &survey, name, &runner, args.namespace.as_deref(), &mut diff).await?;
+
+    let verbs = if *dry_run { ["to add", "to change", "to remove"] } else { ["added", "changed", "removed"] };
+    let is_done = diff.summary.failed + diff.summary.rejected == 0;
+    output::conclude(&diff.render("Cleanup", verbs), if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,159 @@
+//! `watchpost dlq`
+
+mod letters;
+mod replay;
+
+use std::io;
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use watchpost_config::Sink;
+use watchpost_queue::{Content, Delivery};
+
+use crate::{
+    output::{Output, count, plain, say, table},
+    setup::Setup,
+};
+use letters::DeadLetters;
+use replay::Replayer;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List a queue's dead letters
+    #[command(after_help = "Example:\n  watchpost dlq list node-tagger")]
+    List {
+        /// A function, or a sink
+        name: String,
+        /// The format [default: a table on a terminal, JSON Lines elsewhere]
+        #[arg(short, long)]
+        output: Option<Output>,
+    },
+    /// Print dead letters as they were sent
+    #[command(after_help = "Example:\n  watchpost dlq show node-tagger | watchpost invoke node-tagger - --dry-run")]
+    Show(Choice),
+    /// Have each object's present state sent, and then remove its dead letter
+    #[command(after_help = "Example:\n  watchpost dlq replay node-tagger")]
+    Replay(Choice),
+    /// Remove dead letters for good, after asking
+    #[command(after_help = "Example:\n  watchpost dlq drop node-tagger 5f1c0d9e-7a42-4b8e-9c55-0e6d3a1b2c47")]
+    Drop {
+        #[command(flatten)]
+        choice: Choice,
+        /// Don't ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// A function, or a sink
+    name: String,
+    /// As `list` shows them [default: all]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+}
+
+impl Choice {
+    fn includes(&self, letter: &Delivery) -> bool {
+        self.ids.is_empty() || self.ids.contains(&letter.id)
+    }
+
+    /// Keeps the chosen ones, which must all be there.
+    fn among(&self, mut letters: Vec<Delivery>) -> anyhow::Result<Vec<Delivery>> {
+        letters.retain(|letter| self.includes(letter));
+        match self.ids.iter().find(|id| letters.iter().all(|letter| letter.id != **id)) {
+            Some(missing) => anyhow::bail!("there is no dead letter {missing}; see `watchpost dlq list {}`", self.name),
+            None => Ok(letters),
+        }
+    }
+}
+
+pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
+    let (Command::List { name, .. }
+    | Command::Show(Choice { name, .. })
+    | Command::Replay(Choice { name, .. })
+    | Command::Drop { choice: Choice { name, .. }, .. }) = command;
+    let sink = sink(setup, name)?;
+    let dead = DeadLetters::of(sink).await.with_context(|| format!("the queue of {name}"))?;
+    match command {
+        Command::List { output, .. } => say_list(&dead.look().await?, Output::chosen(*output)),
+        Command::Show(choice) => choice.among(dead.look().await?)?.iter().try_for_each(|letter| say(body(letter))),
+        Command::Replay(choice) => replay(&dead, choice, &Replayer::new(setup, sink).await?).await,
+        Command::Drop { choice, yes } => discard(&dead, choice, *yes).await,
+    }
+}
+
+fn sink<'a>(setup: &'a Setup, name: &str) -> anyhow::Result<&'a Sink> {
+    match setup.config.sinks.get(name) {
+        Some(sink) if setup.config.functions.get(name).is_none() => Ok(sink),
+        _ => Ok(setup.queue_of(name)?.1),
+    }
+}
+
+/// One line. What is no JSON becomes a JSON string.
+fn body(letter: &Delivery) -> Value {
+    serde_json::from_slice(&letter.body).unwrap_or_else(|_| String::from_utf8_lossy(&letter.body).into())
+}
+
+/// Its id, time, cluster, change and object.
+fn summary(letter: &Delivery) -> [String; 5] {
+    let second = |time: jiff::Timestamp| format!("{time:.0}");
+    let (time, cluster, change, object) = match Content::parse(&letter.body) {
+        Ok(Content::Event(event)) => (event.time, event.cluster, event.change.as_str(), event.object.to_string()),
+        Ok(Content::Heartbeat(beat)) => (Some(beat.time), beat.cluster, "heartbeat", String::new()),
+        Err(_) => (None, String::new(), "unreadable", String::new()),
+    };
+    [letter.id.clone(), time.map(second).unwrap_or_default(), cluster, change.into(), object]
+}
+
+fn say_list(letters: &[Delivery], output: Output) -> anyhow::Result<()> {
+    let mut rows = letters.iter().map(summary);
+    match output {
+        Output::Text if letters.is_empty() => say("there are no dead letters"),
+        Output::Text => {
+            say(table([["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT"].map(String::from)].into_iter().chain(rows))?)
+        }
+        Output::Json => rows.try_for_each(|[id, time, cluster, change, object]| {
+            say(json!({"id": id, "time": time, "cluster": cluster, "change": change, "object": object}))
+        }),
+    }
+}
+
+async fn replay(dead: &DeadLetters, choice: &Choice, replayer: &Replayer<'_>) -> anyhow::Result<()> {
+    let (mut replayed, mut kept) = (0, 0);
+    let act = async |letter: &Delivery| {
+        if !choice.includes(letter) {
+            return false;
+        }
+        let ([id, .., change, object], result) = (summary(letter), replayer.replay(letter).await);
+        let said = result.as_ref().map_or_else(|error| format!("kept: {error:#}"), ToString::to_string);
+        // The work goes on whether or not anyone reads of it.
+        say(plain(format_args!("{id} {}: {said}", format!("{change} {object}").trim_end()))).ok();
+        *(if result.is_ok() { &mut replayed } else { &mut kept }) += 1;
+        result.is_ok()
+    };
+    choice.among(dead.sweep(act).await?)?;
+    ensure!(kept == 0, "{replayed} replayed, and {kept} kept");
+    say(format_args!("{} replayed", count(replayed, "dead letter")))
+}
+
+async fn discard(dead: &DeadLetters, choice: &Choice, is_sure: bool) -> anyhow::Result<()> {
+    let mut confirmed = None;
+    if !is_sure {
+        let letters = choice.among(dead.look().await?)?;
+        say_list(&letters, Output::Text)?;
+        if letters.is_empty() {
+            return Ok(());
+        }
+        eprint!("Drop {} for good? [y/N] ", count(letters.len(), "dead letter"));
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
+        ensure!(answer == "y" || answer == "yes", "nothing was dropped");
+        confirmed =
+            Some(Choice { name: choice.name.clone(), ids: letters.into_iter().map(|letter| letter.id).collect() });
+    }
+    // One that has arrived since the question was not asked about.
+    let choice = confirmed.as_ref().unwrap_or(choice);
+    let dropped = choice.among(dead.sweep(async |letter| choice.includes(letter)).await?)?;
+    say(format_args!("{} dropped", count(dropped.len(), "dead letter")))
+}

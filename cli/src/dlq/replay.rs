@@ -1,0 +1,65 @@
+//! Replays a dead letter by asking for its object's present state, so that an old one can't win.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use watchpost_cluster::{Connection, Fleet};
+use watchpost_event::{Change, Event, REQUESTED_AT, digest};
+use watchpost_queue::{Content, Delivery, Message, Sink, Verdict};
+
+use crate::{forward, queues, setup::Setup, survey::Survey};
+
+pub struct Replayer<'a> {
+    setup: &'a Setup,
+    fleet: Fleet,
+    sink: Box<dyn Sink>,
+}
+
+impl<'a> Replayer<'a> {
+    pub async fn new(setup: &'a Setup, sink: &watchpost_config::Sink) -> anyhow::Result<Self> {
+        Ok(Self { setup, fleet: setup.fleet().await?, sink: queues::sink(sink, &setup.config.tuning).await? })
+    }
+
+    /// Says what it did. After that the letter may go.
+    pub async fn replay(&self, letter: &Delivery) -> anyhow::Result<&'static str> {
+        let Content::Event(event) = Content::parse(&letter.body)? else { return Ok("there is nothing to replay") };
+        let (cluster, object) = (&event.cluster, &event.object);
+        let unconnected = || format!("there is no connection to cluster {cluster}; use its file and kubeconfig");
+        let connection = self.fleet.connection(cluster).await?.with_context(unconnected)?;
+
+        if event.change == Change::Deleted && !self.is_selected(&event, &connection).await? {
+            return self.resend(event).await.map(|()| "sent again, since it is still gone");
+        }
+        let resource = connection.discover(&object.api_version, &object.kind).await?;
+        let api = connection.api(&object.api_version, &resource.plural).within(object.namespace.as_deref());
+        if api.metadata(&object.name).await?.is_none() {
+            return Ok("it has been deleted since, so there is nothing to send");
+        }
+        let request = json!({"metadata": {"annotations": {REQUESTED_AT: Timestamp::now()}}});
+        api.patch::<IgnoredAny>(&object.name, &request).await?;
+        Ok("asked the forwarder for its present state")
+    }
+
+    /// Whether the event's route selects this very object now. Only the route's own watch and `when` can tell.
+    async fn is_selected(&self, event: &Event, connection: &Connection) -> anyhow::Result<bool> {
+        let route = forward::routes(self.setup).into_iter().find(|route| **route.name == *event.route);
+        let mut route = route.with_context(|| format!("the configuration has no route named `{}`", event.route))?;
+        route.events = [Change::Added].into_iter().collect();
+        route.watch.field_selector = route.watch.field_selector.and_named(&event.object.name);
+
+        let cluster = event.cluster.parse().map_err(anyhow::Error::msg)?;
+        let survey =
+            Survey { cluster: &cluster, connection: connection.clone(), tuning: self.setup.config.tuning.clone() };
+        Ok(survey.events(&[route]).await?.iter().any(|now| now.object.uid == event.object.uid))
+    }
+
+    async fn resend(&self, event: Event) -> anyhow::Result<()> {
+        let send_id = digest([&event.id, &Timestamp::now().to_string()]);
+        match self.sink.send(&[Message::new(event, send_id, self.sink.limits().message_bytes)]).await.pop() {
+            Some(Verdict::Accepted) => Ok(()),
+            Some(Verdict::Retry { reason, .. } | Verdict::Refused(reason)) => anyhow::bail!("can't send it: {reason}"),
+            _ => anyhow::bail!("the queue gave no answer"),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! API servers, kinds, permissions, the Lease and the checkpoint.
+
+use std::{collections::BTreeSet, path::Path};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use watchpost_cluster::{Connection, Error, Fleet, Rule};
+use watchpost_config::{Checkpoint, NamespacedName, Route};
+
+use super::{Args, Report, aws};
+use crate::{forward, output::count, rbac, setup::Setup};
+
+const GRANT: &str = "watchpost rbac | kubectl apply -f -, with the forwarder's --leader-elect and --lease";
+
+/// True if the routes can be listed.
+pub async fn own(setup: &Setup, args: &Args, report: &mut Report) -> anyhow::Result<bool> {
+    let title = format!("Cluster {}", setup.cluster()?);
+    let signed_in = async {
+        let connection = setup.connection().await?;
+        anyhow::Ok((whoami(&connection).await?, connection))
+    };
+    let signed_in = signed_in.await;
+    report.section(
+        title,
+        signed_in.as_ref().map_or("your kubeconfig".into(), |(user, _)| format!("your kubeconfig's user {user}")),
+    );
+    let Some((user, connection)) =
+        report.require(signed_in, "set KUBECONFIG or --context so that `kubectl auth whoami` works")
+    else {
+        return Ok(false);
+    };
+    report.fine("the API server answers");
+
+    let mut is_readable = true;
+    for route in forward::routes(setup) {
+        is_readable &= kind(&connection, &route, report).await;
+    }
+    let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
+    let (rules, other) = (rbac::forwarder_rules(setup, lease.clone()), args.user.as_deref());
+    let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, report).await;
+    if let Some(lease) = &lease {
+        leader(&connection, lease, report).await;
+    }
+    checkpoint(&connection, setup.config.checkpoint.as_ref(), report).await;
+    Ok(is_readable && (is_allowed || other.is_some()))
+}
+
+/// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
+pub async fn fleet(setup: &Setup, report: &mut Report) {
+    let (config, fleet) = (&setup.config, Fleet::new(&setup.config.clusters));
+    for (name, cluster) in &config.clusters {
+        if let Some(role) = &cluster.aws.role_arn {
+            report.section(format_args!("The AWS role for {name}"), "your AWS credentials");
+            let assumed = aws::whoami(fleet.aws(name).await).await.map(|_| format!("{role} can be assumed"));
+            report.check(assumed, format_args!("let {role} trust the function's role, and yours to check it"));
+        }
+        let Some(connection) = fleet.connection(name).await.transpose() else { continue };
+        report.section(format_args!("The connection to {name}"), format_args!("the credentials in clusters.{name}"));
+        let signed_in = async {
+            let connection = connection?;
+            anyhow::Ok((whoami(&connection).await?, connection))
+        };
+        let fix = format!("correct clusters.{name}.api, and let that identity into the cluster");
+        let Some((user, connection)) = report.require(signed_in.await, fix) else { continue };
+        report.fine(format_args!("the API server knows it as {user}"));
+        for (function, settings) in config.functions.iter().filter(|(_, settings)| !Setup::is_local(&**settings)) {
+            permissions(&connection, None, &user, function, &settings.needs(name).kubernetes, report).await;
+        }
+    }
+}
+
+/// Like the reviews below, this is a question: the server stores nothing.
+async fn whoami(connection: &Connection) -> Result<String, Error> {
+    let review: Value = connection.api("authentication.k8s.io/v1", "selfsubjectreviews").create(&json!({})).await?;
+    Ok(review["status"]["userInfo"]["username"].as_str().unwrap_or_default().into())
+}
+
+async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, report: &mut Report) -> bool {
+    let (about, kind) = (format!("route {}", **name), &watch.kind);
+    match connection.discover(&watch.api_version, kind).await {
+        Err(Error::UnknownKind(_)) if watch.optional => report.note(format_args!("{about}: {kind} is not served yet")),
+        Err(error) => {
+            report.problem(format_args!("{about}: {error}"), "install its CRD, or correct `apiVersion` and `kind`");
+            return false;
+        }
+        Ok(found) if !found.namespaced && !watch.namespaces.is_empty() => {
+            report.problem(format_args!("{about}: {kind} has no namespaces"), "remove `namespaces`");
+            return false;
+        }
+        Ok(found) if found.plural != watch.plural() => report.problem(
+            format_args!("{about}: roles would name {}, which is not its resource", watch.plural()),
+            format_args!("add `resource: {}` to its `watch`", found.plural),
+        ),
+        Ok(_) => report.fine(format_args!("{about}: {kind} is served")),
+    }
+    true
+}
+
+/// Of `other`, or else of the connection's own user. True if none is missing.
+async fn permissions(
+    connection: &Connection,
+    other: Option<&str>,
+    user: &str,
+    needer: &str,
+    rules: &[Rule],
+    report: &mut Report,
+) -> bool {
+    let wishes: BTreeSet<_> = rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
+    let mut missing = BTreeSet::new();
+    for (rule, verb) in &wishes {
+        let fix = "ask for the right to create SubjectAccessReviews, or leave out --as";
+        match report.require(is_allowed(connection, other, rule, verb).await, fix) {
+            None => return false,
+            Some(true) => {}
+            Some(false) => {
+                let group = if rule.group.is_empty() { String::new() } else { format!(".{}", rule.group) };
+                let place = rule.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+                missing.insert(format!("{verb} {}{group}{place}", rule.resource));
+            }
+        }
+    }
+    let enough = format!("{user} has the {} that {needer} needs", count(wishes.len(), "permission"));
+    let lacking = format!("for {needer}, {user} can't {}", missing.iter().cloned().collect::<Vec<_>>().join(", "));
+    report.check(missing.is_empty().then_some(enough).ok_or(lacking), GRANT)
+}
+
+async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, verb: &str) -> Result<bool, Error> {
+    let (resource, subresource) = rule.resource.split_once('/').unwrap_or((&rule.resource, ""));
+    let mut spec = json!({"resourceAttributes": {
+        "verb": verb, "group": rule.group, "resource": resource, "subresource": subresource,
+        "namespace": rule.namespace, "name": rule.name,
+    }});
+    if let Some(user) = user {
+        (spec["user"], spec["groups"]) = (user.into(), json!(["system:authenticated"]));
+    }
+    let reviews = if user.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
+    let review: Value = connection.api("authorization.k8s.io/v1", reviews).create(&json!({"spec": spec})).await?;
+    Ok(review["status"]["allowed"] == true)
+}
+
+async fn leader(connection: &Connection, lease: &NamespacedName, report: &mut Report) {
+    let leases = connection.api("coordination.k8s.io/v1", "leases").within(&*lease.namespace);
+    let Some(found) = report.require(leases.get::<Value>(&lease.name).await, GRANT) else { return };
+    let spec = &found.unwrap_or_default()["spec"];
+    let renewed = spec["renewTime"].as_str().and_then(|time| time.parse().ok());
+    let lasts = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
+    let is_live = renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) <= lasts);
+    let holder = spec["holderIdentity"].as_str().filter(|holder| is_live && !holder.is_empty());
+    let held = holder.map(|holder| format!("the Lease {lease} is held by {holder}"));
+    report.check(
+        held.ok_or(format!("no forwarder holds the Lease {lease}")),
+        "start one, or read its log; or give its --lease",
+    );
+}
+
+async fn checkpoint(connection: &Connection, place: Option<&Checkpoint>, report: &mut Report) {
+    let (name, exists) = match place {
+        None => return report.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
+        Some(Checkpoint::File(path)) => {
+            let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+            if !folder.is_dir() {
+                let fix = format!("mkdir -p {}", folder.display());
+                return report.problem("the checkpoint's folder does not exist", fix);
+            }
+            (path.display().to_string(), path.exists())
+        }
+        Some(Checkpoint::Secret(secret @ NamespacedName { namespace, name })) => {
+            if matches!(connection.api("v1", "namespaces").metadata(namespace).await, Ok(None)) {
+                let fix = format!("kubectl create namespace {namespace}");
+                return report.problem("the checkpoint's namespace does not exist", fix);
+            }
+            let found = connection.api("v1", "secrets").within(&**namespace).metadata(name).await;
+            let Some(found) = report.require(found, GRANT) else { return };
+            (secret.to_string(), found.is_some())
+        }
+    };
+    if exists {
+        report.fine(format_args!("the checkpoint {name} exists"));
+    } else {
+        report.note(format_args!("the checkpoint {name} has yet to be saved"));
+    }
+}

@@ -1,0 +1,55 @@
+//! A dry run on a few real objects, which meets whatever a function calls: its cloud, Jenkins, a registry.
+
+use watchpost_config::Route;
+use watchpost_event::{Change, Event, Identity};
+use watchpost_runtime::{Outcome, Status};
+
+use super::{PATIENCE, Report};
+use crate::{output::count, setup::Setup, survey::Survey};
+
+/// For each route. The first may be one that the function skips.
+const SAMPLES: usize = 10;
+
+pub async fn rehearse(setup: &Setup, report: &mut Report) -> anyhow::Result<()> {
+    let (config, mut survey) = (&setup.config, Survey::of(setup).await?);
+    survey.tuning.once_timeout = PATIENCE.into();
+    let is_connected = config.clusters.get(&**survey.cluster).is_some_and(|cluster| cluster.api.is_some());
+    for (name, settings) in config.functions.iter() {
+        report.section(format_args!("Function {name}"), "your kubeconfig and cloud credentials");
+        if !Setup::is_local(&**settings) && settings.needs("").connection && !is_connected {
+            report.note(format_args!(
+                "where it runs, its file needs clusters.{}.api, which this one lacks",
+                survey.cluster
+            ));
+        }
+        let routes = settings.routes();
+        let Some(events) = report.require(survey.events(&routes).await, "let your user list what it watches") else {
+            continue;
+        };
+        let samples: Vec<_> = routes.iter().flat_map(|route| samples(survey.cluster, route, &events)).collect();
+        let outcomes = survey.outcomes(name, &survey.runner(setup, name, settings.start(), true), &samples).await;
+
+        let has_compared = |outcome: &&Outcome| outcome.status == Status::Unchanged || !outcome.changes.is_empty();
+        if let Some(failed) = outcomes.iter().find(|outcome| outcome.status == Status::Failed) {
+            let fix = format!("correct functions.{name}, or grant what `watchpost iam` and `watchpost rbac` print");
+            report.problem(format_args!("a dry run failed: {}", failed.reason), fix);
+        } else if let tried @ 1.. = outcomes.iter().filter(has_compared).count() {
+            report.fine(format_args!("a dry run on {} reached its target", count(tried, "event")));
+        } else {
+            report.note("no object leads it to its target yet");
+        }
+    }
+    Ok(())
+}
+
+/// With no object yet, an event about its namespace may still lead a function to its target.
+fn samples(cluster: &str, Route { name, watch, .. }: &Route, events: &[Event]) -> Vec<Event> {
+    let mut samples: Vec<_> = events.iter().filter(|event| event.route == ***name).take(SAMPLES).cloned().collect();
+    if let (true, Some(namespace)) = (samples.is_empty(), watch.namespaces.first()) {
+        let (api_version, kind, namespace) =
+            (watch.api_version.clone(), watch.kind.clone(), Some(namespace.to_string()));
+        let object = Identity { api_version, kind, namespace, name: "watchpost-doctor".into(), ..Identity::default() };
+        samples.push(Event::new("doctor".into(), cluster.into(), Change::Added, object));
+    }
+    samples
+}

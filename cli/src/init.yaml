@@ -1,0 +1,32 @@
+# `watchpost check` validates this file, and `watchpost schema` prints its schema for your editor.
+
+# Names the source of every event.
+cluster: my-cluster
+
+# With a checkpoint, a restart sends only what changed, deletions included.
+#checkpoint: {secret: watchpost/state}
+
+# Where events can go. The built-in sink `local` runs a function inside the forwarder.
+#sinks:
+#  tags: {sqs: {queueUrl: "https://sqs.eu-west-1.amazonaws.com/111122223333/tags.fifo"}}
+#  audit: {pubsub: {topic: projects/acme/topics/audit}}
+#  console: {stdout: {}}
+
+functions:
+  # Copies these labels of each Node onto its VM.
+  node-tagger: {sink: local, labels: [team]}
+  # Copies a Namespace's annotations into the values of these HelmReleases.
+  #namespace-values: {sink: local, releaseSelector: platform=tenant}
+  # Keeps Jenkins' global libraries equal to those declared in the cluster.
+  #jenkins-libraries: {sink: local, mode: relay}
+  # Installs Flux when this ConfigMap asks for it. It needs cluster-admin.
+  #flux-install: {sink: local, request: watchpost/flux-install}
+  # Reports HelmReleases that disagree with Helm's storage.
+  #release-report: {sink: local}
+
+# For consumers of your own. An event is sent only when a listed field changes. Try fields with `watchpost tail`.
+#routes:
+#  - name: images
+#    watch: {apiVersion: v1, kind: Pod, namespaces: [default]}
+#    fields: ["spec.containers[*].image"]
+#    sink: console

@@ -1,0 +1,80 @@
+//! `watchpost plan`
+
+mod diff;
+
+use std::process::ExitCode;
+
+use watchpost_event::Event;
+use watchpost_runtime::Runner;
+
+use crate::{
+    output::{self, Output},
+    setup::Setup,
+    survey::Survey,
+};
+pub use diff::Diff;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these functions
+    #[arg(value_name = "FUNCTION")]
+    functions: Vec<String>,
+
+    /// Only this namespace and its objects
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// The format
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+
+    /// Exit with 2 if anything would change
+    #[arg(long)]
+    exit_code: bool,
+}
+
+pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
+    args.functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
+    anyhow::ensure!(
+        !setup.config.functions.is_empty(),
+        "there is no function to plan; for a route, see `watchpost tail`"
+    );
+    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
+    for (name, settings) in setup.config.functions.iter() {
+        if args.functions.is_empty() || args.functions.contains(name) {
+            let runner = survey.runner(setup, name, settings.start(), true);
+            examine(setup, &survey, name, &runner, args.namespace.as_deref(), &mut diff).await?;
+        }
+    }
+    let report = match args.output {
+        Output::Text => diff.render("Plan", ["to add", "to change", "to remove"]),
+        Output::Json => serde_json::to_string_pretty(&diff)?,
+    };
+    let code = match diff.summary {
+        summary if summary.failed > 0 => ExitCode::FAILURE,
+        summary if args.exit_code && summary.differs() => output::DIFFERS.into(),
+        _ => ExitCode::SUCCESS,
+    };
+    output::conclude(&report, code)
+}
+
+/// Runs every object that a function watches through `runner`.
+pub async fn examine(
+    setup: &Setup,
+    survey: &Survey<'_>,
+    function: &str,
+    runner: &Runner,
+    namespace: Option<&str>,
+    diff: &mut Diff,
+) -> anyhow::Result<()> {
+    let mut events = survey.events(&setup.function(function)?.routes()).await?;
+    events.retain(|event| namespace.is_none() || namespace_of(event) == namespace);
+    for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
+        diff.add(function, event.object.to_string(), outcome);
+    }
+    Ok(())
+}
+
+fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {
+    if object.kind == "Namespace" { Some(&object.name) } else { object.namespace.as_deref() }
+}

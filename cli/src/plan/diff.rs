@@ -1,0 +1,102 @@
+//! Outcomes as a diff, by function and object.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use watchpost_runtime::{Outcome, Status};
+
+use crate::output::{BOLD, RED, YELLOW, count, difference, paint, plain};
+
+#[derive(Default, Serialize)]
+pub struct Diff {
+    /// Only those that have something to show.
+    objects: Vec<Entry>,
+    pub summary: Summary,
+    /// Several objects may lead to one edit, as a Namespace and its release do.
+    #[serde(skip)]
+    shown: HashSet<[String; 3]>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    function: String,
+    object: String,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Summary {
+    checked: usize,
+    add: usize,
+    change: usize,
+    remove: usize,
+    waiting: usize,
+    pub rejected: usize,
+    pub failed: usize,
+}
+
+impl Summary {
+    /// What is rejected is not as it should be, either.
+    pub fn differs(self) -> bool {
+        self.add + self.change + self.remove + self.rejected > 0
+    }
+}
+
+impl Diff {
+    pub fn add(&mut self, function: &str, object: String, mut outcome: Outcome) {
+        outcome.changes.retain(|edit| self.shown.insert([function.into(), edit.target.clone(), edit.key.clone()]));
+        let summary = &mut self.summary;
+        summary.checked += 1;
+        for edit in &outcome.changes {
+            match (edit.from.is_null(), edit.to.is_null()) {
+                (true, _) => summary.add += 1,
+                (_, true) => summary.remove += 1,
+                _ => summary.change += 1,
+            }
+        }
+        match outcome.status {
+            Status::Waiting => summary.waiting += 1,
+            Status::Rejected => summary.rejected += 1,
+            Status::Failed => summary.failed += 1,
+            _ if outcome.changes.is_empty() => return,
+            _ => {}
+        }
+        self.objects.push(Entry { function: function.into(), object, outcome });
+    }
+
+    /// `verbs` follow the numbers of additions, changes and removals.
+    pub fn render(&self, title: &str, verbs: [&str; 3]) -> String {
+        let mut lines = Vec::new();
+        for entries in self.objects.chunk_by(|a, b| a.function == b.function) {
+            lines.push(paint(BOLD, &entries[0].function));
+            lines.extend(entries.iter().flat_map(Entry::lines));
+            lines.push(String::new());
+        }
+        let Summary { checked, add, change, remove, waiting, rejected, failed } = self.summary;
+        let troubles = [(waiting, "waiting"), (rejected, "rejected"), (failed, "failed")];
+        let counts = [add, change, remove].into_iter().zip(verbs).chain(troubles).filter(|(number, _)| *number > 0);
+        let counts: Vec<_> = counts.map(|(number, what)| format!("{number} {what}")).collect();
+        let counts = if counts.is_empty() { "no changes".into() } else { counts.join(", ") };
+        lines.push(format!("{BOLD}{title}:{BOLD:#} {counts}. {} checked.", count(checked, "object")));
+        lines.join("\n")
+    }
+}
+
+impl Entry {
+    fn lines(&self) -> Vec<String> {
+        let (Outcome { status, reason, changes, .. }, object) = (&self.outcome, plain(&self.object));
+        let mut lines = Vec::new();
+        for edits in changes.chunk_by(|a, b| a.target == b.target) {
+            let target = plain(&edits[0].target);
+            lines.push(if target == object { format!("  {object}") } else { format!("  {object} ({target})") });
+            lines.extend(edits.iter().map(|edit| format!("    {}", difference(&edit.key, &edit.from, &edit.to))));
+        }
+        if matches!(status, Status::Waiting | Status::Rejected | Status::Failed) {
+            lines.extend(changes.is_empty().then(|| format!("  {object}")));
+            let style = if *status == Status::Waiting { YELLOW } else { RED };
+            lines.push(format!("    {}", paint(style, format_args!("! {status}: {reason}"))));
+        }
+        lines
+    }
+}

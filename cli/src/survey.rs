@@ -1,0 +1,89 @@
+//! The cluster as it is now, seen through the forwarder's own eyes, and what a function makes of it.
+
+use std::sync::mpsc;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use watchpost_cluster::{Connection, Fleet};
+use watchpost_config::{Name, Route, Tuning};
+use watchpost_event::Event;
+use watchpost_forwarder::{Forwarder, Options, Plan};
+use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
+use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
+
+use crate::setup::Setup;
+
+/// Queue batches of ten that are in hand at once.
+const BATCHES: u32 = 4;
+
+/// A sink that shows each event to a closure.
+pub struct Tap<F>(pub F);
+
+#[async_trait]
+impl<F: Fn(&Event) + Send + Sync> Sink for Tap<F> {
+    fn limits(&self) -> Limits {
+        Limits { batch: 100, calls: 1, message_bytes: usize::MAX }
+    }
+
+    async fn send(&self, batch: &[Message]) -> Vec<Verdict> {
+        batch.iter().filter_map(Message::event).for_each(&self.0);
+        vec![Verdict::Accepted; batch.len()]
+    }
+}
+
+/// One cluster, to be read with no checkpoint and no Lease.
+pub struct Survey<'a> {
+    pub cluster: &'a Name,
+    pub connection: Connection,
+    pub tuning: Tuning,
+}
+
+impl<'a> Survey<'a> {
+    pub async fn of(setup: &'a Setup) -> anyhow::Result<Self> {
+        Ok(Self {
+            cluster: setup.cluster()?,
+            connection: setup.connection().await?,
+            tuning: setup.config.tuning.clone(),
+        })
+    }
+
+    pub fn forwarder(&self, routes: &[Route], sink: Box<dyn Sink>, once: bool) -> anyhow::Result<Forwarder> {
+        let (mut plan, mut options) = (Plan::new(self.cluster), Options::default());
+        for route in routes {
+            plan.add(route, "survey", "survey")?;
+        }
+        options.once = once;
+        Ok(Forwarder::new(plan, vec![sink], self.connection.clone(), self.tuning.clone(), options))
+    }
+
+    /// An `added` event for each object that the routes select, sorted by object.
+    pub async fn events(&self, routes: &[Route]) -> anyhow::Result<Vec<Event>> {
+        let (sender, seen) = mpsc::channel();
+        let tap = Tap(move |event: &Event| drop(sender.send(event.clone())));
+        self.forwarder(routes, Box::new(tap), true)?.run(&CancellationToken::new()).await?;
+        let mut events: Vec<_> = seen.try_iter().collect();
+        events.sort_by_cached_key(|event| event.object.to_string());
+        Ok(events)
+    }
+
+    /// Runs a function here, as the sink `local` would.
+    pub fn runner(&self, setup: &Setup, name: &str, function: Box<dyn Function>, dry_run: bool) -> Runner {
+        let fleet = Fleet::new(&setup.config.clusters).with_own(self.cluster, self.connection.clone());
+        Runner::new(name, function, Context::new(fleet, dry_run))
+    }
+
+    /// An outcome for each event. A terminal shows a progress bar called `label` meanwhile.
+    pub async fn outcomes(&self, label: &str, runner: &Runner, events: &[Event]) -> Vec<Outcome> {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("a valid template");
+        let progress = ProgressBar::new(events.len() as u64).with_style(style).with_message(label.to_owned());
+        let mut outcomes = Vec::new();
+        for some in events.chunks(10 * BATCHES as usize) {
+            progress.set_position(outcomes.len() as u64);
+            let deliveries: Vec<_> = some.iter().map(|event| Delivery::new(&event.id, event.to_json())).collect();
+            outcomes.extend(runner.run(&deliveries, Instant::now() + *self.tuning.function_timeout * BATCHES).await);
+        }
+        progress.finish_and_clear();
+        outcomes
+    }
+}

@@ -1,0 +1,152 @@
+//! Finds every mistake in one run, though serde stops at its first.
+//!
+//! The entry that failed is blanked out, and the text read again. Blanking keeps every offset, and an
+//! error about an entry that has lost a part is only an echo of the earlier one.
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde_path_to_error::{Segment, Track};
+use serde_saphyr::{
+    MessageFormatter, UserMessageFormatter,
+    granit_parser::{Event, Parser},
+};
+
+use crate::{Mistake, did_you_mean, source::offset_of};
+
+/// Each costs a reading of the file.
+const MAX_ROUNDS: usize = 50;
+
+/// Whatever could be read, and the mistakes that were left out of it.
+pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>) {
+    let (mut text, mut blanked, mut mistakes) = (text.to_owned(), Vec::new(), Vec::new());
+    for _ in 0..MAX_ROUNDS {
+        let (error, path) = match deserialize(&text) {
+            Ok(value) => return (Some(value), mistakes),
+            Err(failure) => failure,
+        };
+        let (problem, offset) = (describe(error.without_snippet()), offset_in(&text, &error));
+        let is_past_limits = matches!(error.without_snippet(), serde_saphyr::Error::Budget { .. });
+        let outline = if is_past_limits { None } else { outline(&text) };
+        let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
+            // Blanking may have taken an anchor away.
+            if outline.is_some() || mistakes.is_empty() {
+                mistakes.push(Mistake { problem, offset });
+            }
+            break;
+        };
+        if !blanked.iter().any(|start| entry.contains(start)) {
+            let offset = offset.filter(|offset| entry.contains(offset)).or(Some(entry.start));
+            mistakes.push(Mistake { problem, offset });
+        }
+        let spaces: String = text[entry.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
+        blanked.push(entry.start);
+        text.replace_range(entry, &spaces);
+    }
+    (None, mistakes)
+}
+
+pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<serde_saphyr::Error>, Vec<String>)> {
+    let (options, mut track) = (serde_saphyr::options! { strict_booleans: true }, Track::new());
+    let read = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
+        T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
+    });
+    let step = |segment: &Segment| match segment {
+        Segment::Seq { index } => index.to_string(),
+        named => named.to_string(),
+    };
+    read.map_err(|error| (error.into(), track.path().iter().map(step).collect()))
+}
+
+/// A syntax error counts characters, not bytes.
+fn offset_in(text: &str, error: &serde_saphyr::Error) -> Option<usize> {
+    let location = error.location()?;
+    let characters = usize::try_from(location.span().offset()).ok()?;
+    offset_of(location).or(Some(text.chars().take(characters).map(char::len_utf8).sum()))
+}
+
+fn describe(error: &serde_saphyr::Error) -> String {
+    match error {
+        serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{field}`; {}", suggest(field, expected, "the keys here are"))
+        }
+        serde_saphyr::Error::SerdeUnknownVariant { variant, expected, .. } => {
+            format!("`{variant}` is unknown here; {}", suggest(variant, expected, "give one of"))
+        }
+        serde_saphyr::Error::Unexpected { expected: "mapping start", .. } => {
+            "expected keys and values here; write `{}` where there are none, as in `stdout: {}`".into()
+        }
+        serde_saphyr::Error::ExpectedMappingEndAfterEnumVariantValue { .. } => "only one of these may be given".into(),
+        other => UserMessageFormatter.format_message(other).into_owned(),
+    }
+}
+
+fn suggest(typed: &str, known: &[&str], otherwise: &str) -> String {
+    did_you_mean(typed, known.iter().copied()).unwrap_or_else(|| format!("{otherwise}: {}", known.join(", ")))
+}
+
+#[derive(PartialEq)]
+enum Token {
+    Map,
+    List,
+    End,
+    Leaf(String),
+}
+
+/// The document's shape, with the offset of each token. `None` if it is no YAML.
+fn outline(text: &str) -> Option<Vec<(Token, usize)>> {
+    let mut tokens = Vec::new();
+    for parsed in Parser::new_from_str(text) {
+        let (event, span) = parsed.ok()?;
+        let token = match event {
+            Event::MappingStart(..) => Token::Map,
+            Event::SequenceStart(..) => Token::List,
+            Event::MappingEnd | Event::SequenceEnd => Token::End,
+            Event::Scalar(text, ..) => Token::Leaf(text.into()),
+            Event::Alias(_) => Token::Leaf(String::new()),
+            _ => continue,
+        };
+        tokens.push((token, span.start.byte_offset()?));
+    }
+    Some(tokens)
+}
+
+/// The position just past the node that starts at `first`.
+fn after(outline: &[(Token, usize)], first: usize) -> Option<usize> {
+    let mut depth = 0;
+    let length = outline.get(first..)?.iter().position(|(token, _)| {
+        depth += i32::from(matches!(token, Token::Map | Token::List)) - i32::from(*token == Token::End);
+        depth <= 0
+    });
+    Some(first + length? + 1)
+}
+
+/// The deepest entry on a path: from its key or dash to the next one's.
+fn entry_at(text: &str, outline: &[(Token, usize)], path: &[String]) -> Option<Range<usize>> {
+    let child = |parent: usize, step: &str| {
+        let is_map = match outline.get(parent)?.0 {
+            Token::Map => true,
+            Token::List => false,
+            _ => return None,
+        };
+        let start = |at: usize| {
+            let (token, offset) = outline.get(at)?;
+            let dash = text.get(..*offset)?.trim_end().strip_suffix('-').filter(|_| !is_map && *token != Token::End);
+            Some(dash.map_or(*offset, str::len))
+        };
+        let mut at = parent + 1;
+        for index in 0.. {
+            let (key, _) = outline.get(at).filter(|(token, _)| *token != Token::End)?;
+            let value = if is_map { after(outline, at)? } else { at };
+            let next = after(outline, value)?;
+            if if is_map { matches!(key, Token::Leaf(key) if key == step) } else { step.parse() == Ok(index) } {
+                return Some((value, start(at)?..start(next)?));
+            }
+            at = next;
+        }
+        None
+    };
+    let mut node = 0;
+    let entries = path.iter().map_while(|step| child(node, step).inspect(|(value, _)| node = *value));
+    entries.last().map(|(_, entry)| entry).filter(|entry| !entry.is_empty())
+}

@@ -1,0 +1,125 @@
+//! A whole program around one function. The `watchpost` command hosts its own through the same parts.
+
+mod serving;
+
+use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context as _;
+use clap::{Parser, Subcommand};
+use serde::de::IgnoredAny;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use watchpost_cluster::{Connection, Fleet};
+use watchpost_config::{Config, Sink, Source, Tuning};
+use watchpost_queue::{Subscription, pubsub::PubSubSubscription, sqs::SqsSubscription};
+
+use crate::{Context, Function, Runner, host};
+#[doc(hidden)]
+pub use serving::Serving;
+
+/// A watchpost function. With no command, it runs on AWS Lambda
+#[derive(Parser)]
+struct Args {
+    /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Report what would change, write nothing and consume no message
+    #[arg(long, global = true, env = "WATCHPOST_DRY_RUN")]
+    dry_run: bool,
+
+    #[command(subcommand)]
+    host: Option<Host>,
+}
+
+#[derive(Subcommand)]
+enum Host {
+    /// Run on the messages in its route's queue
+    Work,
+    /// Run on the events posted to it: Pub/Sub pushes, or CloudEvents
+    Serve(Serving),
+}
+
+/// The whole `main` of a function of your own: it runs on Lambda, and has the commands `work` and `serve`.
+///
+/// It reads the forwarder's file, if there is one. `clusters:` gives it connections, and `work` pulls
+/// from the sink of the route called `name`.
+///
+/// ```no_run
+/// # use watchpost_runtime::{Context, Event, Failure, Function, Outcome, async_trait};
+/// # struct Audit;
+/// # #[async_trait]
+/// # impl Function for Audit {
+/// #     async fn handle(&self, _: &Event, _: &Context) -> Result<Outcome, Failure> { Ok(Outcome::done(vec![])) }
+/// # }
+/// fn main() -> std::process::ExitCode {
+///     watchpost_runtime::program::main("audit", Audit)
+/// }
+/// ```
+pub fn main(name: &'static str, function: impl Function + 'static) -> ExitCode {
+    let Args { config, dry_run, host } = Args::parse();
+    host::run_to_end(name, async |telemetry| {
+        let source = Source::find_if_any(config.as_deref())?.unwrap_or_else(|| Source::new("the defaults", "{}"));
+        let config = Config::<IgnoredAny>::parse(&source)?;
+        let fleet = if host.is_some() { fleet(&config, None).await? } else { Fleet::new(&config.clusters) };
+        let runner = Runner::new(name, Box::new(function), Context::new(fleet, dry_run));
+        match host {
+            None => host::on_lambda(&runner, telemetry).await,
+            Some(Host::Serve(serving)) => serving.run(runner, &config.tuning).await,
+            Some(Host::Work) => {
+                let route = config.routes.iter().find(|route| **route.name == *name);
+                let sink = &route.with_context(|| format!("the configuration has no route named `{name}`"))?.sink;
+                work(&runner, sink, config.sink(sink).map_err(|mistake| source.error(mistake))?, &config.tuning).await
+            }
+        }
+    })
+}
+
+/// Unless `clusters:` gives a connection to the file's own cluster, the kubeconfig's serves it.
+#[doc(hidden)]
+pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow::Result<Fleet> {
+    let fleet = Fleet::new(&config.clusters);
+    if let Some(cluster) = config.cluster.as_deref()
+        && config.clusters.get(cluster).is_none_or(|entry| entry.api.is_none())
+        && let Some(connection) = Connection::from_environment(kube_context).await?
+    {
+        return Ok(fleet.with_own(cluster, connection));
+    }
+    Ok(fleet)
+}
+
+/// Pulls from the sink called `name` until a signal comes.
+#[doc(hidden)]
+pub async fn work(runner: &Runner, name: &str, sink: &Sink, tuning: &Tuning) -> anyhow::Result<()> {
+    let queue = subscription(sink, tuning).await.with_context(|| format!("sink {name}"))?;
+    let stop = stop_on_signal()?;
+    tracing::info!(function = runner.name(), sink = name, "working");
+    Ok(host::work(runner, &*queue, tuning, &stop).await?)
+}
+
+async fn subscription(sink: &Sink, tuning: &Tuning) -> anyhow::Result<Box<dyn Subscription>> {
+    // Long enough to finish a batch and say so.
+    let hold = *tuning.function_timeout + Duration::from_secs(10);
+    Ok(match sink {
+        Sink::Sqs(sqs) => Box::new(SqsSubscription::open(sqs, hold).await?),
+        Sink::PubSub(pubsub) => Box::new(PubSubSubscription::open(pubsub).await?),
+        _ => anyhow::bail!("it is no queue, so there is nothing to pull from"),
+    })
+}
+
+/// A token that SIGTERM or Ctrl-C cancels.
+#[doc(hidden)]
+pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let cancel = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        cancel.cancel();
+    });
+    Ok(stop)
+}

@@ -1,0 +1,130 @@
+use std::fs;
+
+use serde_json::Value;
+use watchpost_lab::{
+    Lab, binary,
+    kube::{Kube, Method},
+    repository, tool,
+};
+
+use super::{into_a_closed_pipe, snapshot, transcript};
+use crate::support::text;
+
+const FLEET: &str = "cluster: prod
+checkpoint: {secret: watchpost/state}
+sinks: {tags: {sqs: {queueUrl: 'https://sqs.eu-west-1.amazonaws.com/111122223333/tags.fifo'}}}
+functions: {node-tagger: {sink: tags, labels: [team]}}
+clusters: {prod: {aws: {roleArn: 'arn:aws:iam::444455556666:role/tagger'}}}";
+
+const MISTAKES: &str = "cluster: prod
+sinks:
+  tags: {sqs: {queueURL: 'https://example.org/tags.fifo'}}
+functions:
+  node-tager: {labels: [team]}
+  node-tagger:
+    sink: tags
+    lables: [team]
+  release-report: {grace: 5, sink: tag}
+routes:
+- name: images
+  watch: {apiVersion: v1, kind: Pod}
+  when: 'object.('
+  events: [add]
+  sink: tags
+- name: nodes
+  watch: {kind: Node}
+  sink: tags
+";
+
+#[tokio::test]
+async fn each_prints_what_it_always_has() {
+    let lab = Lab::default();
+    for (name, config, args) in [
+        ("help", FLEET, "--help"),
+        ("check", FLEET, "check"),
+        ("check_mistakes", MISTAKES, "check"),
+        ("rbac", FLEET, "rbac --leader-elect"),
+        ("iam", FLEET, "iam"),
+    ] {
+        snapshot(name, &transcript(lab.start(&mut lab.watchpost_command(config, args))).await);
+    }
+}
+
+#[tokio::test]
+async fn a_closed_pipe_is_no_error() {
+    let lab = Lab::default();
+    for args in ["check", "rbac", "iam", "schema", "completions bash"] {
+        assert_eq!(into_a_closed_pipe(&lab, &lab.watchpost_command(FLEET, args)).await, "exit 0", "{args}");
+    }
+}
+
+#[tokio::test]
+async fn init_writes_a_valid_file_whose_comments_are_valid_too_and_overwrites_none() {
+    let lab = Lab::default();
+    let run = async |args: &str| transcript(lab.start(lab.command(binary("watchpost")).arg(args))).await;
+    snapshot("init", &[run("check").await, run("init").await, run("check").await, run("init").await].join("\n"));
+
+    let written = fs::read_to_string(format!("{}/watchpost.yaml", lab.env()["HOME"])).unwrap();
+    let is_prose = |line: &str| line.trim_start().starts_with("# ") && !line.starts_with("#  ");
+    let everything: Vec<_> =
+        written.lines().filter(|line| !is_prose(line)).map(|line| line.replacen('#', "", 1)).collect();
+    assert!(everything.iter().any(|line| line == "routes:"));
+    lab.run(&mut lab.watchpost_command(&everything.join("\n"), "check")).await;
+}
+
+#[tokio::test]
+async fn bash_completes_a_command() {
+    let lab = Lab::default();
+    let script = lab.write("completions", lab.run(&mut lab.watchpost_command("", "completions bash")).await);
+    let complete = r#"source "$0"; COMP_WORDS=(watchpost d); COMP_CWORD=1; _watchpost watchpost d watchpost; echo "${COMPREPLY[@]}""#;
+    assert_eq!(lab.run(lab.command("bash").args(["-c", complete, &script])).await, "doctor dlq\n");
+}
+
+fn examples_in_the_manual() -> impl Iterator<Item = String> {
+    let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    pages.chain([repository().join("README.md")]).filter(|path| path.is_file()).flat_map(|page| {
+        let text = fs::read_to_string(page).unwrap();
+        text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect::<Vec<_>>()
+    })
+}
+
+fn is_an_object(example: &str) -> bool {
+    example.starts_with("apiVersion:")
+}
+
+#[tokio::test]
+async fn an_api_server_takes_every_object_in_the_manual() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let objects: Vec<_> = examples_in_the_manual().filter(|example| is_an_object(example)).collect();
+    assert!(!objects.is_empty());
+    for yaml in objects {
+        let object: Value = serde_saphyr::from_str(&yaml).unwrap();
+        let namespace = text(&object, "/metadata/namespace");
+        kube.create_namespace(namespace).await;
+        kube.send(Method::POST, &format!("/api/v1/namespaces/{namespace}/configmaps?fieldValidation=Strict"), yaml)
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn every_configuration_in_the_manual_passes_check_and_the_published_schema() {
+    let (lab, schema) = (Lab::default(), repository().join("docs/watchpost.schema.json"));
+    let printed = lab.run(&mut lab.watchpost_command("", "schema")).await;
+    assert!(printed == fs::read_to_string(&schema).unwrap(), "run: watchpost schema > docs/watchpost.schema.json");
+
+    let mut files = Vec::new();
+    for example in examples_in_the_manual().filter(|example| !is_an_object(example)) {
+        lab.run(&mut lab.watchpost_command(&example, "check")).await;
+        files.push(lab.write("example.yaml", example));
+    }
+    assert!(files.len() >= 10);
+    let validate = |files: &[String]| {
+        lab.start(lab.command(tool("check-jsonschema")).arg("--schemafile").arg(&schema).args(files))
+    };
+    assert_eq!(transcript(validate(&files)).await, "ok -- validation done\nexit 0");
+    let refusal = transcript(validate(&[lab.write("mistakes.yaml", MISTAKES)])).await;
+    for mistake in ["queueURL", "node-tager", "lables", "'add'", "apiVersion"] {
+        assert!(refusal.contains(mistake) && refusal.ends_with("exit 1"), "{mistake} in {refusal}");
+    }
+}
