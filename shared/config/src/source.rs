@@ -101,7 +101,10 @@ impl Source {
         };
         let start = before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}');
         let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
-        match [start, after.lines().next().unwrap_or_default()].concat() {
+        let text = [start, after.lines().next().unwrap_or_default()].concat();
+        let hint = if text.contains('\u{a0}') { "; this line has a no-break space, as pasted text may" } else { "" };
+        let problem = format!("{problem}{hint}");
+        match text {
             // A minified JSON file is one line, too long to quote.
             text if text.len() > 200 => format!("{name}:{line}:{column}: {problem}"),
             text => format!("{name}:{line}:{column}: {problem}\n  {text}\n  {:>column$}", "^"),

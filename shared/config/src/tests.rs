@@ -64,6 +64,7 @@ fn a_mistake_names_its_line_and_the_likely_fix() {
         ("{stdout: {}}", "{http: {url: 'https://me:pw@example.org'}}", 3, "may not hold a user name"),
         ("    resync: 90m", "    sink: console", 9, "duplicate"),
         ("    resync", "\tresync", 8, "tab"),
+        ("cluster: ", "cluster:\u{a0}", 1, "no-break space"),
     ] {
         let error = parse(&CLEAN.replace(right, wrong)).unwrap_err().to_string();
         assert!(error.starts_with(&format!("watchpost.yaml:{line}:")) && error.contains(fix), "{wrong}: {error}");
