@@ -31,31 +31,13 @@ jobs:
           grep -x "appVersion: \"${GITHUB_REF_NAME#v}\"" infra/helm/watchpost/Chart.yaml
       - run: .ci/run
 
-  image:
-    if: github.ref_type == 'tag'
-    needs: check
-    strategy:
-      matrix:
-        include:
-          - {architecture: amd64, runner: ubuntu-24.04}
-          - {architecture: arm64, runner: ubuntu-24.04-arm}
-    runs-on: ${{ matrix.runner }}
-    permissions:
-      contents: read
-      packages: write
-    env:
-      ARCHITECTURE: ${{ matrix.architecture }}
-      GH_TOKEN: ${{ github.token }}
-    steps:
-      - uses: actions/checkout@v4
-      - run: |
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker build --file infra/Dockerfile --push --tag "ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCHITECTURE" .
-
-  zips:
+  release:
     if: github.ref_type == 'tag'
     needs: check
     runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -64,35 +46,21 @@ jobs:
       - run: rustup toolchain install 1.95.0 --target aarch64-unknown-linux-gnu && rustup default 1.95.0
       - run: pip install cargo-lambda==1.9.2 ziglang==0.17.1
       - run: infra/package
-      - uses: actions/upload-artifact@v4
-        with:
-          name: dist
-          path: dist
-
-  release:
-    needs: [image, zips]
-    runs-on: ubuntu-24.04
-    permissions:
-      contents: write
-      packages: write
-    env:
-      GH_TOKEN: ${{ github.token }}
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
-        with:
-          name: dist
-          path: dist
+      - uses: docker/setup-buildx-action@v3
       - name: One image for both architectures, and the chart that names it
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
           export IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}
           version=${GITHUB_REF_NAME#v}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx imagetools create --tag "$IMAGE:$version" "$IMAGE:$version"-{amd64,arm64}
+          docker buildx build --file infra/Dockerfile --platform linux/amd64,linux/arm64 --push --tag "$IMAGE:$version" .
           yq --inplace '.image.repository = strenv(IMAGE)' infra/helm/watchpost/values.yaml
           helm package infra/helm/watchpost
           helm push "watchpost-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
-      - run: |
-          tar --create --file lambda-zips.tar dist
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          tar --create --file lambda-zips.tar dist/*/*.zip
           sha256sum lambda-zips.tar watchpost-*.tgz >SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --generate-notes lambda-zips.tar watchpost-*.tgz SHA256SUMS

@@ -41,6 +41,10 @@ impl Process {
         Self { name, child, watchdog, stdout, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> String {
         read(&self.stdout)
     }

@@ -1,0 +1,129 @@
+//! The Lambda zips, under AWS's runtime interface emulator.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::{net::TcpStream, time::Instant};
+use watchpost_lab::{Lab, Process, binary, eventually, free_port, http_client, kube::Kube, tool};
+
+use crate::{
+    cloud::Cloud,
+    contender::peak_mib,
+    report::{Table, repeat},
+};
+
+/// Each function, its settings, and the kind of its first event.
+const FUNCTIONS: [(&str, &str, &str); 5] = [
+    ("node-tagger", "labels: [team]", "Node"),
+    ("namespace-values", "allReleases: true", "Namespace"),
+    ("jenkins-libraries", "mode: relay", "Jenkins"),
+    ("flux-install", "request: default/default", "ConfigMap"),
+    ("release-report", "", "HelmRelease"),
+];
+
+struct Emulator {
+    process: Process,
+    address: String,
+    client: reqwest::Client,
+}
+
+impl Emulator {
+    /// It starts the function only at the first invocation.
+    async fn start(lab: &Lab, cloud: &Cloud, bootstrap: &Path, config: &str) -> Self {
+        let [address, runtime] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+        let mut command = lab.command(tool("lambda-emulator"));
+        command
+            .args(["--runtime-interface-emulator-address", &address, "--runtime-api-address", &runtime])
+            .arg(bootstrap);
+        let process =
+            Process::start(lab, command.env("WATCHPOST_CONFIG_YAML", config).env("AWS_ENDPOINT_URL", &cloud.url));
+        eventually("the emulator", async || TcpStream::connect(&address).await.ok()).await;
+        Self { process, address, client: http_client().build().unwrap() }
+    }
+
+    /// With one event for each number, all of which must succeed.
+    async fn invoke(&self, kind: &str, numbers: impl Iterator<Item = usize>) {
+        let record = |number: usize| {
+            let metadata = json!({"name": "default", "namespace": "default", "uid": number.to_string(), "labels": {"team": format!("team-{}", number % 5)}});
+            let data = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": {"providerID": format!("aws:///eu-west-1b/i-{number:017x}")}});
+            let event = json!({"specversion": "1.0", "id": "1", "source": "/clusters/bench", "type": "watchpost.object.added", "data": data});
+            json!({"messageId": number.to_string(), "body": event.to_string(), "attributes": {"MessageGroupId": number.to_string()}})
+        };
+        let url = format!("http://{}/2015-03-31/functions/function/invocations", self.address);
+        let reply =
+            self.client.post(url).json(&json!({"Records": numbers.map(record).collect::<Value>()})).send().await;
+        let reply: Value = reply.unwrap().json().await.unwrap();
+        assert_eq!(reply, json!({"batchItemFailures": []}), "{}", self.process.stdout() + &self.process.stderr());
+    }
+
+    fn function_pid(&self) -> u32 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        let mut children = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok());
+        children.find_map(|pids| pids.trim().parse().ok()).unwrap()
+    }
+}
+
+impl Drop for Emulator {
+    /// The function is outside the emulator's process group.
+    fn drop(&mut self) {
+        std::process::Command::new("kill").arg(self.function_pid().to_string()).status().ok();
+    }
+}
+
+async fn unzipped(lab: &Lab, function: &str) -> PathBuf {
+    let folder = lab.path(function);
+    lab.run(lab.command("unzip").arg(binary(&format!("{function}.zip"))).args(["-d", &folder])).await;
+    Path::new(&folder).join("bootstrap")
+}
+
+pub async fn ec2_calls(lab: &Lab, table: &mut Table) {
+    let bootstrap = unzipped(lab, "node-tagger").await;
+    let [calls] = repeat(async || {
+        let cloud = Cloud::start(Duration::ZERO).await;
+        let tagger = Emulator::start(lab, &cloud, &bootstrap, "functions: {node-tagger: {labels: [team]}}").await;
+        for first in (0..1000).step_by(10) {
+            tagger.invoke("Node", first..first + 10).await;
+        }
+        assert_eq!(tagger.process.stdout().matches(r#""outcome":"changed""#).count(), 1000);
+        [cloud.tally().calls as f64]
+    })
+    .await;
+    table.case("1,000 new Nodes, with five tag sets in every batch of ten");
+    table.at_most("EC2 calls", calls, 2000.0 / 3.0, "a third of 2,000");
+}
+
+pub async fn cold_starts(lab: &Lab, kube: &Kube, table: &mut Table) {
+    kube.install_helm_releases().await;
+    for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
+        kube.install_theirs("v2.edp.epam.com/v1", kind, plural).await;
+    }
+    let (cloud, kubeconfig) = (Cloud::start(Duration::ZERO).await, lab.write("kubeconfig", kube.direct_kubeconfig()));
+    let measure = async |bootstrap: &Path, config: &str, kind: &str| {
+        let emulator = Emulator::start(lab, &cloud, bootstrap, config).await;
+        let start = Instant::now();
+        emulator.invoke(kind, 0..1).await;
+        [start.elapsed().as_secs_f64() * 1000.0, peak_mib(emulator.function_pid()).unwrap()]
+    };
+    let [floor, _] = repeat(async || measure(&binary("empty-lambda"), "", "Node").await).await;
+    table.case("Lambda, from the start to the first reply");
+    table.row("An empty handler, ms", floor);
+    for (function, settings, kind) in FUNCTIONS {
+        let connection = format!("bench: {{api: {{kubeconfig: {{file: {kubeconfig}}}}}}}");
+        let connection = if function == "node-tagger" { "" } else { &connection };
+        let config = format!("{{functions: {{{function}: {{{settings}}}}}, clusters: {{{connection}}}}}");
+        let (bootstrap, zip) = (unzipped(lab, function).await, binary(&format!("{function}.zip")));
+        let megabytes = fs::metadata(zip).unwrap().len() as f64 / 1e6;
+        let [millis, resident, size] = repeat(async || {
+            let [millis, resident] = measure(&bootstrap, &config, kind).await;
+            [millis, resident, megabytes]
+        })
+        .await;
+        table.at_most(&format!("{function}, ms"), millis, 3.0 * floor.median, "3 × that");
+        table.at_most("Its peak memory, MiB", resident, 40.0, "40");
+        table.at_most("Its zip, MB", size, 10.0, "10");
+    }
+}

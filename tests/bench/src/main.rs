@@ -1,0 +1,52 @@
+//! The benchmark. `tests/bench/run` builds and starts it, and `docs/performance.md` describes each case.
+#![allow(clippy::unwrap_used, clippy::cast_precision_loss, reason = "a panic is the report, and counts are small")]
+
+mod cloud;
+mod contender;
+mod functions;
+mod objects;
+mod real;
+mod replay;
+mod replayed;
+mod report;
+
+use watchpost_lab::{Lab, kube::Kube};
+
+use report::Table;
+
+#[tokio::main]
+async fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).collect();
+    let wants = |case: &str| chosen.is_empty() || chosen.iter().any(|name| name == case);
+    let (lab, mut table) = (Lab::default(), Table::start());
+    let kube = Kube::start(&lab).await;
+
+    // Before the real server has Nodes to keep it busy.
+    if wants("pods") {
+        replayed::many_pods(&lab, &kube, &mut table).await;
+    }
+    if wants("ignored") {
+        replayed::ignored_updates(&lab, &kube, &mut table).await;
+    }
+    if wants("outage") {
+        replayed::outage(&lab, &kube, &mut table).await;
+    }
+    if wants("backlog") {
+        replayed::backlog(&lab, &kube, &mut table).await;
+    }
+    if wants("calls") {
+        functions::ec2_calls(&lab, &mut table).await;
+    }
+    if wants("lambda") {
+        functions::cold_starts(&lab, &kube, &mut table).await;
+    }
+    if wants("sync") || wants("latency") {
+        real::create_nodes(&kube).await;
+    }
+    if wants("sync") {
+        real::sync(&lab, &kube, &mut table).await;
+    }
+    if wants("latency") {
+        real::latency(&lab, &kube, &mut table).await;
+    }
+}

@@ -1,0 +1,192 @@
+//! An API server for one generated kind, since the real one takes only some 200 writes a second.
+//! Everything else, such as the checkpoint's Secrets, goes on to the real one.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use futures::{Stream, StreamExt, stream};
+use serde_json::json;
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+use watchpost_lab::{
+    Lab, http_client,
+    kube::{Kube, kubeconfig},
+};
+
+use crate::{
+    cloud::serve,
+    objects::{Kind, Template},
+};
+
+/// What the open watch is to send next.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// Updates to each object in turn, which change only its version.
+    Noise(usize),
+    /// The same, each with a new team.
+    Changes(usize),
+    /// The first object's team becomes `probe`.
+    Probe,
+    /// The history is gone.
+    Expire,
+}
+
+pub struct Replay {
+    pub kubeconfig: String,
+    orders: mpsc::UnboundedSender<Order>,
+    server: Arc<Server>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Server {
+    template: Template,
+    objects: Mutex<Objects>,
+    orders: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Order>>>,
+    /// Watches that have begun from a version, and so after a list.
+    resumed: watch::Sender<usize>,
+    real: (reqwest::Client, String),
+}
+
+struct Objects {
+    version: u64,
+    /// A version and a team.
+    each: Vec<(u64, String)>,
+}
+
+impl Replay {
+    pub async fn start(lab: &Lab, kube: &Kube, kind: Kind, count: usize) -> Self {
+        let (orders, waiting) = mpsc::unbounded_channel();
+        let each = (1..=count as u64).map(|version| (version, format!("team-{}", version % 5))).collect();
+        let root = reqwest::Certificate::from_pem(kube.certificate.as_bytes()).unwrap();
+        let server = Arc::new(Server {
+            template: Template::of(kind),
+            objects: Mutex::new(Objects { version: count as u64, each }),
+            orders: Arc::new(waiting.into()),
+            resumed: watch::Sender::new(0),
+            real: (http_client().tls_certs_only([root]).build().unwrap(), kube.url.clone()),
+        });
+        let routes = Router::new().route("/api/v1/nodes", get(objects)).route("/api/v1/pods", get(objects));
+        let (url, task) = serve(routes.fallback(pass_on).with_state(server.clone())).await;
+        Self {
+            kubeconfig: lab.write("kubeconfig", kubeconfig(&url, None, &kube.admin_token)),
+            orders,
+            server,
+            _task: task,
+        }
+    }
+
+    pub fn order(&self, order: Order) {
+        self.orders.send(order).unwrap();
+    }
+
+    pub async fn resumed(&self, times: usize) {
+        let mut count = self.server.resumed.subscribe();
+        timeout(Duration::from_mins(5), count.wait_for(|count| *count >= times)).await.unwrap().unwrap();
+    }
+
+    /// How many updates have been sent.
+    pub fn updates(&self) -> u64 {
+        let objects = self.server.objects.lock().unwrap();
+        objects.version - objects.each.len() as u64
+    }
+}
+
+impl Server {
+    fn write(&self, out: &mut String, index: usize) {
+        let (version, team) = &self.objects.lock().unwrap().each[index];
+        self.template.write(out, index, *version, team);
+    }
+
+    fn line(&self, change: &str, index: usize) -> String {
+        let mut line = String::with_capacity(6 << 10) + r#"{"type":""# + change + r#"","object":"#;
+        self.write(&mut line, index);
+        line + "}\n"
+    }
+
+    fn step(&self, order: Order, number: usize) -> String {
+        let mut objects = self.objects.lock().unwrap();
+        let (index, version) = (number % objects.each.len(), objects.version + 1);
+        match order {
+            Order::Expire => {
+                return json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).to_string() + "\n";
+            }
+            Order::Noise(_) => {}
+            Order::Changes(_) => objects.each[index].1 = format!("team-{version}"),
+            Order::Probe => objects.each[index].1 = "probe".into(),
+        }
+        (objects.version, objects.each[index].0) = (version, version);
+        drop(objects);
+        self.line("MODIFIED", index)
+    }
+
+    fn obey(self: Arc<Self>) -> impl Stream<Item = String> {
+        let orders = stream::once(self.orders.clone().lock_owned());
+        let orders =
+            orders.flat_map(|held| stream::unfold(held, |mut held| async { Some((held.recv().await?, held)) }));
+        orders.flat_map(move |order| {
+            let (server, steps) =
+                (self.clone(), if let Order::Noise(steps) | Order::Changes(steps) = order { steps } else { 1 });
+            stream::iter((0..steps).map(move |number| server.step(order, number)))
+        })
+    }
+
+    fn page(&self, query: &HashMap<String, String>, count: usize, version: u64) -> String {
+        let number = |name| query.get(name).map(|text| text.parse().unwrap());
+        let only = query.get("fieldSelector").and_then(|selector| selector.strip_prefix("metadata.name="));
+        let mut rest = (number("continue").unwrap_or(0)..count)
+            .filter(|index| only.is_none_or(|name| name == self.template.name(*index)));
+        let mut items = String::new();
+        for index in rest.by_ref().take(number("limit").unwrap()) {
+            self.write(&mut items, index);
+            items.push(',');
+        }
+        let metadata = json!({"resourceVersion": version.to_string(), "continue": rest.next().map(|index| index.to_string()).unwrap_or_default()});
+        format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.trim_end_matches(','))
+    }
+}
+
+async fn objects(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let query = request.uri().query().unwrap_or_default().as_bytes();
+    let query: HashMap<_, _> = url::form_urlencoded::parse(query).into_owned().collect();
+    let (count, version) = {
+        let objects = server.objects.lock().unwrap();
+        (objects.each.len(), objects.version)
+    };
+    let lister = server.clone();
+    let all = stream::iter((0..count).map(move |index| lister.line("ADDED", index)));
+    let lines = if !query.contains_key("watch") {
+        return server.page(&query, count, version).into_response();
+    } else if query.contains_key("sendInitialEvents") {
+        let metadata =
+            json!({"resourceVersion": version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
+        all.chain(stream::iter([json!({"type": "BOOKMARK", "object": {"metadata": metadata}}).to_string() + "\n"]))
+            .boxed()
+    } else if query.contains_key("resourceVersion") {
+        server.resumed.send_modify(|count| *count += 1);
+        server.obey().boxed()
+    } else {
+        all.chain(server.obey()).boxed()
+    };
+    Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
+}
+
+async fn pass_on(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let ((client, real), (head, body)) = (&server.real, request.into_parts());
+    let request = client.request(head.method, format!("{real}{}", head.uri)).headers(head.headers);
+    let reply = request.body(to_bytes(body, usize::MAX).await.unwrap()).send().await.unwrap();
+    (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()).into_response()
+}

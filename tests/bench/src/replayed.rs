@@ -1,0 +1,114 @@
+//! The cases that are too large for the real API server.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use watchpost_lab::{Lab, eventually, kube::Kube};
+
+use crate::{
+    cloud::Cloud,
+    contender::{Contender, NODES},
+    objects::Kind,
+    replay::{Order, Replay},
+    report::{Table, repeat},
+};
+
+const IMAGES: &str =
+    "routes: [{name: images, watch: {apiVersion: v1, kind: Pod}, fields: ['spec.containers[*].image'], sink: out}]";
+/// About what a call to SQS takes from inside its region.
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+
+/// A first sync, a relist, a stop, and a start that must list again.
+pub async fn many_pods(lab: &Lab, kube: &Kube, table: &mut Table) {
+    let measure = async |pods: usize| {
+        let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, pods).await, Cloud::start(ROUND_TRIP).await);
+        let config = format!("{IMAGES}, checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
+        let first = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
+        cloud.until(|tally| tally.messages >= pods).await;
+        replay.order(Order::Expire);
+        replay.resumed(2).await;
+        let (cpu, peak) = (first.cpu_seconds(), first.stop().await);
+
+        replay.order(Order::Expire);
+        let second = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
+        replay.resumed(4).await;
+        let (cpu, peak) = (cpu + second.cpu_seconds(), peak.max(second.stop().await));
+        assert_eq!(cloud.tally().messages, pods, "nothing is sent twice");
+        [peak, peak * f64::from(1 << 20) / pods as f64, cpu * 1e6 / pods as f64]
+    };
+    let [_, few_bytes, few_micros] = repeat(async || measure(15_000).await).await;
+    let [peak, bytes, micros] = repeat(async || measure(150_000).await).await;
+    table.case("150,000 Pods, with a checkpoint, a relist and a restart");
+    table.at_most("Peak memory, MiB", peak, 64.0, "64");
+    table.at_most("Peak memory a Pod, bytes", bytes, few_bytes.median, &format!("{few_bytes} at 15,000"));
+    table.at_most("CPU a Pod, µs", micros, few_micros.median, &format!("{few_micros} at 15,000"));
+}
+
+pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
+    const UPDATES: usize = 200_000;
+    let noisy = async |replay: &Replay, contender: &Contender| {
+        let before = contender.cpu_seconds();
+        replay.order(Order::Noise(UPDATES));
+        replay.order(Order::Probe);
+        before
+    };
+    let [floor, ours, messages] = repeat(async || {
+        let replay = Replay::start(lab, kube, Kind::Node, NODES).await;
+        let mut bare = Contender::bare_loop(lab, &replay.kubeconfig).await;
+        let before = noisy(&replay, &bare).await;
+        bare.prints("probe").await;
+        let floor = bare.cpu_seconds() - before;
+
+        let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
+        let forwarder = Contender::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
+        let before = noisy(&replay, &forwarder).await;
+        let sent = cloud.until(|tally| tally.latest.contains("probe")).await.messages;
+        let micros = |seconds: f64| seconds * 1e6 / UPDATES as f64;
+        [micros(floor), micros(forwarder.cpu_seconds() - before), (sent - NODES - 1) as f64]
+    })
+    .await;
+    table.case("200,000 updates that change no chosen field");
+    table.row("The bare loop's CPU an event, µs", floor);
+    table.at_most("CPU an event, µs", ours, 1.5 * floor.median, "1.5 × that");
+    table.at_most("Messages", messages, 0.0, "0");
+}
+
+pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
+    let [halfway, growth, messages] = repeat(async || {
+        let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
+        let forwarder = Contender::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
+        let normal = forwarder.peak_mib();
+        cloud.set_down(true);
+        replay.order(Order::Changes(1_000_000));
+        eventually("half of the updates", async || (replay.updates() >= 500_000).then_some(())).await;
+        let halfway = forwarder.peak_mib() - normal;
+        // It watches again only when it has read all that came before.
+        replay.order(Order::Expire);
+        replay.resumed(2).await;
+
+        cloud.set_down(false);
+        cloud.until(|tally| tally.messages >= 2 * NODES).await;
+        // For any that would come twice.
+        sleep(Duration::from_secs(1)).await;
+        [halfway, forwarder.peak_mib() - normal, (cloud.tally().messages - NODES) as f64 / NODES as f64]
+    })
+    .await;
+    table.case("The sink down for 1,000,000 updates to 5,000 Nodes");
+    table.row("Peak memory above normal halfway, MiB", halfway);
+    table.at_most("The same after the sink is back, MiB", growth, 10.0, "10");
+    table.at_most("Messages a Node afterwards", messages, 1.0, "1");
+}
+
+pub async fn backlog(lab: &Lab, kube: &Kube, table: &mut Table) {
+    const PODS: usize = 30_000;
+    let [batch, rate] = repeat(async || {
+        let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(ROUND_TRIP).await);
+        let _forwarder = Contender::forwarder(lab, &cloud, &replay.kubeconfig, IMAGES);
+        let tally = cloud.until(|tally| tally.messages >= PODS).await;
+        [PODS as f64 / tally.calls as f64, PODS as f64 / tally.first_call.unwrap().elapsed().as_secs_f64()]
+    })
+    .await;
+    table.case("A backlog of 30,000 to SQS, at 20 ms a call");
+    table.at_least("Messages a call", batch, 9.0);
+    table.at_least("Messages a second", rate, 3000.0);
+}
