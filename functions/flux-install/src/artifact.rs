@@ -1,10 +1,8 @@
 //! The operator's manifest, from an OCI artifact.
 
 use std::{
-    fmt,
     io::{self, Read},
     path::Path,
-    str::FromStr,
     sync::{Mutex, PoisonError},
     time::Duration,
 };
@@ -12,7 +10,7 @@ use std::{
 use flate2::read::GzDecoder;
 use futures::TryStreamExt;
 use oci_client::{
-    Client, Reference,
+    Client,
     client::{ClientConfig, ClientProtocol},
     errors::{DigestError, OciDistributionError, OciErrorCode},
     secrets::RegistryAuth,
@@ -20,41 +18,12 @@ use oci_client::{
 use watchpost_cluster::Error;
 use watchpost_runtime::Failure;
 
-const OFFICIAL: &str = "oci://ghcr.io/controlplaneio-fluxcd/flux-operator-manifests:latest";
+use crate::reference::Artifact;
+
 const FILE: &str = "flux-operator/install.yaml";
 const MAX_LAYER_BYTES: usize = 32 << 20;
 const MAX_UNPACKED_BYTES: u64 = 128 << 20;
 const MAX_FILE_BYTES: u64 = 8 << 20;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Artifact(Reference);
-
-watchpost_config::deserialize_from_str!(Artifact);
-
-impl Artifact {
-    pub fn official() -> Self {
-        OFFICIAL.parse().expect("a valid reference")
-    }
-
-    pub fn shares_repository_with(&self, other: &Self) -> bool {
-        (self.0.registry(), self.0.repository()) == (other.0.registry(), other.0.repository())
-    }
-}
-
-impl FromStr for Artifact {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text.trim().trim_start_matches("oci://").parse();
-        parsed.map(Self).map_err(|error| format!("`{text}` is no OCI reference: {error}"))
-    }
-}
-
-impl fmt::Display for Artifact {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "oci://{}", self.0)
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Pulled {

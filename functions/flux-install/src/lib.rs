@@ -9,6 +9,7 @@ mod credentials;
 mod install;
 mod manifest;
 mod readiness;
+mod reference;
 mod request;
 mod settings;
 mod yaml;

@@ -10,7 +10,7 @@ use watchpost_runtime::Failure;
 
 use crate::{
     FLUX_API, NAMESPACE,
-    artifact::Artifact,
+    reference::Artifact,
     yaml::{self, map_at, text},
 };
 

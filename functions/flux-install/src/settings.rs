@@ -3,10 +3,7 @@ use serde::Deserialize;
 use watchpost_config::{List, Located, NamespacedName, OrderBy, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, Rule};
 
-use crate::{
-    CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR,
-    artifact::{Artifact, Puller},
-};
+use crate::{CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR, artifact::Puller, reference::Artifact};
 
 /// `functions.flux-install`
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
