@@ -31,14 +31,15 @@ mod time;
 mod watch;
 
 use std::{
-    collections::BTreeMap, convert::Infallible, env, future::pending, net::SocketAddr, pin::pin, sync::Arc,
-    time::Duration,
+    collections::BTreeMap, convert::Infallible, env, future::pending, net::SocketAddr, panic::resume_unwind, pin::pin,
+    sync::Arc, time::Duration,
 };
 
 use anyhow::Context;
 use futures::{FutureExt, future::join_all};
 use tokio::{
     net::TcpListener,
+    task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -47,7 +48,7 @@ use watchpost_cluster::Connection;
 use watchpost_config::{Checkpoint, NamespacedName, Tuning};
 use watchpost_queue::{Limits, Sink};
 
-use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock, watch::Watcher};
+use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock};
 pub use plan::Plan;
 pub use rights::rules;
 
@@ -165,12 +166,12 @@ impl Forwarder {
     /// Watches and delivers until it is time to stop, and then only delivers, for a while.
     async fn forward(&self, stop: &CancellationToken) {
         let shared = &*self.shared;
-        let mut observing = vec![keep_time(shared).boxed()];
+        let (mut watchers, mut observing) = (JoinSet::new(), vec![keep_time(shared).boxed()]);
         for (index, watch) in shared.plan.watches.iter().enumerate() {
             if shared.options.once {
                 shared.state().expire(index);
             }
-            observing.push(Watcher::new(shared, index).run().boxed());
+            watch::spawn(&mut watchers, self.shared.clone(), index);
             observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, index, route).boxed()));
         }
         let sinks = self.sinks.iter().enumerate();
@@ -182,6 +183,7 @@ impl Forwarder {
 
         tokio::select! {
             () = stop.cancelled() => {}
+            Some(Err(crash)) = async move { watchers.join_next().await } => resume_unwind(crash.into_panic()),
             _ = join_all(observing) => {}
             _ = &mut delivering => {}
             () = once::finished(shared), if shared.options.once => return,

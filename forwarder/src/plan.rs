@@ -113,7 +113,7 @@ impl Plan {
     /// Prunes one object for one route.
     pub(crate) fn sight(&self, route: usize, json: &[u8]) -> serde_json::Result<Sighting> {
         let Route { name, api_version, kind, projection, when, .. } = &self.routes[route];
-        let object = match projection.apply(json) {
+        let object = match projection.skim(json) {
             Ok(object) => object,
             // Say it nests too deep. One such object must not block all that come after it.
             Err(error) => {

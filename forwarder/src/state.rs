@@ -295,6 +295,11 @@ impl State {
         self.outboxes.iter().map(|outbox| outbox.debts().len()).sum()
     }
 
+    /// The longest backlog among the sinks that a watch feeds.
+    pub fn backlog_behind(&self, watch: usize) -> usize {
+        self.plan.watches[watch].routes.iter().map(|&route| self.outbox(route).debts().len()).max().unwrap_or(0)
+    }
+
     pub fn unread_count(&self, sink: usize) -> usize {
         self.outboxes[sink].unread().len()
     }

@@ -1,11 +1,12 @@
 //! Keeps one watch alive: discover, list if need be, follow, and after any trouble start again.
 
+mod pace;
 mod reread;
 mod source;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 use tracing::{debug, error, info, warn};
 use watchpost_cluster::Error;
 
@@ -16,6 +17,7 @@ use crate::{
     state::{Stale, Version},
     store,
 };
+use pace::Pace;
 pub(crate) use reread::reread;
 use source::{Frame, Source};
 
@@ -68,7 +70,12 @@ impl Trouble {
     }
 }
 
-pub(crate) struct Watcher<'a> {
+/// A task of its own, so that an event which changes nothing polls nothing else.
+pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch: usize) {
+    tasks.spawn(async move { Watcher::new(&shared, watch).run().await });
+}
+
+struct Watcher<'a> {
     shared: &'a Shared,
     watch: usize,
     /// The names of the routes that it serves, for messages.
@@ -78,7 +85,7 @@ pub(crate) struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(shared: &'a Shared, watch: usize) -> Self {
+    fn new(shared: &'a Shared, watch: usize) -> Self {
         Self {
             shared,
             watch,
@@ -88,7 +95,7 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    pub async fn run(mut self) -> Infallible {
+    async fn run(mut self) -> Infallible {
         loop {
             let Err(trouble) = self.connect().await;
             self.recover_from(&trouble);
@@ -170,7 +177,7 @@ impl<'a> Watcher<'a> {
     }
 
     async fn stream_list(&self, source: &Source<'_>) -> Result<Version, Trouble> {
-        let mut lines = source.streaming_list().await?;
+        let (mut lines, mut pace) = (source.streaming_list().await?, Pace::new(self.shared, self.watch));
         self.shared.state().begin_list(self.watch);
         loop {
             match lines.next().await? {
@@ -178,14 +185,18 @@ impl<'a> Watcher<'a> {
                 Some(Frame::Bookmark { version, ends_list: true }) => return Ok(version),
                 _ => return Err(Trouble::NoStreaming),
             }
+            pace.keep().await;
         }
     }
 
     async fn page_list(&self, source: &Source<'_>) -> Result<Version, Trouble> {
         self.shared.state().begin_list(self.watch);
-        let (mut pages, mut version) = (source.pages(), None);
+        let (mut pages, mut pace, mut version) = (source.pages(), Pace::new(self.shared, self.watch), None);
         while let Some(page) = pages.next().await? {
-            page.items().try_for_each(|object| self.listed(object))?;
+            for object in page.items() {
+                self.listed(object)?;
+                pace.keep().await;
+            }
             version.get_or_insert(page.metadata.resource_version);
         }
         version.ok_or(Trouble::CutShort)

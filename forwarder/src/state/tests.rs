@@ -1,6 +1,7 @@
 //! The state under test, with no I/O: named cases, and a seeded simulation.
 
 mod checkpoint;
+mod footprint;
 mod outbox;
 mod routes;
 mod simulation;

@@ -100,23 +100,25 @@ impl<'a> Source<'a> {
     }
 
     pub fn pages(&self) -> Pages<'_> {
-        Pages { source: self, size: self.shared.tuning.page_size.get(), token: Some(String::new()) }
+        Pages { source: self, size: self.shared.tuning.page_size.get(), token: Some(String::new()), bytes: Vec::new() }
     }
 
     /// The server's present version, for the price of one object's metadata.
     pub async fn current_version(&self) -> Result<Version, Trouble> {
         let cheap = Self { labels: "", metadata_only: true, ..self.clone() };
-        Ok(cheap.page(1, "").await?.metadata.resource_version)
+        let mut bytes = Vec::new();
+        cheap.read_page(1, "", &mut bytes).await?;
+        Ok(serde_json::from_slice::<Page>(&bytes)?.metadata.resource_version)
     }
 
-    async fn page(&self, size: u32, token: &str) -> Result<Page, Trouble> {
+    async fn read_page(&self, size: u32, token: &str, bytes: &mut Vec<u8>) -> Result<(), Trouble> {
         let body = self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await?;
-        let mut bytes = Vec::new();
-        let read = timeout(self.patience(), body.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).await;
+        bytes.clear();
+        let read = timeout(self.patience(), body.take(MAX_BYTES as u64 + 1).read_to_end(bytes)).await;
         if read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)? > MAX_BYTES {
             return Err(Trouble::TooLong);
         }
-        Ok(serde_json::from_slice(&bytes)?)
+        Ok(())
     }
 }
 
@@ -171,6 +173,13 @@ impl<'a> Frame<'a> {
             metadata: ListMeta,
         }
 
+        // Finding an object's end takes as long as reading it, so the API server's own spelling is spared that.
+        let object_after = |start: &[u8]| line.strip_prefix(start)?.strip_suffix(b"}\n");
+        if let Some(object) = object_after(br#"{"type":"MODIFIED","object":"#) {
+            return Ok(Self::Modified(object));
+        } else if let Some(object) = object_after(br#"{"type":"ADDED","object":"#) {
+            return Ok(Self::Added(object));
+        }
         let line: Line = serde_json::from_slice(line)?;
         let object = line.object.get().as_bytes();
         Ok(match line.r#type {
@@ -189,13 +198,13 @@ impl<'a> Frame<'a> {
 
 /// Both parts are required, so that some other JSON is never taken for an empty list.
 #[derive(Deserialize)]
-pub(super) struct Page {
+pub(super) struct Page<'a> {
     pub metadata: ListMeta,
-    #[serde(deserialize_with = "Option::deserialize")]
-    items: Option<Vec<Box<RawValue>>>,
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
 }
 
-impl Page {
+impl Page<'_> {
     pub fn items(&self) -> impl Iterator<Item = &[u8]> {
         self.items.iter().flatten().map(|item| item.get().as_bytes())
     }
@@ -217,20 +226,20 @@ pub(super) struct Pages<'a> {
     size: u32,
     /// `None` after the last page. A page may be empty with more to come.
     token: Option<String>,
+    bytes: Vec<u8>,
 }
 
 impl Pages<'_> {
-    pub async fn next(&mut self) -> Result<Option<Page>, Trouble> {
-        while let Some(token) = &self.token {
-            match self.source.page(self.size, token).await {
+    pub async fn next(&mut self) -> Result<Option<Page<'_>>, Trouble> {
+        let Some(token) = &self.token else { return Ok(None) };
+        loop {
+            match self.source.read_page(self.size, token, &mut self.bytes).await {
                 Err(Trouble::TooLong) if self.size > 1 => self.size = self.size.div_ceil(4),
-                page => {
-                    let page = page?;
-                    self.token = Some(page.metadata.r#continue.clone()).filter(|token| !token.is_empty());
-                    return Ok(Some(page));
-                }
+                read => break read?,
             }
         }
-        Ok(None)
+        let page: Page = serde_json::from_slice(&self.bytes)?;
+        self.token = Some(page.metadata.r#continue.clone()).filter(|token| !token.is_empty());
+        Ok(Some(page))
     }
 }

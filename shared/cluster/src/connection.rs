@@ -24,7 +24,7 @@ use kube::{
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
-use crate::{Api, Error, api::escape};
+use crate::{Api, Error, api::escape, transport};
 
 /// The longest that any call may take. A watch has this long to begin.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -79,11 +79,8 @@ impl Connection {
         Self::from_kubeconfig(&kubeconfig.to_string().into()).await
     }
 
-    fn new(mut config: Config) -> Result<Self, Error> {
-        // Our callers own retries and deadlines; kube's own would run for up to 15 tries.
-        config.default_retry = false;
-        let client = kube::Client::try_from(config).map_err(Error::unreachable)?;
-        Ok(Self { client, suspect: Arc::default() })
+    fn new(config: Config) -> Result<Self, Error> {
+        Ok(Self { client: transport::client(config).map_err(Error::unreachable)?, suspect: Arc::default() })
     }
 
     /// The namespace of the kubeconfig's context, or of this Pod.

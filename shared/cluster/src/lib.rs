@@ -18,6 +18,7 @@ mod fleet;
 pub mod google;
 mod notice;
 mod rule;
+mod transport;
 
 pub use api::{Api, FIELD_MANAGER, Meta};
 pub use connection::Connection;

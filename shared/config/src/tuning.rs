@@ -41,7 +41,7 @@ impl Default for Tuning {
         Self {
             outbox_bytes: const { NonZeroUsize::new(8 << 20).unwrap() },
             resync_rate: const { NonZeroU32::new(200).unwrap() },
-            page_size: const { NonZeroU32::new(500).unwrap() },
+            page_size: const { NonZeroU32::new(200).unwrap() },
             watch_timeout: Period::seconds(60),
             send_timeout: Period::seconds(10),
             function_timeout: Period::seconds(60),

@@ -1,6 +1,7 @@
 //! One list of fields as the trigger, the payload and the redaction.
 
 mod pick;
+mod skim;
 #[cfg(test)]
 mod tests;
 
@@ -79,6 +80,13 @@ impl Projection {
         reader.end().map(|()| projected)
     }
 
+    /// As [`Projection::apply`], for JSON that is known to be whole: what follows the last field that
+    /// it needs, such as a bulky `status`, is not read.
+    #[doc(hidden)]
+    pub fn skim(&self, json: &[u8]) -> serde_json::Result<Projected> {
+        self.complete(skim::skim(&self.paths, json)?).ok_or_else(nameless)
+    }
+
     fn complete(&self, mut object: Map<String, Value>) -> Option<Projected> {
         // List items have no type, and metadata-only objects have the wrong one.
         object.insert("apiVersion".into(), self.api_version.as_str().into());
@@ -115,8 +123,12 @@ impl<'de> DeserializeSeed<'de> for &Projection {
             Some(Value::Object(object)) => self.complete(object),
             _ => None,
         }
-        .ok_or_else(|| de::Error::custom("the object has no metadata.name"))
+        .ok_or_else(nameless)
     }
+}
+
+fn nameless<E: de::Error>() -> E {
+    E::custom("the object has no metadata.name")
 }
 
 /// An object pruned to a route's fields.

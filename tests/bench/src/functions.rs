@@ -8,11 +8,16 @@ use std::{
 
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::Instant};
-use watchpost_lab::{Lab, Process, binary, eventually, free_port, http_client, kube::Kube, tool};
+use watchpost_lab::{
+    Lab, Process, binary, eventually, free_port, http_client,
+    kube::{Kube, kubeconfig},
+    tool,
+};
 
 use crate::{
     cloud::Cloud,
     contender::peak_mib,
+    relay::Relay,
     report::{Table, repeat},
 };
 
@@ -33,14 +38,13 @@ struct Emulator {
 
 impl Emulator {
     /// It starts the function only at the first invocation.
-    async fn start(lab: &Lab, cloud: &Cloud, bootstrap: &Path, config: &str) -> Self {
+    async fn start(lab: &Lab, aws: &str, bootstrap: &Path, config: &str) -> Self {
         let [address, runtime] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = lab.command(tool("lambda-emulator"));
         command
             .args(["--runtime-interface-emulator-address", &address, "--runtime-api-address", &runtime])
             .arg(bootstrap);
-        let process =
-            Process::start(lab, command.env("WATCHPOST_CONFIG_YAML", config).env("AWS_ENDPOINT_URL", &cloud.url));
+        let process = Process::start(lab, command.env("WATCHPOST_CONFIG_YAML", config).env("AWS_ENDPOINT_URL", aws));
         eventually("the emulator", async || TcpStream::connect(&address).await.ok()).await;
         Self { process, address, client: http_client().build().unwrap() }
     }
@@ -84,7 +88,7 @@ pub async fn ec2_calls(lab: &Lab, table: &mut Table) {
     let bootstrap = unzipped(lab, "node-tagger").await;
     let [calls] = repeat(async || {
         let cloud = Cloud::start(Duration::ZERO).await;
-        let tagger = Emulator::start(lab, &cloud, &bootstrap, "functions: {node-tagger: {labels: [team]}}").await;
+        let tagger = Emulator::start(lab, &cloud.url, &bootstrap, "functions: {node-tagger: {labels: [team]}}").await;
         for first in (0..1000).step_by(10) {
             tagger.invoke("Node", first..first + 10).await;
         }
@@ -101,15 +105,18 @@ pub async fn cold_starts(lab: &Lab, kube: &Kube, table: &mut Table) {
     for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
         kube.install_theirs("v2.edp.epam.com/v1", kind, plural).await;
     }
-    let (cloud, kubeconfig) = (Cloud::start(Duration::ZERO).await, lab.write("kubeconfig", kube.direct_kubeconfig()));
+    let cloud = Cloud::start(Duration::ZERO).await;
+    let (aws, api) = (Relay::to(&cloud.url).await, Relay::to(&kube.url).await);
+    let kubeconfig = lab.write("kubeconfig", kubeconfig(&api.url, Some(&kube.certificate), &kube.admin_token));
     let measure = async |bootstrap: &Path, config: &str, kind: &str| {
-        let emulator = Emulator::start(lab, &cloud, bootstrap, config).await;
+        let emulator = Emulator::start(lab, &aws.url, bootstrap, config).await;
         let start = Instant::now();
         emulator.invoke(kind, 0..1).await;
-        [start.elapsed().as_secs_f64() * 1000.0, peak_mib(emulator.function_pid()).unwrap()]
+        let own = start.elapsed().saturating_sub(aws.waited() + api.waited());
+        [own.as_secs_f64() * 1000.0, peak_mib(emulator.function_pid()).unwrap()]
     };
     let [floor, _] = repeat(async || measure(&binary("empty-lambda"), "", "Node").await).await;
-    table.case("Lambda, from the start to the first reply");
+    table.case("Lambda, from the start to the first reply, less network waits");
     table.row("An empty handler, ms", floor);
     for (function, settings, kind) in FUNCTIONS {
         let connection = format!("bench: {{api: {{kubeconfig: {{file: {kubeconfig}}}}}}}");

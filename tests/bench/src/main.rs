@@ -6,9 +6,11 @@ mod contender;
 mod functions;
 mod objects;
 mod real;
+mod relay;
 mod replay;
 mod replayed;
 mod report;
+mod train;
 
 use watchpost_lab::{Lab, kube::Kube};
 
@@ -18,8 +20,12 @@ use report::Table;
 async fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).collect();
     let wants = |case: &str| chosen.is_empty() || chosen.iter().any(|name| name == case);
-    let (lab, mut table) = (Lab::default(), Table::start());
+    let lab = Lab::default();
     let kube = Kube::start(&lab).await;
+    if chosen == ["train"] {
+        return train::list_hot_functions(&lab, &kube).await;
+    }
+    let mut table = Table::start();
 
     // Before the real server has Nodes to keep it busy.
     if wants("pods") {
@@ -41,7 +47,7 @@ async fn main() {
         functions::cold_starts(&lab, &kube, &mut table).await;
     }
     if wants("sync") || wants("latency") {
-        real::create_nodes(&kube).await;
+        real::create_nodes(&kube, contender::NODES).await;
     }
     if wants("sync") {
         real::sync(&lab, &kube, &mut table).await;

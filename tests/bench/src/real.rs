@@ -16,7 +16,7 @@ use crate::{
 
 const PROBES: usize = 300;
 
-pub async fn create_nodes(kube: &Kube) {
+pub async fn create_nodes(kube: &Kube, count: usize) {
     let template = &Template::of(Kind::Node);
     let create = |index| async move {
         let mut text = String::new();
@@ -25,7 +25,7 @@ pub async fn create_nodes(kube: &Kube) {
         node["metadata"]["resourceVersion"].take();
         kube.create(kube::NODES, node).await;
     };
-    stream::iter(0..NODES).for_each_concurrent(4, create).await;
+    stream::iter(0..count).for_each_concurrent(4, create).await;
 }
 
 pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {

@@ -4,6 +4,7 @@ mod checkpoint;
 mod health;
 mod http_sink;
 mod leadership;
+mod proxy;
 mod routes;
 
 use crate::support::QUICK;

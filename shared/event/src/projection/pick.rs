@@ -33,7 +33,7 @@ impl<'p> Pick<'p> {
         Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), place: Place::Root }
     }
 
-    fn field(&self, key: &str) -> Self {
+    pub(super) fn field(&self, key: &str) -> Self {
         let (place, bulky) = match (self.place, key) {
             (Place::Root, "metadata") => (Place::Metadata, false),
             (Place::Metadata, "annotations") => (Place::Annotations, false),
@@ -105,7 +105,7 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// A path that goes on past a scalar selects nothing.
 macro_rules! skip_scalars {

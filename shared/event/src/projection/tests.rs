@@ -11,7 +11,10 @@ fn projection(kind: &str, fields: &[&str]) -> Projection {
 }
 
 fn project(projection: &Projection, object: &Value) -> Projected {
-    projection.apply(object.to_string().as_bytes()).unwrap()
+    let json = object.to_string().into_bytes();
+    let (applied, skimmed) = (projection.apply(&json).unwrap(), projection.skim(&json).unwrap());
+    assert_eq!((applied.object(), applied.fingerprint()), (skimmed.object(), skimmed.fingerprint()));
+    applied
 }
 
 fn pod() -> Value {
@@ -71,6 +74,15 @@ fn only_a_chosen_field_or_a_request_changes_the_fingerprint() {
         base,
         of(r#"{"metadata":{"name":"a","annotations":{"watchpost/requested-at":"1"}},"spec":{"x":1,"y":2}}"#)
     );
+}
+
+#[test]
+fn skimming_stops_after_the_last_field_that_it_needs() {
+    let json = br#"{"spec": {"id": 1}, "kind": "Pod", "metadata": {"name": "a"}, "status": unreadable}"#;
+    assert_eq!(projection("Pod", &["spec.id"]).skim(json).unwrap().object()["spec"]["id"], 1);
+    for fields in [&[][..], &["status"], &["absent"], &[r#"["s*"]"#]] {
+        assert!(projection("Pod", fields).skim(json).is_err(), "{fields:?}");
+    }
 }
 
 #[test]

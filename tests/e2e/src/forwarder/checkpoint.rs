@@ -6,7 +6,7 @@ use watchpost_lab::{
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
-use super::{CONFIG_MAP_ROUTE, config};
+use super::{CONFIG_MAP_ROUTE, config, http_sink::hook};
 use crate::support::{config_map, printed, sorted, summary, text};
 
 const IN_A_SECRET: &str = "checkpoint: {secret: default/state}";
@@ -108,6 +108,18 @@ fn list_pods(kube: &Kube, numbers: Range<u64>) -> Armed {
     };
     let fault = Fault::Custom(Arc::new(move |call, _| Box::pin(std::future::ready(page(&call).into()))));
     kube.proxy.inject(|call| call.path() == "/api/v1/pods", fault)
+}
+
+#[tokio::test]
+async fn a_long_list_does_not_wait_for_a_stuck_sink() {
+    let lab = Lab::default();
+    let (kube, hook) = (Kube::start(&lab).await, hook().await);
+    let (_pods, stuck) = (list_pods(&kube, 0..3000), hook.inject(|_| true, Fault::Swallow));
+    let route = "{name: pods, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.name], sink: out}";
+    let config = config(route, "", "").replace("{stdout: {}}", &format!("{{http: {{url: '{}'}}}}", hook.url));
+    let forwarder = lab.watchpost(&kube, &config, "forward");
+    stuck.fired(1).await;
+    forwarder.logs(&["listed"]).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,72 @@
+//! A TCP relay that adds up how long its server keeps callers waiting.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+/// One for all connections, so that waits which overlap count once.
+#[derive(Default)]
+struct Stopwatch {
+    asked: Option<Instant>,
+    waited: Duration,
+}
+
+pub struct Relay {
+    pub url: String,
+    stopwatch: Arc<Mutex<Stopwatch>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Relay {
+    pub async fn to(url: &str) -> Self {
+        let (scheme, server) = url.split_once("://").unwrap();
+        let (listener, stopwatch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<_>>::default());
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let (server, shared) = (server.to_owned(), stopwatch.clone());
+        let task = tokio::spawn(async move {
+            while let Ok((caller, _)) = listener.accept().await {
+                tokio::spawn(pass(caller, TcpStream::connect(&server).await.unwrap(), shared.clone()));
+            }
+        });
+        Self { url, stopwatch, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Since this was last asked: each time, from the callers' last byte to the server's first.
+    pub fn waited(&self) -> Duration {
+        std::mem::take(&mut *self.stopwatch.lock().unwrap()).waited
+    }
+}
+
+async fn pass(mut caller: TcpStream, mut server: TcpStream, stopwatch: Arc<Mutex<Stopwatch>>) -> io::Result<()> {
+    caller.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let (mut question, mut answer) = (vec![0; 1 << 14], vec![0; 1 << 14]);
+    loop {
+        tokio::select! {
+            length = caller.read(&mut question) => {
+                let length @ 1.. = length? else { return Ok(()) };
+                stopwatch.lock().unwrap().asked = Some(Instant::now());
+                server.write_all(&question[..length]).await?;
+            }
+            length = server.read(&mut answer) => {
+                let length @ 1.. = length? else { return Ok(()) };
+                stopwatch.lock().unwrap().answered();
+                caller.write_all(&answer[..length]).await?;
+            }
+        }
+    }
+}
+
+impl Stopwatch {
+    fn answered(&mut self) {
+        self.waited += self.asked.take().map_or(Duration::ZERO, |asked| asked.elapsed());
+    }
+}
