@@ -108,7 +108,7 @@ async fn patch_releases(kube: &Kube) {
     let values = async || kube.list(&helm_releases("blue")).await[0]["spec"]["values"].take();
     for (what, host, expected) in [
         (
-            "is annotated example.com/host",
+            "gains example.com/host",
             Some("blue.example.org"),
             json!({"replicas": 2, "_namespace": {"host": "blue.example.org"}}),
         ),
