@@ -16,3 +16,4 @@ mod namespace_values;
 mod release_report;
 mod support;
 mod tagging;
+mod tools;

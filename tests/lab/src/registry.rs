@@ -8,6 +8,8 @@ use crate::{Lab, Process, Proxy, free_port, http_client, proxy::Upstream, tool};
 
 pub struct Registry {
     pub proxy: Proxy,
+    /// Its own words for a manifest that it doesn't have.
+    pub unknown_manifest: &'static str,
     upstream: Upstream,
     _server: Process,
 }
@@ -31,7 +33,9 @@ impl Registry {
     pub async fn start(lab: &Lab) -> Self {
         let (program, address) = (tool("registry"), format!("127.0.0.1:{}", free_port()));
         let mut command = lab.command(&program);
-        if program.ends_with("crane") {
+        let is_crane = program.ends_with("crane");
+        let unknown_manifest = if is_crane { "Unknown manifest" } else { "manifest unknown" };
+        if is_crane {
             command.args(["registry", "serve", "--address", &address]);
         } else {
             command.args([
@@ -45,7 +49,7 @@ impl Registry {
         let mut server = Process::start(lab, &mut command);
         let upstream = Upstream { client: http_client().build().unwrap(), url: format!("http://{address}") };
         server.serves(&format!("{}/v2/", upstream.url)).await;
-        Self { proxy: Proxy::start(upstream.clone()).await, upstream, _server: server }
+        Self { proxy: Proxy::start(upstream.clone()).await, unknown_manifest, upstream, _server: server }
     }
 
     /// As in `oci://127.0.0.1:PORT/flux`.

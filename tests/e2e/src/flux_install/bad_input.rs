@@ -35,7 +35,9 @@ async fn a_bad_artifact_is_named_and_nothing_is_written() {
         registry.push(tag, &layer).await;
         cluster.rejects(json!({"artifact": format!("{repository}:{tag}")}), cause).await;
     }
-    cluster.rejects(json!({"artifact": format!("{repository}@{}", digest(b"unknown"))}), "manifest unknown").await;
+    cluster
+        .rejects(json!({"artifact": format!("{repository}@{}", digest(b"unknown"))}), registry.unknown_manifest)
+        .await;
     cluster
         .rejects(json!({"artifact": format!("{repository}-other:latest")}), "is not in any of the `repositories`")
         .await;

@@ -23,6 +23,8 @@ async fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    // The lab reports by panicking, and a backtrace would only bury the reason.
+    std::panic::set_hook(Box::new(|panic| eprintln!("error: {}", panic.payload_as_str().unwrap_or("the demo failed"))));
     // Dropping the demo stops its servers and removes its files.
     tokio::select! {
         () = demo(keep) => {}

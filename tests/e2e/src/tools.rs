@@ -1,0 +1,22 @@
+//! The script that installs the lab's tools.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use watchpost_lab::{Lab, Process, repository};
+
+#[tokio::test]
+async fn a_tool_that_does_not_start_gets_one_line_that_says_why() {
+    let lab = Lab::default();
+    let cache = lab.path("cache");
+    let folder = format!("{cache}/tools/helm-4.2.0");
+    fs::create_dir_all(format!("{folder}/bin")).unwrap();
+    fs::write(format!("{folder}/.installed"), "").unwrap();
+    let helm = format!("{folder}/bin/helm");
+    fs::write(&helm, "#!/bin/sh\necho noise\necho 'libc is too old' >&2\nexit 1\n").unwrap();
+    fs::set_permissions(&helm, fs::Permissions::from_mode(0o700)).unwrap();
+
+    let mut command = lab.command(repository().join("tests/lab/tool"));
+    let mut tried = Process::start(&lab, command.args(["--try", "helm"]).env("WATCHPOST_CACHE", cache));
+    assert_eq!(tried.exit().await.code(), Some(1));
+    assert_eq!(tried.stderr(), format!("error: helm does not start: libc is too old (it is {helm})\n"));
+}
