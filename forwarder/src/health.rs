@@ -15,19 +15,24 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     shared::{Role, Shared},
     state::Counts,
 };
 
+/// Far more than a kubelet and a few scrapers need.
+const MAX_CONNECTIONS: usize = 64;
+
 type Labels = Vec<(&'static str, String)>;
 
-pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
+pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     // A restart mends no outage, so liveness asks only whether this process still answers.
     let routes =
         Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
-    axum::serve(listener, routes.with_state(shared)).await
+    // It answers for as long as the process lives, through the drain too.
+    watchpost_server::serve(listener, routes.with_state(shared), MAX_CONNECTIONS, &CancellationToken::new()).await;
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {

@@ -103,7 +103,8 @@ impl Forwarder {
             let Some(address) = self.shared.options.listen else { return pending().await };
             let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
             info!(address = %listener.local_addr()?, "listening");
-            Ok(health::serve(listener, self.shared.clone()).await?)
+            health::serve(listener, self.shared.clone()).await;
+            Ok(())
         };
         tokio::select! {
             biased;

@@ -1,30 +1,30 @@
 //! An HTTP server, for Cloud Run behind Pub/Sub push, for Knative, and for our own HTTP sink.
 
 mod binding;
+mod body;
 mod callers;
 
 use std::{io, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    body::to_bytes,
     extract::{Request, State},
     http::{Method, StatusCode, header::WWW_AUTHENTICATE},
     response::{IntoResponse, Response},
 };
 use tokio::{
     net::TcpListener,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 use watchpost_queue::Delivery;
 
 use crate::Runner;
+use body::{Budget, InHand};
 pub use callers::Callers;
 
-/// Pub/Sub's largest message, in base64.
-const MAX_BODY_BYTES: usize = 16 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Below the usual limit of 1,024 open files, with room for the function's own calls.
+const MAX_CONNECTIONS: usize = 512;
 
 /// A request that reaches no function.
 #[derive(Debug)]
@@ -40,6 +40,7 @@ struct Server {
     runner: Runner,
     callers: Callers,
     timeout: Duration,
+    bodies: Budget,
 }
 
 /// Answers each request when its work is done, since Cloud Run gives no CPU after that. On `stop`
@@ -51,21 +52,22 @@ pub async fn serve(
     timeout: Duration,
     stop: &CancellationToken,
 ) -> io::Result<()> {
-    let routes = Router::new().fallback(answer).with_state(Arc::new(Server { runner, callers, timeout }));
+    let server = Server { runner, callers, timeout, bodies: Budget::new() };
+    let routes = Router::new().fallback(answer).with_state(Arc::new(server));
     // A caller that never finishes its request must not keep us alive.
     let overdue = async {
         stop.cancelled().await;
         sleep(timeout).await;
     };
     tokio::select! {
-        served = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned()) => served,
+        () = watchpost_server::serve(listener, routes, MAX_CONNECTIONS, stop) => Ok(()),
         () = overdue => Ok(()),
     }
 }
 
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let delivery = match admit(&server.callers, request).await {
-        Ok(delivery) => delivery,
+    let (delivery, _counted_until_the_answer) = match admit(&server, request).await {
+        Ok(admitted) => admitted,
         Err(Refusal(status, reason)) => {
             tracing::warn!(status = status.as_u16(), reason, "refused a request");
             let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
@@ -82,20 +84,13 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 /// Checks the caller before it reads a byte of the body.
-async fn admit(callers: &Callers, request: Request) -> Result<Delivery, Refusal> {
+async fn admit(server: &Server, request: Request) -> Result<(Delivery, InHand<'_>), Refusal> {
     let (head, body) = request.into_parts();
-    callers.check(&head.headers).await?;
+    server.callers.check(&head.headers).await?;
     if head.method != Method::POST {
         return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "events come by POST"));
     }
-    let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
-    let body = body.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
-    let body = body.map_err(|error| {
-        if error.into_inner().is::<http_body_util::LengthLimitError>() {
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is past the limit of 16 MiB")
-        } else {
-            Refusal::new(StatusCode::BAD_REQUEST, "the body was cut short")
-        }
-    })?;
-    binding::delivery(&head.headers, &body).map_err(|reason| Refusal(StatusCode::BAD_REQUEST, reason))
+    let body = server.bodies.read(body).await?;
+    let delivery = binding::delivery(&head.headers, &body.bytes);
+    Ok((delivery.map_err(|reason| Refusal(StatusCode::BAD_REQUEST, reason))?, body))
 }
