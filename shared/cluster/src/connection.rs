@@ -1,7 +1,8 @@
-//! One API server: signing in, deadlines and discovery.
+//! One API server: calls, with their deadlines and errors.
 
 use std::{
     env,
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -16,15 +17,16 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
-use kube::{
-    Config,
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{client::Body, config::Cluster};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
-use crate::{Api, Error, api::escape, transport};
+use crate::{
+    Api, Error,
+    api::escape,
+    kubeconfig::{Access, Kubeconfig},
+    session::{Login, Session},
+};
 
 /// The longest that any call may take. A watch has this long to begin.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,58 +36,60 @@ pub(crate) const JSON: &str = "application/json";
 /// A cheap handle on one cluster's API server.
 #[derive(Clone)]
 pub struct Connection {
-    client: kube::Client,
+    session: Arc<Session>,
+    default_namespace: Arc<str>,
     /// Set when the address or the credentials seem to have gone stale.
     suspect: Arc<AtomicBool>,
 }
 
 impl Connection {
-    /// The kubeconfig's cluster, else the one that this Pod runs in, else `None`.
+    /// The cluster of a kubeconfig's context, else the one that this Pod runs in, else `None`.
     pub async fn from_environment(context: Option<&str>) -> Result<Option<Self>, Error> {
-        let has_kubeconfig = env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let config = if has_kubeconfig || context.is_some() {
-            let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-            Config::from_kubeconfig(&options).await.map_err(kubeconfig_error)?
-        } else if env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-            Config::incluster().map_err(Error::unreachable)?
-        } else {
-            return Ok(None);
+        let kubeconfig = Kubeconfig::from_environment().map_err(kubeconfig_error)?;
+        let access = match context.or(kubeconfig.current_context()) {
+            Some(context) => kubeconfig.access(context).map_err(kubeconfig_error)?,
+            None if env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+                Access::in_cluster().map_err(Error::unreachable)?
+            }
+            None => return Ok(None),
         };
-        Self::new(config).map(Some)
+        Self::open(access).await.map(Some)
     }
 
     /// The current context of a kubeconfig.
     pub async fn from_kubeconfig(yaml: &SecretString) -> Result<Self, Error> {
-        Self::from_parsed(Kubeconfig::from_yaml(yaml.expose_secret())).await
+        let access = Kubeconfig::from_text(yaml.expose_secret()).and_then(|kubeconfig| kubeconfig.current_access());
+        Self::open(access.map_err(kubeconfig_error)?).await
     }
 
-    pub(crate) async fn from_parsed(
-        kubeconfig: Result<Kubeconfig, kube::config::KubeconfigError>,
-    ) -> Result<Self, Error> {
-        let options = KubeConfigOptions::default();
-        let config = Config::from_custom_kubeconfig(kubeconfig.map_err(kubeconfig_error)?, &options).await;
-        Self::new(config.map_err(kubeconfig_error)?)
+    /// Like [`Connection::from_kubeconfig`], but the files that it names are found beside it.
+    pub(crate) async fn from_kubeconfig_file(path: &Path) -> Result<Self, Error> {
+        let access = Kubeconfig::from_file(path).and_then(|kubeconfig| kubeconfig.current_access());
+        Self::open(access.map_err(kubeconfig_error)?).await
     }
 
     /// A managed cluster, from what its cloud says of it. `authority` is base64 of a PEM bundle.
     pub(crate) async fn from_token(server: &str, authority: Option<&str>, token: &str) -> Result<Self, Error> {
-        let kubeconfig = serde_json::json!({
-            "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority-data": authority}}],
-            "users": [{"name": "it", "user": {"token": token}}],
-        });
-        Self::from_kubeconfig(&kubeconfig.to_string().into()).await
+        let cluster = Cluster {
+            server: Some(server.into()),
+            certificate_authority_data: authority.map(Into::into),
+            ..Cluster::default()
+        };
+        let mut access = Access { cluster, ..Access::default() };
+        access.user.token = Some(token.into());
+        Self::open(access).await
     }
 
-    fn new(config: Config) -> Result<Self, Error> {
-        Ok(Self { client: transport::client(config).map_err(Error::unreachable)?, suspect: Arc::default() })
+    async fn open(access: Access) -> Result<Self, Error> {
+        let default_namespace = access.namespace.as_deref().unwrap_or("default").into();
+        // Boxed, or this large future would swell every caller's.
+        let session = Box::pin(Session::open(access)).await.map_err(sign_in_error)?;
+        Ok(Self { session: Arc::new(session), default_namespace, suspect: Arc::default() })
     }
 
     /// The namespace of the kubeconfig's context, or of this Pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.default_namespace
     }
 
     pub(crate) fn is_suspect(&self) -> bool {
@@ -103,7 +107,8 @@ impl Connection {
         path: &str,
         accept: &str,
     ) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
-        Ok(in_time(self.send(Method::GET, path, accept, None)).await?.into_data_stream())
+        let login = self.login().await?;
+        Ok(in_time(self.send(&login, Method::GET, path, accept, None)).await?.into_data_stream())
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(
@@ -124,10 +129,13 @@ impl Connection {
         accept: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, Error> {
+        let login = self.login().await?;
         in_time(async {
-            let reply = match self.send(method.clone(), path, accept, body).await {
+            let reply = match self.send(&login, method.clone(), path, accept, body).await {
                 // A process that was frozen wakes to dead sockets.
-                Err(Error::Unreachable(_)) if method == Method::GET => self.send(method, path, accept, None).await,
+                Err(Error::Unreachable(_)) if method == Method::GET => {
+                    self.send(&login, method, path, accept, None).await
+                }
                 reply => reply,
             };
             read(reply?).await
@@ -135,8 +143,18 @@ impl Connection {
         .await
     }
 
+    /// Outside a call's deadline, since signing in may need a person.
+    async fn login(&self) -> Result<Arc<Login>, Error> {
+        let login = self.session.login().await;
+        if login.is_err() {
+            self.suspect.store(true, Ordering::Relaxed);
+        }
+        login.map_err(sign_in_error)
+    }
+
     async fn send(
         &self,
+        login: &Login,
         method: Method,
         path: &str,
         accept: &str,
@@ -147,8 +165,12 @@ impl Connection {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Body::empty()),
         };
-        let reply = self.client.send(request.map_err(Error::unreachable)?).await;
-        if reply.as_ref().map_or(true, |reply| reply.status() == 401) {
+        let reply = login.client.send(request.map_err(Error::unreachable)?).await;
+        let is_refused = reply.as_ref().is_ok_and(|reply| reply.status() == 401);
+        if is_refused {
+            login.mark_refused();
+        }
+        if is_refused || reply.is_err() {
             self.suspect.store(true, Ordering::Relaxed);
         }
         let (head, body) = reply
@@ -179,8 +201,10 @@ async fn in_time<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, E
     tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(late)?
 }
 
-/// Keeps the first line alone: a YAML error goes on to quote the file, credentials and all.
-#[expect(clippy::needless_pass_by_value, reason = "an argument to `map_err`")]
-fn kubeconfig_error(error: kube::config::KubeconfigError) -> Error {
-    Error::Unreachable(format!("can't use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default()))
+fn kubeconfig_error(error: anyhow::Error) -> Error {
+    Error::unreachable(error.context("can't use the kubeconfig"))
+}
+
+fn sign_in_error(error: anyhow::Error) -> Error {
+    Error::unreachable(error.context("can't sign in to the cluster"))
 }

@@ -6,7 +6,6 @@ use std::{
 };
 
 use aws_config::SdkConfig;
-use kube::config::Kubeconfig;
 use secrecy::SecretString;
 use tokio::sync::{Mutex, OnceCell};
 use watchpost_config::{Api, Cluster, SecretRef};
@@ -74,10 +73,7 @@ impl Fleet {
         Ok(match api {
             Api::Eks { name } => aws::connect_to_eks(self.aws(cluster).await, name).await?,
             Api::Gke(gke) => self.google().await?.connect_to_gke(gke).await?,
-            // Read as a path, so that the files that it names are found beside it.
-            Api::Kubeconfig(SecretRef::File(path)) => {
-                (Connection::from_parsed(Kubeconfig::read_from(path)).await?, None)
-            }
+            Api::Kubeconfig(SecretRef::File(path)) => (Connection::from_kubeconfig_file(path).await?, None),
             Api::Kubeconfig(secret) => (Connection::from_kubeconfig(&self.secret(secret).await?).await?, None),
         })
     }

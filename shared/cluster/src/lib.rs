@@ -16,8 +16,11 @@ mod discovery;
 mod error;
 mod fleet;
 pub mod google;
+mod kubeconfig;
 mod notice;
 mod rule;
+mod session;
+mod sign_in;
 mod transport;
 
 pub use api::{Api, FIELD_MANAGER, Meta};

@@ -47,8 +47,10 @@ impl Context {
     /// The connection to an event's cluster, for a function that can't work without one.
     pub async fn connection(&self, event: &Event) -> Result<Connection, Failure> {
         let cluster = &event.cluster;
-        let missing =
-            || Failure::retry(format!("there is no connection to cluster {cluster}; set clusters.{cluster}.api"));
+        let missing = || {
+            let fix = format!("set clusters.{cluster}.api, or for the file's own cluster give --context");
+            Failure::retry(format!("there is no connection to cluster {cluster}; {fix}"))
+        };
         self.fleet.connection(cluster).await?.ok_or_else(missing)
     }
 }

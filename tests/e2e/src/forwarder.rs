@@ -4,7 +4,6 @@ mod checkpoint;
 mod health;
 mod http_sink;
 mod leadership;
-mod proxy;
 mod routes;
 
 use crate::support::QUICK;

@@ -16,12 +16,14 @@ pub mod google;
 pub mod jenkins;
 pub mod kube;
 mod lambda;
+pub mod pki;
 mod process;
 mod proxy;
 pub mod pubsub;
 pub mod registry;
 pub mod sqs;
 pub mod stack;
+pub mod tunnel;
 mod watchpost;
 
 use std::{

@@ -1,0 +1,76 @@
+//! Stays signed in to one API server, through expiry and revocation.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, SystemTime},
+};
+
+use tokio::sync::Mutex;
+
+use crate::{
+    kubeconfig::Access,
+    sign_in::{self, Credentials},
+    transport::{self, Server},
+};
+
+/// Credentials are replaced this long before they expire, so that none runs out on its way.
+pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
+
+/// A client, with the credentials of one sign-in.
+pub(crate) struct Login {
+    pub client: kube::Client,
+    expires: Option<SystemTime>,
+    refused: AtomicBool,
+}
+
+impl Login {
+    async fn new(access: &mut Access) -> anyhow::Result<Self> {
+        let server = Server::of(&access.cluster)?;
+        let credentials = match server {
+            Server::Tls(_) => Some(sign_in::credentials(access).await?),
+            // `kubectl proxy` needs no credentials, so a user that can't sign in doesn't matter.
+            Server::PlainLoopback(_) => sign_in::credentials(access).await.ok(),
+            Server::PlainRemote(_) => None,
+        };
+        let expires = credentials.as_ref().and_then(|credentials: &Credentials| credentials.expires);
+        let client = transport::client(server.url(), access, credentials)?;
+        Ok(Self { client, expires, refused: AtomicBool::new(false) })
+    }
+
+    /// The server answered 401, so the next call signs in afresh.
+    pub fn mark_refused(&self) {
+        self.refused.store(true, Ordering::Relaxed);
+    }
+
+    fn is_good(&self) -> bool {
+        let is_expiring = self.expires.is_some_and(|expires| expires <= SystemTime::now() + EXPIRY_MARGIN);
+        !is_expiring && !self.refused.load(Ordering::Relaxed)
+    }
+}
+
+pub(crate) struct Session {
+    /// Held while signing in, so that many callers run a plugin once.
+    current: Mutex<(Access, Arc<Login>)>,
+}
+
+impl Session {
+    pub async fn open(mut access: Access) -> anyhow::Result<Self> {
+        let login = Arc::new(Login::new(&mut access).await?);
+        Ok(Self { current: Mutex::new((access, login)) })
+    }
+
+    pub async fn login(&self) -> anyhow::Result<Arc<Login>> {
+        let (access, login) = &mut *self.current.lock().await;
+        if !login.is_good() {
+            if let Some(newer) = access.read_again() {
+                *access = newer;
+            }
+            // Boxed, or this large future would swell that of every call.
+            *login = Arc::new(Box::pin(Login::new(access)).await?);
+        }
+        Ok(login.clone())
+    }
+}
