@@ -11,6 +11,7 @@
 //! ```
 
 mod cluster;
+mod quote;
 mod recover;
 mod route;
 mod selector;
@@ -18,6 +19,7 @@ mod sink;
 mod source;
 mod tuning;
 mod values;
+mod yaml;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -37,6 +39,9 @@ pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};
 pub use source::{Error, Mistake, Source, did_you_mean};
 pub use tuning::Tuning;
 pub use values::{List, Located, Name, NamespacedName, Period, WebUrl};
+
+/// Every object that is watched is matched against each of a route's fields.
+const MAX_FIELDS: usize = 1000;
 
 /// A whole configuration file.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -94,11 +99,13 @@ impl<F: DeserializeOwned + Default> Config<F> {
     /// Like [`Config::parse`], with further checks. These also run on what is left of a file that has
     /// mistakes, so that one error reports them all.
     pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Mistake>) -> Result<Self, Error> {
-        let (config, mut mistakes) = recover::read::<Self>(source.text());
+        let text = yaml::without_empty_documents(source.text());
+        yaml::check_limits(&text).map_err(|mistake| source.error(mistake))?;
+        let (config, mut mistakes) = recover::read::<Self>(&text);
         let Some(mut config) = config else { return Err(source.errors(mistakes)) };
         if !mistakes.is_empty() {
             // Naming a sink that has a mistake is not another.
-            for name in declared_sinks(source) {
+            for name in declared_sinks(&text) {
                 config.sinks.entry(name).or_insert(Sink::Stdout {});
             }
         }
@@ -116,12 +123,12 @@ impl<F: DeserializeOwned + Default> Config<F> {
     }
 }
 
-fn declared_sinks(source: &Source) -> Vec<String> {
+fn declared_sinks(text: &str) -> Vec<String> {
     #[derive(Deserialize)]
     struct Declared {
         sinks: BTreeMap<String, Option<IgnoredAny>>,
     }
-    recover::deserialize(source.text()).map(|file: Declared| file.sinks.into_keys().collect()).unwrap_or_default()
+    recover::deserialize(text).map(|file: Declared| file.sinks.into_keys().collect()).unwrap_or_default()
 }
 
 impl<F> Config<F> {
@@ -139,7 +146,11 @@ impl<F> Config<F> {
         if !name_is_new {
             return Err(name.mistake(format!("two routes are named `{}`; rename one", **name)));
         }
-        if route.watch.namespaces.iter().any(|namespace| route.watch.exclude_namespaces.contains(namespace)) {
+        if route.fields.len() > MAX_FIELDS {
+            return Err(name.mistake(format!("this route has more than the limit of {MAX_FIELDS} fields")));
+        }
+        let excluded: BTreeSet<_> = route.watch.exclude_namespaces.iter().collect();
+        if route.watch.namespaces.iter().any(|namespace| excluded.contains(namespace)) {
             return Err(name.mistake("a namespace is in both `namespaces` and `excludeNamespaces`; remove it from one"));
         }
         if *route.sink == LOCAL_SINK {

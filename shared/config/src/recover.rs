@@ -12,7 +12,7 @@ use serde_saphyr::{
     granit_parser::{Event, Parser},
 };
 
-use crate::{Mistake, did_you_mean, source::offset_of};
+use crate::{Mistake, did_you_mean, source::offset_of, yaml};
 
 /// Each costs a reading of the file.
 const MAX_ROUNDS: usize = 50;
@@ -26,8 +26,7 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>)
             Err(failure) => failure,
         };
         let (problem, offset) = (describe(error.without_snippet()), offset_in(&text, &error));
-        let is_past_limits = matches!(error.without_snippet(), serde_saphyr::Error::Budget { .. });
-        let outline = if is_past_limits { None } else { outline(&text) };
+        let outline = outline(&text);
         let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
             // Blanking may have taken an anchor away.
             if outline.is_some() || mistakes.is_empty() {
@@ -47,7 +46,7 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>)
 }
 
 pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<serde_saphyr::Error>, Vec<String>)> {
-    let (options, mut track) = (serde_saphyr::options! { strict_booleans: true }, Track::new());
+    let (options, mut track) = (yaml::options(), Track::new());
     let read = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
         T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
     });
@@ -77,6 +76,7 @@ fn describe(error: &serde_saphyr::Error) -> String {
             "expected keys and values here; write `{}` where there are none, as in `stdout: {}`".into()
         }
         serde_saphyr::Error::ExpectedMappingEndAfterEnumVariantValue { .. } => "only one of these may be given".into(),
+        serde_saphyr::Error::MultipleDocuments { .. } => "a second YAML document begins here; keep to one".into(),
         other => UserMessageFormatter.format_message(other).into_owned(),
     }
 }

@@ -4,6 +4,8 @@ use std::{env, fmt, fs::File, io::Read, path::Path};
 
 use serde_saphyr::Location;
 
+use crate::quote::{escaped, without_secrets};
+
 /// As much as a ConfigMap holds.
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_SHOWN: usize = 40;
@@ -96,6 +98,7 @@ impl Source {
 
     fn render(&self, Mistake { problem, offset }: &Mistake) -> String {
         let name = &self.name;
+        let problem = escaped(&without_secrets(problem));
         let Some((before, after)) = offset.and_then(|offset| self.text.split_at_checked(offset)) else {
             return format!("{name}: {problem}");
         };
@@ -103,12 +106,15 @@ impl Source {
         let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
         let text = [start, after.lines().next().unwrap_or_default()].concat();
         let hint = if text.contains('\u{a0}') { "; this line has a no-break space, as pasted text may" } else { "" };
-        let problem = format!("{problem}{hint}");
-        match text {
-            // A minified JSON file is one line, too long to quote.
-            text if text.len() > 200 => format!("{name}:{line}:{column}: {problem}"),
-            text => format!("{name}:{line}:{column}: {problem}\n  {text}\n  {:>column$}", "^"),
+        let headline = format!("{name}:{line}:{column}: {problem}{hint}");
+        // A minified JSON file is one line, too long to quote.
+        if text.len() > 200 {
+            return headline;
         }
+        let text = without_secrets(&text);
+        let before_caret: String = text.chars().take(column - 1).collect();
+        let indent = escaped(&before_caret).chars().count();
+        format!("{headline}\n  {}\n  {:indent$}^", escaped(&text), "")
     }
 }
 

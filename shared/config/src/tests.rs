@@ -29,6 +29,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     for variant in [
         format!("\u{feff}{CLEAN}"),
         format!("---\n{CLEAN}"),
+        format!("{CLEAN}---"),
+        format!("---\n# Source: a template\n---\n{CLEAN}...\n--- # the end\r\n\n# of it\n---\n"),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace("[shop, web]", "'shop, web,'"),
         CLEAN.replace("90m", "1h30m"),
@@ -64,6 +66,7 @@ fn a_mistake_names_its_line_and_the_likely_fix() {
         ("{stdout: {}}", "{http: {url: 'https://me:pw@example.org'}}", 3, "may not hold a user name"),
         ("    resync: 90m", "    sink: console", 9, "duplicate"),
         ("    resync", "\tresync", 8, "tab"),
+        ("    sink: console\n", "    sink: console\n---\ncluster: other\n", 11, "a second YAML document"),
         ("cluster: ", "cluster:\u{a0}", 1, "no-break space"),
     ] {
         let error = parse(&CLEAN.replace(right, wrong)).unwrap_err().to_string();
@@ -103,5 +106,46 @@ fn a_file_past_the_limits_is_refused() {
     for nesting in ["[".repeat(100_000), "\n".to_owned() + &"- ".repeat(100_000)] {
         let error = parse(&format!("functions: {nesting}")).unwrap_err().to_string();
         assert!(error.contains("limit") || error.contains("depth"), "{error}");
+    }
+}
+
+/// A file with this many routes, whose fields are all one anchor.
+fn aliasing(routes: usize, fields: &str) -> String {
+    let route = |number, fields: &str| {
+        format!("  - {{name: r{number}, watch: {{apiVersion: v1, kind: Pod}}, fields: {fields}, sink: console}}\n")
+    };
+    let aliases: String = (1..routes).map(|number| route(number, "*shared")).collect();
+    format!("{CLEAN}{}{aliases}", route(0, &format!("&shared {fields}")))
+}
+
+#[test]
+fn one_anchor_may_be_used_often_but_not_to_pass_the_limits() {
+    assert_eq!(parse(&aliasing(200, "[spec]")).unwrap().routes.len(), 201);
+
+    let many = (0..20_000).map(|number| format!("data.k{number}")).collect::<Vec<_>>().join(",");
+    for (text, limit) in [
+        (aliasing(91, &format!("[{many}]")), "a file may have 250000 values"),
+        (aliasing(91, &format!("'{many}'")), "4 MiB of text"),
+        (aliasing(1, &format!("[{many}]")), "limit of 1000 fields"),
+    ] {
+        let error = parse(&text).unwrap_err().to_string();
+        assert!(error.contains(limit) && error.lines().count() == 1, "{error}");
+    }
+}
+
+#[test]
+fn an_error_shows_no_password_and_speaks_no_escape_to_the_terminal() {
+    for sink in [
+        "{http: {url: 'https://me:hunter2@example.org'}}",
+        "{http: {url: 'https://me:p@ss/hunter2@example.org', tls: on}}",
+        "{http: {uri: 'https://example.org/hook?token=hunter2'}}",
+        "{pubsub: {topic: 'https://me:hunter2@example.org'}}",
+    ] {
+        let error = parse(&CLEAN.replace("{stdout: {}}", sink)).unwrap_err().to_string();
+        assert!(error.contains("example.org") && !error.contains("hunter2"), "{error}");
+    }
+    for key in ["\"\\e[2Jfields\"", "\u{1b}[2Jfields", "\"a\\nb\"", "fields\u{202e}"] {
+        let error = parse(&CLEAN.replace("fields", key)).unwrap_err().to_string();
+        assert!(!error.contains(['\u{1b}', '\u{202e}']) && error.lines().count() == 3, "{error:?}");
     }
 }

@@ -88,12 +88,30 @@ impl<T: JsonSchema> JsonSchema for Located<T> {
 }
 
 /// A YAML list, or the same items as comma-separated text.
-#[derive(Clone, Debug, PartialEq)]
-pub struct List<T>(Vec<T>);
+#[derive(Clone, Debug)]
+pub struct List<T> {
+    items: Vec<T>,
+    /// False for the default that stands for an absent key.
+    is_written: bool,
+}
+
+impl<T> List<T> {
+    /// Whether the file has the key, with nothing in it.
+    #[doc(hidden)]
+    pub fn is_written_empty(&self) -> bool {
+        self.is_written && self.items.is_empty()
+    }
+}
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self { items: Vec::new(), is_written: false }
+    }
+}
+
+impl<T: PartialEq> PartialEq for List<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.items == other.items
     }
 }
 
@@ -101,13 +119,13 @@ impl<T> Deref for List<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        &self.0
+        &self.items
     }
 }
 
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        Self(items.into_iter().collect())
+        Self { items: items.into_iter().collect(), is_written: true }
     }
 }
 
@@ -132,7 +150,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
             }
 
             fn visit_unit<E>(self) -> Result<List<T>, E> {
-                Ok(List::default())
+                Ok(List::from_iter([]))
             }
         }
 
