@@ -49,6 +49,8 @@ use watchpost_config::{Checkpoint, NamespacedName, Tuning};
 use watchpost_queue::{Limits, Sink};
 
 use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock};
+#[doc(hidden)]
+pub use condition::fields_named_by;
 pub use plan::Plan;
 pub use rights::rules;
 

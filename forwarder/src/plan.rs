@@ -1,6 +1,6 @@
 //! The configured routes, compiled and grouped into the watches that serve them.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use watchpost_config::{Mistake, Name, OrderBy};
 use watchpost_event::{Change, FieldPath, Projected, Projection, digest};
@@ -13,6 +13,8 @@ pub struct Plan {
     pub(crate) routes: Vec<Route>,
     pub(crate) watches: Vec<Watch>,
     pub(crate) sinks: Vec<String>,
+    /// Where each selection is in `watches`.
+    watch_of: HashMap<Selection, usize>,
 }
 
 pub(crate) struct Route {
@@ -24,6 +26,8 @@ pub(crate) struct Route {
     pub projection: Projection,
     pub optional: bool,
     when: Option<Condition>,
+    /// What `when` is shown, where that is more than `projection` keeps.
+    view: Option<Projection>,
     events: Vec<Change>,
     order_by: OrderBy,
     pub resync: Option<Duration>,
@@ -37,7 +41,7 @@ pub(crate) struct Watch {
 }
 
 /// What one request to the API server covers.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Selection {
     pub api_version: String,
     pub kind: String,
@@ -59,7 +63,13 @@ pub(crate) struct Sighting {
 impl Plan {
     /// A plan with no routes yet.
     pub fn new(cluster: &Name) -> Self {
-        Self { cluster: cluster.to_string(), routes: Vec::new(), watches: Vec::new(), sinks: Vec::new() }
+        Self {
+            cluster: cluster.to_string(),
+            routes: Vec::new(),
+            watches: Vec::new(),
+            sinks: Vec::new(),
+            watch_of: HashMap::new(),
+        }
     }
 
     /// Adds a route that sends to the sink called `sink`, which delivers to `address`.
@@ -76,13 +86,22 @@ impl Plan {
 
         let selections = selections(&route.watch);
         let projection = route.projection();
-        let definition = definition(route, &selections, &projection, address);
+        let view = when.as_ref().and_then(|when| view(route, when));
+        let uses_helpers = when.as_ref().is_some_and(|when| when.uses_helpers);
+        // The first release evaluated such a `when` differently, so its checkpoints must count as of an edited route.
+        let edition = (view.is_some() || uses_helpers).then_some("when sees what it names");
+        let definition = definition(route, &selections, &projection, address, edition);
         for selection in selections {
-            let watch = find_or_push(&mut self.watches, Watch { selection, routes: Vec::new() }, |a, b| {
-                a.selection == b.selection
-            });
+            let watch = *self.watch_of.entry(selection.clone()).or_insert(self.watches.len());
+            if watch == self.watches.len() {
+                self.watches.push(Watch { selection, routes: Vec::new() });
+            }
             self.watches[watch].routes.push(self.routes.len());
         }
+        let sink = self.sinks.iter().position(|known| known == sink).unwrap_or_else(|| {
+            self.sinks.push(sink.into());
+            self.sinks.len() - 1
+        });
         self.routes.push(Route {
             name,
             api_version: route.watch.api_version.clone(),
@@ -91,11 +110,12 @@ impl Plan {
             projection,
             optional: route.watch.optional,
             when,
+            view,
             events: route.events.to_vec(),
             order_by: route.order_by,
             resync: route.resync.as_deref().copied(),
             follow_up: route.follow_up.iter().map(|period| **period).collect(),
-            sink: find_or_push(&mut self.sinks, sink.to_owned(), PartialEq::eq),
+            sink,
         });
         Ok(())
     }
@@ -112,7 +132,7 @@ impl Plan {
 
     /// Prunes one object for one route.
     pub(crate) fn sight(&self, route: usize, json: &[u8]) -> serde_json::Result<Sighting> {
-        let Route { name, api_version, kind, projection, when, .. } = &self.routes[route];
+        let Route { name, api_version, kind, projection, .. } = &self.routes[route];
         let object = match projection.skim(json) {
             Ok(object) => object,
             // Say it nests too deep. One such object must not block all that come after it.
@@ -124,7 +144,7 @@ impl Plan {
             }
         };
         // An event too many is harmless, and a false deletion is not.
-        let selected = when.as_ref().map_or(Ok(true), |when| when.holds(object.object())).unwrap_or_else(|error| {
+        let selected = self.routes[route].selects(&object, json).unwrap_or_else(|error| {
             tracing::warn!(
                 route = name,
                 object = object.identity().to_string(),
@@ -154,6 +174,20 @@ impl Plan {
 }
 
 impl Route {
+    /// Evaluates `when` on an object, given both pruned and as it came.
+    fn selects(&self, pruned: &Projected, json: &[u8]) -> Result<bool, String> {
+        match (&self.when, &self.view) {
+            (None, _) => Ok(true),
+            (Some(when), None) => when.holds(pruned.object()),
+            (Some(when), Some(view)) => when.holds(view.skim(json).map_err(|error| error.to_string())?.object()),
+        }
+    }
+
+    /// Whether the server need send nothing but `metadata`.
+    pub fn needs_only_metadata(&self) -> bool {
+        self.view.as_ref().unwrap_or(&self.projection).needs_only_metadata()
+    }
+
     pub fn sends(&self, change: Change) -> bool {
         change == Change::Resynced || self.events.contains(&change)
     }
@@ -172,11 +206,18 @@ impl Route {
     }
 }
 
-fn find_or_push<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) -> usize {
-    list.iter().position(|known| same(known, &item)).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
+/// The route's fields and those that only its `when` names, if there are any of those.
+fn view(route: &watchpost_config::Route, when: &Condition) -> Option<Projection> {
+    let mut fields = when.fields_beyond(&route.fields);
+    if fields.is_empty() {
+        return None;
+    }
+    if route.fields.is_empty() {
+        fields.push(FieldPath::from_steps(Vec::new()));
+    }
+    let mut wider = route.clone();
+    wider.fields = route.fields.iter().cloned().chain(fields).collect();
+    Some(wider.projection())
 }
 
 fn sorted(names: &[Name]) -> Vec<String> {
@@ -213,6 +254,7 @@ fn definition(
     selections: &[Selection],
     projection: &Projection,
     address: &str,
+    edition: Option<&str>,
 ) -> String {
     let sent =
         [Change::Added, Change::Changed, Change::Deleted].into_iter().filter(|change| route.events.contains(change));
@@ -222,5 +264,5 @@ fn definition(
     });
     let when = route.when.as_ref().map_or("", |when| when.as_str());
     let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
-    digest([projection.fieldset(), when, &sent, secrets, address].into_iter().chain(selected))
+    digest([projection.fieldset(), when, &sent, secrets, address].into_iter().chain(selected).chain(edition))
 }

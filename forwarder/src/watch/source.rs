@@ -53,10 +53,7 @@ impl<'a> Source<'a> {
             api: shared.connection.api(&selection.api_version, &resource.plural).within(selection.namespace.as_deref()),
             labels: &selection.labels,
             fields: selection.fields.clone(),
-            metadata_only: planned
-                .routes
-                .iter()
-                .all(|&route| shared.plan.routes[route].projection.needs_only_metadata()),
+            metadata_only: planned.routes.iter().all(|&route| shared.plan.routes[route].needs_only_metadata()),
         })
     }
 

@@ -10,6 +10,8 @@ mod projection;
 
 pub use envelope::{Change, Event, Identity, Unreadable};
 pub use heartbeat::Heartbeat;
+#[doc(hidden)]
+pub use path::Step;
 pub use path::{FieldPath, PathError};
 pub use projection::{Projected, Projection};
 

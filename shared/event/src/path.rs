@@ -4,8 +4,10 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, de};
 
+/// One step of a [`FieldPath`].
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Step {
+pub enum Step {
     /// `.name` or `["a.b/c"]`
     Key(String),
     /// `["prefix*"]`
@@ -40,6 +42,17 @@ impl FieldPath {
     /// The path through these map keys. A key that ends in `*` selects a family.
     pub fn of<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
         Self(keys.into_iter().map(quoted_key).collect())
+    }
+
+    /// With no steps, it selects the whole object.
+    #[doc(hidden)]
+    pub fn from_steps(steps: Vec<Step>) -> Self {
+        Self(steps)
+    }
+
+    #[doc(hidden)]
+    pub fn steps(&self) -> &[Step] {
+        &self.0
     }
 
     /// Whether the path spells out these keys first.
