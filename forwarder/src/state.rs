@@ -14,6 +14,7 @@ mod ledger;
 mod object;
 mod observe;
 mod outbox;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -196,8 +197,9 @@ impl State {
     pub fn offer(&mut self, sighting: &Sighting, now: Time) -> bool {
         let identity = sighting.object.identity();
         let key = Key { route: sighting.route, object: ObjectId::of(identity) };
+        let is_same = |stored| request::is_same_state(&self.plan.routes[key.route], stored, &sighting.object);
         match self.routes[key.route].ledger.0.get(&key.object) {
-            Some(seen) if seen.fingerprint == Some(sighting.object.fingerprint()) => self.fill(&key, sighting),
+            Some(seen) if seen.fingerprint.is_some_and(is_same) => self.fill(&key, sighting),
             // New defaults or a new conversion change an object with no write, and so with no watch event.
             Some(seen) if seen.version == identity.resource_version.as_str().into() => {
                 self.see(sighting, seen.list, false, now);
@@ -249,6 +251,7 @@ impl State {
             Payload::Held(data) => event.data = Some(data),
             _ => event.truncated = debt.change != Change::Deleted,
         }
+        event.gone = event.truncated && debt.gone;
         Outgoing { event, send_id: format!("{:016x}-{:x}-{:x}", self.seed, route.sink, debt.serial), key }
     }
 

@@ -2,7 +2,7 @@
 
 use watchpost_event::Change;
 
-use super::{Key, ObjectId, State, Unsaved, Version, ledger::Seen};
+use super::{Key, ObjectId, State, Unsaved, Version, ledger::Seen, request};
 use crate::{plan::Sighting, time::Time};
 
 /// How far one watch has got.
@@ -168,7 +168,8 @@ impl State {
             return self.forget(&key, &version, now) || news;
         }
 
-        let fingerprint = Some(sighting.object.fingerprint());
+        let planned = &self.plan.routes[route];
+        let fingerprint = Some(request::fingerprint(planned, &sighting.object));
         let before = self.routes[route]
             .ledger
             .0
@@ -180,8 +181,17 @@ impl State {
                 self.outbox_mut(route).outdate(&key, &version);
                 None
             }
-            Some(before) if before.fingerprint != fingerprint => Some(Change::Changed),
-            Some(before) => (owe_if_moved && before.version != version).then_some(Change::Resynced),
+            Some(Seen { fingerprint: Some(stored), version: seen_at, .. }) => {
+                if request::is_same_state(planned, stored, &sighting.object) {
+                    (owe_if_moved && seen_at != version).then_some(Change::Resynced)
+                } else if request::is_new(planned, stored, &sighting.object) {
+                    // `resynced` leaves a debt's payload as it is, and this one has changed.
+                    self.outbox_mut(route).outdate(&key, &version);
+                    Some(Change::Resynced)
+                } else {
+                    Some(Change::Changed)
+                }
+            }
         };
         if let Some(change) = change {
             self.owe(&key, change, &version, now);

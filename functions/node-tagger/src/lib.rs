@@ -90,6 +90,7 @@ impl NodeTagger {
 async fn current_node(event: &Event, context: &Context) -> Result<Option<Node>, Failure> {
     match context.fleet.connection(&event.cluster).await? {
         Some(connection) => Ok(connection.api("v1", "nodes").get(&event.object.name).await?),
+        None if event.gone => Ok(None),
         None if event.truncated => Err(Failure::reject("the event was too large to carry the Node's keys")),
         None => Ok(Some(event.decode()?)),
     }

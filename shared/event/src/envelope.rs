@@ -100,6 +100,8 @@ pub struct Event {
     pub partition_key: String,
     /// The chosen fields were left out, so their absence means nothing.
     pub truncated: bool,
+    /// With `truncated`: the object left the route before its fields could be read again.
+    pub gone: bool,
     /// The W3C context of the trace that the forwarder began.
     pub traceparent: Option<String>,
     /// The pruned object; `None` stands for its identity alone.
@@ -143,6 +145,7 @@ impl Event {
             fieldset: String::new(),
             partition_key: String::new(),
             truncated: false,
+            gone: false,
             traceparent: None,
             data: None,
         }
@@ -171,6 +174,7 @@ impl Event {
             fieldset: text(wire.fieldset),
             partition_key: text(wire.partitionkey),
             truncated: wire.truncated.unwrap_or_default(),
+            gone: wire.gone.unwrap_or_default(),
             traceparent: wire.traceparent.map(Cow::into_owned),
             data: Some(wire.data),
         })
@@ -218,6 +222,7 @@ impl Event {
             fieldset: unless_empty(&self.fieldset),
             partitionkey: unless_empty(&self.partition_key),
             truncated: self.truncated.then_some(true),
+            gone: self.gone.then_some(true),
             traceparent: self.traceparent.as_deref().map(Cow::from),
             data,
         };
@@ -248,6 +253,8 @@ struct Wire<'a, D> {
     partitionkey: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     truncated: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gone: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     traceparent: Option<Cow<'a, str>>,
     data: D,

@@ -29,7 +29,7 @@ pub(in crate::state) struct Debt {
     pub serial: u64,
     pub(super) group: Group,
     /// The object has left the route, so it can't be read again, and a namesake may be behind it.
-    pub(super) gone: bool,
+    pub gone: bool,
     pub(super) failures: u8,
     pub(super) place: Place,
     pub(super) flight: Option<Flight>,

@@ -55,6 +55,55 @@ fn a_filtered_change_cancels_nothing_that_is_owed() {
     assert_eq!(rig.drain(), ["added p=2"]);
 }
 
+/// A Pod whose `watchpost/requested-at` has this value.
+fn requested(version: u64, spec: u64, at: &str) -> Vec<u8> {
+    let mut pod: Value = serde_json::from_slice(&pod("p", version, spec)).unwrap();
+    pod["metadata"]["annotations"] = json!({"watchpost/requested-at": at});
+    pod.to_string().into_bytes()
+}
+
+#[test]
+fn a_request_is_sent_on_a_route_that_filters_changes_out_and_other_changes_still_are_not() {
+    let filtering = route("events: [added]");
+    let mut rig = Rig::new(&filtering);
+    rig.write("p", 2, 1);
+    rig.observe(&requested(3, 2, "monday"), false);
+    assert_eq!(rig.drain(), ["added p=2"]);
+
+    let mut rig = Rig::restored(&filtering, &rig.state.save(Some("uid"), true));
+    let steps = [requested(4, 3, "monday"), requested(5, 3, "tuesday"), pod("p", 6, 3), requested(7, 4, "tuesday")];
+    let sent = steps.map(|step| {
+        rig.observe(&step, false);
+        rig.pass(1);
+        rig.drain().concat()
+    });
+    assert_eq!(sent, ["", "resynced p=3", "", "resynced p=4"]);
+}
+
+#[test]
+fn a_request_that_the_first_release_saw_is_not_sent_again() {
+    let mut rig = Rig::new(&route("events: [added]"));
+    rig.observe(&requested(2, 1, "monday"), false);
+    rig.drain();
+    let whole = rig.state.plan.sight(0, &requested(2, 1, "monday")).unwrap().object.fingerprint();
+    rig.state.routes[0].ledger.0.values_mut().for_each(|seen| seen.fingerprint = Some(whole));
+    rig.list(3, &[requested(2, 1, "monday")]).unwrap();
+    assert_eq!(rig.drain(), NOTHING);
+}
+
+#[test]
+fn an_object_that_is_deleted_before_its_payload_is_read_again_is_marked_gone() {
+    let no_deletions = route("events: [added, changed]");
+    let mut rig = Rig::new(&no_deletions);
+    rig.write("p", 2, 1);
+    // A checkpoint holds no payloads.
+    let mut rig = Rig::restored(&no_deletions, &rig.state.save(Some("uid"), true));
+    rig.delete("p", 3);
+    let sent = rig.take();
+    assert_eq!(summary(&sent), ["added p truncated"]);
+    assert!(Event::parse(sent[0].event.to_json().as_bytes()).unwrap().gone);
+}
+
 #[test]
 fn a_stale_list_deletes_nothing_and_brings_nothing_back() {
     let mut rig = Rig::new(&route(""));

@@ -52,7 +52,7 @@ fn structured(attributes: &Attributes, content: &[u8]) -> Result<Vec<u8>, String
         return Ok(content.into());
     }
     let attribute = |(name, value): (&String, &String)| match name.strip_prefix("ce-")? {
-        name @ "truncated" => Some((name.into(), (value != "false").into())),
+        name @ ("truncated" | "gone") => Some((name.into(), (value != "false").into())),
         name => Some((name.into(), value.as_str().into())),
     };
     let mut event: Map<String, Value> = attributes.iter().filter_map(attribute).collect();
