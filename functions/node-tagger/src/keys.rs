@@ -8,9 +8,11 @@ use std::{
 
 use watchpost_runtime::Failure;
 
+use crate::protected::is_protected_tag;
+
 pub(crate) type Tags = BTreeMap<String, String>;
 
-/// Tags that AWS, EKS and Karpenter act on. Whoever labels a Node must not be able to set them.
+/// Settings that could reach these are refused, so that the IAM policy made from them can't either.
 const RESERVED: [&str; 4] = ["aws:", "kubernetes.io/cluster/", "eks:", "karpenter.sh/"];
 /// The console shows it, and other tools set it.
 const NAME_TAG: &str = "Name";
@@ -146,7 +148,14 @@ impl Keys {
     /// The tag for a key that one of `patterns` selects.
     fn tag_for(&self, key: &Pattern, patterns: &[Pattern]) -> Option<String> {
         let tag = patterns.iter().any(|pattern| pattern.covers(key)).then(|| self.tag_of(key).stem)?;
-        (tag != NAME_TAG || self.sources().any(|source| source == key)).then_some(tag)
+        let is_allowed = tag != NAME_TAG || self.sources().any(|source| source == key);
+        (is_allowed && !is_protected_tag(&tag)).then_some(tag)
+    }
+
+    /// The keys in the settings that will never be written.
+    pub fn warnings(&self) -> Vec<String> {
+        let protected = self.tags().into_iter().filter(|tag| is_protected_tag(&tag.stem));
+        protected.map(|tag| format!("other programs rely on the tag `{tag}`, so it is left alone; rename it")).collect()
     }
 
     /// Whether some selected key would be written as this tag.
@@ -256,5 +265,16 @@ pub(crate) mod tests {
         assert!(keys("", "", &[]).unwrap_err().contains("at least one key"));
         assert!(keys("a", "", &[("b", "c")]).unwrap_err().contains("not selected"));
         assert!(keys("a*", "", &[("a*", "c")]).unwrap_err().contains("both must end"));
+    }
+
+    #[test]
+    fn a_tag_that_a_provisioner_relies_on_is_never_ours_and_the_rest_of_its_family_is() {
+        let keys = keys("karpenter.k8s.aws/* k8s.io/* x/*", "", &[("x/*", "KubernetesC*")]).unwrap();
+        let labels = "karpenter.k8s.aws/ec2nodeclass=a karpenter.k8s.aws/instance-cpu=2 k8s.io/role/node= x/luster=b";
+        assert_eq!(keys.wanted(&tags(labels), &tags("")).tags, tags("karpenter.k8s.aws/instance-cpu=2"));
+        for tag in ["karpenter.k8s.aws/ec2nodeclass", "k8s.io/cluster-autoscaler/enabled", "KubernetesCluster"] {
+            assert!(!keys.manages(tag), "{tag}");
+        }
+        assert!(keys.manages("karpenter.k8s.aws/instance-size") && keys.warnings().is_empty());
     }
 }

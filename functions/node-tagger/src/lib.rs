@@ -5,6 +5,7 @@ mod gce;
 mod keys;
 mod machine;
 mod needs;
+mod protected;
 mod settings;
 
 use futures::future::join_all;

@@ -77,7 +77,7 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn warnings(&self) -> Vec<String> {
-        gce::warnings(&self.keys)
+        [self.keys.warnings(), gce::warnings(&self.keys)].concat()
     }
 
     fn start(&self) -> Box<dyn Function> {

@@ -30,10 +30,10 @@ pub(super) fn plan(keys: &Keys, Request { wanted, prune, just_changed, .. }: &Re
     let mut plan = Plan { left_out: wanted.conflicts(), ..Plan::default() };
     if *prune {
         let maybe_present = keys.tags().into_iter().filter(|tag| *just_changed && !tag.is_family).map(|tag| tag.stem);
-        let present = current.keys().filter(|tag| keys.manages(tag)).cloned();
+        let present = current.keys().cloned();
         plan.remove = present
             .chain(maybe_present)
-            .filter(|tag| !wanted.mentions(tag) && tag.chars().count() <= MAX_KEY_CHARS)
+            .filter(|tag| keys.manages(tag) && !wanted.mentions(tag) && tag.chars().count() <= MAX_KEY_CHARS)
             .collect();
     }
 
@@ -122,5 +122,14 @@ mod tests {
         let plan = planned("team=b x2=1 x3=1", &format!("{} aws:free=1 team=a x1=1", others.join(" ")), |_| {});
         let no_room = Failure::reject("tag x3: the instance already has 50 tags");
         assert_eq!(plan, Plan { remove_first: true, left_out: vec![no_room], ..writes("team=b x2=1", "x1") });
+    }
+
+    #[test]
+    fn a_protected_tag_is_not_deleted_even_when_it_is_named_exactly() {
+        let keys = keys("kops.k8s.io/instancegroup", "", &[]).unwrap();
+        let request =
+            Request { wanted: keys.wanted(&tags(""), &tags("")), prune: true, just_changed: true, created: None };
+        assert_eq!(plan(&keys, &request, &tags("kops.k8s.io/instancegroup=nodes")), writes("", ""));
+        assert_eq!(keys.warnings().len(), 1);
     }
 }

@@ -7,12 +7,11 @@ use watchpost_runtime::Failure;
 use crate::{
     Request,
     keys::{Keys, Tags},
+    protected::{is_protected_label, is_protected_tag},
 };
 
 const MAX_LABELS: usize = 64;
 const MAX_CHARS: usize = 63;
-/// Google's and GKE's own.
-const RESERVED: &str = "goog-";
 
 fn fold(tag: &str) -> String {
     tag.to_lowercase().replace('/', "_").replace('.', "-")
@@ -41,8 +40,8 @@ fn problem(label: &str, tags: &BTreeSet<String>) -> Option<String> {
         "they convert to the same label"
     } else if !label.starts_with(char::is_alphabetic) || !label.chars().all(is_allowed) {
         "a label starts with a letter, and holds only letters, digits, `_` and `-`"
-    } else if label.starts_with(RESERVED) {
-        "such labels are Google's"
+    } else if is_protected_label(label) {
+        "Google or a node provisioner relies on such labels"
     } else {
         return None;
     };
@@ -52,7 +51,8 @@ fn problem(label: &str, tags: &BTreeSet<String>) -> Option<String> {
 /// The tags that the settings name exactly, and `more`, by the label that each converts to.
 fn by_label<'a>(keys: &Keys, more: impl Iterator<Item = &'a String>) -> BTreeMap<String, BTreeSet<String>> {
     let mut claims = BTreeMap::<_, BTreeSet<_>>::new();
-    for tag in keys.tags().into_iter().filter(|tag| !tag.is_family).map(|tag| tag.stem).chain(more.cloned()) {
+    let named = keys.tags().into_iter().filter(|tag| !tag.is_family && !is_protected_tag(&tag.stem));
+    for tag in named.map(|tag| tag.stem).chain(more.cloned()) {
         claims.entry(label_key(&tag)).or_default().insert(tag);
     }
     claims
@@ -80,7 +80,7 @@ pub(super) fn plan(keys: &Keys, Request { wanted, prune, .. }: &Request, current
     let families: Vec<_> = keys.tags().iter().filter(|tag| tag.is_family).map(|tag| cut(&fold(&tag.stem))).collect();
     let is_stale = |label: &String| match claims.get(label) {
         Some(tags) => problem(label, tags).is_none() && !tags.iter().any(|tag| wanted.mentions(tag)),
-        None => !label.starts_with(RESERVED) && families.iter().any(|prefix| label.starts_with(prefix)),
+        None => !is_protected_label(label) && families.iter().any(|prefix| label.starts_with(prefix)),
     };
     let mut plan = Plan { labels: current.clone(), left_out: wanted.conflicts() };
     plan.labels.retain(|label, _| !(*prune && is_stale(label)));
@@ -149,5 +149,12 @@ mod tests {
         let (labels, left_out) = planned("x*", "x1=new x3=1 x4=1", &format!("{} x1=old x2=1", others.join(" ")));
         assert_eq!((labels.len(), labels["x1"].as_str(), labels["x3"].as_str()), (64, "new", "1"));
         assert_eq!(left_out, ["x4: the VM already has 64 labels"]);
+    }
+
+    #[test]
+    fn a_family_spares_the_labels_of_a_provisioner() {
+        let theirs = "karpenter-k8s-gcp_gcenodeclass=default k8s-io-cluster-name=prod";
+        let (labels, _) = planned("karpenter.k8s.gcp/* k8s*", "", &format!("{theirs} karpenter-k8s-gcp_old=1"));
+        assert_eq!(labels, tags(theirs));
     }
 }

@@ -80,6 +80,8 @@ async fn changing_the_keys_on_one_side_first_deletes_no_tag() {
     tag(&lab, &format!("{long}, prune: false"), &unlabelled).await;
     unlabelled["truncated"] = true.into();
     assert_eq!(tag(&lab, long, &unlabelled).await["outcome"], "rejected");
+    unlabelled["gone"] = true.into();
+    assert_eq!(tag(&lab, long, &unlabelled).await["outcome"], "skipped");
     assert!(ec2.calls("DeleteTags").is_empty());
 }
 
@@ -144,5 +146,22 @@ async fn an_error_is_retried_only_where_a_retry_can_help() {
         let outcome = tag(&lab, KEYS, &event).await;
         assert!(outcome["outcome"] == expected && text(&outcome, "/reason").contains(code), "{outcome}");
         fault.heal();
+    }
+}
+
+#[tokio::test]
+async fn karpenters_own_tag_outlives_a_family_that_covers_it() {
+    const KEYS: &str = "labels: ['karpenter.k8s.aws/*']";
+    let lab = Lab::default();
+    let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
+    let [vm] = ec2.launch().await;
+    ec2.set_tag(&vm, "karpenter.k8s.aws/ec2nodeclass", "default").await;
+    ec2.set_tag(&vm, "karpenter.k8s.aws/stale", "x").await;
+    kube.create_node("worker", &vm.provider_id(), json!({"karpenter.k8s.aws/instance-cpu": "2"})).await;
+    for node_class in [Value::Null, json!("forged")] {
+        kube.label_node("worker", json!({"karpenter.k8s.aws/ec2nodeclass": node_class})).await;
+        tag(&lab, KEYS, &as_change(&event(&lab, &kube, KEYS).await, "changed")).await;
+        let expected = "Name=vm karpenter.k8s.aws/ec2nodeclass=default karpenter.k8s.aws/instance-cpu=2";
+        assert_eq!(ec2.tags(&vm).await, expected);
     }
 }
