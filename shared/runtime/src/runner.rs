@@ -21,12 +21,36 @@ pub struct Runner {
     name: String,
     function: Box<dyn Function>,
     context: Context,
+    /// `None` takes the events of any route.
+    own_routes: Option<Vec<String>>,
 }
 
 impl Runner {
     /// `name` appears in logs and Events.
     pub fn new(name: &str, function: Box<dyn Function>, context: Context) -> Self {
-        Self { name: name.into(), function, context }
+        Self { name: name.into(), function, context, own_routes: None }
+    }
+
+    /// For a queue's host. An event of any other route fails, since to acknowledge it would take it from
+    /// its own consumer. A route called `NAME.anything` counts as `NAME`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn only_for_routes(self, names: impl IntoIterator<Item = String>) -> Self {
+        Self { own_routes: Some(names.into_iter().collect()), ..self }
+    }
+
+    /// An event that names no route was made by hand, and is taken.
+    fn admit(&self, event: Event) -> Result<Event, Failure> {
+        let route = &event.route;
+        let is_own =
+            |name: &String| route.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        if route.is_empty() || self.own_routes.as_ref().is_none_or(|names| names.iter().any(is_own)) {
+            return Ok(event);
+        }
+        Err(Failure::retry(format!(
+            "the route {route:?} is not {}'s; give each consumer a queue of its own",
+            self.name
+        )))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -41,9 +65,10 @@ impl Runner {
         self.function.batch_size().max(1)
     }
 
-    /// Gives an outcome for each delivery, in order. A failure fails the rest of its group too.
+    /// Gives an outcome for each delivery, in order. A failure on a first delivery fails the rest of its
+    /// group too.
     pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
-        let (mut lines, beats) = lines::form(deliveries);
+        let (mut lines, beats) = lines::form(deliveries, |event| self.admit(event));
         let lanes = lines.chunks_mut(self.batch_size());
         let mut outcomes = join_all(lanes.map(|lane| self.run_lane(lane, deadline))).await.concat();
         for (position, beat) in beats {
@@ -69,9 +94,9 @@ impl Runner {
                             round.push((line, job));
                             break;
                         }
-                        Err(unreadable) => Failure::retry(unreadable),
+                        Err(failure) => failure.clone(),
                     };
-                    line.stopped |= job.stops_its_line;
+                    line.stopped |= !job.redelivered;
                     error!(function = self.name, message_id = job.message_id, outcome = %Status::Failed, reason = %failure, "not handled");
                     settle(&job, &failure.into());
                 }
@@ -80,9 +105,10 @@ impl Runner {
                 return outcomes;
             }
             let events: Vec<_> = round.iter().flat_map(|(_, job)| &job.event).collect();
-            let results = self.handle(&events, deadline).await;
+            let soonest = round.iter().map(|(line, _)| line.deadline_for_current(deadline)).min();
+            let results = self.handle(&events, soonest.unwrap_or(deadline)).await;
             for ((line, job), outcome) in round.into_iter().zip(results) {
-                line.stopped = !outcome.is_acknowledged();
+                line.stopped = !outcome.is_acknowledged() && !job.redelivered;
                 settle(&job, &outcome);
             }
         }

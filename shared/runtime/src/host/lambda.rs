@@ -45,8 +45,13 @@ fn configured<S: Named>() -> anyhow::Result<Runner> {
     let config = Config::<Functions<Only<S>>>::parse(&Source::find(None)?)?;
     let settings =
         config.functions.get(S::NAME).with_context(|| format!("the configuration has no functions.{}", S::NAME))?;
+    for warning in settings.warnings() {
+        tracing::warn!(function = S::NAME, warning, "check the configuration");
+    }
     let dry_run = env::var("WATCHPOST_DRY_RUN").map_or(Ok(false), |text| text.parse()).context("WATCHPOST_DRY_RUN")?;
-    Ok(Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run)))
+    let runner = Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run));
+    let routes = settings.routes().into_iter().map(|route| route.name.to_string());
+    Ok(runner.only_for_routes(routes.chain([S::NAME.into()])))
 }
 
 pub(crate) async fn on_lambda(runner: &Runner, telemetry: &Telemetry) -> anyhow::Result<()> {

@@ -2,8 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use watchpost_event::{Event, Heartbeat, Unreadable};
+use tokio::time::Instant;
+use watchpost_event::{Event, Heartbeat};
 use watchpost_queue::{Content, Delivery};
+
+use crate::Failure;
 
 /// The jobs of one group, in queue order.
 #[derive(Default)]
@@ -15,16 +18,20 @@ pub(super) struct Line {
 
 /// One event, and the deliveries that share its outcome.
 pub(super) struct Job {
-    pub event: Result<Event, Unreadable>,
+    /// An `Err` says why the message is not one for the function.
+    pub event: Result<Event, Failure>,
     pub message_id: String,
     pub positions: Vec<usize>,
-    /// An unreadable message holds back its group once, as any failure does. When it comes again it
-    /// fails alone, or good messages would use up their receives behind it and die untried.
-    pub stops_its_line: bool,
+    /// A message that fails holds back its group once. When it comes again it fails alone, or the good
+    /// messages behind it would use up their receives and become dead letters without ever being tried.
+    pub redelivered: bool,
 }
 
-/// Heartbeats stand in no line. They come apart, with their positions.
-pub(super) fn form(deliveries: &[Delivery]) -> (Vec<Line>, Vec<(usize, Heartbeat)>) {
+/// Heartbeats stand in no line. They come apart, with their positions. `admit` may refuse an event.
+pub(super) fn form(
+    deliveries: &[Delivery],
+    admit: impl Fn(Event) -> Result<Event, Failure>,
+) -> (Vec<Line>, Vec<(usize, Heartbeat)>) {
     let (mut lines, mut beats) = (Vec::<Line>::new(), Vec::new());
     let mut line_of_group = HashMap::new();
     for (position, delivery) in deliveries.iter().enumerate() {
@@ -33,8 +40,8 @@ pub(super) fn form(deliveries: &[Delivery]) -> (Vec<Line>, Vec<(usize, Heartbeat
                 beats.push((position, beat));
                 continue;
             }
-            Ok(Content::Event(event)) => Ok(event),
-            Err(unreadable) => Err(unreadable),
+            Ok(Content::Event(event)) => admit(event),
+            Err(unreadable) => Err(unreadable.into()),
         };
         let group = match (&delivery.group, &event) {
             (Some(group), _) => group.clone(),
@@ -46,8 +53,8 @@ pub(super) fn form(deliveries: &[Delivery]) -> (Vec<Line>, Vec<(usize, Heartbeat
             lines.push(Line::default());
             lines.len() - 1
         });
-        let stops_its_line = event.is_err() && !delivery.redelivered;
-        lines[line].push(Job { event, message_id: delivery.id.clone(), positions: vec![position], stops_its_line });
+        let message_id = delivery.id.clone();
+        lines[line].push(Job { event, message_id, positions: vec![position], redelivered: delivery.redelivered });
     }
     (lines, beats)
 }
@@ -58,12 +65,25 @@ impl Line {
         if let Ok(event) = &mut job.event {
             let earlier =
                 self.jobs.iter().rposition(|other| other.event.as_ref().is_ok_and(|other| same_object(other, event)));
-            if let Some(Job { event: Ok(earlier), positions, .. }) = earlier.and_then(|at| self.jobs.remove(at)) {
+            if let Some(Job { event: Ok(earlier), positions, redelivered, .. }) =
+                earlier.and_then(|at| self.jobs.remove(at))
+            {
                 event.change = earlier.change.then(event.change);
                 job.positions.extend(positions);
+                job.redelivered |= redelivered;
             }
         }
         self.jobs.push_back(job);
+    }
+
+    /// The deadline for the job that has just left this line. If others have waited behind it through an
+    /// earlier delivery, it may be one that hangs, so half of the time that is left is kept for them.
+    pub fn deadline_for_current(&self, deadline: Instant) -> Instant {
+        if !self.jobs.iter().any(|job| job.redelivered) {
+            return deadline;
+        }
+        let now = Instant::now();
+        now + deadline.saturating_duration_since(now) / 2
     }
 }
 

@@ -114,3 +114,29 @@ async fn an_unreadable_message_holds_back_its_group_once_and_then_fails_alone() 
     batch[1].redelivered = true;
     assert_eq!(run(1, &batch).await.0, [Unchanged, Failed, Unchanged, Unchanged]);
 }
+
+#[tokio::test]
+async fn a_message_that_fails_or_hangs_again_goes_alone() {
+    for poison in ["fail", "panic", "hang"] {
+        let mut batch = [changed("1", "a", poison), changed("2", "a", "y"), changed("3", "a", "z")];
+        assert_eq!(run_within(Duration::from_secs(2), 1, &batch).await.0, [Failed; 3], "{poison}");
+        for delivery in &mut batch {
+            delivery.redelivered = true;
+        }
+        assert_eq!(run_within(Duration::from_secs(2), 1, &batch).await.0, [Failed, Unchanged, Unchanged], "{poison}");
+    }
+}
+
+#[tokio::test]
+async fn a_queues_host_fails_the_events_of_other_routes() {
+    let of_route = |route: &str| {
+        let mut event = Event::parse(&changed("1", "a", "x").body).unwrap();
+        (event.route, event.partition_key) = (route.into(), route.into());
+        Delivery::new(route, event.to_json())
+    };
+    let runner = Runner::new("test", Box::<Obedient>::default(), Context::default()).only_for_routes(["test".into()]);
+    let batch = ["test", "test.pods", "", "tester", "other"].map(of_route);
+    let outcomes = runner.run(&batch, Instant::now() + Duration::from_mins(1)).await;
+    let statuses: Vec<_> = outcomes.iter().map(|outcome| outcome.status).collect();
+    assert_eq!(statuses, [Unchanged, Unchanged, Unchanged, Failed, Failed]);
+}

@@ -95,3 +95,27 @@ async fn an_unreadable_message_fails_alone_and_ends_as_a_dead_letter() {
     assert_eq!([ec2.tags(&vms[0]).await, ec2.tags(&vms[1]).await], ["Name=vm team=0", "Name=vm team=1"]);
     assert!(tagger.log().contains("unreadable event: key must be a string"));
 }
+
+#[tokio::test]
+async fn a_message_that_always_fails_or_is_anothers_becomes_a_dead_letter_alone() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (vms, mut events) = ten_nodes(&lab, &kube, &ec2).await;
+    let denied = vms[0].id.clone();
+    ec2.proxy.inject(move |call| call.mentions(&denied), Fault::Answer(ec2::error(403, "UnauthorizedOperation", "no")));
+    events[1]["route"] = "audit".into();
+    let config = config(&sqs.create("tags").await, KEYS);
+    for event in &events[..4] {
+        sqs.put("tags", "one-group", &event.to_string()).await;
+    }
+    let tagger = Lambda::behind(&lab, &sqs, "tags", "node-tagger", &config).await;
+
+    becomes(0, async || sqs.depth("tags").await).await;
+    assert_eq!(sqs.take("tags-dead").await, [events[0].to_string(), events[1].to_string()]);
+    let tags = [ec2.tags(&vms[1]).await, ec2.tags(&vms[2]).await, ec2.tags(&vms[3]).await];
+    assert_eq!(tags, ["Name=vm", "Name=vm team=0", "Name=vm team=1"]);
+    assert!(tagger.log().contains("is not node-tagger's"));
+
+    crate::support::invoke(&lab, &config, "node-tagger", None, &[&events[1]]).await;
+    assert_eq!(ec2.tags(&vms[1]).await, "Name=vm team=1", "`invoke` takes any route's events");
+}
