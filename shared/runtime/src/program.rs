@@ -2,7 +2,12 @@
 
 mod serving;
 
-use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::Context as _;
 use clap::{Parser, Subcommand};
@@ -10,7 +15,7 @@ use serde::de::IgnoredAny;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use watchpost_cluster::{Connection, Fleet};
-use watchpost_config::{Config, Sink, Source, Tuning};
+use watchpost_config::{Config, Route, Sink, Source, Tuning};
 use watchpost_queue::{Subscription, pubsub::PubSubSubscription, sqs::SqsSubscription};
 
 use crate::{Context, Function, Runner, host};
@@ -43,7 +48,8 @@ enum Host {
 /// The whole `main` of a function of your own: it runs on Lambda, and has the commands `work` and `serve`.
 ///
 /// It reads the forwarder's file, if there is one. `clusters:` gives it connections, and `work` pulls
-/// from the sink of the route called `name`.
+/// from the sink of the route called `name`. If there is such a route, the function takes only the events
+/// of the routes that the file sends to that sink.
 ///
 /// ```no_run
 /// # use watchpost_runtime::{Context, Event, Failure, Function, Outcome, async_trait};
@@ -62,12 +68,17 @@ pub fn main(name: &'static str, function: impl Function + 'static) -> ExitCode {
         let source = Source::find_if_any(config.as_deref())?.unwrap_or_else(|| Source::new("the defaults", "{}"));
         let config = Config::<IgnoredAny>::parse(&source)?;
         let fleet = if host.is_some() { fleet(&config, None).await? } else { Fleet::new(&config.clusters) };
-        let runner = Runner::new(name, Box::new(function), Context::new(fleet, dry_run));
+        let mut runner = Runner::new(name, Box::new(function), Context::new(fleet, dry_run));
+        let route = config.routes.iter().find(|route| **route.name == *name);
+        if let Some(own) = route {
+            let address_of = |route: &Route| config.sink(&route.sink).ok().map(Sink::address);
+            let on_its_queue = config.routes.iter().filter(|route| address_of(route) == address_of(own));
+            runner = runner.only_for_routes(on_its_queue.map(|route| route.name.to_string()));
+        }
         match host {
             None => host::on_lambda(&runner, telemetry).await,
             Some(Host::Serve(serving)) => serving.run(runner, &config.tuning).await,
             Some(Host::Work) => {
-                let route = config.routes.iter().find(|route| **route.name == *name);
                 let sink = &route.with_context(|| format!("the configuration has no route named `{name}`"))?.sink;
                 work(&runner, sink, config.sink(sink).map_err(|mistake| source.error(mistake))?, &config.tuning).await
             }
@@ -107,16 +118,24 @@ async fn subscription(sink: &Sink, tuning: &Tuning) -> anyhow::Result<Box<dyn Su
     })
 }
 
-/// A token that SIGTERM or Ctrl-C cancels.
+/// A token that SIGTERM or Ctrl-C cancels, and so does the closing of the terminal that shows the log.
 #[doc(hidden)]
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    // Under `nohup` or a service manager, SIGHUP is not meant to stop us.
+    let has_terminal = io::stderr().is_terminal();
     let stop = CancellationToken::new();
     let cancel = stop.clone();
     tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                _ = hangup.recv() => if has_terminal { break },
+            }
+            tracing::warn!("SIGHUP changes nothing; restart to take up a new configuration");
         }
         tracing::info!("stopping");
         cancel.cancel();
