@@ -7,13 +7,17 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::{
-    Certificate, Client, StatusCode,
+    Certificate, Client, Response, StatusCode,
     header::{self, CONTENT_TYPE, HeaderMap, HeaderName, RETRY_AFTER},
     redirect,
 };
 use watchpost_config::{HeaderValue, HttpSink, WebUrl};
 
 use crate::{Error, Limits, Message, Sink, Verdict};
+
+/// How much of a failure's body is read, and how much of that goes in the log.
+const READ_BYTES: usize = 8 << 10;
+const QUOTED_CHARS: usize = 200;
 
 /// Posts one event a request.
 pub struct Http {
@@ -66,12 +70,52 @@ impl Http {
     }
 
     async fn post(&self, message: &Message) -> anyhow::Result<Verdict> {
-        let request = self.client.post(self.url.as_str()).headers(self.headers().await?).body(message.body.clone());
+        let headers = self.headers().await?;
+        let request = self.client.post(self.url.as_str()).headers(headers.clone()).body(message.body.clone());
         // A webhook's URL is often its password.
         let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(Verdict::Accepted);
+        }
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-        Ok(judge(response.status(), retry_after.and_then(|value| delay(value, Timestamp::now()))))
+        let retry_after = retry_after.and_then(|value| delay(value, Timestamp::now()));
+
+        // An answer may repeat any part of the request.
+        let may_repeat_a_secret = message.event().is_some_and(|event| event.object.kind == "Secret");
+        let body = if may_repeat_a_secret { String::new() } else { start_of_body(response).await };
+        Ok(judge(status, &quote(&body, &self.secrets(&headers)), retry_after))
     }
+
+    /// The parts of a request that may be credentials.
+    fn secrets<'a>(&'a self, headers: &'a HeaderMap) -> Vec<&'a str> {
+        let values = headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok());
+        // In `Bearer TOKEN`, it is the last word that matters.
+        let tokens = values.filter_map(|value| value.rsplit(' ').next());
+        let url_parts = self.url.as_str()[self.url.origin().ascii_serialization().len()..].split(['/', '?', '&', '=']);
+        tokens.chain(url_parts).collect()
+    }
+}
+
+async fn start_of_body(mut response: Response) -> String {
+    let mut bytes = Vec::new();
+    while bytes.len() < READ_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend(chunk);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// One short line, without the secrets. Anything shorter than eight bytes is taken for an ordinary word.
+fn quote(body: &str, secrets: &[&str]) -> String {
+    let mut body = body.to_owned();
+    for secret in secrets.iter().filter(|secret| secret.len() >= 8) {
+        body = body.replace(secret, "***");
+    }
+    let words: Vec<_> =
+        body.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
+    words.join(" ").chars().take(QUOTED_CHARS).collect()
 }
 
 #[async_trait]
@@ -89,10 +133,10 @@ impl Sink for Http {
     }
 }
 
-fn judge(status: StatusCode, after: Option<Duration>) -> Verdict {
-    let reason = format!("the endpoint answered {status}");
+fn judge(status: StatusCode, said: &str, after: Option<Duration>) -> Verdict {
+    let separator = if said.is_empty() { "" } else { ": " };
+    let reason = format!("the endpoint answered {status}{separator}{said}");
     match status.as_u16() {
-        200..300 => Verdict::Accepted,
         300..400 => Verdict::retry(format!("{reason}; redirects are not followed, so give the final URL")),
         // These are about the message. Every other failure, 401 and 404 too, is about the endpoint.
         400 | 409 | 413 | 422 => Verdict::Refused(reason),

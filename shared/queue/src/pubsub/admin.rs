@@ -104,6 +104,21 @@ impl Puller {
         self.admin.call(&format!("{}:{verb}", self.name), Some(body)).await
     }
 
+    /// A pull may come back empty while messages wait, so only several in a row count as none.
+    async fn pull(&self) -> Result<Vec<Value>, Error> {
+        const EMPTY_PULLS: usize = 3;
+        // Asked to return at once, Pub/Sub itself finds nothing far more often.
+        let request = json!({"maxMessages": 100, "returnImmediately": emulator().is_some()});
+        for _ in 0..EMPTY_PULLS {
+            if let Value::Array(messages) = self.post("pull", request.clone()).await?["receivedMessages"].take()
+                && !messages.is_empty()
+            {
+                return Ok(messages);
+            }
+        }
+        Ok(Vec::new())
+    }
+
     async fn hide(&self, ids: impl serde::Serialize, time: Duration) -> Result<(), Error> {
         self.post("modifyAckDeadline", json!({"ackIds": ids, "ackDeadlineSeconds": time.as_secs()})).await.map(drop)
     }
@@ -112,14 +127,12 @@ impl Puller {
 #[async_trait]
 impl Subscription for Puller {
     async fn receive(&self, _: Duration) -> Result<(Vec<Delivery>, Box<dyn Receipt>), Error> {
-        // Asked to return at once, Pub/Sub itself may find nothing where there is something.
-        let pulled = self.post("pull", json!({"maxMessages": 100, "returnImmediately": emulator().is_some()})).await?;
         let unpack = |received: &Value| {
             let text = |pointer| received.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
             let body = BASE64_STANDARD.decode(text("/message/data")).unwrap_or_default();
             (Delivery::new(text("/message/messageId"), body), text("/ackId").to_owned())
         };
-        let (deliveries, ids) = pulled["receivedMessages"].as_array().into_iter().flatten().map(unpack).unzip();
+        let (deliveries, ids) = self.pull().await?.iter().map(unpack).unzip();
         self.hide(&ids, self.hold).await?;
         Ok((deliveries, Box::new(Held { puller: self.clone(), ids })))
     }

@@ -1,8 +1,11 @@
-use std::fs::File;
+use std::{
+    fs::File,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Fault, Lab, Reply,
+    Call, Fault, Lab, Proxy, Reply,
     kube::{CONFIG_MAPS, Kube},
     sqs::{self, Sqs},
 };
@@ -81,6 +84,46 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     let sent: Vec<_> = sqs.take("out").await.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
     assert_is_the_present(&sent);
     assert_eq!(sqs.take("out-dead").await, ["not \"json\""]);
+}
+
+#[tokio::test]
+async fn a_replay_is_sent_on_a_route_that_sends_only_additions() {
+    let lab = Lab::default();
+    let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
+    let config = config(&lab, &sqs.create("out").await).replace("fields:", "events: [added], fields:");
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    lab.watchpost(&kube, &config, "forward --once").succeeds().await;
+    sqs.put("out-dead", "a", &sqs.take("out").await[0]).await;
+
+    for args in ["dlq replay out", "forward --once"] {
+        lab.watchpost(&kube, &config, args).succeeds().await;
+    }
+    assert_eq!(summary(&sqs.published("out")), ["added a", "resynced a"]);
+}
+
+#[tokio::test]
+async fn one_empty_pull_is_not_taken_for_an_empty_subscription() {
+    let lab = Lab::default();
+    let pulls = AtomicUsize::new(0);
+    let google = Proxy::start(move |call: &Call| {
+        let letter = |id: usize| json!({"receivedMessages": [{"ackId": "a", "message": {"messageId": id.to_string(), "data": "e30="}}]});
+        let answer = match call.path().trim_start_matches("/v1/projects/p/") {
+            "topics/t/subscriptions" => json!({"subscriptions": ["projects/p/subscriptions/s"]}),
+            "topics/dead/subscriptions" => json!({"subscriptions": ["projects/p/subscriptions/dead"]}),
+            "subscriptions/s" => json!({"name": "projects/p/subscriptions/s", "deadLetterPolicy": {"deadLetterTopic": "projects/p/topics/dead"}}),
+            "subscriptions/dead" => json!({"name": "projects/p/subscriptions/dead"}),
+            "subscriptions/dead:pull" => match pulls.fetch_add(1, Ordering::Relaxed) {
+                pull @ (2 | 4) => letter(pull),
+                _ => json!({}),
+            },
+            _ => json!({}),
+        };
+        Reply::json(200, &answer)
+    })
+    .await;
+    lab.set_env("PUBSUB_EMULATOR_HOST", google.url.trim_start_matches("http://"));
+    let config = config(&lab, "{pubsub: {topic: projects/p/topics/t}}");
+    assert_eq!(lab.start(&mut lab.watchpost_command(&config, "dlq list out")).succeeds().await.printed().len(), 2);
 }
 
 #[tokio::test]

@@ -117,3 +117,23 @@ async fn a_stuck_sink_or_a_refused_message_delays_no_other() {
     becomes(["added good", "added bad"], async || received(&picky)).await;
     becomes(["added bad", "added good"], async || received(&stuck)).await;
 }
+
+#[tokio::test]
+async fn a_failure_is_logged_with_the_start_of_its_body_and_no_secret_that_it_repeats() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    let hook = Proxy::start(|call: &Call| {
+        let echo = format!("{} at {}", call.header("authorization"), call.uri);
+        Reply::new(400, format!("the field\n  `team` is missing; {echo} {}", "and so on ".repeat(10_000)))
+    })
+    .await;
+    let settings = format!(
+        "url: '{}/path-hunter2?code=query-hunter2', headers: {{Authorization: {{value: Bearer token-hunter2}}}}",
+        hook.url
+    );
+    let forwarder = lab.watchpost(&kube, &posting_to(&settings), "forward");
+    let line =
+        forwarder.logs(&["400 Bad Request: the field `team` is missing; Bearer *** at /***?code=*** and so on"]).await;
+    assert!(line.len() < 600, "{line}");
+}
