@@ -36,6 +36,7 @@ impl ConfigMap {
             tag: required("tag")?,
             credentials_id: self.data.get("credentialsId").cloned(),
             implicit: implicit.map_err(|_| r#"`implicit` is neither "true" nor "false""#)?,
+            faulty: false,
         })
     }
 }
@@ -48,7 +49,8 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
         maps.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         let mut wanted = Wanted::default();
         let mut declare = |map: &ConfigMap| {
-            let library = map.library()?;
+            let library =
+                map.library().inspect_err(|_| wanted.keep(map.data.get("name").map_or("", String::as_str)))?;
             wanted.add(&library, format!("ConfigMap {}", map.metadata.name)).map(|()| library)
         };
         let declared: Vec<_> = maps.iter().map(&mut declare).collect();

@@ -16,6 +16,9 @@ pub(crate) struct Library {
     #[serde(alias = "secret")]
     pub credentials_id: Option<String>,
     pub implicit: Option<bool>,
+    /// Its declaration can't be used, so whatever Jenkins has under this name stays as it is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub faulty: bool,
 }
 
 impl Library {
@@ -34,22 +37,30 @@ impl Library {
 }
 
 /// A library that is added, changed or removed.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Difference {
     pub from: Option<Library>,
     pub to: Option<Library>,
+    pub adds_tag_discovery: bool,
 }
 
 impl Difference {
     pub fn edit(&self, target: &str) -> Edit {
         let name = self.to.as_ref().or(self.from.as_ref()).map_or("", |library| &library.name);
+        if self.adds_tag_discovery && self.from == self.to {
+            return Edit::new(target, format_args!("{name}.traits"), Value::Null, "TagDiscoveryTrait");
+        }
         Edit::new(target, name, self.from.as_ref().map(Library::describe), self.to.as_ref().map(Library::describe))
     }
 }
 
 /// The wanted libraries, each with who declared it. The first to claim a name keeps it.
 #[derive(Default)]
-pub(crate) struct Wanted(Vec<(Library, String)>);
+pub(crate) struct Wanted {
+    declared: Vec<(Library, String)>,
+    faulty: Vec<Library>,
+}
 
 impl Wanted {
     /// An `Err` is a fault of this declaration alone.
@@ -57,18 +68,25 @@ impl Wanted {
         if let Some((field, _)) =
             [("name", &library.name), ("url", &library.url)].iter().find(|(_, value)| value.trim().is_empty())
         {
+            self.keep(&library.name);
             return Err(format!("the library's {field} is blank"));
         }
         // Jenkins trims names.
-        if let Some((_, first)) = self.0.iter().find(|(other, _)| other.name.trim() == library.name.trim()) {
+        if let Some((_, first)) = self.declared.iter().find(|(other, _)| other.name.trim() == library.name.trim()) {
             return Err(format!("the library name {:?} is already declared by {first}", library.name));
         }
-        self.0.push((library.clone(), declarer));
+        self.declared.push((library.clone(), declarer));
         Ok(())
     }
 
+    /// For a declaration that can't be used: a typo must not take a library away from every build.
+    /// With a blank name nothing tells which library it declared, so none is removed.
+    pub fn keep(&mut self, name: &str) {
+        self.faulty.push(Library { name: name.into(), faulty: true, ..Library::default() });
+    }
+
     pub fn into_list(self) -> Vec<Library> {
-        self.0.into_iter().map(|(library, _)| library).collect()
+        self.declared.into_iter().map(|(library, _)| library).chain(self.faulty).collect()
     }
 }
 

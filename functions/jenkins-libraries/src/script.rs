@@ -26,6 +26,8 @@ pub(crate) struct Report {
     pub differences: Vec<Difference>,
     /// Names that another cluster or namespace holds, and keeps.
     pub taken: Vec<String>,
+    /// Names of libraries that would lose a credential or a setting if they were taken over.
+    pub unconvertible: Vec<String>,
 }
 
 impl Document {
@@ -60,6 +62,11 @@ impl Report {
     /// Why a library is not in Jenkins, though the script succeeded.
     pub fn refusal(&self, library: &Library) -> Option<String> {
         let name = &library.name;
+        if self.unconvertible.contains(name) {
+            return Some(format!(
+                "the library {name:?} in Jenkins has a source that a plain Git one can't replace without loss; delete it there first"
+            ));
+        }
         self.taken.contains(name).then(|| format!("the library name {name:?} belongs to another cluster or namespace"))
     }
 }

@@ -177,6 +177,13 @@ impl watchpost_runtime::Settings for Settings {
         crate::needs::of(self)
     }
 
+    fn warnings(&self) -> Vec<String> {
+        let has_own_login = self.direct.as_ref().is_some_and(|direct| direct.credentials.is_some());
+        let warning = "with `credentials` and no `namespaces`, whoever can declare a library in any namespace \
+            is as good as Jenkins admin; list the trusted `namespaces`";
+        Vec::from_iter((has_own_login && self.namespaces.is_empty()).then(|| warning.into()))
+    }
+
     fn start(&self) -> Box<dyn Function> {
         Box::new(JenkinsLibraries::new(self.clone()))
     }

@@ -14,8 +14,8 @@ use crate::{Backend, Call, Lab, Process, Proxy, Reply, free_port, http_client, r
 pub const PASSWORD: &str = "password-hunter2";
 pub const TOKEN: &str = "token-hunter2";
 
-const IMPORTS: &str =
-    "import org.jenkinsci.plugins.workflow.libs.*; import jenkins.plugins.git.*; import jenkins.plugins.git.traits.*";
+const IMPORTS: &str = "import org.jenkinsci.plugins.workflow.libs.*; import jenkins.plugins.git.*; import jenkins.plugins.git.traits.*; \
+    import org.jenkinsci.plugins.github_branch_source.*; import hudson.plugins.git.*; import hudson.scm.*";
 
 pub struct Jenkins {
     pub proxy: Proxy,
@@ -73,8 +73,11 @@ impl Jenkins {
 
     /// Adds a library by hand, which `setup` may adjust as `library`.
     pub async fn add_by_hand(&self, name: &str, setup: &str) {
-        let library =
-            format!("new LibraryConfiguration('{name}', new SCMSourceRetriever(new GitSCMSource('by-hand')))");
+        self.add_with_retriever(name, "new SCMSourceRetriever(new GitSCMSource('by-hand'))", setup).await;
+    }
+
+    pub async fn add_with_retriever(&self, name: &str, retriever: &str, setup: &str) {
+        let library = format!("new LibraryConfiguration('{name}', {retriever})");
         self.evaluate(&format!("def library = {library}; library.defaultVersion = 'old'; {setup}; global.libraries = global.libraries + library; null")).await;
     }
 

@@ -134,7 +134,8 @@ mod tests {
 
     fn lists(plan: &Plan) -> Vec<String> {
         let names = |target: &Target| {
-            target.libraries.iter().map(|library| library.name.as_str()).collect::<Vec<_>>().join(" ")
+            let name = |library: &Library| format!("{}{}", library.name, if library.faulty { "(kept)" } else { "" });
+            target.libraries.iter().map(name).collect::<Vec<_>>().join(" ")
         };
         plan.targets.iter().map(|target| format!("{}: {}", target.jenkins.metadata.name, names(target))).collect()
     }
@@ -164,7 +165,7 @@ mod tests {
             &[blank, library("b", "base", None), library("c", "steps", None), library("d", "steps", None)],
         );
         let plan = plan(&observed, DIRECT);
-        assert_eq!(lists(&plan), ["main: base steps"]);
+        assert_eq!(lists(&plan), ["main: base steps a(kept)"]);
         let expected = [
             Invalid("the library's url is blank".into()),
             Invalid(r#"the library name "base" is already declared by Jenkins main"#.into()),

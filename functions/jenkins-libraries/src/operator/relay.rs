@@ -84,11 +84,18 @@ async fn write_config_map(
 }
 
 fn differences(before: &[Library], after: &[Library]) -> impl Iterator<Item = Difference> {
-    let named = |list: &[Library], like: &Library| list.iter().find(|library| library.name == like.name).cloned();
-    let kept = after.iter().map(move |library| Difference { from: named(before, library), to: Some(library.clone()) });
-    let removed = before.iter().filter(move |library| named(after, library).is_none());
+    let named = |list: &[Library], like: &Library| {
+        list.iter().find(|library| !library.faulty && library.name == like.name).cloned()
+    };
+    let difference = |from, to| Difference { from, to, adds_tag_discovery: false };
+    let declared = after.iter().filter(|library| !library.faulty);
+    let kept = declared.map(move |library| difference(named(before, library), Some(library.clone())));
+
+    let is_spared =
+        |library: &Library| after.iter().any(|other| other.name == library.name || other.name.trim().is_empty());
+    let removed = before.iter().filter(move |library| !library.faulty && !is_spared(library));
     kept.filter(|difference| difference.from != difference.to)
-        .chain(removed.map(|library| Difference { from: Some(library.clone()), to: None }))
+        .chain(removed.map(move |library| difference(Some(library.clone()), None)))
 }
 
 /// A JenkinsScript runs once, so a new script needs a new object. Its hash, not whether we have just

@@ -70,7 +70,7 @@ async fn taking_a_library_over_keeps_the_settings_that_are_not_declared() {
     let site = Site::start().await;
     let config = site.standing_alone().await;
     let theirs = "library.implicit = true; library.allowVersionOverride = false; library.retriever.libraryPath = 'sub/'
-                  library.retriever.scm.credentialsId = 'theirs'; library.retriever.scm.traits = [new TagDiscoveryTrait()]";
+                  library.retriever.scm.credentialsId = 'theirs'; library.retriever.scm.traits = [new SubmoduleOptionTrait()]";
     site.jenkins.add_by_hand("steps", theirs).await;
     site.put_map("a", "steps", json!({})).await;
 
@@ -89,9 +89,9 @@ async fn taking_a_library_over_keeps_the_settings_that_are_not_declared() {
             library["implicit"],
             library["override"],
             library["path"],
-            library["traits"][2]
+            library["traits"][3]
         ]);
-        assert_eq!(found, json!(["u", credentials, implicit, false, "sub/", "TagDiscoveryTrait"]), "after {data}");
+        assert_eq!(found, json!(["u", credentials, implicit, false, "sub/", "SubmoduleOptionTrait"]), "after {data}");
     }
 }
 
@@ -105,4 +105,80 @@ async fn cleanup_withdraws_one_namespaces_libraries() {
         site.lab.watchpost(&site.kube, &config, args).succeeds().await;
     }
     assert_eq!(site.jenkins.summary().await, "second@v1");
+}
+
+#[tokio::test]
+async fn a_typo_in_a_live_librarys_config_map_leaves_the_library_as_it_was() {
+    let site = Site::start().await;
+    let config = site.standing_alone().await;
+    site.put_map("a", "steps", json!({})).await;
+    site.lab.watchpost(&site.kube, &config, "run --once").succeeds().await;
+    for data in [
+        json!({"tag": null, "tga": "v2"}),
+        json!({"tag": "v2", "tga": null, "url": " "}),
+        json!({"url": "u", "name": null, "nmae": "steps"}),
+    ] {
+        site.kube.patch("/api/v1/namespaces/a/configmaps/steps", json!({"data": data})).await;
+        site.lab.watchpost(&site.kube, &config, "run --once").fails().await;
+        assert_eq!(site.jenkins.summary().await, "steps@v1", "after {data}");
+    }
+    assert_eq!(notices(&site.kube).await.iter().filter(|notice| notice.starts_with("Rejected")).count(), 3);
+}
+
+#[tokio::test]
+async fn a_takeover_keeps_the_credential_and_refspecs_of_any_git_source_or_is_refused() {
+    const PULLS: &str = "+refs/pull/*/head:refs/remotes/@{remote}/pr/*";
+    let site = Site::start().await;
+    let config = site.standing_alone().await;
+    let github = "new SCMSourceRetriever(new GitHubSCMSource('org', 'steps'))";
+    let legacy = |refspec: &str| {
+        format!("new SCMRetriever(new GitSCM([new UserRemoteConfig('u', 'up', '{refspec}', 'theirs')]))")
+    };
+    let with_traits = |traits: &str| {
+        format!("library.retriever.scm.credentialsId = 'theirs'; library.retriever.scm.traits = [{traits}]")
+    };
+    let kept = [
+        (
+            "git",
+            "new SCMSourceRetriever(new GitSCMSource('u'))",
+            with_traits(&format!("new RefSpecsSCMSourceTrait('{PULLS}')")),
+        ),
+        ("github", github, with_traits("new OriginPullRequestDiscoveryTrait()")),
+        ("legacy", &legacy("+refs/pull/*/head:refs/remotes/up/pr/*"), "null".into()),
+    ];
+    let refused = [
+        ("ssh", github, with_traits("new SSHCheckoutTrait('key')")),
+        ("variable", &legacy("${library.variable.version}"), "null".into()),
+        ("extended", &legacy(""), "library.retriever.scm.extensions.add('submodules')".into()),
+        ("svn", "new SCMRetriever(new SubversionSCM())", "null".into()),
+    ];
+    for (name, retriever, setup) in kept.iter().chain(&refused) {
+        site.jenkins.add_with_retriever(name, retriever, setup).await;
+        site.put_map("a", name, json!({})).await;
+    }
+    site.lab.watchpost(&site.kube, &config, "run --once").fails().await;
+
+    assert_eq!(site.jenkins.summary().await, "git@v1 github@v1 legacy@v1 ssh@old variable@old extended@old svn@old");
+    let refspecs = ["+refs/heads/*:refs/remotes/@{remote}/*", "+refs/changes/*:refs/remotes/@{remote}/*", PULLS];
+    for position in 0..kept.len() {
+        let library = site.jenkins.library(position).await;
+        assert_eq!(library["credentialsId"], "theirs");
+        assert_eq!(library["traits"], json!(["BranchDiscoveryTrait", refspecs, "TagDiscoveryTrait"]));
+    }
+    let notices = notices(&site.kube).await;
+    assert!(notices.len() == refused.len() && notices.iter().all(|notice| notice.ends_with("delete it there first")));
+}
+
+#[tokio::test]
+async fn a_library_that_is_already_ours_gains_tag_discovery() {
+    let site = Site::start().await;
+    let config = site.standing_alone().await;
+    let as_first_written = "library.defaultVersion = 'v1'; library.retriever.scm.id = 'watchpost:lab:a::steps'";
+    site.jenkins.add_with_retriever("steps", "new SCMSourceRetriever(new GitSCMSource('u'))", as_first_written).await;
+    site.put_map("a", "steps", json!({})).await;
+    let event = event_for("ConfigMap", Some("a"), "steps");
+    let outcomes = invoke(&site.lab, &config, "jenkins-libraries", None, &[&event, &event]).await;
+    assert_eq!(statuses(&outcomes), ["changed", "unchanged"]);
+    assert_eq!(outcomes[0]["changes"][0]["to"], "TagDiscoveryTrait");
+    assert_eq!(site.jenkins.library(0).await["traits"][2], "TagDiscoveryTrait");
 }

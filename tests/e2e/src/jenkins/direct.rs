@@ -48,7 +48,7 @@ async fn a_library_arrives_exactly_as_written_and_others_stay() {
     let refspecs = ["+refs/heads/*:refs/remotes/@{remote}/*", "+refs/changes/*:refs/remotes/@{remote}/*"];
     let expected = json!({
         "name": AWKWARD, "url": AWKWARD, "tag": AWKWARD, "credentialsId": AWKWARD,
-        "implicit": false, "override": true, "path": null, "traits": ["BranchDiscoveryTrait", refspecs],
+        "implicit": false, "override": true, "path": null, "traits": ["BranchDiscoveryTrait", refspecs, "TagDiscoveryTrait"],
     });
     assert_eq!(site.jenkins.library(2).await, expected);
     assert_eq!(

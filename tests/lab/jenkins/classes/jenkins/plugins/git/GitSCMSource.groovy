@@ -1,9 +1,8 @@
 package jenkins.plugins.git
 
-import jenkins.scm.api.SCMSource
 import jenkins.scm.api.trait.SCMSourceTrait
 
-class GitSCMSource extends SCMSource {
+class GitSCMSource extends AbstractGitSCMSource {
     final String remote
     String credentialsId
     List<SCMSourceTrait> traits = []

@@ -8,4 +8,8 @@ class RefSpecsSCMSourceTrait extends SCMSourceTrait {
     RefSpecsSCMSourceTrait(String... templates) {
         this.templates = templates.toList()
     }
+
+    List<String> asStrings() {
+        return new ArrayList<String>(templates)
+    }
 }

@@ -1,0 +1,4 @@
+package hudson.scm
+
+abstract class SCM {
+}

@@ -1,0 +1,4 @@
+package hudson.scm
+
+class SubversionSCM extends SCM {
+}

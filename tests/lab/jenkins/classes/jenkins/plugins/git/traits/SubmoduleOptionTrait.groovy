@@ -1,0 +1,6 @@
+package jenkins.plugins.git.traits
+
+import jenkins.scm.api.trait.SCMSourceTrait
+
+class SubmoduleOptionTrait extends SCMSourceTrait {
+}
