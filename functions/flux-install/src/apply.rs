@@ -6,6 +6,8 @@ use watchpost_runtime::{Edit, Failure};
 
 use crate::{
     FIELD_MANAGER, NAMESPACE,
+    credentials::keep_live_type,
+    holder::in_charge_of,
     manifest::keep_live_selector,
     readiness::{Blocker, blocker},
     yaml::{text, title},
@@ -37,11 +39,13 @@ pub(crate) struct Applier<'a> {
     /// The objects that were created or configured. They hold no content, which may be secret.
     pub edits: Vec<Edit>,
     pub unchanged: Vec<String>,
+    /// For each object that is not ours to write, who is in charge of it.
+    pub left_alone: Vec<String>,
 }
 
 impl<'a> Applier<'a> {
     pub fn new(connection: &'a Connection, dry_run: bool) -> Self {
-        Self { connection, dry_run, edits: Vec::new(), unchanged: Vec::new() }
+        Self { connection, dry_run, edits: Vec::new(), unchanged: Vec::new(), left_alone: Vec::new() }
     }
 
     pub async fn apply(&mut self, stage: Vec<Value>) -> Result<(), Halt> {
@@ -71,8 +75,12 @@ impl<'a> Applier<'a> {
             }
         };
         let live: Option<Value> = api.get(&name).await?;
+        if live.as_ref().and_then(in_charge_of).is_some() {
+            return Ok(Step { api: None, object, live, differs: false });
+        }
         if let Some(live) = &live {
             keep_live_selector(&mut object, live)?;
+            keep_live_type(&mut object, live)?;
         }
         let differs = match api.apply(&name, &object, FIELD_MANAGER, true).await {
             // Its namespace would have been made by an earlier stage.
@@ -101,6 +109,8 @@ impl<'a> Applier<'a> {
                     );
                 }
                 self.edits.push(edit);
+            } else if let Some(holder) = live.as_ref().and_then(in_charge_of) {
+                self.left_alone.push(holder);
             } else {
                 self.unchanged.push(title(&object));
             }

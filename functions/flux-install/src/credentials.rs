@@ -5,8 +5,13 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Map, Value, json};
 use watchpost_runtime::Failure;
 
-use crate::{NAMESPACE, yaml::text};
+use crate::{
+    NAMESPACE,
+    yaml::{map_at, text, title},
+};
 
+const OPAQUE: &str = "Opaque";
+const BASIC_AUTH: &str = "kubernetes.io/basic-auth";
 const GITHUB_APP: [&str; 5] =
     ["githubAppID", "githubAppPrivateKey", "githubAppInstallationID", "githubAppInstallationOwner", "githubAppBaseURL"];
 
@@ -26,7 +31,7 @@ pub(crate) fn pull_secret(source: &Secret, instance: &Value) -> Result<Value, Fa
                 text(instance, "/spec/sync/url"),
             )
         }
-        None if GITHUB_APP[..2].iter().all(|key| value(key).is_some()) => ("Opaque", app),
+        None if GITHUB_APP[..2].iter().all(|key| value(key).is_some()) => (OPAQUE, app),
         None => {
             return Err(Failure::reject(
                 "it needs the key `credentials`, or both `githubAppID` and `githubAppPrivateKey`",
@@ -40,9 +45,33 @@ pub(crate) fn pull_secret(source: &Secret, instance: &Value) -> Result<Value, Fa
     Ok(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data}))
 }
 
+/// Flux reads a GitHub App's keys only from a source whose provider is `github`.
+pub(crate) fn fill_in_provider(instance: &mut Value, pull_secret: &Value) -> Result<(), Failure> {
+    let is_app = pull_secret["data"].get(GITHUB_APP[0]).is_some();
+    if is_app && text(instance, "/spec/sync/provider").is_empty() {
+        map_at(instance, &["spec", "sync"])?.insert("provider".into(), "github".into());
+    }
+    Ok(())
+}
+
+/// A Secret's type can't be changed. Flux takes a Git login from an Opaque one too, as `flux bootstrap`
+/// makes it, but it looks for a registry's login only in a Secret of that type.
+pub(crate) fn keep_live_type(object: &mut Value, live: &Value) -> Result<(), Failure> {
+    let (wanted, present) = (text(object, "/type"), text(live, "/type"));
+    if object["kind"] != "Secret" || wanted.is_empty() || wanted == present {
+        return Ok(());
+    }
+    if (wanted, present) != (BASIC_AUTH, OPAQUE) {
+        let fix = "delete it, or give another name in `spec.sync.pullSecret`";
+        return Err(Failure::reject(format!("{} has the type {present}, and must have {wanted}; {fix}", title(live))));
+    }
+    object["type"] = OPAQUE.into();
+    Ok(())
+}
+
 fn basic_login((username, password): (&str, &str), url: &str) -> (&'static str, Vec<(&'static str, String)>) {
     let Some(host) = url.strip_prefix("oci://").and_then(|rest| rest.split('/').next()) else {
-        return ("kubernetes.io/basic-auth", vec![("username", username.into()), ("password", password.into())]);
+        return (BASIC_AUTH, vec![("username", username.into()), ("password", password.into())]);
     };
     let login = json!({"username": username, "password": password, "auth": BASE64_STANDARD.encode(format!("{username}:{password}"))});
     ("kubernetes.io/dockerconfigjson", vec![(".dockerconfigjson", json!({"auths": {host: login}}).to_string())])

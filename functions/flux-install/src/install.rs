@@ -9,7 +9,9 @@ use watchpost_runtime::Failure;
 use crate::{
     CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR,
     apply::{Applier, Halt},
-    credentials, manifest,
+    credentials,
+    holder::in_charge_of,
+    manifest,
     readiness::{Blocker, blocker},
     request::{ConfigMap, PINNED, Request, Source},
     yaml,
@@ -21,31 +23,25 @@ pub(crate) struct Install<'a> {
     pub map: &'a ConfigMap,
     pub dry_run: bool,
     pub applier: Applier<'a>,
-    /// The operator updates itself, so its objects are not ours to write.
-    pub stood_back: bool,
 }
 
 impl Install<'_> {
     pub async fn run(&mut self) -> Result<(), Halt> {
-        let request = self.map.request(&self.function.settings.repositories)?;
-        let crd = self
-            .connection
-            .api(CRD_API, "customresourcedefinitions")
-            .metadata("fluxinstances.fluxcd.controlplane.io")
-            .await?;
-        if crd
-            .is_some_and(|crd| crd.labels.get("app.kubernetes.io/managed-by").is_some_and(|manager| manager == "Helm"))
-        {
-            return Err(Failure::reject("Helm manages this Flux Operator, so upgrade it with Helm").into());
+        let mut request = self.map.request(&self.function.settings.repositories)?;
+        let operator: Option<Value> =
+            self.connection.api("apps/v1", "deployments").within(NAMESPACE).get(OPERATOR).await?;
+        let holder = self.holder_of(operator.as_ref()).await?;
+        if holder.is_none() {
+            self.refuse_if_helm_installed_it().await?;
         }
         // Read now, so that bad credentials stop the install before it begins.
         let pull_secret = self.pull_secret(&request).await?;
+        if let Some(secret) = &pull_secret {
+            credentials::fill_in_provider(&mut request.instance, secret)?;
+        }
 
-        self.stood_back =
-            self.connection.api(FLUX_API, "resourcesets").within(NAMESPACE).metadata(OPERATOR).await?.is_some();
-        if self.stood_back {
-            let operator: Option<Value> =
-                self.connection.api("apps/v1", "deployments").within(NAMESPACE).get(OPERATOR).await?;
+        if let Some(holder) = holder {
+            self.applier.left_alone.push(holder);
             operator.as_ref().and_then(blocker).map_or(Ok(()), |blocker| Err(Halt::Waiting(blocker)))?;
         } else {
             self.install_operator(&request).await?;
@@ -59,6 +55,24 @@ impl Install<'_> {
             (_, secret) => self.applier.apply(secret.into_iter().collect()).await?,
         }
         self.applier.apply(vec![request.instance]).await
+    }
+
+    /// Who, if not we, keeps the operator up to date.
+    async fn holder_of(&self, operator: Option<&Value>) -> Result<Option<String>, Failure> {
+        let sets = self.connection.api(FLUX_API, "resourcesets").within(NAMESPACE);
+        if sets.metadata(OPERATOR).await?.is_some() {
+            return Ok(Some(format!("the ResourceSet {NAMESPACE}/{OPERATOR} is in charge of the operator")));
+        }
+        Ok(operator.and_then(in_charge_of))
+    }
+
+    async fn refuse_if_helm_installed_it(&self) -> Result<(), Failure> {
+        let crds = self.connection.api(CRD_API, "customresourcedefinitions");
+        let labels = crds.metadata("fluxinstances.fluxcd.controlplane.io").await?.unwrap_or_default().labels;
+        if labels.get("app.kubernetes.io/managed-by").is_some_and(|manager| manager == "Helm") {
+            return Err(Failure::reject("Helm manages this Flux Operator, so upgrade it with Helm"));
+        }
+        Ok(())
     }
 
     async fn pull_secret(&self, request: &Request<'_>) -> Result<Option<Value>, Failure> {

@@ -6,6 +6,7 @@
 mod apply;
 mod artifact;
 mod credentials;
+mod holder;
 mod install;
 mod manifest;
 mod readiness;
@@ -32,7 +33,6 @@ const NAMESPACE: &str = "flux-system";
 const OPERATOR: &str = "flux-operator";
 /// That of the operator's own command, so that either can follow the other.
 const FIELD_MANAGER: &str = "kubectl-flux-operator";
-const STOOD_BACK: &str = "the ResourceSet flux-system/flux-operator is in charge of the operator";
 
 struct FluxInstall {
     settings: Settings,
@@ -59,8 +59,7 @@ impl Function for FluxInstall {
         }
 
         let (dry_run, applier) = (context.dry_run, Applier::new(&connection, context.dry_run));
-        let mut install =
-            Install { function: self, connection: &connection, map: &map, dry_run, applier, stood_back: false };
+        let mut install = Install { function: self, connection: &connection, map: &map, dry_run, applier };
         let ended = install.run().await;
         if !dry_run {
             for notice in self.notices(&install, &ended) {
@@ -69,7 +68,7 @@ impl Function for FluxInstall {
                 }
             }
         }
-        Ok(outcome(install, ended))
+        Ok(outcome(install.applier, ended))
     }
 
     async fn clean_up(&self, event: &Event, _: &Context, purge: bool) -> Result<Outcome, Failure> {
@@ -106,7 +105,8 @@ impl FluxInstall {
             }
             Err(Halt::Failed(_)) => None,
         };
-        let stood_back = install.stood_back.then(|| notice(false, "StandingBack", STOOD_BACK));
+        let left_alone = &install.applier.left_alone;
+        let stood_back = (!left_alone.is_empty()).then(|| notice(false, "StandingBack", &left_alone.join("; ")));
         [stood_back, (!applied.is_empty()).then(|| notice(false, "Applied", &applied.join(", "))), last]
             .into_iter()
             .flatten()
@@ -114,18 +114,15 @@ impl FluxInstall {
     }
 }
 
-fn outcome(
-    Install { applier: Applier { edits, unchanged, .. }, stood_back, .. }: Install,
-    ended: Result<(), Halt>,
-) -> Outcome {
+fn outcome(Applier { edits, unchanged, left_alone, .. }: Applier, ended: Result<(), Halt>) -> Outcome {
     let mut outcome = match ended {
         Ok(()) => Outcome::done(edits),
         Err(Halt::Waiting(blocker)) => Outcome::waiting(blocker.message).with_changes(edits),
         Err(Halt::Failed(failure)) => return Outcome::from(failure).with_changes(edits),
     };
     let unchanged = (!unchanged.is_empty()).then(|| format!("unchanged: {}", unchanged.join(", ")));
-    let parts =
-        [Some(outcome.reason).filter(|reason| !reason.is_empty()), stood_back.then(|| STOOD_BACK.into()), unchanged];
-    outcome.reason = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let waiting_for = Some(outcome.reason).filter(|reason| !reason.is_empty());
+    let parts: Vec<_> = waiting_for.into_iter().chain(left_alone).chain(unchanged).collect();
+    outcome.reason = parts.join("; ");
     outcome
 }

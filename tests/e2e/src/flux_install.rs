@@ -1,6 +1,7 @@
 //! One ConfigMap installs Flux. The tests play the kubelet and the operator by writing status.
 
 mod bad_input;
+mod neighbours;
 mod steps;
 
 use serde_json::{Value, json};
