@@ -43,6 +43,15 @@ pub(crate) fn notice(release: &Release, finding: &Finding) -> Notice {
     notice
 }
 
+/// Says that notification-controller has been told of a notice.
+pub(crate) fn receipt(notice: &Notice) -> Notice {
+    let note = format!("notification-controller was told of {}", notice.reason);
+    let mut receipt = Notice::warning(&notice.regarding, "AlertPosted", &note);
+    receipt.warning = false;
+    receipt.key = format!("{} {}", notice.reason, notice.key);
+    receipt
+}
+
 /// Keeps its HTTP client between events.
 #[derive(Default)]
 pub(crate) struct Notifier(OnceCell<Client>);
@@ -81,11 +90,11 @@ impl Notifier {
         let client =
             || async { Client::builder().redirect(redirect::Policy::none()).timeout(Duration::from_secs(15)).build() };
         let client = self.0.get_or_try_init(client).await.map_err(Error::unreachable)?;
-        let status = client.post(url.as_str()).json(body).send().await.map_err(Error::unreachable)?.status();
-        if status.is_success() {
-            Ok(())
-        } else {
-            Err(Error::Refused { code: status.as_u16(), message: "it refused".into(), retry_after: None })
+        let mut reply = client.post(url.as_str()).json(body).send().await.map_err(Error::unreachable)?;
+        if reply.status().is_success() {
+            return Ok(());
         }
+        let start_of_body = reply.chunk().await.ok().flatten().unwrap_or_default();
+        Err(Error::from_status(&start_of_body, reply.status().as_u16(), None))
     }
 }

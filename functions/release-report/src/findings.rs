@@ -59,14 +59,17 @@ fn after(time: Timestamp, wait: SignedDuration) -> Timestamp {
 }
 
 fn stuck_pending(release: &Release, latest: &Revision, grace: SignedDuration) -> Option<Finding> {
-    let Revision { version, status, time, .. } = latest;
+    let Revision { version, status, time, hooks, .. } = latest;
+    // Helm gives the whole timeout to each hook, and again to the rollout. The payload may be unreadable,
+    // so one hook before and one after are always allowed for.
+    let steps = i32::try_from(*hooks).unwrap_or(i32::MAX).max(2).saturating_add(1);
     let timeout = release.timeout(status);
-    let message = format!("v{version} has been {status} for longer than its timeout of {timeout:#}");
+    let message = format!("v{version} has been {status} for longer than {steps} steps of {timeout:#} may take");
     latest.is_pending().then(|| Finding {
         kind: FindingKind::StuckPending,
         revision: *version,
         message,
-        due: after(*time, timeout.max(grace)),
+        due: after(*time, timeout.saturating_mul(steps).max(grace)),
     })
 }
 
@@ -109,6 +112,10 @@ fn stale_ready(release: &Release, latest: Option<&Revision>, grace: SignedDurati
         snapshot.status == "deployed"
             && latest.is_some_and(|stored| stored.version == snapshot.version && stored.status == "deployed")
     });
+    // An attempt can differ in what no snapshot records, such as its post-renderers, and fail before Helm
+    // stores anything. Then the controller is retrying, or the failure is newer than the deployed revision.
+    let is_over =
+        release.is("Reconciling").is_none() && latest.is_some_and(|stored| stored.time >= ready.last_transition_time);
     let is_last_attempt = deployed.is_some_and(|snapshot| {
         snapshot.chart_version == release.status.last_attempted_revision
             && snapshot.config_digest == release.status.last_attempted_config_digest
@@ -121,7 +128,7 @@ fn stale_ready(release: &Release, latest: Option<&Revision>, grace: SignedDurati
         ("Unknown", _) if deployed.is_some() && !release.awaits_a_test() => {
             (format!("v{revision} is deployed"), release.timeout("").max(grace))
         }
-        ("False", "InstallFailed" | "UpgradeFailed") if is_last_attempt => {
+        ("False", "InstallFailed" | "UpgradeFailed") if is_last_attempt && is_over => {
             (format!("the last attempt is deployed as v{revision}"), grace)
         }
         _ => return None,
@@ -155,6 +162,7 @@ mod tests {
                 status: status.into(),
                 time: Timestamp::UNIX_EPOCH,
                 rollback_to: None,
+                hooks: 0,
             }
         };
         let stored: Vec<_> = stored.split_whitespace().map(revision).collect();
@@ -177,9 +185,9 @@ mod tests {
             (&plain, "Ready=False@1:DependencyNotReady Released=True@1", "9:deployed", ""),
             (&plain, "", "9:superseded 10:deployed", "OutOfBandChange@2"),
             (&plain, "Reconciling=True@1", "9:superseded 10:deployed", ""),
-            (&plain, "", "9:deployed 10:pending-upgrade", "StuckPending@5"),
-            (&slow, "", "9:deployed 10:pending-upgrade", "StuckPending@90"),
-            (&slow, "", "9:deployed 10:pending-rollback", "StuckPending@10"),
+            (&plain, "", "9:deployed 10:pending-upgrade", "StuckPending@15"),
+            (&slow, "", "9:deployed 10:pending-upgrade", "StuckPending@270"),
+            (&slow, "", "9:deployed 10:pending-rollback", "StuckPending@30"),
             (&plain, "", "", "ReleaseMissing@2"),
             (&plain, "", "9:uninstalled", "ReleaseMissing@2"),
             (&plain, "Ready=True@1 Released=False@1", "9:deployed", "StaleReady@2"),
@@ -188,6 +196,7 @@ mod tests {
             (&tested, "Ready=Unknown@1 Released=True@1", "9:deployed", ""),
             (&plain, "Ready=False@1:UpgradeFailed", "9:deployed", "StaleReady@2"),
             (&plain, "Ready=False@1:UpgradeFailed", "9:failed", ""),
+            (&plain, "Ready=False@2:UpgradeFailed Reconciling=True@2", "9:deployed", ""),
         ] {
             assert_eq!(found(spec, conditions, stored), expected, "{conditions} with {stored}");
         }
@@ -195,12 +204,30 @@ mod tests {
 
     #[test]
     fn with_no_history_nothing_is_out_of_band_and_with_no_storage_nothing_is_missing() {
-        let stored =
-            [Revision { version: 3, status: "deployed".into(), time: Timestamp::UNIX_EPOCH, rollback_to: None }];
+        let stored = [Revision {
+            version: 3,
+            status: "deployed".into(),
+            time: Timestamp::UNIX_EPOCH,
+            rollback_to: None,
+            hooks: 0,
+        }];
         assert!(find(&release(&json!({}), "", &json!([])), Some(&stored), SignedDuration::ZERO).is_empty());
         assert!(
             find(&release(&json!({}), "", &json!([{"version": 9, "status": "deployed"}])), None, SignedDuration::ZERO)
                 .is_empty()
         );
+    }
+
+    #[test]
+    fn each_hook_has_a_timeout_of_its_own_and_a_failure_after_the_deployed_revision_is_not_stale() {
+        let revision =
+            |status: &str, time| Revision { version: 9, status: status.into(), time, rollback_to: None, hooks: 4 };
+        let history = json!([{"version": 9, "status": "deployed", "chartVersion": "1.0.0"}]);
+        let failed = release(&json!({}), "Ready=False@2:UpgradeFailed Stalled=True@2", &history);
+
+        let pending = find(&failed, Some(&[revision("pending-upgrade", Timestamp::UNIX_EPOCH)]), SignedDuration::ZERO);
+        assert_eq!(pending[0].due.as_second() / 60, 25);
+        let an_hour_before = Timestamp::UNIX_EPOCH - SignedDuration::from_hours(1);
+        assert!(find(&failed, Some(&[revision("deployed", an_hour_before)]), SignedDuration::ZERO).is_empty());
     }
 }

@@ -7,6 +7,7 @@ use watchpost_runtime::{Function, Named, Needs, Rule};
 use crate::{
     ReleaseReport,
     alert::{Notifier, Notify},
+    owners::Owners,
     release::API,
 };
 
@@ -74,6 +75,6 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn start(&self) -> Box<dyn Function> {
-        Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default() })
+        Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default(), owners: Owners::default() })
     }
 }

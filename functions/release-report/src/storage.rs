@@ -1,5 +1,5 @@
 //! Helm's storage: one Secret for each revision. Its payload holds passwords, so all that leaves
-//! this module is the labels, and the number that a rollback went back to.
+//! this module is the labels, the number that a rollback went back to, and a count of hooks.
 
 use std::io::{BufReader, Read};
 
@@ -30,6 +30,9 @@ pub struct Revision {
     pub time: Timestamp,
     /// Known for the latest revision only.
     pub rollback_to: Option<u64>,
+    /// How many hooks its pending action runs. Known for the latest revision only.
+    #[serde(skip)]
+    pub(crate) hooks: usize,
 }
 
 impl Revision {
@@ -40,6 +43,7 @@ impl Revision {
             status: secret.labels.get("status")?.clone(),
             time: time("modifiedAt").max(time("createdAt")).or(secret.creation_timestamp)?,
             rollback_to: None,
+            hooks: 0,
         })
     }
 
@@ -78,7 +82,7 @@ pub(crate) async fn revisions(
     if let Some((latest, secret)) = found.last_mut() {
         let decoded = match api.get::<Secret>(secret).await {
             Err(error) if error.is(403) => Err("access is denied"),
-            read => rollback_to(
+            read => Stored::decode(
                 read?
                     .and_then(|secret| secret.data?.remove("release"))
                     .map_or(Vec::new(), |payload| payload.0)
@@ -86,31 +90,56 @@ pub(crate) async fn revisions(
             ),
         };
         match decoded {
-            Ok(target) => latest.rollback_to = target,
+            Ok(stored) => {
+                latest.rollback_to = stored.rollback_to();
+                latest.hooks = stored.hooks_of(latest.status.trim_start_matches("pending-"));
+            }
             Err(problem) => notes.push(format!("v{} is reported from its labels alone: {problem}", latest.version)),
         }
     }
     Ok(Some(found.into_iter().map(|(revision, _)| revision).collect()))
 }
 
-fn rollback_to(payload: &[u8]) -> Result<Option<u64>, &'static str> {
-    #[derive(Deserialize)]
-    struct Stored {
-        info: Info,
+/// The little that we read of a payload.
+#[derive(Deserialize)]
+struct Stored {
+    info: Info,
+    hooks: Option<Vec<Hook>>,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    #[serde(default)]
+    description: String,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    /// Such as `pre-upgrade`.
+    #[serde(default)]
+    events: Vec<String>,
+}
+
+impl Stored {
+    fn decode(payload: &[u8]) -> Result<Self, &'static str> {
+        let decoded = DecoderReader::new(payload, &BASE64_STANDARD);
+        let json: Box<dyn Read> =
+            if payload.starts_with(GZIP) { Box::new(GzDecoder::new(decoded)) } else { Box::new(decoded) };
+        let mut limited = json.take(MAX_UNPACKED_BYTES);
+        match serde_json::from_reader(BufReader::new(&mut limited)) {
+            Ok(stored) => Ok(stored),
+            Err(_) if limited.limit() == 0 => Err("it unpacks past the limit of 32 MiB"),
+            Err(_) => Err("its payload does not decode"),
+        }
     }
-    #[derive(Deserialize)]
-    struct Info {
-        #[serde(default)]
-        description: String,
+
+    fn rollback_to(&self) -> Option<u64> {
+        self.info.description.strip_prefix("Rollback to ")?.parse().ok()
     }
-    let decoded = DecoderReader::new(payload, &BASE64_STANDARD);
-    let json: Box<dyn Read> =
-        if payload.starts_with(GZIP) { Box::new(GzDecoder::new(decoded)) } else { Box::new(decoded) };
-    let mut limited = json.take(MAX_UNPACKED_BYTES);
-    match serde_json::from_reader::<_, Stored>(BufReader::new(&mut limited)) {
-        Ok(stored) => Ok(stored.info.description.strip_prefix("Rollback to ").and_then(|version| version.parse().ok())),
-        Err(_) if limited.limit() == 0 => Err("it unpacks past the limit of 32 MiB"),
-        Err(_) => Err("its payload does not decode"),
+
+    /// `action` is `install`, `upgrade` or `rollback`. A hook that runs both before and after counts twice.
+    fn hooks_of(&self, action: &str) -> usize {
+        self.hooks.iter().flatten().flat_map(|hook| &hook.events).filter(|event| event.ends_with(action)).count()
     }
 }
 
@@ -130,6 +159,17 @@ mod tests {
         let mut gzip = Vec::new();
         GzEncoder::new(json, Compression::fast()).read_to_end(&mut gzip).unwrap();
         BASE64_STANDARD.encode(gzip)
+    }
+
+    fn rollback_to(payload: &[u8]) -> Result<Option<u64>, &'static str> {
+        Stored::decode(payload).map(|stored| stored.rollback_to())
+    }
+
+    #[test]
+    fn only_the_hooks_of_the_pending_action_count() {
+        let json = br#"{"info": {}, "hooks": [{"events": ["pre-install", "pre-upgrade", "post-upgrade"]}, {"events": ["test"]}]}"#;
+        let stored = Stored::decode(packed(&json[..]).as_bytes()).unwrap();
+        assert_eq!(["upgrade", "install", "rollback"].map(|action| stored.hooks_of(action)), [2, 1, 0]);
     }
 
     #[test]

@@ -109,7 +109,8 @@ async fn a_rollback_behind_fluxs_back_gives_exactly_one_out_of_band_change() {
     forwarder.ready().await;
 
     shop.helm("rollback shop 1").await;
-    becomes([ROLLED_BACK], async || notices(kube).await).await;
+    let raised = ["AlertPosted: notification-controller was told of OutOfBandChange", ROLLED_BACK];
+    becomes(raised, async || notices(kube).await).await;
     let repeats = || {
         lambda
             .outcomes()
@@ -118,7 +119,7 @@ async fn a_rollback_behind_fluxs_back_gives_exactly_one_out_of_band_change() {
             .count()
     };
     becomes(true, async || repeats() >= 2).await;
-    assert_eq!(notices(kube).await, [ROLLED_BACK]);
+    assert_eq!(notices(kube).await, raised);
 
     let events = kube.list("/apis/events.k8s.io/v1/namespaces/default/events").await;
     let event = events.iter().find(|event| event["reason"] == "OutOfBandChange").unwrap();
@@ -151,7 +152,7 @@ async fn each_finding_waits_out_its_grace_and_is_raised_once() {
     };
     is("", "unchanged", "default/shop: Ready True, summary True, snapshot v2, stored v2").await;
 
-    shop.relabel(2, "pending-upgrade", 1).await;
+    shop.relabel(2, "pending-upgrade", 8).await;
     is("", "waiting", "StuckPending not yet confirmed").await;
     shop.relabel(2, "pending-upgrade", 30).await;
     for (args, status) in [("--dry-run", "changed"), ("", "changed"), ("", "unchanged")] {
@@ -170,7 +171,7 @@ async fn each_finding_waits_out_its_grace_and_is_raised_once() {
     let expected = [
         "ReleaseMissing: Flux deployed v2, but it is uninstalled",
         "StaleReady: Ready is Unknown, but v2 is deployed",
-        "StuckPending: v2 has been pending-upgrade for longer than its timeout of 5m",
+        "StuckPending: v2 has been pending-upgrade for longer than 3 steps of 5m may take",
     ];
     assert_eq!(notices(&shop.kube).await, expected);
 }
@@ -202,13 +203,13 @@ async fn storage_that_cannot_be_read_is_noted_and_not_retried() {
 }
 
 #[tokio::test]
-async fn the_event_is_made_only_once_notification_controller_has_the_alert() {
+async fn the_event_comes_first_and_the_post_is_tried_until_notification_controller_has_it() {
     const NOTIFY: &str = "notify: {service: flux-system/notification-controller}";
     let shop = Shop::start().await;
     shop.relabel(2, "pending-upgrade", 30).await;
     let through_the_api_server =
         |call: &Call| call.path() == "/api/v1/namespaces/flux-system/services/notification-controller%3A80/proxy/";
-    for (status, outcome, events) in [(503, "failed", 0), (429, "changed", 1)] {
+    for (status, outcome, events) in [(503, "failed", 1), (503, "failed", 1), (429, "unchanged", 2)] {
         let answer = shop.kube.proxy.inject(through_the_api_server, Fault::Answer(Reply::new(status, ""))).times(1);
         assert_eq!(
             (text(&shop.handle(NOTIFY, "").await, "/outcome"), notices(&shop.kube).await.len(), answer.count()),
@@ -269,4 +270,26 @@ async fn under_the_chart_it_may_report_and_no_more() {
     shop.helm("rollback shop 1").await;
     becomes([ROLLED_BACK], async || notices(&shop.kube).await).await;
     release.had_just_enough(forwarder, &["patch helm.toolkit.fluxcd.io/helmreleases", "update /secrets"]).await;
+}
+
+#[tokio::test]
+async fn helm_secrets_that_flux_does_not_own_share_one_list_of_releases() {
+    let shop = Shop::start().await;
+    shop.kube.create_namespace("flux").await;
+    let mut elsewhere = helm_release("far", &Value::Null);
+    elsewhere["spec"]["storageNamespace"] = "default".into();
+    shop.kube.create(&helm_releases("flux"), elsewhere).await;
+
+    let names = (0..20).map(|number| format!("by-hand-{number}")).chain(["shop".into(), "far".into()]);
+    let events: Vec<_> =
+        names.map(|name| event_for("Secret", Some("default"), &format!("sh.helm.release.v1.{name}.v1"))).collect();
+    let config = shop.config("{stdout: {}}", "");
+    let outcomes = invoke(&shop.lab, &config, "release-report", None, &events.iter().collect::<Vec<_>>()).await;
+
+    assert!(outcomes[..20].iter().all(|outcome| outcome["outcome"] == "skipped"));
+    assert!(
+        text(&outcomes[20], "/reason").starts_with("default/shop")
+            && text(&outcomes[21], "/reason").starts_with("flux/far")
+    );
+    assert_eq!(shop.kube.proxy.calls(|call| call.path().ends_with("/helmreleases")).len(), 1);
 }

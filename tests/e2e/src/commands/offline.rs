@@ -102,8 +102,11 @@ async fn an_api_server_takes_every_object_in_the_manual() {
         let object: Value = serde_saphyr::from_str(&yaml).unwrap();
         let namespace = text(&object, "/metadata/namespace");
         kube.create_namespace(namespace).await;
-        kube.send(Method::POST, &format!("/api/v1/namespaces/{namespace}/configmaps?fieldValidation=Strict"), yaml)
-            .await;
+        let collection = match text(&object, "/kind") {
+            "NetworkPolicy" => format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"),
+            _ => format!("/api/v1/namespaces/{namespace}/configmaps"),
+        };
+        kube.send(Method::POST, &format!("{collection}?fieldValidation=Strict"), yaml).await;
     }
 }
 

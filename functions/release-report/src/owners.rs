@@ -1,0 +1,72 @@
+//! Finds the HelmReleases that keep their storage in a Helm Secret.
+//!
+//! Nothing on such a Secret names its HelmRelease, and many have none. Most are named like theirs and
+//! lie beside it. For the rest, one list of the cluster serves every event for a while.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use jiff::{SignedDuration, Timestamp};
+use watchpost_cluster::{Api, Connection, Error};
+
+use crate::release::{API, Release};
+
+/// A HelmRelease that is newer than the index has events and follow-ups of its own.
+const INDEX_LASTS: SignedDuration = SignedDuration::from_mins(1);
+
+/// A namespace and a name.
+type Place = (String, String);
+
+/// From where Helm stores a release to where its HelmReleases are.
+#[derive(Default)]
+struct Index {
+    owners: HashMap<Place, Vec<Place>>,
+    /// By the wall clock, since a monotonic one may stand still while Lambda is frozen.
+    good_until: Timestamp,
+}
+
+/// An index for each cluster, behind a lock of its own so that a burst of events shares one list.
+#[derive(Default)]
+pub(crate) struct Owners(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Index>>>>);
+
+impl Owners {
+    /// Each is read afresh.
+    pub async fn of(&self, cluster: &str, connection: &Connection, storage: &Place) -> Result<Vec<Release>, Error> {
+        let api = connection.api(API, "helmreleases");
+        if let Some(namesake) = owner_at(&api, storage, storage).await? {
+            return Ok(vec![namesake]);
+        }
+        let mut owners = Vec::new();
+        for place in self.look_up(cluster, &api, storage).await? {
+            owners.extend(owner_at(&api, &place, storage).await?);
+        }
+        Ok(owners)
+    }
+
+    async fn look_up(&self, cluster: &str, api: &Api, storage: &Place) -> Result<Vec<Place>, Error> {
+        let index = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_default().clone();
+        let mut index = index.lock().await;
+        if Timestamp::now() >= index.good_until {
+            let releases: Vec<Release> = api.list("").await?;
+            *index = Index { owners: HashMap::new(), good_until: Timestamp::now() + INDEX_LASTS };
+            for release in releases {
+                let place = (release.namespace().into(), release.metadata.name.clone());
+                index.owners.entry(storage_of(&release)).or_default().push(place);
+            }
+        }
+        Ok(index.owners.get(storage).cloned().unwrap_or_default())
+    }
+}
+
+/// The HelmRelease at `place`, if there is one and this is its storage.
+async fn owner_at(api: &Api, (namespace, name): &Place, storage: &Place) -> Result<Option<Release>, Error> {
+    let release: Option<Release> = api.clone().within(namespace.as_str()).get(name).await?;
+    Ok(release.filter(|release| release.spec.kube_config.is_none() && storage_of(release) == *storage))
+}
+
+fn storage_of(release: &Release) -> Place {
+    let (namespace, name) = release.storage();
+    (namespace.into(), name)
+}
