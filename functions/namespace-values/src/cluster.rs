@@ -39,6 +39,15 @@ impl Cluster<'_> {
         self.connection.api(RELEASE_API, "helmreleases")
     }
 
+    async fn selected(&self, api: &Api) -> Result<Vec<Release>, Failure> {
+        let listed = api.list(self.settings.selector.as_str()).await;
+        if listed.as_ref().is_err_and(|error| error.is(404)) {
+            // It says why the kind is missing, where the server only says "not found".
+            self.connection.discover(RELEASE_API, "HelmRelease").await?;
+        }
+        Ok(listed?)
+    }
+
     /// `None` if the release is not ours to patch.
     fn plan(&self, namespace: &Meta, release: &Release) -> Option<Plan> {
         let ours = [namespace, &release.metadata].iter().all(|object| object.deletion_timestamp.is_none())
@@ -52,7 +61,7 @@ impl Cluster<'_> {
         let api = self.releases().within(namespace);
         let releases: Vec<Release> = match only {
             Some(name) => Vec::from_iter(api.get(name).await?),
-            None => api.list(self.settings.selector.as_str()).await?,
+            None => self.selected(&api).await?,
         };
         let plan = |release: Release| Some((self.plan(&metadata, &release)?, release.metadata.name));
         Ok(releases.into_iter().filter_map(plan).map(|(plan, name)| ((namespace.into(), name), plan)).collect())
@@ -61,7 +70,7 @@ impl Cluster<'_> {
     pub async fn survey(&self) -> Result<Survey, Failure> {
         let namespaces = self.namespaces().list_metadata("").await?;
         let namespaces: BTreeMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, namespace)).collect();
-        let releases: Vec<Release> = self.releases().list(self.settings.selector.as_str()).await?;
+        let releases = self.selected(&self.releases()).await?;
         let waits = |release: &Release| {
             let namespace = namespaces.get(release.metadata.namespace.as_ref()?)?;
             self.plan(namespace, release)?.patch.map(|_| (namespace.name.clone(), release.metadata.name.clone()))

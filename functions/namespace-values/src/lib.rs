@@ -78,17 +78,20 @@ impl Function for NamespaceValues {
 async fn take_turn(
     cluster: &Cluster<'_>,
     Turn { waiting, mut room }: Turn,
-    others_too: bool,
+    moves_the_line: bool,
     own: &mut Vec<ReleaseName>,
     edits: &mut Vec<Edit>,
     failures: &mut Vec<Failure>,
 ) {
+    // Those ahead of ours may never take their place, if they can't be patched. Only trying them shows that.
+    let is_behind_others = waiting.iter().skip(room).any(|release| own.contains(release));
+    let others_too = moves_the_line || is_behind_others;
     for release in waiting {
         if room == 0 {
             break;
         }
         let is_own = own.iter().position(|own| *own == release).map(|at| own.remove(at)).is_some();
-        // Another's place in the line is kept for its own event.
+        // Otherwise, another's place in the line is kept for its own event.
         let result = if is_own || others_too { cluster.settle(&release, edits).await } else { Ok(()) };
         match result {
             Ok(()) => room -= 1,

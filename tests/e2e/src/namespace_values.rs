@@ -176,6 +176,19 @@ async fn a_first_install_is_paced_and_finishes_by_itself() {
 }
 
 #[tokio::test]
+async fn releases_that_cannot_be_patched_keep_no_place_in_the_line() {
+    let lab = Lab::default();
+    let kube = cluster(&lab).await;
+    tenant(&kube, "blue", &["a", "b"]).await;
+    tenant(&kube, "green", &["a", "b", "c"]).await;
+    kube.proxy
+        .inject(|call| is_write(call) && call.mentions("/blue/"), Fault::Answer(Reply::new(403, "a webhook says no")));
+    let config = local(&kube, "pace: {patches: 2, per: 1h}");
+    let outcomes = invoke(&lab, &config, "namespace-values", None, &[&event_for("Namespace", None, "green")]).await;
+    assert_eq!((statuses(&outcomes), hosts(&kube, "green").await), (vec!["waiting"], json!(["a", "a", null])));
+}
+
+#[tokio::test]
 async fn when_git_keeps_setting_the_key_it_stops_and_names_the_owner() {
     let lab = Lab::default();
     let kube = cluster(&lab).await;
