@@ -13,7 +13,7 @@ use tokio::{net::TcpStream, time::timeout};
 use watchpost_config::{HttpSink, Sink};
 use watchpost_queue::http::Http;
 
-use crate::{args::LeaseArgs, output, setup::Setup};
+use crate::{args::LeaseArgs, lint, output, setup::Setup};
 use report::Report;
 
 /// A link that is slower than this is as good as down.
@@ -31,6 +31,13 @@ pub struct Args {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let (config, mut report) = (&setup.config, Report::default());
+    let warnings = lint::warnings(config);
+    if !warnings.is_empty() {
+        report.section("The configuration", "no credentials");
+    }
+    for warning in warnings {
+        report.note(format_args!("warning: {warning}"));
+    }
     let is_readable = config.cluster.is_some() && cluster::own(setup, args, &mut report).await?;
 
     let of_functions = config.functions.iter().filter_map(|(_, settings)| settings.sink());

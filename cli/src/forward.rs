@@ -42,6 +42,7 @@ pub enum Placement {
 pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
     let (config, stop, cluster) = (&setup.config, stop_on_signal()?, setup.cluster()?);
     let plan = plan(setup, cluster, placement)?;
+    setup.log_warnings();
     let connection = setup.connection().await?;
 
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();

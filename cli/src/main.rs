@@ -4,11 +4,13 @@ mod args;
 mod cleanup;
 mod dlq;
 mod doctor;
+mod fields;
 mod forward;
 mod functions;
 mod iam;
 mod init;
 mod invoke;
+mod lint;
 mod output;
 mod plan;
 mod queues;
@@ -63,11 +65,11 @@ async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode
         Command::Work(function) => {
             let setup = setup()?;
             let (name, queue) = setup.queue_of(&function.name)?;
-            program::work(&setup.runner(&function).await?, name, queue, &setup.config.tuning).await?;
+            program::work(&setup.queue_runner(&function).await?, name, queue, &setup.config.tuning).await?;
         }
         Command::Serve { function, serving } => {
             let setup = setup()?;
-            serving.run(setup.runner(&function).await?, &setup.config.tuning).await?;
+            serving.run(setup.queue_runner(&function).await?, &setup.config.tuning).await?;
         }
         Command::Invoke { function, file } => invoke::run(&setup()?, &function, &file).await?,
         Command::Doctor(args) => return doctor::run(&setup()?, &args).await,

@@ -37,6 +37,11 @@ pub fn say(line: impl Display) -> anyhow::Result<()> {
     Ok(writeln!(anstream::stdout(), "{line}")?)
 }
 
+/// Prints a line to standard error.
+pub fn warn(warning: impl Display) {
+    eprintln!("warning: {}", plain(warning));
+}
+
 /// Prints a report, whose exit code stands even if its reader has had enough.
 pub fn conclude(report: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
     match say(report) {

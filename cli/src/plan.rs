@@ -8,6 +8,7 @@ use watchpost_event::Event;
 use watchpost_runtime::Runner;
 
 use crate::{
+    fields,
     output::{self, Output},
     setup::Setup,
     survey::Survey,
@@ -35,11 +36,12 @@ pub struct Args {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     args.functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
+    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
+    fields::warn_of_misfits(&survey.connection, &setup.config.routes).await;
     anyhow::ensure!(
         !setup.config.functions.is_empty(),
         "there is no function to plan; for a route, see `watchpost tail`"
     );
-    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
     for (name, settings) in setup.config.functions.iter() {
         if args.functions.is_empty() || args.functions.contains(name) {
             let runner = survey.runner(setup, name, settings.start(), true);

@@ -1,14 +1,19 @@
 //! What every command starts from: the configuration, and the way to the cluster.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
 use anyhow::Context as _;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
-use watchpost_forwarder::Plan;
 use watchpost_runtime::{Context, Functions, Runner, Settings, program};
 
-use crate::{args::FunctionArgs, forward, functions::BuiltIn, output::say};
+use crate::{
+    args::FunctionArgs,
+    forward,
+    functions::BuiltIn,
+    lint,
+    output::{say, warn},
+};
 
 pub struct Setup {
     pub source: Source,
@@ -20,17 +25,20 @@ impl Setup {
     /// Fails with every mistake that shows offline.
     pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
-        Ok(Self { config: Config::parse_and(&source, mistakes)?, source, kube_context })
+        Ok(Self { config: Config::parse_and(&source, lint::mistakes)?, source, kube_context })
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
-        for (name, settings) in self.config.functions.iter() {
-            for warning in settings.warnings() {
-                eprintln!("warning: {name}: {warning}");
-            }
-        }
-        forward::plan(self, &any_cluster(), forward::Placement::Local)?;
+        lint::warnings(&self.config).into_iter().for_each(warn);
+        forward::plan(self, &lint::any_cluster(), forward::Placement::Local)?;
         say("the configuration is valid")
+    }
+
+    /// For a command whose output is its log.
+    pub fn log_warnings(&self) {
+        for warning in lint::warnings(&self.config) {
+            tracing::warn!(warning, "check the configuration");
+        }
     }
 
     pub fn cluster(&self) -> anyhow::Result<&Name> {
@@ -82,7 +90,22 @@ impl Setup {
     }
 
     pub async fn runner(&self, FunctionArgs { name, dry_run }: &FunctionArgs) -> anyhow::Result<Runner> {
-        Ok(Runner::new(name, self.function(name)?.start(), Context::new(self.fleet().await?, *dry_run)))
+        let settings = self.function(name)?;
+        let fleet = match self.fleet().await {
+            Err(error) if self.kube_context.is_none() && !settings.needs("").connection => {
+                tracing::warn!(reason = %error, "{name} needs no cluster, so it runs without one");
+                Fleet::new(&self.config.clusters)
+            }
+            fleet => fleet?,
+        };
+        Ok(Runner::new(name, settings.start(), Context::new(fleet, *dry_run)))
+    }
+
+    /// A runner for a host behind a queue, which takes only the function's own events.
+    pub async fn queue_runner(&self, function: &FunctionArgs) -> anyhow::Result<Runner> {
+        self.log_warnings();
+        let routes = self.function(&function.name)?.routes().into_iter().map(|route| route.name.to_string());
+        Ok(self.runner(function).await?.only_for_routes(routes.chain([function.name.clone()])))
     }
 
     /// The queue that a function's events wait in.
@@ -94,21 +117,5 @@ impl Setup {
 
 pub async fn connect(kube_context: Option<&str>) -> anyhow::Result<Connection> {
     let connection = Connection::from_environment(kube_context).await?;
-    connection.context("there is no cluster to watch; set KUBECONFIG, or run in a Pod")
-}
-
-/// A file that only functions read need not name a cluster.
-fn any_cluster() -> Name {
-    "unnamed".parse().expect("a valid name")
-}
-
-/// Those that take knowing the functions, or compiling the routes.
-fn mistakes(config: &Config<Functions<BuiltIn>>) -> Vec<Mistake> {
-    let settings = || config.functions.iter().map(|(_, settings)| settings);
-    let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
-    let (mut plan, mut names) = (Plan::new(&any_cluster()), BTreeSet::new());
-    let own = config.routes.iter().filter(|route| names.insert(route.name.to_string())).cloned();
-    let routes = settings().flat_map(|settings| settings.routes()).chain(own);
-    let uncompiled = routes.filter_map(|route| plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
-    sinks.filter_map(|sink| config.sink(sink).err()).chain(uncompiled).collect()
+    connection.context("there is no cluster to watch: no kubeconfig has a current context; give --context, set KUBECONFIG, or run in a Pod")
 }

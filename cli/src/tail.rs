@@ -1,16 +1,20 @@
 //! `watchpost tail`
 
+mod targets;
 mod view;
 
 use std::{path::Path, sync::Mutex};
 
+use anyhow::ensure;
 use serde::de::IgnoredAny;
+use watchpost_cluster::Connection;
 use watchpost_config::{Config, FieldSelector, LabelSelector, Name, Route, Source, Tuning};
 use watchpost_event::{Event, FieldPath};
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::program::stop_on_signal;
 
 use crate::{
+    fields,
     forward::while_read,
     output::{Output, say},
     setup::connect,
@@ -20,8 +24,9 @@ use view::View;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// As in kubectl: pods, deploy, or helmreleases.helm.toolkit.fluxcd.io
-    kind: String,
+    /// As in kubectl: pods, po,svc, node worker-1, deploy/web or helmreleases.helm.toolkit.fluxcd.io
+    #[arg(required = true, value_name = "KIND[/NAME]")]
+    objects: Vec<String>,
 
     /// The fields that count [default: the whole object]
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
@@ -58,15 +63,8 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     let cluster = config.and_then(|config| config.cluster).map_or_else(|| name("local"), Ok)?;
     let survey = Survey { cluster: &cluster, connection: connect(kube_context).await?, tuning: Tuning::default() };
 
-    let resource = survey.connection.resolve(&args.kind).await?;
-    let mut route = Route::new("tail", &resource.api_version, &resource.kind, &[]);
-    route.fields = args.fields.iter().cloned().collect();
-    route.watch.label_selector = args.selector.clone().unwrap_or_default();
-    route.watch.field_selector = args.field_selector.clone().unwrap_or_default();
-    if resource.namespaced && !args.all_namespaces {
-        let namespace = args.namespace.clone().map_or_else(|| name(survey.connection.default_namespace()), Ok)?;
-        route.watch.namespaces = [namespace].into_iter().collect();
-    }
+    let routes = routes(args, &survey.connection).await?;
+    fields::warn_of_misfits(&survey.connection, &routes).await;
 
     let stop = stop_on_signal()?;
     let (view, unread) = (Mutex::new(View::default()), stop.clone());
@@ -78,7 +76,37 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
             }
         })),
     };
-    while_read(survey.forwarder(&[route], sink, args.once)?.run(&stop)).await
+    while_read(survey.forwarder(&routes, sink, args.once)?.run(&stop)).await
+}
+
+/// One for each kind, or for each named object.
+async fn routes(args: &Args, connection: &Connection) -> anyhow::Result<Vec<Route>> {
+    let mut routes = Vec::new();
+    for target in targets::parse(&args.objects)? {
+        for resource in connection.resolve_all(target.kind).await? {
+            ensure!(
+                resource.can_be_watched(),
+                "this kind can't be watched: the API server offers no `watch` on {}",
+                resource.plural
+            );
+            let mut route = Route::new("tail", &resource.api_version, &resource.kind, &[]);
+            if !routes.is_empty() {
+                route.name = name(&format!("tail.{}", routes.len() + 1))?.into();
+            }
+            route.fields = args.fields.iter().cloned().collect();
+            route.watch.label_selector = args.selector.clone().unwrap_or_default();
+            route.watch.field_selector = args.field_selector.clone().unwrap_or_default();
+            if let Some(object) = target.name {
+                route.watch.field_selector = route.watch.field_selector.and_named(object);
+            }
+            if resource.namespaced && !args.all_namespaces {
+                let namespace = args.namespace.clone().map_or_else(|| name(connection.default_namespace()), Ok)?;
+                route.watch.namespaces = [namespace].into_iter().collect();
+            }
+            routes.push(route);
+        }
+    }
+    Ok(routes)
 }
 
 fn name(text: &str) -> anyhow::Result<Name> {

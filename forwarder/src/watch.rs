@@ -4,7 +4,7 @@ mod pace;
 mod reread;
 mod source;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use tokio::{task::JoinSet, time::Instant};
 use tracing::{debug, error, info, warn};
@@ -31,6 +31,8 @@ enum Trouble {
     Cluster(#[from] Error),
     #[error("this kind has no namespaces; remove `namespaces` from the route")]
     NotNamespaced,
+    #[error("this kind can't be watched: the API server offers no `watch` on it")]
+    Unwatchable,
     #[error("the API server went silent")]
     Silent,
     #[error("the API server's answer was cut short")]
@@ -58,7 +60,7 @@ impl Trouble {
 
     /// Whether someone must act before a retry can succeed.
     fn is_lasting(&self) -> bool {
-        matches!(self, Self::NotNamespaced | Self::Cluster(Error::UnknownKind(_)))
+        matches!(self, Self::NotNamespaced | Self::Unwatchable | Self::Cluster(Error::UnknownKind(_)))
             || [400, 401, 403].into_iter().any(|status| self.is(status))
     }
 
@@ -99,6 +101,9 @@ impl<'a> Watcher<'a> {
         loop {
             let Err(trouble) = self.connect().await;
             self.recover_from(&trouble);
+            if matches!(trouble, Trouble::Unwatchable) {
+                return pending().await;
+            }
             self.backoff.wait(trouble.retry_after()).await;
         }
     }
@@ -132,6 +137,8 @@ impl<'a> Watcher<'a> {
             self.heard();
         } else if trouble.is(410) {
             info!(route, "the watch history has expired; listing again");
+        } else if matches!(trouble, Trouble::Unwatchable) {
+            error!(route, error = %trouble, "giving up on the route; correct its `kind`");
         } else if trouble.is(403) {
             error!(route, error = %trouble, "access denied; the route needs `list` and `watch` on its kind");
         } else {

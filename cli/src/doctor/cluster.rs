@@ -8,7 +8,7 @@ use watchpost_cluster::{Connection, Error, Fleet, Rule};
 use watchpost_config::{Checkpoint, NamespacedName, Route};
 
 use super::{Args, Report, aws};
-use crate::{forward, output::count, rbac, setup::Setup};
+use crate::{fields, forward, output::count, rbac, setup::Setup};
 
 const GRANT: &str = "watchpost rbac | kubectl apply -f -, with the forwarder's --leader-elect and --lease";
 
@@ -34,6 +34,9 @@ pub async fn own(setup: &Setup, args: &Args, report: &mut Report) -> anyhow::Res
     let mut is_readable = true;
     for route in forward::routes(setup) {
         is_readable &= kind(&connection, &route, report).await;
+    }
+    for misfit in fields::misfits(&connection, &setup.config.routes).await {
+        report.problem(misfit.fault, misfit.fix);
     }
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
     let (rules, other) = (rbac::forwarder_rules(setup, lease.clone()), args.user.as_deref());
@@ -80,7 +83,17 @@ async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, report
     match connection.discover(&watch.api_version, kind).await {
         Err(Error::UnknownKind(_)) if watch.optional => report.note(format_args!("{about}: {kind} is not served yet")),
         Err(error) => {
-            report.problem(format_args!("{about}: {error}"), "install its CRD, or correct `apiVersion` and `kind`");
+            report.problem(
+                format_args!("{about}: {error}"),
+                "install or upgrade its CRD, or correct `apiVersion` and `kind`",
+            );
+            return false;
+        }
+        Ok(found) if !found.can_be_watched() => {
+            report.problem(
+                format_args!("{about}: this kind can't be watched"),
+                "choose one that `kubectl api-resources --verbs=watch` lists",
+            );
             return false;
         }
         Ok(found) if !found.namespaced && !watch.namespaces.is_empty() => {

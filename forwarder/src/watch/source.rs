@@ -44,6 +44,9 @@ impl<'a> Source<'a> {
         let planned = &shared.plan.watches[watch];
         let selection = &planned.selection;
         let resource = shared.connection.discover(&selection.api_version, &selection.kind).await?;
+        if !resource.can_be_watched() {
+            return Err(Trouble::Unwatchable);
+        }
         if selection.namespace.is_some() && !resource.namespaced {
             return Err(Trouble::NotNamespaced);
         }

@@ -1,5 +1,7 @@
 //! Which kinds a cluster serves.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use http::Method;
 use serde::Deserialize;
@@ -10,6 +12,9 @@ use crate::{
     Connection, Error,
     connection::{JSON, group_path},
 };
+
+/// For the API versions that built-in functions need: the release that first served each.
+const FIRST_SERVED_BY: [(&str, &str); 1] = [("helm.toolkit.fluxcd.io/v2", "Flux 2.3")];
 
 /// What discovery says of a kind.
 #[derive(Clone, Debug, Deserialize)]
@@ -27,16 +32,56 @@ pub struct Resource {
     /// Whether its objects live in namespaces.
     pub namespaced: bool,
     #[serde(default)]
+    singular_name: String,
+    #[serde(default)]
     short_names: Vec<String>,
+    #[serde(default)]
+    categories: Vec<String>,
+    verbs: Option<Vec<String>>,
 }
 
 impl Resource {
-    fn answers_to(&self, typed: &str) -> bool {
-        let group = self.api_version.split_once('/').map(|(group, _)| group);
-        let (name, typed_group) = typed.split_once('.').map_or((typed, None), |(name, group)| (name, Some(group)));
-        let mut names = [&self.kind, &self.plural].into_iter().chain(&self.short_names);
-        names.any(|known| known.eq_ignore_ascii_case(name)) && (typed_group.is_none() || typed_group == group)
+    /// Some kinds can only be created, as TokenReview, or only read, as NodeMetrics.
+    pub fn can_be_watched(&self) -> bool {
+        self.verbs.as_ref().is_none_or(|verbs| verbs.iter().any(|verb| verb == "watch"))
     }
+
+    fn group_and_version(&self) -> (&str, &str) {
+        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+    }
+
+    /// How well a typed name fits, where lower is better. A full name outranks a short one, and a whole group its beginning.
+    fn rank(&self, typed: &str) -> Option<(u8, u8)> {
+        let (name, qualifier) = typed.split_once('.').unwrap_or((typed, ""));
+        let is_name = |known: &String| known.eq_ignore_ascii_case(name);
+        let name_rank = if [&self.kind, &self.plural, &self.singular_name].into_iter().any(is_name) {
+            0
+        } else {
+            self.short_names.iter().any(is_name).then_some(1)?
+        };
+
+        let (group, version) = self.group_and_version();
+        let group_rank = if ["", group, &format!("{version}.{group}")].contains(&qualifier) {
+            0
+        } else {
+            group.starts_with(qualifier).then_some(1)?
+        };
+        Some((name_rank, group_rank))
+    }
+}
+
+/// `served` is in the server's order of preference.
+fn named(served: &[Resource], typed: &str) -> Vec<Resource> {
+    let mut kinds = BTreeSet::new();
+    let in_category = served.iter().filter(|resource| resource.categories.iter().any(|category| category == typed));
+    let members = in_category.filter(|resource| kinds.insert((resource.group_and_version().0, &resource.kind)));
+    let members: Vec<_> = members.cloned().collect();
+    if !members.is_empty() {
+        return members;
+    }
+    let ranked = served.iter().filter_map(|resource| Some((resource.rank(typed)?, resource)));
+    // Of equals, `min_by_key` gives the first.
+    Vec::from_iter(ranked.min_by_key(|(rank, _)| *rank).map(|(_, resource)| resource.clone()))
 }
 
 impl Connection {
@@ -57,15 +102,48 @@ impl Connection {
     /// Asks the server how it serves a kind.
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, Error> {
         let served = self.served(api_version).await?;
-        served.iter().find(|resource| resource.kind == kind).cloned().ok_or_else(|| {
-            let fix = did_you_mean(kind, served.iter().map(|resource| resource.kind.as_str()));
-            let fix = fix.unwrap_or_else(|| "check the apiVersion, and that its CRD is installed".into());
-            Error::UnknownKind(format!("the cluster serves no kind {kind} in {api_version}; {fix}"))
-        })
+        if let Some(found) = served.iter().find(|resource| resource.kind == kind) {
+            return Ok(found.clone());
+        }
+        let mut fix = did_you_mean(kind, served.iter().map(|resource| resource.kind.as_str()));
+        if let Some(others) = self.other_versions(api_version, kind).await {
+            let least = FIRST_SERVED_BY.iter().find(|(known, _)| *known == api_version);
+            let advice = least.map(|(_, release)| format!(", so it needs {release} or later")).unwrap_or_default();
+            fix = Some(format!("it serves that kind only in {others}{advice}"));
+        }
+        let fix = fix.unwrap_or_else(|| "check the apiVersion, and that its CRD is installed".into());
+        Err(Error::UnknownKind(format!("the cluster serves no kind {kind} in {api_version}; {fix}")))
     }
 
-    /// Finds a kind as kubectl does: by its name, its plural or a short name, with `.GROUP` if need be.
+    /// The other versions of its group that serve a kind, if any do.
+    async fn other_versions(&self, api_version: &str, kind: &str) -> Option<String> {
+        let path = group_path(api_version);
+        let (group_root, _) = path.rsplit_once('/')?;
+        let group: Value = self.call(Method::GET, group_root, JSON, None).await.ok()?;
+        let mut others = Vec::new();
+        for version in group["versions"].as_array()?.iter().filter_map(|version| version["groupVersion"].as_str()) {
+            if self.served(version).await.ok()?.iter().any(|resource| resource.kind == kind) {
+                others.push(version);
+            }
+        }
+        (!others.is_empty()).then(|| others.join(" and "))
+    }
+
+    /// The OpenAPI 3 document that describes a group's kinds at one version.
+    #[doc(hidden)]
+    pub async fn openapi(&self, api_version: &str) -> Result<Value, Error> {
+        self.call(Method::GET, &format!("/openapi/v3{}", group_path(api_version)), JSON, None).await
+    }
+
+    /// Finds a kind as kubectl does: by its name, its plural or a short name, with `.GROUP` or
+    /// `.VERSION.GROUP` if need be.
     pub async fn resolve(&self, typed: &str) -> Result<Resource, Error> {
+        Ok(self.resolve_all(typed).await?.swap_remove(0))
+    }
+
+    /// Like [`Connection::resolve`], but a category such as `all` gives each of its kinds. Never empty.
+    #[doc(hidden)]
+    pub async fn resolve_all(&self, typed: &str) -> Result<Vec<Resource>, Error> {
         let listed: Value = self.call(Method::GET, "/apis", JSON, None).await?;
         let versions = |group: &'_ Value| -> Vec<String> {
             let all = [&group["preferredVersion"]].into_iter().chain(
@@ -82,7 +160,7 @@ impl Connection {
         // An aggregated API that is down hides only its own kinds.
         let answers = join_all(api_versions.iter().map(|api_version| self.served(api_version))).await;
         let served: Vec<_> = answers.into_iter().flatten().flatten().collect();
-        served.iter().find(|resource| resource.answers_to(typed)).cloned().ok_or_else(|| {
+        Some(named(&served, typed)).filter(|found| !found.is_empty()).ok_or_else(|| {
             let fix = did_you_mean(typed, served.iter().map(|resource| resource.plural.as_str()));
             let fix = fix.unwrap_or_else(|| "`kubectl api-resources` lists those that it does".into());
             Error::UnknownKind(format!("the cluster serves no kind `{typed}`; {fix}"))

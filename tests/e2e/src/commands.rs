@@ -1,5 +1,6 @@
 //! The commands that people run by hand. `INSTA_UPDATE=always tests/run commands::` renews the snapshots.
 
+mod check;
 mod dlq;
 mod doctor;
 mod offline;

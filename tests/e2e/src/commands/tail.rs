@@ -3,10 +3,11 @@ use watchpost_lab::{
     Lab, becomes,
     ec2::Ec2,
     kube::{CONFIG_MAPS, Kube, SECRETS},
+    tool,
 };
 
 use super::{into_a_closed_pipe, on_a_terminal, snapshot, transcript};
-use crate::support::{config_map, summary};
+use crate::support::{config_map, event_for, name, sorted, statuses, summary};
 
 #[tokio::test]
 async fn tail_shows_the_fields_that_change_and_needs_no_file() {
@@ -62,4 +63,53 @@ async fn what_tail_prints_feeds_invoke() {
     pipeline.arg(watchpost_lab::binary("watchpost")).env("WATCHPOST_CONFIG_YAML", config);
     assert!(lab.run(pipeline.env("KUBECONFIG", &kube.kubeconfig)).await.contains(r#""outcome":"changed""#));
     assert_eq!(ec2.tags(&vm).await, "Name=vm team=a");
+}
+
+#[tokio::test]
+async fn kinds_and_objects_are_spelled_as_kubectl_takes_them() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    for name in ["n1", "n2", "n3"] {
+        kube.create_node(name, "", json!({})).await;
+    }
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    let class = json!({"metadata": {"name": "fast"}, "provisioner": "example.org/disk"});
+    kube.create("/apis/storage.k8s.io/v1/storageclasses", class).await;
+    let kubeconfig = lab.write("kubeconfig", kube.direct_kubeconfig());
+
+    for typed in [
+        "node/n3",
+        "no n1 n2",
+        "Node/n1 cm/a",
+        "NODES",
+        "no,cm",
+        "nodes.v1.",
+        "sc.storage.k8s.io",
+        "storageclass.storage",
+        "storageclasses.v1.storage.k8s.io/fast",
+        "StorageClass.v1.storage.k8s.io",
+        "all",
+    ] {
+        let mut get = lab.command(tool("kubectl"));
+        get.arg("get").args(typed.split(' ')).args(["--no-headers", "--output=custom-columns=:metadata.name"]);
+        let listed = lab.run(get.env("KUBECONFIG", &kubeconfig)).await;
+        let expected = sorted(listed.split_whitespace().collect());
+        let events = lab.watchpost(&kube, "{}", &format!("tail {typed} --once")).succeeds().await.printed();
+        assert!(!expected.is_empty() && sorted(events.iter().map(name).collect()) == expected, "{typed}: {events:?}");
+    }
+    assert!(lab.watchpost(&kube, "{}", "tail cm/default/a").fails().await.contains("give a namespace with -n"));
+}
+
+#[tokio::test]
+async fn invoke_takes_an_array_of_events_and_says_when_there_are_none() {
+    let lab = Lab::default();
+    let invoke = async |input: &str| {
+        let args = format!("invoke node-tagger {}", lab.write("events.json", input));
+        lab.start(&mut lab.watchpost_command("functions: {node-tagger: {labels: team}}", &args)).succeeds().await
+    };
+    let events = json!([event_for("Node", None, "a"), event_for("Pod", None, "b")]);
+    assert_eq!(statuses(&invoke(&format!("{events:#}")).await.printed()), ["waiting", "skipped"]);
+    for nothing in ["", "\n", "[]\n"] {
+        assert_eq!(invoke(nothing).await.stderr(), "warning: the input holds no events\n");
+    }
 }

@@ -1,0 +1,122 @@
+//! What is wrong or doubtful in a file that parses, as far as that shows offline.
+
+use std::collections::{BTreeSet, HashMap};
+
+use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, Sink, did_you_mean};
+use watchpost_event::{Change, Step};
+use watchpost_forwarder::Plan;
+use watchpost_runtime::Functions;
+
+use crate::{fields, functions::BuiltIn};
+
+type File = Config<Functions<BuiltIn>>;
+
+/// The fields of ObjectMeta, which is the same in every kind.
+const METADATA: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
+    generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
+
+/// A file that only functions read need not name a cluster.
+pub fn any_cluster() -> Name {
+    "unnamed".parse().expect("a valid name")
+}
+
+/// Those that take knowing the functions, or compiling the routes.
+pub fn mistakes(config: &File) -> Vec<Mistake> {
+    let settings = || config.functions.iter().map(|(_, settings)| settings);
+    let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
+    let mut mistakes: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
+
+    let mut plan = Plan::new(&any_cluster());
+    let mut names = BTreeSet::new();
+    let own = config.routes.iter().filter(|route| names.insert(route.name.to_string())).cloned();
+    for route in settings().flat_map(|settings| settings.routes()).chain(own) {
+        mistakes.extend(plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
+    }
+
+    for (function, other) in neighbours(config).into_iter().filter(|(a, b)| !have_own_subscriptions(a.sink, b.sink)) {
+        mistakes.push(other.sink_name.mistake(format!(
+            "{} and {} share a queue, and each message goes to only one consumer; give each a queue of its own",
+            function.title, other.title
+        )));
+    }
+    mistakes
+}
+
+/// What is allowed but probably unmeant.
+pub fn warnings(config: &File) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, settings) in config.functions.iter() {
+        warnings.extend(settings.warnings().iter().map(|warning| format!("{name}: {warning}")));
+    }
+    for route in &config.routes {
+        warnings.extend(route_warnings(route).iter().map(|warning| format!("route {}: {warning}", *route.name)));
+    }
+    for (function, other) in neighbours(config) {
+        warnings.push(format!(
+            "{} shares a topic with {}, and fails any event that is not its own; filter its subscription by route",
+            function.title, other.title
+        ));
+    }
+    warnings
+}
+
+fn route_warnings(route: &Route) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if route.events.iter().all(|change| *change == Change::Resynced) {
+        warnings.push("`events` names no change, so only resyncs, follow-ups and requests are sent".into());
+    }
+    if route.watch.namespaces.is_written_empty() {
+        warnings.push("`namespaces` is empty, so every namespace is watched".into());
+    }
+    if route.fields.is_written_empty() {
+        warnings.push("`fields` is empty, so whole objects are sent, on every change to them".into());
+    }
+    for path in fields::of(route) {
+        if let [Step::Key(first), Step::Key(key), ..] = path.steps()
+            && first == "metadata"
+            && METADATA.split(' ').all(|known| known != key)
+        {
+            let fix = did_you_mean(key, METADATA.split(' ')).map(|fix| format!("; {fix}")).unwrap_or_default();
+            warnings.push(format!("no object has `metadata.{key}`{fix}"));
+        }
+    }
+    warnings
+}
+
+/// A function or a route, with the queue that it sends to.
+#[derive(Clone)]
+struct Sender<'a> {
+    title: String,
+    sink_name: &'a Located<String>,
+    sink: &'a Sink,
+}
+
+/// Each function that has an SQS queue or a Pub/Sub topic, with each later sender to the same one.
+/// Routes may share one among themselves, since one consumer of the user's may serve them all.
+fn neighbours(config: &File) -> Vec<(Sender<'_>, Sender<'_>)> {
+    let sender = |title: String, sink_name| {
+        let sink = config.sink(sink_name).ok().filter(|sink| matches!(sink, Sink::Sqs(_) | Sink::PubSub(_)))?;
+        Some(Sender { title, sink_name, sink })
+    };
+    let functions = config.functions.iter().filter_map(|(name, settings)| sender(name.clone(), settings.sink()?));
+    let routes = config.routes.iter().filter_map(|route| sender(format!("route {}", *route.name), &route.sink));
+
+    let mut functions_at: HashMap<&str, Vec<Sender>> = HashMap::new();
+    let mut pairs = Vec::new();
+    for (sender, is_function) in functions.map(|sender| (sender, true)).chain(routes.map(|sender| (sender, false))) {
+        let earlier = functions_at.entry(sender.sink.address()).or_default();
+        pairs.extend(earlier.iter().map(|function| (function.clone(), sender.clone())));
+        if is_function {
+            earlier.push(sender);
+        }
+    }
+    pairs
+}
+
+/// Pub/Sub gives each subscription a copy of every message.
+fn have_own_subscriptions(a: &Sink, b: &Sink) -> bool {
+    match (a, b) {
+        (Sink::PubSub(a), Sink::PubSub(b)) => a.subscription != b.subscription,
+        _ => false,
+    }
+}
