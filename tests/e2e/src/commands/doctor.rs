@@ -74,7 +74,7 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
     let remote = format!("{}\nfunctions: {{node-tagger: {{sink: out, labels: a}}}}", nodes.replace("Node", "Pod"));
     let unbound = format!("{remote}\nclusters: {{other: {{api: {{kubeconfig: {{file: {}}}}}}}}}", kube.user_kubeconfig);
     for (config, args, fault, fix) in [
-        (nodes.replace("Node", "Nod"), "", "no kind Nod in v1; did you mean `Node`?", "install its CRD"),
+        (nodes.replace("Node", "Nod"), "", "no kind Nod in v1; did you mean `Node`?", "install or upgrade its CRD"),
         (nodes.replace("Node", "Node, namespaces: a"), "", "Node has no namespaces", "remove `namespaces`"),
         (
             nodes.replace("v1, kind: Node", "example.org/v1, kind: Mouse"),
