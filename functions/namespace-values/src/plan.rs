@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use watchpost_cluster::{FIELD_MANAGER, Meta};
-use watchpost_event::digest;
+use watchpost_event::{Verbatim, digest};
 use watchpost_runtime::{Edit, Failure};
 
 /// Records that we overwrote another manager's value. If the same value is back, it is in Git.
@@ -22,7 +22,7 @@ pub(crate) struct Release {
 #[derive(Default, Deserialize)]
 struct Spec {
     #[serde(default)]
-    values: Value,
+    values: Verbatim,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -60,7 +60,7 @@ impl Release {
     }
 
     fn differences(&self, key: &str, wanted: &BTreeMap<String, String>) -> Vec<Difference> {
-        match self.spec.values.get(key) {
+        match self.spec.values.0.get(key) {
             None if wanted.is_empty() => Vec::new(),
             Some(present) if wanted.is_empty() => vec![self.difference(key, None, present, Value::Null)],
             Some(present @ Value::Object(entries)) => {
@@ -83,7 +83,7 @@ impl Release {
     /// Removes our mark, and the entries that no other manager owns.
     pub fn withdrawal(&self, key: &str) -> Plan {
         let Meta { resource_version, annotations, .. } = &self.metadata;
-        let entries = self.spec.values[key].as_object().into_iter().flatten();
+        let entries = self.spec.values.0[key].as_object().into_iter().flatten();
         let (ours, theirs): (Vec<_>, Vec<_>) =
             entries.partition(|(entry, value)| self.difference(key, Some(entry), value, Value::Null).rivals.is_empty());
 
@@ -108,7 +108,7 @@ impl Release {
             ["spec.values", key].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
         };
         let mut differences = self.differences(key, wanted);
-        if !differences.is_empty() && !matches!(self.spec.values, Value::Null | Value::Object(_)) {
+        if !differences.is_empty() && !matches!(self.spec.values.0, Value::Null | Value::Object(_)) {
             return Plan {
                 standoff: Some(Failure::reject("spec.values is not a map").about(target)),
                 ..Plan::default()
@@ -147,6 +147,12 @@ mod tests {
     fn plan(metadata: &Value, values: &Value, wanted: &Value) -> Plan {
         let release = Release::deserialize(json!({"metadata": metadata, "spec": {"values": values}})).unwrap();
         release.plan("_namespace", &BTreeMap::deserialize(wanted).unwrap())
+    }
+
+    #[test]
+    fn no_key_among_the_values_makes_a_release_unreadable() {
+        let values = json!({"$serde_json::private::RawValue": "no JSON"});
+        assert!(plan(&json!({}), &values, &json!({"host": "a"})).patch.is_some());
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod envelope;
 mod heartbeat;
 mod path;
 mod projection;
+mod verbatim;
 
 pub use envelope::{Change, Event, Identity, Unreadable};
 pub use heartbeat::Heartbeat;
@@ -14,6 +15,8 @@ pub use heartbeat::Heartbeat;
 pub use path::Step;
 pub use path::{FieldPath, PathError};
 pub use projection::{Projected, Projection};
+#[doc(hidden)]
+pub use verbatim::Verbatim;
 
 use sha2::{Digest, Sha256};
 

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use crate::{FieldPath, path::Step};
+use crate::{FieldPath, Verbatim, path::Step};
 
 pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -96,7 +96,7 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
         if self.paths.is_empty() {
             IgnoredAny::deserialize(json).map(|_| None)
         } else if self.place == Place::Elsewhere && self.paths.iter().any(|path| path.is_empty()) {
-            Value::deserialize(json).map(Some)
+            Verbatim::deserialize(json).map(|Verbatim(whole)| Some(whole))
         } else {
             json.deserialize_any(self)
         }
@@ -138,7 +138,7 @@ impl<'de> Visitor<'de> for Pick<'_> {
         let mut kept = Vec::new();
         for position in 0.. {
             let picked = if tested {
-                let element = list.next_element::<Value>()?;
+                let element = list.next_element()?.map(|Verbatim(element)| element);
                 element.map(|element| self.tested_element(position, &element)).transpose().map_err(de::Error::custom)?
             } else {
                 list.next_element_seed(self.element(position, None))?

@@ -77,6 +77,17 @@ fn only_a_chosen_field_or_a_request_changes_the_fingerprint() {
 }
 
 #[test]
+fn a_key_that_serde_json_reserves_is_a_key_like_any_other() {
+    for text in ["no JSON", "[1]"] {
+        let volumes = json!([{"name": "v", "attributes": {"$serde_json::private::RawValue": text}}]);
+        let pod = json!({"metadata": {"name": "a"}, "spec": {"volumes": volumes}});
+        for fields in [&[][..], &["spec"], &["spec.volumes[name=v].attributes"]] {
+            assert_eq!(project(&projection("Pod", fields), &pod).object()["spec"]["volumes"], volumes, "{fields:?}");
+        }
+    }
+}
+
+#[test]
 fn skimming_stops_after_the_last_field_that_it_needs() {
     let json = br#"{"spec": {"id": 1}, "kind": "Pod", "metadata": {"name": "a"}, "status": unreadable}"#;
     assert_eq!(projection("Pod", &["spec.id"]).skim(json).unwrap().object()["spec"]["id"], 1);
@@ -182,7 +193,7 @@ mod plain {
 }
 
 // Few distinct keys and values, so that paths often match and overlap.
-const KEY: &str = "a|b|ab|é\"";
+const KEY: &str = "a|b|ab|é\"|\\$serde_json::private::RawValue";
 
 fn any_json() -> impl Strategy<Value = Value> {
     let scalar = prop_oneof![
