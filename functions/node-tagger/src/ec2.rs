@@ -128,9 +128,16 @@ async fn together_or_singly<'a, T: Clone, F: Future<Output = Result<T, api::Erro
     }
 }
 
+fn worth_retrying(error: &api::Error) -> Failure {
+    match error.cause {
+        Cause::Throttled => Failure::throttled(&error.message),
+        _ => Failure::retry(&error.message),
+    }
+}
+
 impl<'a> Progress<'a> {
     fn new(job: &'a Job<'a>, keys: &Keys, read: Result<BTreeMap<String, Tags>, api::Error>) -> Self {
-        let ended = read.as_ref().err().map(|error| Failure::retry(&error.message).about("ec2:DescribeTags").into());
+        let ended = read.as_ref().err().map(|error| worth_retrying(error).about("ec2:DescribeTags").into());
         let current = read.ok().and_then(|mut all| all.remove(&job.instance.id)).unwrap_or_default();
         Self { job, plan: plan::plan(keys, &job.request, &current), current, edits: Vec::new(), ended }
     }
@@ -140,15 +147,15 @@ impl<'a> Progress<'a> {
         let edits = tags.iter().filter(|(key, value)| self.current.get(*key) != *value);
         let edits: Vec<_> =
             edits.map(|(key, value)| Edit::new(id, key, self.current.get(*key).cloned(), value.cloned())).collect();
-        let Err(api::Error { cause, message }) = result else { return self.edits.extend(edits) };
+        let Err(error) = result else { return self.edits.extend(edits) };
 
-        let failure = match (cause, write) {
+        let failure = match (error.cause, write) {
             (Cause::NotFound, Write::Remove(_)) => return,
             // It was deleted only in case it was there.
             (Cause::Invalid, Write::Remove(_)) if edits.is_empty() => return,
-            (Cause::NotFound, _) => return self.ended = Some(self.job.request.vm_not_found(id, &message)),
-            (Cause::Invalid, _) => Failure::reject(message),
-            _ => Failure::retry(message),
+            (Cause::NotFound, _) => return self.ended = Some(self.job.request.vm_not_found(id, &error.message)),
+            (Cause::Invalid, _) => Failure::reject(error.message),
+            _ => worth_retrying(&error),
         };
         let names: Vec<_> = tags.iter().map(|(key, _)| key.as_str()).collect();
         self.plan.left_out.push(failure.about(format_args!("tag {}", names.join(", "))));

@@ -48,10 +48,18 @@ pub(crate) async fn label(vm: &GceInstance, request: &Request, keys: &Keys, cont
             Err(error) if error.is(412) => {}
             Err(error) if error.is(404) => return request.vm_not_found(&vm.name, &error.to_string()),
             Err(error) if error.is(400) => return Failure::reject(error).into(),
+            Err(error) if is_throttling(&error) => return Failure::throttled(error).into(),
             Err(error) => return Failure::retry(error).into(),
         }
     }
     Failure::retry("the VM's labels keep changing").into()
+}
+
+/// Compute Engine answers a spent rate quota with 403, as it does a denial.
+fn is_throttling(error: &Error) -> bool {
+    let message = error.to_string().to_lowercase();
+    let names_a_limit = message.contains("rate limit exceeded") || message.contains("quota exceeded");
+    error.is(429) || (error.is(403) && names_a_limit)
 }
 
 async fn try_to_label(vm: &GceInstance, request: &Request, keys: &Keys, context: &Context) -> Result<Outcome, Error> {

@@ -1,10 +1,16 @@
 //! What came of an event.
 
-use std::fmt::{self, Display};
+use std::{
+    fmt::{self, Display},
+    time::Duration,
+};
 
 use serde::Serialize;
 use serde_json::Value;
 use watchpost_event::Unreadable;
+
+/// How long a target that throttles us is left alone, unless it says how long.
+const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 
 /// The kind of an [`Outcome`]. Only `Failed` brings the message back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -72,11 +78,14 @@ pub struct Outcome {
     pub reason: String,
     /// What was written, or in a dry run would be.
     pub changes: Vec<Edit>,
+    /// Set where the target throttled us, which is no fault of this event's.
+    #[serde(skip)]
+    pub(crate) pause: Option<Duration>,
 }
 
 impl Outcome {
     fn new(status: Status, reason: impl Display) -> Self {
-        Self { status, reason: reason.to_string(), changes: Vec::new() }
+        Self { status, reason: reason.to_string(), changes: Vec::new(), pause: None }
     }
 
     /// The target is right: `changed`, or `unchanged` if that took no edit.
@@ -101,7 +110,8 @@ impl Outcome {
         }
         let reasons: Vec<_> = failures.iter().map(|failure| failure.reason.as_str()).collect();
         let retry = failures.iter().any(|failure| failure.retry);
-        Self::from(Failure { retry, reason: reasons.join("; ") }).with_changes(changes)
+        let pause = failures.iter().filter_map(|failure| failure.pause).max();
+        Self::from(Failure { retry, pause, reason: reasons.join("; ") }).with_changes(changes)
     }
 
     /// Records the edits made on the way to this outcome.
@@ -120,18 +130,24 @@ impl Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     retry: bool,
+    pause: Option<Duration>,
     reason: String,
 }
 
 impl Failure {
     /// Becomes [`Status::Failed`].
     pub fn retry(reason: impl Display) -> Self {
-        Self { retry: true, reason: reason.to_string() }
+        Self { retry: true, pause: None, reason: reason.to_string() }
+    }
+
+    /// Like [`Failure::retry`], where the target wants fewer calls. Under the `local` sink, all events then wait.
+    pub fn throttled(reason: impl Display) -> Self {
+        Self { pause: Some(THROTTLED_PAUSE), ..Self::retry(reason) }
     }
 
     /// Becomes [`Status::Rejected`].
     pub fn reject(reason: impl Display) -> Self {
-        Self { retry: false, reason: reason.to_string() }
+        Self { retry: false, pause: None, reason: reason.to_string() }
     }
 
     /// Whether another try could succeed.
@@ -155,15 +171,23 @@ impl Display for Failure {
 impl std::error::Error for Failure {}
 
 impl From<Failure> for Outcome {
-    fn from(Failure { retry, reason }: Failure) -> Self {
-        Self::new(if retry { Status::Failed } else { Status::Rejected }, reason)
+    fn from(Failure { retry, pause, reason }: Failure) -> Self {
+        let status = if retry { Status::Failed } else { Status::Rejected };
+        Self { pause, ..Self::new(status, reason) }
     }
 }
 
 impl From<watchpost_cluster::Error> for Failure {
     fn from(error: watchpost_cluster::Error) -> Self {
-        // 413 and 422: the server will never take this object.
-        Self { retry: !(error.is(413) || error.is(422)), reason: error.to_string() }
+        if error.is(429) {
+            let pause = error.retry_after().unwrap_or(THROTTLED_PAUSE);
+            Self { pause: Some(pause), ..Self::retry(error) }
+        } else if error.is(413) || error.is(422) {
+            // The server will never take this object.
+            Self::reject(error)
+        } else {
+            Self::retry(error)
+        }
     }
 }
 

@@ -34,6 +34,9 @@ impl Sink for Local {
             batch.iter().map(|message| Delivery::new(message.content.id(), message.body.as_str())).collect();
         let outcomes = self.runner.run(&deliveries, Instant::now() + self.timeout).await;
         let verdicts = outcomes.into_iter().map(|outcome| match outcome.status {
+            Status::Failed if outcome.pause.is_some() => {
+                Verdict::Retry { reason: outcome.reason, after: outcome.pause }
+            }
             Status::Failed => Verdict::Refused(outcome.reason),
             Status::Rejected => Verdict::Rejected,
             _ => Verdict::Accepted,

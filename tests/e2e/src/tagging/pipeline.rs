@@ -169,3 +169,20 @@ async fn a_dry_run_writes_nothing_and_consumes_nothing() {
     becomes(("Name=vm team=a".to_owned(), 0), async || (ec2.tags(&vm).await, sqs.depth("tags").await)).await;
     work.stop().await;
 }
+
+#[tokio::test]
+async fn a_throttled_local_function_slows_its_sink_and_no_message_is_blamed() {
+    let lab = Lab::default();
+    let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
+    let [vm] = ec2.launch().await;
+    kube.create_node("worker", &vm.provider_id(), json!({"team": "a"})).await;
+    let throttled = ec2.proxy.inject(|_| true, Fault::Answer(ec2::error(503, "RequestLimitExceeded", "slow down")));
+    let config = "cluster: lab\nfunctions: {node-tagger: {sink: local, labels: [team]}}";
+    let forwarder = lab.watchpost(&kube, config, "run --listen 127.0.0.1:0");
+    forwarder.logs(&["not sent; will try again", "slow down"]).await;
+
+    throttled.heal();
+    becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
+    assert!(forwarder.metric("events_failed").await > 0.0);
+    assert!(forwarder.metric("events_refused").await == 0.0);
+}
