@@ -7,31 +7,32 @@ use tracing::{debug, error, info_span, warn};
 use watchpost_queue::{Message, Sink, Verdict};
 
 use crate::{
+    ids::SinkId,
     shared::Shared,
     state::{Outgoing, State},
 };
 
-pub(crate) async fn deliver(shared: &Shared, index: usize, sink: &dyn Sink) -> Infallible {
+pub(crate) async fn deliver(shared: &Shared, sink_id: SinkId, sink: &dyn Sink) -> Infallible {
     let mut calls = FuturesUnordered::new();
     let take = |state: &mut State, now| {
         // A rest that has ended may have left a payload to be read.
-        let unread = state.unread_count(index);
-        let batch = state.take(index, now);
-        if state.unread_count(index) > unread {
+        let unread = state.unread_count(sink_id);
+        let batch = state.take(sink_id, now);
+        if state.unread_count(sink_id) > unread {
             shared.wake();
         }
         batch
     };
     loop {
         tokio::select! {
-            batch = shared.until(take) => calls.push(send(shared, index, sink, batch)),
+            batch = shared.until(take) => calls.push(send(shared, sink_id, sink, batch)),
             Some(()) = calls.next() => {}
         }
     }
 }
 
-async fn send(shared: &Shared, index: usize, sink: &dyn Sink, batch: Vec<Outgoing>) {
-    let (name, max_bytes) = (&shared.plan.sinks[index], sink.limits().message_bytes);
+async fn send(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, batch: Vec<Outgoing>) {
+    let (name, max_bytes) = (&shared.plan.sinks[sink_id], sink.limits().message_bytes);
     let (mut keys, mut messages, mut spans) = (Vec::new(), Vec::new(), Vec::new());
     for Outgoing { key, mut event, send_id } in batch {
         let span = info_span!(parent: None, "publish", sink = name, route = event.route, id = event.id, object = %event.object);
@@ -51,7 +52,7 @@ async fn send(shared: &Shared, index: usize, sink: &dyn Sink, batch: Vec<Outgoin
             state.counts(key.route).truncated +=
                 u64::from(message.event().is_some_and(|event| event.truncated) && *verdict == Verdict::Accepted);
         }
-        state.settle(index, &verdicts, now);
+        state.settle(sink_id, &verdicts, now);
     });
 }
 

@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    ids::RouteId,
     shared::{Role, Shared},
     state::Counts,
 };
@@ -58,8 +59,8 @@ fn measure(shared: &Shared) -> Registry {
     let (mut state, vitals) = (shared.state(), shared.vitals());
     let mut registry = Registry::with_prefix("watchpost");
     let routes = || {
-        let all = plan.routes.iter().enumerate();
-        all.map(|(index, route)| (index, vec![("route", route.name.clone()), ("sink", plan.sinks[route.sink].clone())]))
+        let all = plan.routes.iter_enumerated();
+        all.map(|(id, route)| (id, vec![("route", route.name.clone()), ("sink", plan.sinks[route.sink].clone())]))
     };
 
     let mut counter = |name: &str, help: &str, read: fn(&Counts) -> u64| {
@@ -88,7 +89,7 @@ fn measure(shared: &Shared) -> Registry {
         }
         registry.register(name, help, family);
     };
-    let by_route = |read: &dyn Fn(usize) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
+    let by_route = |read: &dyn Fn(RouteId) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
     let pulses = |route| {
         (plan.watches.iter().zip(&vitals.watches))
@@ -107,11 +108,8 @@ fn measure(shared: &Shared) -> Registry {
         "Time since the API server last answered the route's watch",
         by_route(&|route| age(pulses(route).map(|pulse| pulse.spoke).min())),
     );
-    let sinks = plan
-        .sinks
-        .iter()
-        .enumerate()
-        .map(|(index, name)| (vec![("sink", name.clone())], state.outbox_bytes(index) as f64));
+    let sinks =
+        plan.sinks.iter_enumerated().map(|(id, name)| (vec![("sink", name.clone())], state.outbox_bytes(id) as f64));
     gauge("outbox_bytes", "Bytes of unsent payloads in memory", sinks.collect());
 
     let leading: Gauge = Gauge::default();

@@ -7,16 +7,19 @@ use tokio::time::sleep;
 use watchpost_event::Heartbeat;
 use watchpost_queue::{Sink, Verdict};
 
-use crate::shared::Shared;
+use crate::{
+    ids::{SinkId, WatchId},
+    shared::Shared,
+};
 
 /// How soon to look again when a beat is due but the watches aren't well.
 const RECHECK: Duration = Duration::from_secs(1);
 
 /// A beat is never owed: one that fails is replaced by the next.
-pub(crate) async fn beat(shared: &Shared, index: usize, sink: &dyn Sink, every: Duration) -> Infallible {
-    let (plan, name) = (&shared.plan, &shared.plan.sinks[index]);
+pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, every: Duration) -> Infallible {
+    let (plan, name) = (&shared.plan, &shared.plan.sinks[sink_id]);
     let feeds_this_sink =
-        |watch: usize| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == index);
+        |watch: WatchId| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == sink_id);
     loop {
         if !shared.is_leader() || !shared.troubles(feeds_this_sink).is_empty() {
             sleep(every.min(RECHECK)).await;

@@ -19,6 +19,7 @@ mod condition;
 mod deliver;
 mod health;
 mod heartbeat;
+mod ids;
 mod lease;
 mod once;
 mod plan;
@@ -44,11 +45,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
+use typed_index_collections::TiVec;
 use watchpost_cluster::Connection;
 use watchpost_config::{Checkpoint, NamespacedName, Tuning};
 use watchpost_queue::{Limits, Sink};
 
-use crate::{lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock};
+use crate::{ids::SinkId, lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock};
 #[doc(hidden)]
 pub use condition::fields_named_by;
 pub use plan::Plan;
@@ -77,7 +79,7 @@ pub struct Options {
 /// A plan, with a cluster to watch and sinks to send to.
 pub struct Forwarder {
     shared: Arc<Shared>,
-    sinks: Vec<Box<dyn Sink>>,
+    sinks: TiVec<SinkId, Box<dyn Sink>>,
     /// Names this process in the Lease and the checkpoint.
     identity: String,
 }
@@ -96,7 +98,11 @@ impl Forwarder {
         let (plan, clock) = (Arc::new(plan), Clock::start());
         let state = blank_state(&plan, &sinks, &tuning, &options, &clock);
         let identity = format!("{}_{}", env::var("HOSTNAME").as_deref().unwrap_or("watchpost"), uuid::Uuid::new_v4());
-        Self { shared: Arc::new(Shared::new(plan, tuning, options, connection, clock, state)), sinks, identity }
+        Self {
+            shared: Arc::new(Shared::new(plan, tuning, options, connection, clock, state)),
+            sinks: sinks.into(),
+            identity,
+        }
     }
 
     /// Runs until `stop`, then drains and saves. Outages are retried; an error needs a restart or a person.
@@ -146,7 +152,7 @@ impl Forwarder {
         let shared @ Shared { plan, tuning, options, connection, clock, .. } = &*self.shared;
         if let Some(place) = &options.checkpoint {
             let store = store::open(place, connection, &self.identity);
-            let saver = Saver::start(shared, store, || blank_state(plan, &self.sinks, tuning, options, clock));
+            let saver = Saver::start(shared, store, || blank_state(plan, &self.sinks.raw, tuning, options, clock));
             let Some(saver) = self.starting(stop, saver).await? else { return Ok(()) };
 
             let stopped = CancellationToken::new();
@@ -170,19 +176,19 @@ impl Forwarder {
     async fn forward(&self, stop: &CancellationToken) {
         let shared = &*self.shared;
         let (mut watchers, mut observing) = (JoinSet::new(), vec![keep_time(shared).boxed()]);
-        for (index, watch) in shared.plan.watches.iter().enumerate() {
+        for (id, watch) in shared.plan.watches.iter_enumerated() {
             if shared.options.once {
-                shared.state().expire(index);
+                shared.state().expire(id);
             }
-            watch::spawn(&mut watchers, self.shared.clone(), index);
-            observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, index, route).boxed()));
+            watch::spawn(&mut watchers, self.shared.clone(), id);
+            observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, id, route).boxed()));
         }
-        let sinks = self.sinks.iter().enumerate();
-        for (index, sink) in sinks.clone().filter(|_| !shared.options.once) {
-            let every = shared.options.heartbeats.get(&shared.plan.sinks[index]);
-            observing.extend(every.map(|&every| heartbeat::beat(shared, index, &**sink, every).boxed()));
+        let sinks = self.sinks.iter_enumerated();
+        for (id, sink) in sinks.clone().filter(|_| !shared.options.once) {
+            let every = shared.options.heartbeats.get(&shared.plan.sinks[id]);
+            observing.extend(every.map(|&every| heartbeat::beat(shared, id, &**sink, every).boxed()));
         }
-        let mut delivering = pin!(join_all(sinks.map(|(index, sink)| deliver::deliver(shared, index, &**sink))));
+        let mut delivering = pin!(join_all(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink))));
 
         tokio::select! {
             () = stop.cancelled() => {}

@@ -19,11 +19,11 @@ pub(crate) async fn finished(shared: &Shared) {
     let finished = |state: &mut State, now| {
         let vitals = shared.vitals();
         let listed =
-            vitals.watches.iter().enumerate().all(|(watch, pulse)| pulse.given_up || state.position(watch).is_some());
+            vitals.watches.iter_enumerated().all(|(watch, pulse)| pulse.given_up || state.position(watch).is_some());
         let headway = if listed {
             Headway::Sending { backlog: Reverse(state.backlog()) }
         } else {
-            Headway::Listing { objects: (0..shared.plan.routes.len()).map(|route| state.tracked(route)).sum() }
+            Headway::Listing { objects: shared.plan.routes.keys().map(|route| state.tracked(route)).sum() }
         };
         if headway > best.0 {
             best = (headway, now);
@@ -38,9 +38,8 @@ pub(crate) async fn finished(shared: &Shared) {
 pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
     let mut state = shared.state();
     let mut problems = shared.troubles(|watch| state.position(watch).is_none());
-    for (index, route) in shared.plan.routes.iter().enumerate() {
-        let counts =
-            [(state.owed_since(index).count() as u64, "still owed"), (state.counts(index).rejected, "rejected")];
+    for (id, route) in shared.plan.routes.iter_enumerated() {
+        let counts = [(state.owed_since(id).count() as u64, "still owed"), (state.counts(id).rejected, "rejected")];
         problems.extend(
             counts
                 .into_iter()

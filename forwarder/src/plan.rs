@@ -2,19 +2,24 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use typed_index_collections::TiVec;
 use watchpost_config::{Mistake, Name, OrderBy};
 use watchpost_event::{Change, FieldPath, Projected, Projection, digest};
 
-use crate::{condition::Condition, state::ObjectId};
+use crate::{
+    condition::Condition,
+    ids::{RouteId, SinkId, WatchId},
+    state::ObjectId,
+};
 
 /// What a forwarder will watch, and where each change goes. Making one needs no cluster.
 pub struct Plan {
     pub(crate) cluster: String,
-    pub(crate) routes: Vec<Route>,
-    pub(crate) watches: Vec<Watch>,
-    pub(crate) sinks: Vec<String>,
+    pub(crate) routes: TiVec<RouteId, Route>,
+    pub(crate) watches: TiVec<WatchId, Watch>,
+    pub(crate) sinks: TiVec<SinkId, String>,
     /// Where each selection is in `watches`.
-    watch_of: HashMap<Selection, usize>,
+    watch_of: HashMap<Selection, WatchId>,
 }
 
 pub(crate) struct Route {
@@ -32,12 +37,12 @@ pub(crate) struct Route {
     order_by: OrderBy,
     pub resync: Option<Duration>,
     pub follow_up: Vec<Duration>,
-    pub sink: usize,
+    pub sink: SinkId,
 }
 
 pub(crate) struct Watch {
     pub selection: Selection,
-    pub routes: Vec<usize>,
+    pub routes: Vec<RouteId>,
 }
 
 /// What one request to the API server covers.
@@ -52,7 +57,7 @@ pub(crate) struct Selection {
 
 /// One object as one route sees it.
 pub(crate) struct Sighting {
-    pub route: usize,
+    pub route: RouteId,
     pub object: Projected,
     /// Whether it passes the route's `when`.
     pub selected: bool,
@@ -65,9 +70,9 @@ impl Plan {
     pub fn new(cluster: &Name) -> Self {
         Self {
             cluster: cluster.to_string(),
-            routes: Vec::new(),
-            watches: Vec::new(),
-            sinks: Vec::new(),
+            routes: TiVec::new(),
+            watches: TiVec::new(),
+            sinks: TiVec::new(),
             watch_of: HashMap::new(),
         }
     }
@@ -92,16 +97,13 @@ impl Plan {
         let edition = (view.is_some() || uses_helpers).then_some("when sees what it names");
         let definition = definition(route, &selections, &projection, address, edition);
         for selection in selections {
-            let watch = *self.watch_of.entry(selection.clone()).or_insert(self.watches.len());
-            if watch == self.watches.len() {
-                self.watches.push(Watch { selection, routes: Vec::new() });
-            }
-            self.watches[watch].routes.push(self.routes.len());
+            let new_watch =
+                || self.watches.push_and_get_key(Watch { selection: selection.clone(), routes: Vec::new() });
+            let watch = *self.watch_of.entry(selection.clone()).or_insert_with(new_watch);
+            self.watches[watch].routes.push(self.routes.next_key());
         }
-        let sink = self.sinks.iter().position(|known| known == sink).unwrap_or_else(|| {
-            self.sinks.push(sink.into());
-            self.sinks.len() - 1
-        });
+        let known_sink = self.sinks.position(|known| known == sink);
+        let sink = known_sink.unwrap_or_else(|| self.sinks.push_and_get_key(sink.into()));
         self.routes.push(Route {
             name,
             api_version: route.watch.api_version.clone(),
@@ -122,16 +124,16 @@ impl Plan {
 
     /// The sinks that some route sends to, in the order that [`crate::Forwarder`] wants them.
     pub fn sinks(&self) -> &[String] {
-        &self.sinks
+        &self.sinks.raw
     }
 
     /// The names of the routes that a watch serves, for messages.
-    pub(crate) fn route_names(&self, watch: usize) -> String {
+    pub(crate) fn route_names(&self, watch: WatchId) -> String {
         self.watches[watch].routes.iter().map(|&route| self.routes[route].name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
     /// Prunes one object for one route.
-    pub(crate) fn sight(&self, route: usize, json: &[u8]) -> serde_json::Result<Sighting> {
+    pub(crate) fn sight(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
         let Route { name, api_version, kind, projection, .. } = &self.routes[route];
         let object = match projection.skim(json) {
             Ok(object) => object,
@@ -157,11 +159,11 @@ impl Plan {
     }
 
     /// Prunes one object for every route of a watch.
-    pub(crate) fn sightings(&self, watch: usize, json: &[u8]) -> serde_json::Result<Vec<Sighting>> {
+    pub(crate) fn sightings(&self, watch: WatchId, json: &[u8]) -> serde_json::Result<Vec<Sighting>> {
         self.watches[watch].routes.iter().map(|&route| self.sight(route, json)).collect()
     }
 
-    pub(crate) fn partition_key(&self, route: usize, object: &ObjectId) -> String {
+    pub(crate) fn partition_key(&self, route: RouteId, object: &ObjectId) -> String {
         let (cluster, Route { kind, order_by, .. }) = (&self.cluster, &self.routes[route]);
         match (order_by, object.namespace(), object.name()) {
             (OrderBy::Object, None, name) => format!("{cluster}/{kind}/{name}"),

@@ -82,7 +82,7 @@ impl<'a> Saver<'a> {
         let (started, mut last) = (shared.clock.now(), None);
         loop {
             let due = shared.until(|state, now| {
-                let listed = (0..shared.plan.watches.len()).all(|watch| state.position(watch).is_some());
+                let listed = shared.plan.watches.keys().all(|watch| state.position(watch).is_some());
                 let gap = gap(state.unsaved, listed && last.is_none(), *shared.tuning.checkpoint_interval);
                 let due = gap.map(|gap| last.unwrap_or(started) + gap);
                 if due.is_some_and(|due| now >= due) { Ok(()) } else { Err(Wait(due)) }

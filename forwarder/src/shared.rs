@@ -6,11 +6,13 @@ use std::{
 };
 
 use tokio::{sync::Notify, time::Instant};
+use typed_index_collections::TiVec;
 use watchpost_cluster::Connection;
 use watchpost_config::Tuning;
 
 use crate::{
     Options,
+    ids::WatchId,
     plan::Plan,
     state::{State, Wait},
     time::{Clock, Time},
@@ -30,7 +32,7 @@ pub(crate) struct Shared {
 /// How the process is doing, apart from what it knows.
 pub(crate) struct Vitals {
     pub role: Role,
-    pub watches: Vec<Pulse>,
+    pub watches: TiVec<WatchId, Pulse>,
     pub failed_saves: u64,
 }
 
@@ -63,7 +65,7 @@ impl Shared {
     ) -> Self {
         let pulse = Pulse { spoke: clock.now(), trouble: Some("starting".into()), given_up: false };
         let role = if options.lease.is_some() { Role::Standby } else { Role::Leader { until: None } };
-        let vitals = Mutex::new(Vitals { role, watches: vec![pulse; plan.watches.len()], failed_saves: 0 });
+        let vitals = Mutex::new(Vitals { role, watches: vec![pulse; plan.watches.len()].into(), failed_saves: 0 });
         Self { plan, tuning, options, connection, clock, state: Mutex::new(state), changed: Notify::new(), vitals }
     }
 
@@ -107,8 +109,8 @@ impl Shared {
     }
 
     /// What is wrong with the watches that `wanted` picks, each with its routes' names.
-    pub fn troubles(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
-        let pulses = self.vitals().watches.clone().into_iter().enumerate().filter(|(watch, _)| wanted(*watch));
+    pub fn troubles(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
+        let pulses = self.vitals().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
         pulses
             .filter_map(|(watch, pulse)| Some(format!("route {}: {}", self.plan.route_names(watch), pulse.trouble?)))
             .collect()

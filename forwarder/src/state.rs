@@ -20,12 +20,14 @@ mod tests;
 
 use std::sync::Arc;
 
+use typed_index_collections::TiVec;
 use watchpost_config::Tuning;
 use watchpost_event::{Change, Event, Identity, digest};
 use watchpost_queue::{Limits, Verdict};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
+    ids::{RouteId, SinkId, WatchId},
     plan::{Plan, Sighting},
     time::Time,
 };
@@ -39,9 +41,9 @@ use outbox::{Debt, Outbox, Payload, Throttle};
 
 pub(crate) struct State {
     plan: Arc<Plan>,
-    routes: Vec<RouteState>,
-    watches: Vec<Progress>,
-    outboxes: Vec<Outbox>,
+    routes: TiVec<RouteId, RouteState>,
+    watches: TiVec<WatchId, Progress>,
+    outboxes: TiVec<SinkId, Outbox>,
     /// Sets this process's send ids apart from every other's.
     seed: u64,
     pub unsaved: Unsaved,
@@ -114,11 +116,11 @@ impl State {
         }
     }
 
-    fn outbox(&self, route: usize) -> &Outbox {
+    fn outbox(&self, route: RouteId) -> &Outbox {
         &self.outboxes[self.plan.routes[route].sink]
     }
 
-    fn outbox_mut(&mut self, route: usize) -> &mut Outbox {
+    fn outbox_mut(&mut self, route: RouteId) -> &mut Outbox {
         &mut self.outboxes[self.plan.routes[route].sink]
     }
 
@@ -137,13 +139,13 @@ impl State {
         }
     }
 
-    fn owe_again(&mut self, route: usize, object: ObjectId, now: Time) {
+    fn owe_again(&mut self, route: RouteId, object: ObjectId, now: Time) {
         if let Some(version) = self.routes[route].ledger.0.get(&object).map(|seen| seen.version.clone()) {
             self.owe(&Key { route, object }, Change::Resynced, &version, now);
         }
     }
 
-    fn owe_everything(&mut self, route: usize, now: Time) {
+    fn owe_everything(&mut self, route: RouteId, now: Time) {
         for object in self.routes[route].ledger.0.keys().cloned().collect::<Vec<_>>() {
             self.owe_again(route, object, now);
         }
@@ -151,15 +153,15 @@ impl State {
 
     /// Owes whatever resyncs and follow-ups are due. `Err` if there were none.
     pub fn tick(&mut self, now: Time) -> Result<(), Wait> {
-        let due = |state: &Self, route: usize| {
+        let due = |state: &Self, route: RouteId| {
             let resync = state.plan.routes[route].resync.map(|period| state.routes[route].last_resync + period);
             [resync, state.routes[route].follow_ups.next_due()]
         };
-        let next = Wait::earliest((0..self.routes.len()).flat_map(|route| due(self, route)).flatten());
+        let next = Wait::earliest(self.routes.keys().flat_map(|route| due(self, route)).flatten());
         if next.0.is_none_or(|time| time > now) {
             return Err(next);
         }
-        for route in 0..self.routes.len() {
+        for route in self.routes.keys() {
             if due(self, route)[0].is_some_and(|resync| resync <= now) {
                 self.routes[route].last_resync = now;
                 self.unsaved = self.unsaved.max(Unsaved::Position);
@@ -173,7 +175,7 @@ impl State {
     }
 
     /// Up to `at_most` objects of one watch whose payloads are worth reading now.
-    pub fn unread(&self, watch: usize, route: usize, at_most: usize) -> Vec<ObjectId> {
+    pub fn unread(&self, watch: WatchId, route: RouteId, at_most: usize) -> Vec<ObjectId> {
         // Until a watch is listed, its list will bring them.
         if self.position(watch).is_none() || !self.outbox(route).has_room() {
             return Vec::new();
@@ -215,7 +217,7 @@ impl State {
     }
 
     /// The next batch for a sink. It must come back through [`State::settle`].
-    pub fn take(&mut self, sink: usize, now: Time) -> Result<Vec<Outgoing>, Wait> {
+    pub fn take(&mut self, sink: SinkId, now: Time) -> Result<Vec<Outgoing>, Wait> {
         let batch = self.outboxes[sink].take(now)?;
         Ok(batch.into_iter().map(|(key, debt)| self.outgoing(key, debt)).collect())
     }
@@ -252,10 +254,10 @@ impl State {
             _ => event.truncated = debt.change != Change::Deleted,
         }
         event.gone = event.truncated && debt.gone;
-        Outgoing { event, send_id: format!("{:016x}-{:x}-{:x}", self.seed, route.sink, debt.serial), key }
+        Outgoing { event, send_id: format!("{:016x}-{:x}-{:x}", self.seed, usize::from(route.sink), debt.serial), key }
     }
 
-    pub fn settle(&mut self, sink: usize, verdicts: &[(Key, Verdict)], now: Time) {
+    pub fn settle(&mut self, sink: SinkId, verdicts: &[(Key, Verdict)], now: Time) {
         for (key, verdict) in verdicts {
             let counts = &mut self.routes[key.route].counts;
             match verdict {
@@ -271,21 +273,21 @@ impl State {
         self.outboxes[sink].settle(verdicts, now);
     }
 
-    pub fn counts(&mut self, route: usize) -> &mut Counts {
+    pub fn counts(&mut self, route: RouteId) -> &mut Counts {
         &mut self.routes[route].counts
     }
 
     /// How many objects a route selects.
-    pub fn tracked(&self, route: usize) -> usize {
+    pub fn tracked(&self, route: RouteId) -> usize {
         self.routes[route].ledger.0.len()
     }
 
     /// Since when each of a route's debts has been owed.
-    pub fn owed_since(&self, route: usize) -> impl Iterator<Item = Time> {
+    pub fn owed_since(&self, route: RouteId) -> impl Iterator<Item = Time> {
         self.debts(route).map(|(_, debt)| debt.since)
     }
 
-    fn debts(&self, route: usize) -> impl Iterator<Item = (&ObjectId, &Debt)> {
+    fn debts(&self, route: RouteId) -> impl Iterator<Item = (&ObjectId, &Debt)> {
         let first = Key { route, object: ObjectId::before_all_in(None) };
         self.outbox(route)
             .debts()
@@ -299,15 +301,15 @@ impl State {
     }
 
     /// The longest backlog among the sinks that a watch feeds.
-    pub fn backlog_behind(&self, watch: usize) -> usize {
+    pub fn backlog_behind(&self, watch: WatchId) -> usize {
         self.plan.watches[watch].routes.iter().map(|&route| self.outbox(route).debts().len()).max().unwrap_or(0)
     }
 
-    pub fn unread_count(&self, sink: usize) -> usize {
+    pub fn unread_count(&self, sink: SinkId) -> usize {
         self.outboxes[sink].unread().len()
     }
 
-    pub fn outbox_bytes(&self, sink: usize) -> usize {
+    pub fn outbox_bytes(&self, sink: SinkId) -> usize {
         self.outboxes[sink].bytes()
     }
 

@@ -12,6 +12,7 @@ use watchpost_cluster::Error;
 
 use crate::{
     backoff::Backoff,
+    ids::WatchId,
     plan::Sighting,
     shared::Shared,
     state::{Stale, Version},
@@ -73,13 +74,13 @@ impl Trouble {
 }
 
 /// A task of its own, so that an event which changes nothing polls nothing else.
-pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch: usize) {
+pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch: WatchId) {
     tasks.spawn(async move { Watcher::new(&shared, watch).run().await });
 }
 
 struct Watcher<'a> {
     shared: &'a Shared,
-    watch: usize,
+    watch: WatchId,
     /// The names of the routes that it serves, for messages.
     routes: String,
     backoff: Backoff,
@@ -87,7 +88,7 @@ struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    fn new(shared: &'a Shared, watch: usize) -> Self {
+    fn new(shared: &'a Shared, watch: WatchId) -> Self {
         Self {
             shared,
             watch,

@@ -3,6 +3,7 @@ use watchpost_config::Route;
 
 use super::*;
 use crate::Plan;
+use crate::ids::RouteId;
 
 fn pod() -> Value {
     json!({
@@ -27,7 +28,7 @@ fn plan(fields: &[&'static str], when: &str) -> Plan {
 }
 
 fn selects(fields: &[&'static str], when: &str) -> bool {
-    plan(fields, when).sight(0, pod().to_string().as_bytes()).unwrap().selected
+    plan(fields, when).sight(RouteId::FIRST, pod().to_string().as_bytes()).unwrap().selected
 }
 
 /// Each holds for [`pod`].
@@ -85,7 +86,7 @@ fn what_only_the_condition_names_is_neither_sent_nor_a_trigger() {
     let sight = |team: &str| {
         let mut pod = pod();
         pod["metadata"]["labels"]["team"] = team.into();
-        plan.sight(0, pod.to_string().as_bytes()).unwrap().object
+        plan.sight(RouteId::FIRST, pod.to_string().as_bytes()).unwrap().object
     };
     assert_eq!(sight("a").fingerprint(), sight("b").fingerprint());
     assert_eq!(sight("a").object()["metadata"], json!({"name": "Web-1"}));
@@ -102,7 +103,7 @@ fn a_list_or_a_map_that_the_route_narrows_stays_narrowed() {
 
 #[test]
 fn the_server_is_asked_for_more_than_metadata_if_the_condition_needs_it() {
-    let needs_only_metadata = |when| plan(&["metadata.labels"], when).routes[0].needs_only_metadata();
+    let needs_only_metadata = |when| plan(&["metadata.labels"], when).routes[RouteId::FIRST].needs_only_metadata();
     assert!(needs_only_metadata("has(object.metadata.annotations.a)"));
     assert!(!needs_only_metadata("object.spec.replicas > 1"));
 }
@@ -124,7 +125,11 @@ fn a_route_counts_as_edited_only_if_its_condition_can_answer_differently() {
         (&["spec.containers[*].image"], r#"object.spec.containers.exists(c, c.name == "a")"#, true),
         (&[], r#"object.metadata.name.lowerAscii() == "a""#, true),
     ] {
-        assert_eq!(plan(fields, when).routes[0].definition != first_definition(fields, when), is_edited, "{when}");
+        assert_eq!(
+            plan(fields, when).routes[RouteId::FIRST].definition != first_definition(fields, when),
+            is_edited,
+            "{when}"
+        );
     }
 }
 

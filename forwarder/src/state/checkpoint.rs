@@ -21,7 +21,10 @@ use super::{
     ledger::Seen,
     observe::{Position, Trust},
 };
-use crate::time::Time;
+use crate::{
+    ids::{RouteId, WatchId},
+    time::Time,
+};
 
 const FORMAT: u32 = 1;
 
@@ -76,14 +79,14 @@ impl State {
     fn encode(&self, header: &Header) -> io::Result<Vec<u8>> {
         let mut out = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
         serde_json::to_writer(&mut out, header)?;
-        for record in (0..self.routes.len()).flat_map(|route| self.records(route)) {
+        for record in self.routes.keys().flat_map(|route| self.records(route)) {
             out.write_all(b"\n")?;
             serde_json::to_writer(&mut out, &record)?;
         }
         out.into_inner()?.finish()
     }
 
-    fn records(&self, route: usize) -> impl Iterator<Item = Record> {
+    fn records(&self, route: RouteId) -> impl Iterator<Item = Record> {
         let (planned, state) = (&self.plan.routes[route], &self.routes[route]);
         let positions = self.watches_of(route).filter_map(|(watch, namespace)| {
             Some((namespace.unwrap_or_default().into(), self.position(watch)?.clone()))
@@ -112,8 +115,8 @@ impl State {
         [Record::Route(saved)].into_iter().chain(objects).chain(debts).chain(follow_ups)
     }
 
-    fn watches_of(&self, route: usize) -> impl Iterator<Item = (usize, Option<&str>)> {
-        let all = self.plan.watches.iter().enumerate();
+    fn watches_of(&self, route: RouteId) -> impl Iterator<Item = (WatchId, Option<&str>)> {
+        let all = self.plan.watches.iter_enumerated();
         all.filter(move |(_, watch)| watch.routes.contains(&route))
             .map(|(at, watch)| (at, watch.selection.namespace.as_deref()))
     }
@@ -133,11 +136,8 @@ impl State {
         for line in lines {
             match (serde_json::from_str(&line.context("it is damaged")?).context("it is damaged")?, current) {
                 (Record::Route(saved), _) => {
-                    current = self
-                        .plan
-                        .routes
-                        .iter()
-                        .position(|route| route.name == saved.name && route.group_kind() == saved.kind);
+                    current =
+                        self.plan.routes.position(|route| route.name == saved.name && route.group_kind() == saved.kind);
                     match current {
                         Some(route) => drop(saved_routes.insert(route, saved)),
                         None => dropped.push(saved.name),
@@ -184,7 +184,7 @@ impl State {
         Ok(header.clean)
     }
 
-    fn restore_record(&mut self, route: usize, record: Record) {
+    fn restore_record(&mut self, route: RouteId, record: Record) {
         let state = &mut self.routes[route];
         match record {
             Record::Object(object, version, fingerprint) => {
@@ -205,7 +205,7 @@ impl State {
     }
 
     /// An edited route keeps its identities, so that deletions are still found, and owes them all.
-    fn start_over(&mut self, route: usize, now: Time) {
+    fn start_over(&mut self, route: RouteId, now: Time) {
         let watched: Vec<_> = self.watches_of(route).map(|(_, namespace)| namespace).collect();
         let unwatched: Vec<_> = (self.routes[route].ledger.0.iter())
             .filter(|(object, _)| !watched.contains(&None) && !watched.contains(&object.namespace()))

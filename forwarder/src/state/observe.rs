@@ -3,7 +3,11 @@
 use watchpost_event::Change;
 
 use super::{Key, ObjectId, State, Unsaved, Version, ledger::Seen, request};
-use crate::{plan::Sighting, time::Time};
+use crate::{
+    ids::{RouteId, WatchId},
+    plan::Sighting,
+    time::Time,
+};
 
 /// How far one watch has got.
 #[derive(Default)]
@@ -41,21 +45,21 @@ pub(crate) struct Stale;
 
 impl State {
     /// The version to watch from, or `None` if a list is needed.
-    pub fn position(&self, watch: usize) -> Option<&Version> {
+    pub fn position(&self, watch: WatchId) -> Option<&Version> {
         match &self.watches[watch].position {
             Position::At(version) => Some(version),
             _ => None,
         }
     }
 
-    pub fn discovered(&mut self, watch: usize, plural: &str) {
+    pub fn discovered(&mut self, watch: WatchId, plural: &str) {
         for &route in &self.plan.watches[watch].routes {
             self.routes[route].plural = plural.into();
         }
     }
 
     /// Checks, before a watch resumes, that the server is not behind us.
-    pub fn server_is_at(&mut self, watch: usize, current: &Version) -> Result<(), Stale> {
+    pub fn server_is_at(&mut self, watch: WatchId, current: &Version) -> Result<(), Stale> {
         let Some(position) = self.position(watch).cloned() else { return Ok(()) };
         if *current < position {
             return Err(Stale);
@@ -68,7 +72,7 @@ impl State {
     }
 
     /// Moves a watch on, after a bookmark or an event.
-    pub fn advance(&mut self, watch: usize, version: Version) {
+    pub fn advance(&mut self, watch: WatchId, version: Version) {
         if self.position(watch) != Some(&version) {
             self.unsaved = self.unsaved.max(Unsaved::Position);
         }
@@ -80,7 +84,7 @@ impl State {
     }
 
     /// Applies one watch event to one route. True if it was news.
-    pub fn observe(&mut self, watch: usize, sighting: &Sighting, deleted: bool, now: Time) -> bool {
+    pub fn observe(&mut self, watch: WatchId, sighting: &Sighting, deleted: bool, now: Time) -> bool {
         let identity = sighting.object.identity();
         let news = if deleted {
             self.forget(&Key { route: sighting.route, object: ObjectId::of(identity) }, &version_of(sighting), now)
@@ -92,24 +96,24 @@ impl State {
     }
 
     /// The watch can't resume, because its history is gone or can't be read.
-    pub fn expire(&mut self, watch: usize) {
+    pub fn expire(&mut self, watch: WatchId) {
         if let Some(version) = self.position(watch) {
             self.watches[watch].position = Position::Past(version.clone());
         }
     }
 
     /// Accepts that versions have gone backwards for good, as they do when etcd is restored.
-    pub fn forget_versions(&mut self, watch: usize) {
+    pub fn forget_versions(&mut self, watch: WatchId) {
         self.watches[watch].position = Position::Unknown;
     }
 
-    pub fn begin_list(&mut self, watch: usize) {
+    pub fn begin_list(&mut self, watch: WatchId) {
         self.expire(watch);
         self.watches[watch].list += 1;
     }
 
     /// Applies one item of a list to one route.
-    pub fn listed(&mut self, watch: usize, sighting: &Sighting, now: Time) -> Result<(), Stale> {
+    pub fn listed(&mut self, watch: WatchId, sighting: &Sighting, now: Time) -> Result<(), Stale> {
         let Progress { position, trust, list } = &self.watches[watch];
         if let Position::Past(floor) = position {
             let (object, version) = (ObjectId::of(sighting.object.identity()), version_of(sighting));
@@ -128,9 +132,9 @@ impl State {
     }
 
     /// Ends a complete list: what it didn't show is gone.
-    pub fn end_list(&mut self, watch: usize, version: Version, now: Time) -> Result<(), Stale> {
+    pub fn end_list(&mut self, watch: WatchId, version: Version, now: Time) -> Result<(), Stale> {
         let (Progress { position, list, .. }, scope) = (&self.watches[watch], &self.plan.watches[watch]);
-        let unlisted = |&route: &usize| {
+        let unlisted = |&route: &RouteId| {
             let known = self.routes[route].ledger.within(scope.selection.namespace.as_deref());
             known
                 .filter(|(_, seen)| seen.list != *list)
@@ -213,7 +217,7 @@ impl State {
         known
     }
 
-    fn count(&mut self, route: usize, news: bool) {
+    fn count(&mut self, route: RouteId, news: bool) {
         let counts = self.counts(route);
         counts.seen += 1;
         counts.suppressed += u64::from(!news);

@@ -12,6 +12,10 @@ use watchpost_config::{Config, Source};
 
 use super::*;
 
+const ROUTE: RouteId = RouteId::FIRST;
+const WATCH: WatchId = WatchId::FIRST;
+const SINK: SinkId = SinkId::FIRST;
+
 /// A plan and its tuning from the `routes:` and `tuning:` of a file whose sinks are `a` and `b`.
 fn configure(yaml: &str) -> (Arc<Plan>, Tuning) {
     let text = format!("cluster: c\nsinks: {{a: {{stdout: {{}}}}, b: {{stdout: {{}}}}}}\n{yaml}");
@@ -46,7 +50,7 @@ impl Rig {
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
         let mut state = State::new(plan, &limits, &tuning, true, 1, now);
-        state.discovered(0, "pods");
+        state.discovered(WATCH, "pods");
         Self { state, now }
     }
 
@@ -62,17 +66,17 @@ impl Rig {
     }
 
     fn list(&mut self, version: u64, pods: &[Vec<u8>]) -> Result<(), Stale> {
-        self.state.begin_list(0);
-        for sighting in pods.iter().flat_map(|pod| self.state.plan.sightings(0, pod).unwrap()).collect::<Vec<_>>() {
-            self.state.listed(0, &sighting, self.now)?;
+        self.state.begin_list(WATCH);
+        for sighting in pods.iter().flat_map(|pod| self.state.plan.sightings(WATCH, pod).unwrap()).collect::<Vec<_>>() {
+            self.state.listed(WATCH, &sighting, self.now)?;
         }
-        self.state.end_list(0, Version::Number(version), self.now)
+        self.state.end_list(WATCH, Version::Number(version), self.now)
     }
 
     fn observe(&mut self, pod: &[u8], deleted: bool) {
-        for sighting in self.state.plan.sightings(0, pod).unwrap() {
-            self.state.observe(0, &sighting, deleted, self.now);
-            self.state.advance(0, sighting.object.identity().resource_version.as_str().into());
+        for sighting in self.state.plan.sightings(WATCH, pod).unwrap() {
+            self.state.observe(WATCH, &sighting, deleted, self.now);
+            self.state.advance(WATCH, sighting.object.identity().resource_version.as_str().into());
         }
     }
 
@@ -85,7 +89,7 @@ impl Rig {
     }
 
     fn reread(&mut self, pod: &[u8]) -> bool {
-        self.state.offer(&self.state.plan.sight(0, pod).unwrap(), self.now)
+        self.state.offer(&self.state.plan.sight(ROUTE, pod).unwrap(), self.now)
     }
 
     fn pass(&mut self, seconds: u64) {
@@ -94,18 +98,18 @@ impl Rig {
     }
 
     fn take(&mut self) -> Vec<Outgoing> {
-        self.state.take(0, self.now).unwrap_or_default()
+        self.state.take(SINK, self.now).unwrap_or_default()
     }
 
     fn answer(&mut self, batch: &[Outgoing], verdict: &Verdict) {
         let verdicts: Vec<_> = batch.iter().map(|sent| (sent.key.clone(), verdict.clone())).collect();
-        self.state.settle(0, &verdicts, self.now);
+        self.state.settle(SINK, &verdicts, self.now);
     }
 
     /// Accepts all that can be sent now.
     fn drain(&mut self) -> Vec<String> {
         let mut sent = Vec::new();
-        while let Ok(batch) = self.state.take(0, self.now) {
+        while let Ok(batch) = self.state.take(SINK, self.now) {
             self.answer(&batch, &Verdict::Accepted);
             sent.extend(summary(&batch));
         }

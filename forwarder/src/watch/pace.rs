@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::shared::Shared;
+use crate::{ids::WatchId, shared::Shared};
 
 /// A list pauses at this many debts, until half of them are paid.
 const LEAD: usize = 1000;
@@ -14,12 +14,12 @@ const PATIENCE: Duration = Duration::from_millis(750);
 
 pub(super) struct Pace<'a> {
     shared: &'a Shared,
-    watch: usize,
+    watch: WatchId,
     waits: bool,
 }
 
 impl<'a> Pace<'a> {
-    pub fn new(shared: &'a Shared, watch: usize) -> Self {
+    pub fn new(shared: &'a Shared, watch: WatchId) -> Self {
         Self { shared, watch, waits: true }
     }
 

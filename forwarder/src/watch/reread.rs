@@ -3,13 +3,18 @@
 use std::convert::Infallible;
 
 use super::{Trouble, source::Source};
-use crate::{backoff::Backoff, shared::Shared, state::Wait};
+use crate::{
+    backoff::Backoff,
+    ids::{RouteId, WatchId},
+    shared::Shared,
+    state::Wait,
+};
 
 /// Up to this many objects are read one by one, and more by one paged list.
 const FEW: usize = 20;
 
 /// One for each route, so that a full outbox holds up no other route's reads.
-pub(crate) async fn reread(shared: &Shared, watch: usize, route: usize) -> Infallible {
+pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> Infallible {
     let mut backoff = Backoff::up_to(*shared.tuning.max_backoff);
     loop {
         let wanted = shared
@@ -41,7 +46,7 @@ pub(crate) async fn reread(shared: &Shared, watch: usize, route: usize) -> Infal
 }
 
 /// Keeps pace with the sink, so that one pass serves a backlog of any size.
-async fn offer_all(shared: &Shared, source: &Source<'_>, route: usize) -> Result<(), Trouble> {
+async fn offer_all(shared: &Shared, source: &Source<'_>, route: RouteId) -> Result<(), Trouble> {
     let mut pages = source.pages();
     while let Some(page) = pages.next().await? {
         for item in page.items() {

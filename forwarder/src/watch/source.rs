@@ -14,6 +14,7 @@ use watchpost_cluster::{Api, Error};
 
 use super::Trouble;
 use crate::{
+    ids::WatchId,
     shared::Shared,
     state::{ObjectId, Version},
 };
@@ -40,7 +41,7 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub async fn discover(shared: &'a Shared, watch: usize) -> Result<Self, Trouble> {
+    pub async fn discover(shared: &'a Shared, watch: WatchId) -> Result<Self, Trouble> {
         let planned = &shared.plan.watches[watch];
         let selection = &planned.selection;
         let resource = shared.connection.discover(&selection.api_version, &selection.kind).await?;

@@ -5,13 +5,14 @@ use watchpost_event::Change;
 
 use super::turns::{Group, Lane};
 use crate::{
+    ids::RouteId,
     state::{ObjectId, Version},
     time::Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
-    pub route: usize,
+    pub route: RouteId,
     pub object: ObjectId,
 }
 

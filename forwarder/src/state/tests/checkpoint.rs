@@ -32,7 +32,7 @@ fn format_1_is_what_this_release_writes() {
 #[test]
 fn format_1_opens_whole() {
     let mut rig = Rig::restored(&follow_up_route(), &gzip(FORMAT_1));
-    assert_eq!(rig.state.position(0), Some(&Version::Number(5)));
+    assert_eq!(rig.state.position(WATCH), Some(&Version::Number(5)));
     let pods = [pod("quiet", 6, 1), pod("unsent", 4, 2)];
     rig.list(7, &pods).unwrap();
     assert_eq!(rig.drain(), ["deleted gone", "added unsent=2"]);
@@ -72,9 +72,9 @@ fn after_a_crash_a_list_owes_all_that_moved_until_the_watch_has_caught_up() {
     assert_eq!(sent_after_list(&crashed), [r#"resynced moved="A""#]);
 
     let mut rig = Rig::restored(&route(""), &crashed);
-    rig.state.server_is_at(0, &Version::Number(5)).unwrap();
+    rig.state.server_is_at(WATCH, &Version::Number(5)).unwrap();
     assert_eq!(sent_after_list(&rig.state.save(None, true)).len(), 1, "a stop while catching up is not clean");
-    rig.state.advance(0, Version::Number(5));
+    rig.state.advance(WATCH, Version::Number(5));
     assert_eq!(sent_after_list(&rig.state.save(None, true)), NOTHING);
 }
 
@@ -84,7 +84,7 @@ fn a_new_sink_is_sent_everything_and_the_deletions_in_between() {
     rig.list(3, &[pod("gone", 2, 1), pod("kept", 3, 1)]).unwrap();
     rig.drain();
     let mut rig = Rig::restored(&route("").replace("sink: a", "sink: b"), &rig.state.save(None, true));
-    assert_eq!(rig.state.position(0), None);
+    assert_eq!(rig.state.position(WATCH), None);
     rig.list(4, &[pod("kept", 3, 1)]).unwrap();
     assert_eq!(rig.drain(), ["deleted gone", "resynced kept=1"]);
 }

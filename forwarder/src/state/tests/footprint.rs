@@ -23,7 +23,7 @@ fn a_tracked_object_keeps_few_bytes_on_the_heap() {
             assert_eq!(rig.drain().len(), 1);
         }
     });
-    assert_eq!(rig.state.tracked(0), OBJECTS as usize);
+    assert_eq!(rig.state.tracked(ROUTE), OBJECTS as usize);
     let each = heap.bytes_current / i64::from(OBJECTS);
     assert!(each <= 200, "{each} bytes");
 }

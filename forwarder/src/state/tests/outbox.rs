@@ -48,7 +48,7 @@ fn a_refused_message_stays_owed_and_frees_its_group() {
     let batch = rig.take();
     rig.answer(&batch, &Verdict::Refused("no".into()));
     assert_eq!(rig.drain(), ["added good=1"]);
-    assert_eq!((rig.state.backlog(), rig.state.counts(0).refused), (1, 1));
+    assert_eq!((rig.state.backlog(), rig.state.counts(ROUTE).refused), (1, 1));
     rig.pass(1);
     assert_eq!(rig.drain(), ["added bad=1"]);
 }
@@ -74,11 +74,11 @@ fn an_outage_costs_neither_memory_nor_calls_by_its_length() {
     for version in 2..3602 {
         rig.write(&format!("p{}", version % 100), version, version);
         rig.pass(1);
-        while let Ok(batch) = rig.state.take(0, rig.now) {
+        while let Ok(batch) = rig.state.take(SINK, rig.now) {
             rig.answer(&batch, &down());
             calls += 1;
         }
-        assert!(rig.state.outbox_bytes(0) <= 2000 && rig.state.backlog() <= 100);
+        assert!(rig.state.outbox_bytes(SINK) <= 2000 && rig.state.backlog() <= 100);
     }
     assert!((100..260).contains(&calls), "{calls} calls in an hour, at one in 15 to 30 s");
 }
@@ -103,7 +103,7 @@ fn a_dropped_payload_is_taken_only_from_a_read_that_shows_the_state_owed() {
     rig.write("b", 4, 2);
     assert!(!rig.reread(&pod("b", 4, 2)), "there is no room yet");
     assert_eq!(rig.drain(), ["added a=1"]);
-    assert_eq!(rig.state.unread(0, 0, 9).len(), 1);
+    assert_eq!(rig.state.unread(WATCH, ROUTE, 9).len(), 1);
 
     rig.reread(&pod("b", 3, 1));
     rig.reread(&pod("b", 6, 3));

@@ -85,8 +85,8 @@ fn a_request_that_the_first_release_saw_is_not_sent_again() {
     let mut rig = Rig::new(&route("events: [added]"));
     rig.observe(&requested(2, 1, "monday"), false);
     rig.drain();
-    let whole = rig.state.plan.sight(0, &requested(2, 1, "monday")).unwrap().object.fingerprint();
-    rig.state.routes[0].ledger.0.values_mut().for_each(|seen| seen.fingerprint = Some(whole));
+    let whole = rig.state.plan.sight(ROUTE, &requested(2, 1, "monday")).unwrap().object.fingerprint();
+    rig.state.routes[ROUTE].ledger.0.values_mut().for_each(|seen| seen.fingerprint = Some(whole));
     rig.list(3, &[requested(2, 1, "monday")]).unwrap();
     assert_eq!(rig.drain(), NOTHING);
 }
@@ -116,7 +116,7 @@ fn a_stale_list_deletes_nothing_and_brings_nothing_back() {
         assert_eq!(rig.drain(), NOTHING);
     }
 
-    rig.state.forget_versions(0);
+    rig.state.forget_versions(WATCH);
     rig.list(4, &[pod("edited", 2, 1), pod("reborn", 2, 1)]).unwrap();
     assert_eq!(rig.drain(), ["changed edited=1", "deleted reborn#2", "deleted new", "added reborn=1"]);
 }
@@ -136,5 +136,8 @@ fn routes_on_one_selection_share_a_watch() {
 - {name: x, watch: {apiVersion: v1, kind: Pod, namespaces: [a, b, a]}, sink: a}
 - {name: y, watch: {apiVersion: v1, kind: Pod, namespaces: [b]}, fields: [spec], sink: b}",
     );
-    assert_eq!(plan.watches.iter().map(|watch| watch.routes.clone()).collect::<Vec<_>>(), [vec![0], vec![0, 1]]);
+    assert_eq!(
+        plan.watches.iter().map(|watch| watch.routes.clone()).collect::<Vec<_>>(),
+        [vec![ROUTE], vec![ROUTE, 1.into()]]
+    );
 }

@@ -51,7 +51,7 @@ struct World<'a> {
     variants: &'a [Variant],
     variant: &'a Variant,
     state: State,
-    links: Vec<Link>,
+    links: TiVec<WatchId, Link>,
     in_flight: Vec<Vec<Outgoing>>,
     checkpoint: Vec<u8>,
     saved_uids: BTreeSet<u64>,
@@ -78,7 +78,7 @@ impl<'a> World<'a> {
         let variant = rng.choice(variants).unwrap();
         let state = Self::blank(variant, &mut rng, now);
         let (in_flight, checkpoint, saved_uids, send_ids, consumer, at_risk, may_linger) = Default::default();
-        let (cluster, links) = (Cluster::new(), vec![Link::Down; variant.plan.watches.len()]);
+        let (cluster, links) = (Cluster::new(), vec![Link::Down; variant.plan.watches.len()].into());
         let mut world = Self {
             rng,
             now,
@@ -101,7 +101,7 @@ impl<'a> World<'a> {
     }
 
     fn step(&mut self) {
-        let watch = self.rng.usize(..self.links.len());
+        let watch = self.rng.usize(..self.links.len()).into();
         match self.rng.u8(..100) {
             0..22 => self.cluster.write(&mut self.rng),
             22..52 => self.advance(watch),
@@ -122,7 +122,7 @@ impl<'a> World<'a> {
             97 => self.restart(false),
             _ => self.restart(true),
         }
-        assert!(self.state.outbox_bytes(0) <= self.variant.tuning.outbox_bytes.get(), "over budget");
+        assert!(self.state.outbox_bytes(SINK) <= self.variant.tuning.outbox_bytes.get(), "over budget");
     }
 
     fn pass(&mut self, milliseconds: u64) {
@@ -130,12 +130,12 @@ impl<'a> World<'a> {
         self.state.tick(self.now).ok();
     }
 
-    fn position(&self, watch: usize) -> Option<u64> {
+    fn position(&self, watch: WatchId) -> Option<u64> {
         self.state.position(watch).map(|version| version.to_string().parse().unwrap())
     }
 
     /// One step of a watch's task.
-    fn advance(&mut self, watch: usize) {
+    fn advance(&mut self, watch: WatchId) {
         let (plan, current, position) = (&self.variant.plan, self.cluster.version(), self.position(watch));
         let selection = &plan.watches[watch].selection;
         let ours = |namespace: &String| selection.namespace.as_ref().is_none_or(|only| only == namespace);
@@ -150,7 +150,7 @@ impl<'a> World<'a> {
             }
             (Link::Listing { version, rest }, _) => {
                 if let Some(pod) = rest.pop() {
-                    self.state.listed(watch, &plan.sight(0, &pod.json()).unwrap(), self.now).unwrap();
+                    self.state.listed(watch, &plan.sight(ROUTE, &pod.json()).unwrap(), self.now).unwrap();
                 } else {
                     self.state.end_list(watch, Version::Number(*version), self.now).unwrap();
                     self.links[watch] = Link::Watching;
@@ -166,7 +166,7 @@ impl<'a> World<'a> {
             }
             (Link::Watching, Some(position)) if position < current => {
                 if let Some((pod, deleted)) = self.cluster.event(selection, position + 1) {
-                    self.state.observe(watch, &plan.sight(0, &pod.json()).unwrap(), deleted, self.now);
+                    self.state.observe(watch, &plan.sight(ROUTE, &pod.json()).unwrap(), deleted, self.now);
                 }
                 self.state.advance(watch, Version::Number(position + 1));
                 self.at_risk.retain(|_, (namespace, crashed_at)| !ours(namespace) || *crashed_at > position + 1);
@@ -175,17 +175,17 @@ impl<'a> World<'a> {
         }
     }
 
-    fn reread(&mut self, watch: usize, version: u64) {
+    fn reread(&mut self, watch: WatchId, version: u64) {
         let plan = &self.variant.plan;
-        if !self.state.unread(watch, 0, 1).is_empty() {
+        if !self.state.unread(watch, ROUTE, 1).is_empty() {
             for pod in self.cluster.list(&plan.watches[watch].selection, version) {
-                self.state.offer(&plan.sight(0, &pod.json()).unwrap(), self.now);
+                self.state.offer(&plan.sight(ROUTE, &pod.json()).unwrap(), self.now);
             }
         }
     }
 
     fn send(&mut self) {
-        self.in_flight.extend(self.state.take(0, self.now));
+        self.in_flight.extend(self.state.take(SINK, self.now));
         let groups: Vec<_> = self.in_flight.iter().flatten().map(|sent| &sent.event.partition_key).collect();
         assert_eq!(groups.len(), groups.iter().collect::<BTreeSet<_>>().len(), "two messages of one group in flight");
     }
@@ -206,7 +206,7 @@ impl<'a> World<'a> {
             }
             verdicts.push((sent.key, verdict));
         }
-        self.state.settle(0, &verdicts, self.now);
+        self.state.settle(SINK, &verdicts, self.now);
     }
 
     fn consume(&mut self, Outgoing { event, send_id, .. }: &Outgoing) {
@@ -235,7 +235,8 @@ impl<'a> World<'a> {
 
     fn save(&mut self, stopping: bool) {
         self.checkpoint = self.state.save(None, stopping);
-        self.saved_uids = self.state.routes[0].ledger.0.keys().map(|object| object.uid().parse().unwrap()).collect();
+        self.saved_uids =
+            self.state.routes[ROUTE].ledger.0.keys().map(|object| object.uid().parse().unwrap()).collect();
     }
 
     fn restart(&mut self, cleanly: bool) {
@@ -261,7 +262,7 @@ impl<'a> World<'a> {
         }
         self.state =
             Self::blank(self.variant, &mut self.rng, self.now).restore(&self.checkpoint, None, self.now).unwrap().0;
-        self.links = vec![Link::Down; self.variant.plan.watches.len()];
+        self.links = vec![Link::Down; self.variant.plan.watches.len()].into();
         self.save(false);
     }
 
@@ -269,11 +270,11 @@ impl<'a> World<'a> {
     fn settle(&mut self) {
         let version = self.cluster.version();
         for _ in 0..400 {
-            let caught_up = (0..self.links.len()).all(|watch| self.position(watch) == Some(version));
+            let caught_up = self.links.keys().all(|watch| self.position(watch) == Some(version));
             if caught_up && self.state.backlog() == 0 {
-                return assert_eq!(self.state.outbox_bytes(0), 0);
+                return assert_eq!(self.state.outbox_bytes(SINK), 0);
             }
-            for watch in 0..self.links.len() {
+            for watch in self.links.keys() {
                 self.advance(watch);
                 self.reread(watch, version);
             }
