@@ -212,8 +212,8 @@ impl State {
     }
 
     fn fill(&mut self, key: &Key, sighting: &Sighting) -> bool {
-        self.outbox_mut(key.route)
-            .fill(key, |version| (!sighting.unreadable).then(|| sighting.object.to_data(&version.to_string())))
+        let readable = (!sighting.unreadable).then_some(&sighting.object);
+        self.outbox_mut(key.route).fill(key, |version| readable?.whole_data(&version.to_string()))
     }
 
     /// The next batch for a sink. It must come back through [`State::settle`].

@@ -3,6 +3,7 @@
 mod pace;
 mod reread;
 mod source;
+mod wire;
 
 use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
@@ -20,7 +21,8 @@ use crate::{
 };
 use pace::Pace;
 pub(crate) use reread::reread;
-use source::{Frame, Source};
+use source::Source;
+use wire::Frame;
 
 /// After this many stale answers in a row, it is the cluster that went back in time, not a cache.
 const STALE_ANSWERS: u8 = 3;
@@ -191,6 +193,7 @@ impl<'a> Watcher<'a> {
             match lines.next().await? {
                 Some(Frame::Added(object)) => self.listed(object)?,
                 Some(Frame::Bookmark { version, ends_list: true }) => return Ok(version),
+                Some(Frame::Error(status)) => return Err(Error::from_status(status, 500, None).into()),
                 _ => return Err(Trouble::NoStreaming),
             }
             pace.keep().await;
@@ -201,11 +204,11 @@ impl<'a> Watcher<'a> {
         self.shared.state().begin_list(self.watch);
         let (mut pages, mut pace, mut version) = (source.pages(), Pace::new(self.shared, self.watch), None);
         while let Some(page) = pages.next().await? {
-            for object in page.items() {
+            for object in page.items {
                 self.listed(object)?;
                 pace.keep().await;
             }
-            version.get_or_insert(page.metadata.resource_version);
+            version.get_or_insert(page.version);
         }
         version.ok_or(Trouble::CutShort)
     }
@@ -228,6 +231,7 @@ impl<'a> Watcher<'a> {
                 Frame::Added(object) | Frame::Modified(object) => self.observe(object, false)?,
                 Frame::Deleted(object) => self.observe(object, true)?,
                 Frame::Bookmark { version, .. } => self.shared.update(|state, _| state.advance(self.watch, version)),
+                Frame::Error(status) => return Err(Error::from_status(status, 500, None).into()),
             }
             self.heard();
             self.backoff.reset();

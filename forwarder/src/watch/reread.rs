@@ -49,7 +49,7 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
 async fn offer_all(shared: &Shared, source: &Source<'_>, route: RouteId) -> Result<(), Trouble> {
     let mut pages = source.pages();
     while let Some(page) = pages.next().await? {
-        for item in page.items() {
+        for item in page.items {
             let sighting = shared.plan.sight(route, item)?;
             shared.when(|state, now| state.offer(&sighting, now)).await;
             shared.wake();

@@ -3,8 +3,6 @@
 use std::{io, pin::Pin, time::Duration};
 
 use futures::TryStreamExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt},
     time::timeout,
@@ -12,7 +10,10 @@ use tokio::{
 use tokio_util::io::StreamReader;
 use watchpost_cluster::{Api, Error};
 
-use super::Trouble;
+use super::{
+    Trouble,
+    wire::{Frame, Page},
+};
 use crate::{
     ids::WatchId,
     shared::Shared,
@@ -109,7 +110,7 @@ impl<'a> Source<'a> {
         let cheap = Self { labels: "", metadata_only: true, ..self.clone() };
         let mut bytes = Vec::new();
         cheap.read_page(1, "", &mut bytes).await?;
-        Ok(serde_json::from_slice::<Page>(&bytes)?.metadata.resource_version)
+        Ok(Page::parse(&bytes)?.version)
     }
 
     async fn read_page(&self, size: u32, token: &str, bytes: &mut Vec<u8>) -> Result<(), Trouble> {
@@ -140,85 +141,9 @@ impl Lines {
             0 => Ok(None),
             length if length > MAX_BYTES => Err(Trouble::TooLong),
             _ if !self.line.ends_with(b"\n") => Err(Trouble::CutShort),
-            _ => Frame::parse(&self.line).map(Some),
+            _ => Ok(Some(Frame::parse(&self.line)?)),
         }
     }
-}
-
-pub(super) enum Frame<'a> {
-    Added(&'a [u8]),
-    Modified(&'a [u8]),
-    Deleted(&'a [u8]),
-    Bookmark { version: Version, ends_list: bool },
-}
-
-impl<'a> Frame<'a> {
-    fn parse(line: &'a [u8]) -> Result<Self, Trouble> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "UPPERCASE")]
-        enum Type {
-            Added,
-            Modified,
-            Deleted,
-            Bookmark,
-            Error,
-        }
-        #[derive(Deserialize)]
-        struct Line<'a> {
-            r#type: Type,
-            #[serde(borrow)]
-            object: &'a RawValue,
-        }
-        #[derive(Deserialize)]
-        struct Bookmark {
-            metadata: ListMeta,
-        }
-
-        // Finding an object's end takes as long as reading it, so the API server's own spelling is spared that.
-        let object_after = |start: &[u8]| line.strip_prefix(start)?.strip_suffix(b"}\n");
-        if let Some(object) = object_after(br#"{"type":"MODIFIED","object":"#) {
-            return Ok(Self::Modified(object));
-        } else if let Some(object) = object_after(br#"{"type":"ADDED","object":"#) {
-            return Ok(Self::Added(object));
-        }
-        let line: Line = serde_json::from_slice(line)?;
-        let object = line.object.get().as_bytes();
-        Ok(match line.r#type {
-            Type::Added => Self::Added(object),
-            Type::Modified => Self::Modified(object),
-            Type::Deleted => Self::Deleted(object),
-            Type::Error => return Err(Error::from_status(object, 500, None).into()),
-            Type::Bookmark => {
-                let Bookmark { metadata } = serde_json::from_slice(object)?;
-                let ends_list = metadata.annotations["k8s.io/initial-events-end"] == "true";
-                Self::Bookmark { version: metadata.resource_version, ends_list }
-            }
-        })
-    }
-}
-
-/// Both parts are required, so that some other JSON is never taken for an empty list.
-#[derive(Deserialize)]
-pub(super) struct Page<'a> {
-    pub metadata: ListMeta,
-    #[serde(borrow, deserialize_with = "Option::deserialize")]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-impl Page<'_> {
-    pub fn items(&self) -> impl Iterator<Item = &[u8]> {
-        self.items.iter().flatten().map(|item| item.get().as_bytes())
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ListMeta {
-    pub resource_version: Version,
-    #[serde(default)]
-    r#continue: String,
-    #[serde(default)]
-    annotations: serde_json::Value,
 }
 
 /// One snapshot, a page at a time.
@@ -239,8 +164,8 @@ impl Pages<'_> {
                 read => break read?,
             }
         }
-        let page: Page = serde_json::from_slice(&self.bytes)?;
-        self.token = Some(page.metadata.r#continue.clone()).filter(|token| !token.is_empty());
+        let page = Page::parse(&self.bytes)?;
+        self.token.clone_from(&page.next);
         Ok(Some(page))
     }
 }

@@ -263,7 +263,7 @@ struct Wire<'a, D> {
 /// An [`Identity`] in the shape of a Kubernetes object.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a Kubernetes object")]
-struct Head {
+pub(crate) struct Head {
     api_version: String,
     kind: String,
     metadata: Metadata,

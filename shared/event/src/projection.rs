@@ -8,10 +8,13 @@ mod tests;
 use std::num::NonZeroU64;
 
 use serde::de::{self, DeserializeSeed, Deserializer};
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{FieldPath, Identity, REQUESTED_AT, digest, path::Step};
+use crate::{FieldPath, Identity, REQUESTED_AT, digest, envelope::Head, path::Step};
 use pick::{LAST_APPLIED, Pick};
 
 /// Prunes the objects of one kind to a route's fields. As a [`DeserializeSeed`] it reads an object
@@ -156,10 +159,21 @@ impl Projected {
     }
 
     /// An event's `data`, stamped with a version at which the chosen fields had these values.
+    ///
+    /// If those hold the one key that serde_json won't carry, it is the identity alone.
     pub fn to_data(&self, resource_version: &str) -> Box<RawValue> {
+        self.whole_data(resource_version).unwrap_or_else(|| {
+            let identity = Identity { resource_version: resource_version.into(), ..self.identity.clone() };
+            to_raw_value(&Head::from(&identity)).expect("an identity has keys of our own")
+        })
+    }
+
+    /// As [`Projected::to_data`], but `None` in place of the identity alone.
+    #[doc(hidden)]
+    pub fn whole_data(&self, resource_version: &str) -> Option<Box<RawValue>> {
         let mut object = self.object.clone();
         object["metadata"]["resourceVersion"] = resource_version.into();
-        serde_json::value::to_raw_value(&object).expect("a JSON value serializes")
+        to_raw_value(&object).ok()
     }
 }
 

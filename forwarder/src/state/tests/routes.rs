@@ -130,6 +130,13 @@ fn an_object_too_deep_to_read_is_sent_by_identity() {
 }
 
 #[test]
+fn an_object_whose_chosen_fields_no_event_can_carry_is_sent_by_identity() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, json!({"$serde_json::private::RawValue": "1"}));
+    assert_eq!(rig.drain(), ["added p truncated"]);
+}
+
+#[test]
 fn routes_on_one_selection_share_a_watch() {
     let (plan, _) = configure(
         "routes:

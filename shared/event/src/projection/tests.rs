@@ -82,7 +82,9 @@ fn a_key_that_serde_json_reserves_is_a_key_like_any_other() {
         let volumes = json!([{"name": "v", "attributes": {"$serde_json::private::RawValue": text}}]);
         let pod = json!({"metadata": {"name": "a"}, "spec": {"volumes": volumes}});
         for fields in [&[][..], &["spec"], &["spec.volumes[name=v].attributes"]] {
-            assert_eq!(project(&projection("Pod", fields), &pod).object()["spec"]["volumes"], volumes, "{fields:?}");
+            let projected = project(&projection("Pod", fields), &pod);
+            assert_eq!(projected.object()["spec"]["volumes"], volumes, "{fields:?}");
+            assert!(projected.to_data("7").get().contains(r#""name":"a","resourceVersion":"7""#));
         }
     }
 }
