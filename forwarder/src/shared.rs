@@ -16,6 +16,7 @@ use crate::{
     plan::Plan,
     state::{State, Wait},
     time::{Clock, Time},
+    watch::PageBudget,
 };
 
 pub(crate) struct Shared {
@@ -24,6 +25,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub connection: Connection,
     pub clock: Clock,
+    pub page_budget: PageBudget,
     state: Mutex<State>,
     changed: Notify,
     vitals: Mutex<Vitals>,
@@ -66,7 +68,17 @@ impl Shared {
         let pulse = Pulse { spoke: clock.now(), trouble: Some("starting".into()), given_up: false };
         let role = if options.lease.is_some() { Role::Standby } else { Role::Leader { until: None } };
         let vitals = Mutex::new(Vitals { role, watches: vec![pulse; plan.watches.len()].into(), failed_saves: 0 });
-        Self { plan, tuning, options, connection, clock, state: Mutex::new(state), changed: Notify::new(), vitals }
+        Self {
+            plan,
+            tuning,
+            options,
+            connection,
+            clock,
+            page_budget: PageBudget::default(),
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            vitals,
+        }
     }
 
     /// For reads, and for changes that no task waits for.

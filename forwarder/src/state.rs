@@ -177,7 +177,7 @@ impl State {
     /// Up to `at_most` objects of one watch whose payloads are worth reading now.
     pub fn unread(&self, watch: WatchId, route: RouteId, at_most: usize) -> Vec<ObjectId> {
         // Until a watch is listed, its list will bring them.
-        if self.position(watch).is_none() || !self.outbox(route).has_room() {
+        if self.position(watch).is_none() || !self.has_room(route) {
             return Vec::new();
         }
         let namespace = self.plan.watches[watch].selection.namespace.as_deref();
@@ -190,6 +190,11 @@ impl State {
             .take(at_most)
             .map(|key| key.object.clone())
             .collect()
+    }
+
+    /// Whether a read of the cluster would find room for enough to be worth making.
+    pub fn has_room(&self, route: RouteId) -> bool {
+        self.outbox(route).has_room()
     }
 
     /// Offers an object that was read again. False if it must wait for room.

@@ -1,6 +1,7 @@
 //! Keeps one watch alive: discover, list if need be, follow, and after any trouble start again.
 
 mod pace;
+mod pages;
 mod reread;
 mod source;
 mod wire;
@@ -20,6 +21,7 @@ use crate::{
     store,
 };
 use pace::Pace;
+pub(crate) use pages::PageBudget;
 pub(crate) use reread::reread;
 use source::Source;
 use wire::Frame;

@@ -76,7 +76,6 @@ impl Outbox {
         self.bytes
     }
 
-    /// Whether a read of the cluster would find room for enough to be worth making.
     pub fn has_room(&self) -> bool {
         self.bytes <= self.budget / 2
     }

@@ -1,17 +1,22 @@
 //! Fetches the payloads that the outbox doesn't hold: dropped ones, resyncs and follow-ups.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::{Instant, timeout_at};
 
 use super::{Trouble, source::Source};
 use crate::{
     backoff::Backoff,
     ids::{RouteId, WatchId},
+    plan::Sighting,
     shared::Shared,
     state::Wait,
 };
 
 /// Up to this many objects are read one by one, and more by one paged list.
 const FEW: usize = 20;
+/// How long a page is kept in hand for a sink that has no room. Other lists may be waiting for its memory.
+const PAGE_PATIENCE: Duration = Duration::from_millis(750);
 
 /// One for each route, so that a full outbox holds up no other route's reads.
 pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> Infallible {
@@ -49,11 +54,28 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
 async fn offer_all(shared: &Shared, source: &Source<'_>, route: RouteId) -> Result<(), Trouble> {
     let mut pages = source.pages();
     while let Some(page) = pages.next().await? {
-        for item in page.items {
-            let sighting = shared.plan.sight(route, item)?;
-            shared.when(|state, now| state.offer(&sighting, now)).await;
-            shared.wake();
+        if let Some(refused) = offer_page(shared, route, &page.items).await? {
+            pages.put_back();
+            offer(shared, &refused).await;
+            shared.when(|state, _| state.has_room(route)).await;
         }
     }
     Ok(())
+}
+
+/// Gives the first object that found no room in time.
+async fn offer_page(shared: &Shared, route: RouteId, items: &[&[u8]]) -> Result<Option<Sighting>, Trouble> {
+    let deadline = Instant::now() + PAGE_PATIENCE;
+    for item in items {
+        let sighting = shared.plan.sight(route, item)?;
+        if timeout_at(deadline, offer(shared, &sighting)).await.is_err() {
+            return Ok(Some(sighting));
+        }
+    }
+    Ok(None)
+}
+
+async fn offer(shared: &Shared, sighting: &Sighting) {
+    shared.when(|state, now| state.offer(sighting, now)).await;
+    shared.wake();
 }

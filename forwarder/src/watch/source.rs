@@ -10,10 +10,7 @@ use tokio::{
 use tokio_util::io::StreamReader;
 use watchpost_cluster::{Api, Error};
 
-use super::{
-    Trouble,
-    wire::{Frame, Page},
-};
+use super::{Trouble, pages::Pages, wire::Frame};
 use crate::{
     ids::WatchId,
     shared::Shared,
@@ -29,7 +26,7 @@ const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-type Body = Pin<Box<dyn AsyncBufRead + Send>>;
+pub(super) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 /// One watch's objects on the API server.
 #[derive(Clone)]
@@ -70,7 +67,7 @@ impl<'a> Source<'a> {
     }
 
     /// A live server ends each watch request on time, so one that outstays this is dead.
-    fn patience(&self) -> Duration {
+    pub fn patience(&self) -> Duration {
         let request = Duration::from_secs(self.request_seconds());
         request + (request / 12).max(Duration::from_secs(1))
     }
@@ -102,25 +99,19 @@ impl<'a> Source<'a> {
     }
 
     pub fn pages(&self) -> Pages<'_> {
-        Pages { source: self, size: self.shared.tuning.page_size.get(), token: Some(String::new()), bytes: Vec::new() }
+        Pages::new(self, &self.shared.page_budget, self.shared.tuning.page_size.get())
+    }
+
+    pub async fn page(&self, size: u32, token: &str) -> Result<Body, Error> {
+        self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await
     }
 
     /// The server's present version, for the price of one object's metadata.
     pub async fn current_version(&self) -> Result<Version, Trouble> {
         let cheap = Self { labels: "", metadata_only: true, ..self.clone() };
-        let mut bytes = Vec::new();
-        cheap.read_page(1, "", &mut bytes).await?;
-        Ok(Page::parse(&bytes)?.version)
-    }
-
-    async fn read_page(&self, size: u32, token: &str, bytes: &mut Vec<u8>) -> Result<(), Trouble> {
-        let body = self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await?;
-        bytes.clear();
-        let read = timeout(self.patience(), body.take(MAX_BYTES as u64 + 1).read_to_end(bytes)).await;
-        if read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)? > MAX_BYTES {
-            return Err(Trouble::TooLong);
-        }
-        Ok(())
+        let mut pages = Pages::new(&cheap, &self.shared.page_budget, 1);
+        let first = pages.next().await?.ok_or(Trouble::CutShort)?;
+        Ok(first.version)
     }
 }
 
@@ -143,29 +134,5 @@ impl Lines {
             _ if !self.line.ends_with(b"\n") => Err(Trouble::CutShort),
             _ => Ok(Some(Frame::parse(&self.line)?)),
         }
-    }
-}
-
-/// One snapshot, a page at a time.
-pub(super) struct Pages<'a> {
-    source: &'a Source<'a>,
-    size: u32,
-    /// `None` after the last page. A page may be empty with more to come.
-    token: Option<String>,
-    bytes: Vec<u8>,
-}
-
-impl Pages<'_> {
-    pub async fn next(&mut self) -> Result<Option<Page<'_>>, Trouble> {
-        let Some(token) = &self.token else { return Ok(None) };
-        loop {
-            match self.source.read_page(self.size, token, &mut self.bytes).await {
-                Err(Trouble::TooLong) if self.size > 1 => self.size = self.size.div_ceil(4),
-                read => break read?,
-            }
-        }
-        let page = Page::parse(&self.bytes)?;
-        self.token.clone_from(&page.next);
-        Ok(Some(page))
     }
 }

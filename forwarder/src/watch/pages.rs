@@ -1,0 +1,105 @@
+//! Lists, read a page at a time within one memory budget for the whole process.
+
+use std::time::Duration;
+
+use tokio::{
+    io::AsyncReadExt,
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+use watchpost_cluster::Error;
+
+use super::{
+    Trouble,
+    source::{Body, MAX_BYTES, Source},
+    wire::Page,
+};
+
+const SMALL_PAGE_BYTES: usize = 256 << 10;
+const SMALL_PAGES: usize = 32;
+
+/// Room for 32 small pages, one of which may grow to [`MAX_BYTES`]: 24 MiB in all.
+///
+/// A page's size shows only as it arrives. The page that may grow waits for nothing more, so none waits for ever.
+pub(crate) struct PageBudget {
+    small: Semaphore,
+    large: Semaphore,
+}
+
+impl Default for PageBudget {
+    fn default() -> Self {
+        Self { small: Semaphore::new(SMALL_PAGES), large: Semaphore::new(1) }
+    }
+}
+
+/// A page's bytes, with its share of the budget.
+#[derive(Default)]
+struct Held<'a> {
+    bytes: Vec<u8>,
+    permits: Vec<SemaphorePermit<'a>>,
+}
+
+impl<'a> Held<'a> {
+    async fn reserve(&mut self, room: &'a Semaphore) {
+        self.permits.push(room.acquire().await.expect("the budget is never closed"));
+    }
+
+    /// Reads on, up to `limit` bytes in all. True if the body ended within it.
+    async fn read(&mut self, body: &mut Body, limit: usize, patience: Duration) -> Result<bool, Trouble> {
+        let mut allowed = body.take((limit + 1 - self.bytes.len()) as u64);
+        let read = timeout(patience, allowed.read_to_end(&mut self.bytes)).await;
+        read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)?;
+        Ok(self.bytes.len() <= limit)
+    }
+}
+
+/// One snapshot of a source.
+pub(super) struct Pages<'a> {
+    source: &'a Source<'a>,
+    budget: &'a PageBudget,
+    size: u32,
+    /// The token of the page in hand. That of the first is empty.
+    current: String,
+    /// `None` after the last page.
+    next: Option<String>,
+    held: Held<'a>,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(source: &'a Source<'a>, budget: &'a PageBudget, size: u32) -> Self {
+        Self { source, budget, size, current: String::new(), next: Some(String::new()), held: Held::default() }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Page<'_>>, Trouble> {
+        let Some(token) = self.next.take() else { return Ok(None) };
+        self.current = token;
+        while !self.fetch().await? {
+            if self.size == 1 {
+                return Err(Trouble::TooLong);
+            }
+            self.size = self.size.div_ceil(4);
+        }
+        let page = Page::parse(&self.held.bytes)?;
+        self.next.clone_from(&page.next);
+        Ok(Some(page))
+    }
+
+    /// Frees the page in hand, which [`Pages::next`] then asks for again.
+    pub fn put_back(&mut self) {
+        self.held = Held::default();
+        self.next = Some(self.current.clone());
+    }
+
+    /// False if the page is past the limit.
+    async fn fetch(&mut self) -> Result<bool, Trouble> {
+        let patience = self.source.patience();
+        self.held = Held::default();
+        self.held.reserve(&self.budget.small).await;
+        let mut body = self.source.page(self.size, &self.current).await?;
+        if self.held.read(&mut body, SMALL_PAGE_BYTES, patience).await? {
+            return Ok(true);
+        }
+        self.held.reserve(&self.budget.large).await;
+        self.held.read(&mut body, MAX_BYTES, patience).await
+    }
+}
