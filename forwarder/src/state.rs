@@ -318,7 +318,7 @@ impl State {
         self.outboxes[sink].bytes()
     }
 
-    pub fn is_drained(&mut self) -> bool {
-        self.outboxes.iter_mut().all(Outbox::is_drained)
+    pub fn is_drained(&self) -> bool {
+        self.outboxes.iter().all(Outbox::is_drained)
     }
 }

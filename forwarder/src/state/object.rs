@@ -20,6 +20,11 @@ impl ObjectId {
         Self(namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default().into())
     }
 
+    /// A bound for ranges: it sorts just before this id and its namesakes'.
+    pub fn before_namesakes(&self) -> Self {
+        Self(self.without_uid().into())
+    }
+
     fn part(&self, position: usize) -> &str {
         self.0.splitn(3, '/').nth(position).unwrap_or_default()
     }

@@ -2,42 +2,53 @@
 //!
 //! Payloads share a byte budget. Background ones may fill three quarters of it and failing ones a
 //! quarter, so neither a resync nor a stuck object crowds out a live change.
+//!
+//! ```text
+//! owed ──▶ unread ──▶ queued ──▶ in flight ──▶ accepted
+//!                       ▲  │         │ failed
+//!                       │  ▼         ▼
+//!                       └─ aside: behind a namesake, or resting
+//! ```
 
 mod debt;
+mod sending;
 mod throttle;
 mod turns;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::value::RawValue;
 use watchpost_event::Change;
-use watchpost_queue::Verdict;
 
 pub(crate) use debt::Key;
+use debt::Place;
 pub(super) use debt::{Debt, Payload};
-use debt::{Flight, Place};
 pub(super) use throttle::Throttle;
 use turns::{Group, Lane, Turns};
 
-use super::{Version, Wait};
-use crate::{backoff, time::Time};
+use super::Version;
+use crate::time::Time;
 
-/// A message that keeps failing holds back its group for this many tries, and then steps aside.
-const TRIES_IN_ORDER: u8 = 3;
-/// A refusal rarely mends by itself, so its backoff runs this much longer than an outage's.
-const REFUSAL_PATIENCE: u32 = 10;
+/// How many of the newest changes are kept in mind, to try on a sink that seems to be down.
+const PROBE_CANDIDATES: usize = 64;
 
 type Ticket = (u64, Key);
 
+#[derive(Clone, Debug)]
 enum Timer {
     Release(Group),
     Wake(Key),
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct Outbox {
     debts: BTreeMap<Key, Debt>,
     /// The debts that wait only for their payload.
     unread: BTreeSet<Key>,
+    /// The debts that have stepped behind a namesake.
+    behind_namesakes: BTreeSet<Key>,
+    /// The latest to join the live lane, newest last.
+    newest: VecDeque<Key>,
     turns: Turns<Ticket>,
     timers: BTreeMap<(Time, u64), Timer>,
     throttle: Throttle,
@@ -50,12 +61,13 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub fn new(budget: usize, throttle: Throttle, seed: u64) -> Self {
-        let (debts, unread, turns, timers) = Default::default();
         Self {
-            debts,
-            unread,
-            turns,
-            timers,
+            debts: BTreeMap::new(),
+            unread: BTreeSet::new(),
+            behind_namesakes: BTreeSet::new(),
+            newest: VecDeque::new(),
+            turns: Turns::default(),
+            timers: BTreeMap::new(),
             throttle,
             budget,
             bytes: 0,
@@ -81,8 +93,12 @@ impl Outbox {
     }
 
     /// Whether every live change that can be sent now has been.
-    pub fn is_drained(&mut self) -> bool {
-        self.throttle.is_idle() && self.turns.queued(Lane::Live) == 0
+    pub fn is_drained(&self) -> bool {
+        self.throttle.is_idle() && self.queued_changes() == 0
+    }
+
+    fn queued_changes(&self) -> usize {
+        self.turns.queued(Lane::Live) + self.turns.queued(Lane::Retry)
     }
 
     fn next_number(&mut self) -> u64 {
@@ -104,10 +120,40 @@ impl Outbox {
         }
         self.unread.remove(key);
         let lane = debt.lane();
-        let queued = matches!(debt.place, Place::Queued { lane: queued, .. } if queued == Lane::Live || queued == lane);
-        if debt.is_due() && !queued {
-            debt.place = Place::Queued { ticket, lane };
-            self.turns.push(lane, debt.group, (ticket, key.clone()));
+        let is_queued = matches!(debt.place, Place::Queued { lane: queued, .. } if queued <= lane);
+        if !debt.is_due() || is_queued {
+            return;
+        }
+        debt.place = Place::Queued { ticket, lane };
+        self.turns.push(lane, debt.group, (ticket, key.clone()));
+        if lane == Lane::Live {
+            if self.newest.len() == PROBE_CANDIDATES {
+                self.newest.pop_front();
+            }
+            self.newest.push_back(key.clone());
+        }
+    }
+
+    fn remove(&mut self, key: &Key) {
+        let Some(debt) = self.debts.remove(key) else { return };
+        self.bytes -= debt.bytes();
+        self.call_namesakes(key);
+    }
+
+    /// Queues whatever had stepped behind this key.
+    fn call_namesakes(&mut self, key: &Key) {
+        if self.behind_namesakes.is_empty() {
+            return;
+        }
+        let from_name = self.behind_namesakes.range(key.before_namesakes()..);
+        let namesakes: Vec<_> = from_name.take_while(|other| other.has_name_of(key)).cloned().collect();
+        for namesake in namesakes {
+            self.behind_namesakes.remove(&namesake);
+            self.update(&namesake, |debt| {
+                if debt.place == Place::BehindNamesake {
+                    debt.place = Place::Nowhere;
+                }
+            });
         }
     }
 
@@ -147,7 +193,7 @@ impl Outbox {
             if debt.is_dropped() {
                 debt.drop_payload();
             }
-            if matches!(debt.place, Place::Resting { .. }) {
+            if debt.is_aside() {
                 debt.place = Place::Nowhere;
             }
         });
@@ -163,127 +209,12 @@ impl Outbox {
             // Or a payload larger than the budget would never go.
             _ if self.bytes <= quarter => true,
             Lane::Background => bytes <= 3 * quarter,
-            Lane::Live => bytes <= self.budget,
+            Lane::Live | Lane::Retry => bytes <= self.budget,
         };
         let settled = fits || !debt.is_due();
         if fits {
             self.update(key, |debt| debt.payload = payload.map_or(Payload::IdentityOnly, Payload::Held));
         }
         settled
-    }
-
-    /// The next batch to send. Each must come back through [`Outbox::settle`].
-    pub fn take(&mut self, now: Time) -> Result<Vec<(Key, Debt)>, Wait> {
-        self.fire_timers(now);
-        loop {
-            let next_call = self.throttle.next_call(self.turns.queued(Lane::Live), self.turns.queued(Lane::Background));
-            if next_call.is_none_or(|time| time > now) {
-                return Err(Wait::earliest(
-                    next_call.into_iter().chain(self.timers.keys().next().map(|(time, _)| *time)),
-                ));
-            }
-            let mut batch = self.take_from(Lane::Live, self.throttle.batch());
-            let live = batch.len();
-            batch.extend(self.take_from(
-                Lane::Background,
-                self.throttle.background_allowance(now).min(self.throttle.batch() - live),
-            ));
-            if !batch.is_empty() {
-                self.throttle.call_started(batch.len() - live, now);
-                return Ok(batch);
-            }
-        }
-    }
-
-    fn take_from(&mut self, lane: Lane, count: usize) -> Vec<(Key, Debt)> {
-        let mut claim = |(ticket, key): Ticket| {
-            let debt = self.debts.get_mut(&key)?;
-            if !matches!(debt.place, Place::Queued { ticket: valid, .. } if valid == ticket) {
-                return None;
-            }
-            debt.place = Place::Nowhere;
-            // It queues again once it has been read.
-            if debt.is_dropped() {
-                return None;
-            }
-            debt.flight = Some(Flight { since_then: None });
-            Some((key, debt.clone()))
-        };
-        std::iter::from_fn(|| self.turns.next(lane, &mut claim)).take(count).collect()
-    }
-
-    fn fire_timers(&mut self, now: Time) {
-        while let Some(entry) = self.timers.first_entry().filter(|entry| entry.key().0 <= now) {
-            match entry.remove_entry() {
-                (_, Timer::Release(group)) => self.turns.release(group),
-                ((_, number), Timer::Wake(key)) => self.update(&key, |debt| {
-                    if matches!(debt.place, Place::Resting { ticket, .. } if ticket == number) {
-                        debt.place = Place::Nowhere;
-                    }
-                }),
-            }
-        }
-    }
-
-    /// Ends the call that carried a batch.
-    pub fn settle(&mut self, verdicts: &[(Key, Verdict)], now: Time) {
-        if verdicts.iter().all(|(_, verdict)| matches!(verdict, Verdict::Retry { .. })) {
-            let is_news = verdicts.iter().any(|(key, _)| self.debts.get(key).is_some_and(|debt| debt.failures == 0));
-            self.throttle.call_failed(is_news, &mut self.rng, now);
-        } else {
-            self.throttle.call_answered();
-        }
-        for (key, verdict) in verdicts {
-            match verdict {
-                Verdict::Accepted | Verdict::Rejected => self.accepted(key),
-                Verdict::Refused(_) => self.failed(key, true, now),
-                Verdict::Retry { after, .. } => {
-                    self.throttle.pause_until(now + backoff::requested(*after));
-                    self.failed(key, false, now);
-                }
-            }
-        }
-    }
-
-    /// Only the acceptance of the very state owed clears a debt.
-    fn accepted(&mut self, key: &Key) {
-        let Some(debt) = self.debts.get(key) else { return };
-        self.turns.release(debt.group);
-        match debt.flight.and_then(|flight| flight.since_then) {
-            Some(change) => self.update(key, |debt| {
-                (debt.change, debt.since, debt.failures, debt.flight) = (change, debt.time, 0, None);
-            }),
-            None => self.bytes -= self.debts.remove(key).map_or(0, |debt| debt.bytes()),
-        }
-    }
-
-    fn failed(&mut self, key: &Key, refused: bool, now: Time) {
-        let ticket = self.next_number();
-        let Some(debt) = self.debts.get(key) else { return };
-        let (group, failures) = (debt.group, debt.failures.saturating_add(1));
-        let longest = self.throttle.max_backoff * if refused { REFUSAL_PATIENCE } else { 1 };
-        let retry = (now + backoff::delay(failures, longest, &mut self.rng), ticket);
-
-        let superseded =
-            debt.flight.is_some_and(|flight| flight.since_then.is_some_and(|change| change != Change::Resynced));
-        let place = if refused && superseded {
-            self.turns.release(group);
-            debt.place
-        } else if !refused && (debt.gone || failures < TRIES_IN_ORDER) {
-            self.turns.push_first(group, (ticket, key.clone()));
-            self.timers.insert(retry, Timer::Release(group));
-            Place::Queued { ticket, lane: Lane::Live }
-        } else {
-            self.turns.release(group);
-            self.timers.insert(retry, Timer::Wake(key.clone()));
-            Place::Resting { ticket, refused }
-        };
-        let crowding = matches!(place, Place::Resting { .. }) && self.bytes > self.budget / 4;
-        self.update(key, |debt| {
-            (debt.place, debt.failures, debt.flight) = (place, failures, None);
-            if crowding && debt.bytes() > 0 {
-                debt.drop_payload();
-            }
-        });
     }
 }

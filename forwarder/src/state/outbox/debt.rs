@@ -16,8 +16,19 @@ pub(crate) struct Key {
     pub object: ObjectId,
 }
 
+impl Key {
+    /// Sorts just before this key and all its namesakes.
+    pub(super) fn before_namesakes(&self) -> Self {
+        Self { route: self.route, object: self.object.before_namesakes() }
+    }
+
+    pub(super) fn has_name_of(&self, other: &Self) -> bool {
+        self.route == other.route && self.object.without_uid() == other.object.without_uid()
+    }
+}
+
 /// The latest state of one object, which its route's sink has yet to accept.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(in crate::state) struct Debt {
     pub change: Change,
     pub version: Version,
@@ -36,7 +47,7 @@ pub(in crate::state) struct Debt {
     pub(super) flight: Option<Flight>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(in crate::state) enum Payload {
     Held(Box<RawValue>),
     /// To be read from the cluster when there is room.
@@ -45,15 +56,23 @@ pub(in crate::state) enum Payload {
 }
 
 /// Queue entries and timers are never withdrawn: they count only while their ticket is the one here.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Place {
     Nowhere,
-    Queued { ticket: u64, lane: Lane },
-    Resting { ticket: u64, refused: bool },
+    Queued {
+        ticket: u64,
+        lane: Lane,
+    },
+    Resting {
+        ticket: u64,
+        refused: bool,
+    },
+    /// The departure of an earlier holder of its name has yet to be sent.
+    BehindNamesake,
 }
 
 /// A send whose verdict is still out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Flight {
     /// What has happened since it left, and stays owed even if it is accepted.
     pub since_then: Option<Change>,
@@ -84,9 +103,33 @@ impl Debt {
         }
     }
 
-    /// Whatever concerns a departed object goes live, to stay ahead of its namesake.
     pub(super) fn lane(&self) -> Lane {
-        if self.change == Change::Resynced && !self.gone { Lane::Background } else { Lane::Live }
+        // A namesake may be waiting for whatever concerns a departed object.
+        if self.change == Change::Resynced && !self.gone {
+            Lane::Background
+        } else if self.failures > 0 {
+            Lane::Retry
+        } else {
+            Lane::Live
+        }
+    }
+
+    pub(super) fn has_ticket(&self, ticket: u64) -> bool {
+        matches!(self.place, Place::Queued { ticket: valid, .. } if valid == ticket)
+    }
+
+    pub(super) fn changed_in_flight(&self) -> Option<Change> {
+        self.flight?.since_then
+    }
+
+    /// Whether it has stepped aside, to wait for a timer or for a namesake.
+    pub(super) fn is_aside(&self) -> bool {
+        matches!(self.place, Place::Resting { .. } | Place::BehindNamesake)
+    }
+
+    /// Whether the next holder of its name must wait for it. A refusal may last for ever, so it holds nobody back.
+    pub(super) fn holds_back_namesake(&self) -> bool {
+        self.gone && !matches!(self.place, Place::Resting { refused: true, .. })
     }
 
     pub(super) fn is_dropped(&self) -> bool {
@@ -95,7 +138,7 @@ impl Debt {
 
     /// Whether it should go out as soon as it can.
     pub(super) fn is_due(&self) -> bool {
-        !matches!(self.place, Place::Resting { .. }) && self.flight.is_none_or(|flight| flight.since_then.is_some())
+        !self.is_aside() && self.flight.is_none_or(|flight| flight.since_then.is_some())
     }
 
     pub(super) fn drop_payload(&mut self) {
@@ -115,7 +158,8 @@ impl Debt {
         self.gone = change == Change::Deleted;
         self.drop_payload();
         // A new state may please a sink that refused the old one.
-        if matches!(self.place, Place::Resting { refused, .. } if refused || self.gone) {
+        let was_refused = matches!(self.place, Place::Resting { refused: true, .. });
+        if was_refused || (self.gone && self.is_aside()) {
             self.place = Place::Nowhere;
         }
     }

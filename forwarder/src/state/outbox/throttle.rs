@@ -8,7 +8,12 @@ use crate::{backoff, time::Time};
 
 /// While a call is out, the next waits this long to fill its batch.
 const LINGER: Duration = Duration::from_millis(25);
+/// While a sink seems to be down, a new change is tried this often: it may be the old ones that are at fault.
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+/// For this long after it has answered for one message, a sink counts as up, however many others fail.
+const KNOWN_UP: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Debug)]
 pub(in crate::state) struct Throttle {
     limits: Limits,
     /// Background messages a second; `None` for no limit.
@@ -16,8 +21,12 @@ pub(in crate::state) struct Throttle {
     pub(super) max_backoff: Duration,
     calls: usize,
     last_call: Time,
+    last_probe: Time,
+    last_answer: Time,
     /// Grows while the sink as a whole seems to be down.
     failures: u8,
+    backoff_until: Time,
+    /// As the sink itself asked.
     paused_until: Time,
     next_background: Time,
 }
@@ -31,7 +40,10 @@ impl Throttle {
             max_backoff,
             calls: 0,
             last_call: never,
+            last_probe: never,
+            last_answer: never,
             failures: 0,
+            backoff_until: never,
             paused_until: never,
             next_background: never,
         }
@@ -46,17 +58,28 @@ impl Throttle {
     }
 
     /// When a call may start with this many messages queued; `None` until something else changes.
-    pub(super) fn next_call(&self, live: usize, background: usize) -> Option<Time> {
-        if live + background == 0 || self.calls >= self.limits.calls {
+    pub(super) fn next_call(&self, changes: usize, background: usize) -> Option<Time> {
+        if changes + background == 0 || self.calls >= self.limits.calls {
             return None;
         }
-        let filled = if self.is_idle() || live + background >= self.limits.batch {
+        let filled = if self.is_idle() || changes + background >= self.limits.batch {
             Time::default()
         } else {
             self.last_call + LINGER
         };
-        let paced = if live == 0 { self.next_background } else { Time::default() };
-        Some(self.paused_until.max(filled).max(paced))
+        let paced = if changes == 0 { self.next_background } else { Time::default() };
+        Some(self.paused_until.max(self.backoff_until).max(filled).max(paced))
+    }
+
+    /// When one message may be tried in spite of the backoff.
+    pub(super) fn next_probe(&self) -> Option<Time> {
+        let spaced = self.last_call.max(self.last_probe) + PROBE_INTERVAL;
+        let time = spaced.max(self.paused_until);
+        (time < self.backoff_until && self.calls < self.limits.calls).then_some(time)
+    }
+
+    pub(super) fn probed(&mut self, now: Time) {
+        self.last_probe = now;
     }
 
     /// How many background messages may join a call now.
@@ -74,19 +97,24 @@ impl Throttle {
     }
 
     /// The sink answered for itself, whatever it made of the messages.
-    pub(super) fn call_answered(&mut self) {
+    pub(super) fn call_answered(&mut self, now: Time) {
         self.calls -= 1;
         self.failures = 0;
+        self.last_answer = now;
+        self.backoff_until = now;
     }
 
     /// Only a message's first failure is news about the sink. One that fails again and again may be
     /// the cause itself, and must not lengthen everyone's wait.
     pub(super) fn call_failed(&mut self, is_news: bool, rng: &mut fastrand::Rng, now: Time) {
         self.calls -= 1;
-        if now >= self.paused_until {
-            self.failures = self.failures.saturating_add(is_news.into());
-            self.paused_until = now + backoff::delay(self.failures, self.max_backoff, rng);
+        if now < self.backoff_until {
+            return;
         }
+        if is_news && now >= self.last_answer + KNOWN_UP {
+            self.failures = self.failures.saturating_add(1);
+        }
+        self.backoff_until = now + backoff::delay(self.failures, self.max_backoff, rng);
     }
 
     pub(super) fn pause_until(&mut self, time: Time) {

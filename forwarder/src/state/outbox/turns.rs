@@ -1,55 +1,81 @@
-//! Whose turn it is: first come first served, live before background, one at a time in a group.
+//! Whose turn it is: first come first served in each lane, and one at a time in a group.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 /// A hash of a partition key. Two that collide only wait for each other.
 pub(in crate::state) type Group = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the order that they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
+    /// Changes that have yet to be tried.
     Live,
+    /// Changes that have failed before.
+    Retry,
+    /// Resyncs and follow-ups.
     Background,
 }
 
-struct Lanes<T> {
-    live: VecDeque<T>,
-    background: VecDeque<T>,
-}
+#[derive(Clone, Debug)]
+struct Lanes<T>([VecDeque<T>; 3]);
 
 impl<T> Default for Lanes<T> {
     fn default() -> Self {
-        Self { live: VecDeque::new(), background: VecDeque::new() }
+        Self(Default::default())
     }
 }
 
 impl<T> Lanes<T> {
     fn of(&mut self, lane: Lane) -> &mut VecDeque<T> {
-        match lane {
-            Lane::Live => &mut self.live,
-            Lane::Background => &mut self.background,
-        }
+        &mut self.0[lane as usize]
     }
 
-    fn first(&self) -> Option<Lane> {
-        (!self.live.is_empty()).then_some(Lane::Live).or((!self.background.is_empty()).then_some(Lane::Background))
+    fn first_in_use(&self) -> Option<Lane> {
+        [Lane::Live, Lane::Retry, Lane::Background].into_iter().find(|lane| !self.0[*lane as usize].is_empty())
     }
 }
 
-/// Those that reached the front while their group was taken.
+/// One group's items that reached the front while it was taken.
+#[derive(Clone, Debug)]
 struct Line<T> {
+    /// One that failed, and keeps its place ahead of the others.
+    retry: Option<T>,
     waiting: Lanes<T>,
     taken: bool,
 }
 
+impl<T> Default for Line<T> {
+    fn default() -> Self {
+        Self { retry: None, waiting: Lanes::default(), taken: false }
+    }
+}
+
+impl<T> Line<T> {
+    fn pop(&mut self) -> Option<T> {
+        if self.retry.is_some() {
+            return self.retry.take();
+        }
+        let lane = self.waiting.first_in_use()?;
+        self.waiting.of(lane).pop_front()
+    }
+
+    /// The lane of its most urgent item.
+    fn lane(&self) -> Option<Lane> {
+        let retry = self.retry.as_ref().map(|_| Lane::Retry);
+        retry.into_iter().chain(self.waiting.first_in_use()).min()
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Turns<T> {
     /// An entry with no item calls the next in that group's line.
     queue: Lanes<(Group, Option<T>)>,
-    lines: HashMap<Group, Line<T>>,
+    lines: BTreeMap<Group, Line<T>>,
 }
 
 impl<T> Default for Turns<T> {
     fn default() -> Self {
-        Self { queue: Lanes::default(), lines: HashMap::new() }
+        Self { queue: Lanes::default(), lines: BTreeMap::new() }
     }
 }
 
@@ -60,39 +86,45 @@ impl<T> Turns<T> {
 
     /// Puts an item first in its group, which the caller holds.
     pub fn push_first(&mut self, group: Group, item: T) {
-        if let Some(line) = self.lines.get_mut(&group) {
-            line.waiting.live.push_front(item);
-        }
+        self.lines.entry(group).or_default().retry = Some(item);
     }
 
     /// How many entries a lane holds; some may turn out to be blocked or unwanted.
-    pub fn queued(&mut self, lane: Lane) -> usize {
-        self.queue.of(lane).len()
+    pub fn queued(&self, lane: Lane) -> usize {
+        self.queue.0[lane as usize].len()
     }
 
-    /// The next item that `claim` wants. Its group is taken until [`Turns::release`].
-    pub fn next<U>(&mut self, lane: Lane, mut claim: impl FnMut(T) -> Option<U>) -> Option<U> {
+    /// The next item. Its group is taken until [`Turns::release`].
+    pub fn next(&mut self, lane: Lane) -> Option<(Group, T)> {
         while let Some((group, item)) = self.queue.of(lane).pop_front() {
-            let line = self.lines.entry(group).or_insert_with(|| Line { waiting: Lanes::default(), taken: false });
+            let line = self.lines.entry(group).or_default();
             line.waiting.of(lane).extend(item);
             if line.taken {
                 continue;
             }
-            while let Some(item) = line.waiting.first().and_then(|first| line.waiting.of(first).pop_front()) {
-                if let Some(claimed) = claim(item) {
-                    line.taken = true;
-                    return Some(claimed);
-                }
+            if let Some(item) = line.pop() {
+                line.taken = true;
+                return Some((group, item));
             }
             self.lines.remove(&group);
         }
         None
     }
 
+    /// Whether an item could go out of turn without overtaking a send or its retry.
+    pub fn is_free(&self, group: Group) -> bool {
+        self.lines.get(&group).is_none_or(|line| !line.taken && line.retry.is_none())
+    }
+
+    /// Takes a free group out of turn, until [`Turns::release`].
+    pub fn take(&mut self, group: Group) {
+        self.lines.entry(group).or_default().taken = true;
+    }
+
     pub fn release(&mut self, group: Group) {
         let Some(line) = self.lines.get_mut(&group) else { return };
         line.taken = false;
-        match line.waiting.first() {
+        match line.lane() {
             Some(lane) => self.queue.of(lane).push_back((group, None)),
             None => drop(self.lines.remove(&group)),
         }

@@ -67,6 +67,52 @@ fn an_object_that_always_fails_delays_no_other() {
     assert_eq!(rig.drain(), ["added other=1"]);
 }
 
+/// Runs a sink that fails whatever `fails` picks, in steps of 100 ms. Gives what it accepted.
+fn run_picky_sink(rig: &mut Rig, seconds: u64, fails: impl Fn(&Event) -> bool) -> Vec<String> {
+    let mut accepted = Vec::new();
+    for _ in 0..seconds * 10 {
+        while let Ok(batch) = rig.state.take(SINK, rig.now) {
+            let verdict = |sent: &Outgoing| if fails(&sent.event) { down() } else { Verdict::Accepted };
+            let verdicts: Vec<_> = batch.iter().map(|sent| (sent.key.clone(), verdict(sent))).collect();
+            rig.state.settle(SINK, &verdicts, rig.now);
+            let good: Vec<_> = batch.into_iter().filter(|sent| !fails(&sent.event)).collect();
+            accepted.extend(summary(&good));
+        }
+        rig.now.0 += 100;
+    }
+    accepted
+}
+
+#[test]
+fn a_deletion_that_always_fails_holds_back_only_its_namesake() {
+    let mut rig = Rig::new(&route("orderBy: namespace"));
+    rig.write("p", 2, 1);
+    rig.drain();
+    rig.delete("p", 3);
+    rig.write("p#2", 4, 1);
+    rig.write("other", 5, 1);
+    assert_eq!(run_picky_sink(&mut rig, 60, |event| event.change == Change::Deleted), ["added other=1"]);
+    assert_eq!(run_picky_sink(&mut rig, 60, |_| false), ["deleted p", "added p#2=1"]);
+}
+
+#[test]
+fn a_healthy_change_is_sent_within_seconds_however_many_others_fail() {
+    for failing_for in [0, 5, 600] {
+        let mut rig = Rig::new(&route(""));
+        let is_bad = |event: &Event| event.object.name != "healthy";
+        for number in 0..3000 {
+            rig.write(&format!("bad{number}"), 2 + number, 1);
+        }
+        run_picky_sink(&mut rig, failing_for, is_bad);
+        rig.write("healthy", 5000, 1);
+        assert_eq!(run_picky_sink(&mut rig, 8, is_bad), ["added healthy=1"], "after {failing_for} s");
+
+        run_picky_sink(&mut rig, 60, is_bad);
+        rig.write("healthy", 5001, 2);
+        assert_eq!(run_picky_sink(&mut rig, 3, is_bad), ["changed healthy=2"], "after {failing_for} s");
+    }
+}
+
 #[test]
 fn an_outage_costs_neither_memory_nor_calls_by_its_length() {
     let mut rig = Rig::new(&format!("{}\ntuning: {{outboxBytes: 2000}}", route("")));
