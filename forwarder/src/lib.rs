@@ -175,11 +175,11 @@ impl Forwarder {
     /// Watches and delivers until it is time to stop, and then only delivers, for a while.
     async fn forward(&self, stop: &CancellationToken) {
         let shared = &*self.shared;
+        if shared.options.once {
+            shared.state().relist();
+        }
         let (mut watchers, mut observing) = (JoinSet::new(), vec![keep_time(shared).boxed()]);
         for (id, watch) in shared.plan.watches.iter_enumerated() {
-            if shared.options.once {
-                shared.state().expire(id);
-            }
             watch::spawn(&mut watchers, self.shared.clone(), id);
             observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, id, route).boxed()));
         }

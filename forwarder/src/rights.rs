@@ -5,10 +5,41 @@ use watchpost_config::{Checkpoint, Watch};
 
 use crate::Options;
 
+/// Kubernetes' own groups that have a dot in their name, as every CRD's group has. The chart has the same list.
+const BUILT_IN_GROUPS: [&str; 14] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+/// The name that a kind's CRD would have, unless the kind is built in.
+pub(crate) fn crd_name(api_version: &str, plural: &str) -> Option<String> {
+    let (group, _) = api_version.split_once('/')?;
+    let may_be_custom = group.contains('.') && !BUILT_IN_GROUPS.contains(&group);
+    may_be_custom.then(|| format!("{plural}.{group}"))
+}
+
 /// The RBAC rules for these watches and options.
 pub fn rules<'a>(watches: impl IntoIterator<Item = &'a Watch>, options: &Options) -> Vec<Rule> {
-    let read = |watch: &Watch| Rule::new(&watch.api_version, &watch.plural(), "list watch").in_each(&watch.namespaces);
-    let mut rules: Vec<_> = watches.into_iter().flat_map(read).collect();
+    let mut rules = Vec::new();
+    for watch in watches {
+        rules.extend(Rule::new(&watch.api_version, &watch.plural(), "list watch").in_each(&watch.namespaces));
+        if let Some(name) = crd_name(&watch.api_version, &watch.plural()).filter(|_| options.checkpoint.is_some()) {
+            // Only the loss of its CRD proves that a kind is gone.
+            rules.push(Rule::new("apiextensions.k8s.io/v1", "customresourcedefinitions", "get").named(&name));
+        }
+    }
     if options.checkpoint.is_some() {
         // Its uid tells a rebuilt cluster from its namesake.
         rules.push(Rule::new("v1", "namespaces", "get").named("kube-system"));

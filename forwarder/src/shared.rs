@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     pub page_budget: PageBudget,
     state: Mutex<State>,
     changed: Notify,
+    interrupted: Notify,
     vitals: Mutex<Vitals>,
 }
 
@@ -77,6 +78,7 @@ impl Shared {
             page_budget: PageBudget::default(),
             state: Mutex::new(state),
             changed: Notify::new(),
+            interrupted: Notify::new(),
             vitals,
         }
     }
@@ -92,6 +94,21 @@ impl Shared {
 
     pub fn wake(&self) {
         self.changed.notify_waiters();
+    }
+
+    /// Tells the watches to look whether their phase was changed from outside.
+    pub fn interrupt_watches(&self) {
+        self.interrupted.notify_waiters();
+    }
+
+    pub async fn interruption(&self, watch: WatchId) {
+        loop {
+            let told = self.interrupted.notified();
+            if self.state().is_interrupted(watch) {
+                return;
+            }
+            told.await;
+        }
     }
 
     /// Changes the state, and wakes whoever waits on it.

@@ -17,6 +17,7 @@ mod outbox;
 mod request;
 #[cfg(test)]
 mod tests;
+mod watcher;
 
 use std::sync::Arc;
 
@@ -34,15 +35,16 @@ use crate::{
 use follow_ups::FollowUps;
 use ledger::Ledger;
 pub(crate) use object::{ObjectId, Version};
-use observe::Progress;
-pub(crate) use observe::Stale;
+use observe::Doubt;
 pub(crate) use outbox::Key;
 use outbox::{Debt, Outbox, Payload, Throttle};
+use watcher::Watcher;
+pub(crate) use watcher::{Answer, Halt, Lookup, Request};
 
 pub(crate) struct State {
     plan: Arc<Plan>,
     routes: TiVec<RouteId, RouteState>,
-    watches: TiVec<WatchId, Progress>,
+    watchers: TiVec<WatchId, Watcher>,
     outboxes: TiVec<SinkId, Outbox>,
     /// Sets this process's send ids apart from every other's.
     seed: u64,
@@ -108,7 +110,7 @@ impl State {
         };
         Self {
             routes: plan.routes.iter().map(|_| RouteState { last_resync: now, ..RouteState::default() }).collect(),
-            watches: plan.watches.iter().map(|_| Progress::default()).collect(),
+            watchers: plan.watches.iter().map(|_| Watcher::default()).collect(),
             outboxes: limits.iter().map(outbox).collect(),
             plan,
             seed,
@@ -203,13 +205,13 @@ impl State {
     /// a payload only where it shows the state owed; any other state is the watch's to bring.
     pub fn offer(&mut self, sighting: &Sighting, now: Time) -> bool {
         let identity = sighting.object.identity();
-        let key = Key { route: sighting.route, object: ObjectId::of(identity) };
+        let key = Key::of(sighting);
         let is_same = |stored| request::is_same_state(&self.plan.routes[key.route], stored, &sighting.object);
         match self.routes[key.route].ledger.0.get(&key.object) {
             Some(seen) if seen.fingerprint.is_some_and(is_same) => self.fill(&key, sighting),
             // New defaults or a new conversion change an object with no write, and so with no watch event.
             Some(seen) if seen.version == identity.resource_version.as_str().into() => {
-                self.see(sighting, seen.list, false, now);
+                self.see(sighting, seen.list, Doubt::Nothing, now);
                 true
             }
             _ => true,

@@ -19,7 +19,7 @@ use super::{
     Key, ObjectId, State, Unsaved, Version,
     follow_ups::FollowUp,
     ledger::Seen,
-    observe::{Position, Trust},
+    watcher::{Phase, Trust},
 };
 use crate::{
     ids::{RouteId, WatchId},
@@ -66,7 +66,7 @@ impl State {
     /// Encodes the checkpoint. `stopping` promises that nothing will be sent after it.
     pub fn save(&mut self, cluster_uid: Option<&str>, stopping: bool) -> Vec<u8> {
         self.unsaved = Unsaved::Nothing;
-        let clean = stopping && self.watches.iter().all(|progress| progress.trust == Trust::Whole);
+        let clean = stopping && self.watchers.iter().all(|progress| progress.trust == Trust::Whole);
         let header = Header {
             format: FORMAT,
             cluster: self.plan.cluster.as_str().into(),
@@ -88,7 +88,7 @@ impl State {
 
     fn records(&self, route: RouteId) -> impl Iterator<Item = Record> {
         let (planned, state) = (&self.plan.routes[route], &self.routes[route]);
-        let positions = self.watches_of(route).filter_map(|(watch, namespace)| {
+        let positions = self.watchers_of(route).filter_map(|(watch, namespace)| {
             Some((namespace.unwrap_or_default().into(), self.position(watch)?.clone()))
         });
         let saved = SavedRoute {
@@ -156,13 +156,13 @@ impl State {
                 self.start_over(route, now);
             }
         }
-        for (progress, watch) in self.watches.iter_mut().zip(&self.plan.watches) {
+        for (progress, watch) in self.watchers.iter_mut().zip(&self.plan.watches) {
             let namespace = watch.selection.namespace.as_deref().unwrap_or_default();
             let positions: Vec<_> =
                 watch.routes.iter().map(|route| saved_routes.get(route)?.positions.get(namespace)).collect();
             if let Some(Some(version)) = positions.first().filter(|first| positions.iter().all(|other| other == *first))
             {
-                progress.position = Position::At((*version).clone());
+                progress.phase = Phase::Resuming((*version).clone());
             }
             progress.trust = if clean { Trust::Whole } else { Trust::CatchingUp { to: None } };
         }
@@ -206,7 +206,7 @@ impl State {
 
     /// An edited route keeps its identities, so that deletions are still found, and owes them all.
     fn start_over(&mut self, route: RouteId, now: Time) {
-        let watched: Vec<_> = self.watches_of(route).map(|(_, namespace)| namespace).collect();
+        let watched: Vec<_> = self.watchers_of(route).map(|(_, namespace)| namespace).collect();
         let unwatched: Vec<_> = (self.routes[route].ledger.0.iter())
             .filter(|(object, _)| !watched.contains(&None) && !watched.contains(&object.namespace()))
             .map(|(object, seen)| (Key { route, object: object.clone() }, seen.version.clone()))

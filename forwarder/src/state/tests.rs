@@ -5,6 +5,7 @@ mod footprint;
 mod outbox;
 mod routes;
 mod simulation;
+mod watcher;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -49,9 +50,7 @@ impl Rig {
     fn unlisted(yaml: &str) -> Self {
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
-        let mut state = State::new(plan, &limits, &tuning, true, 1, now);
-        state.discovered(WATCH, "pods");
-        Self { state, now }
+        Self { state: State::new(plan, &limits, &tuning, true, 1, now), now }
     }
 
     fn new(yaml: &str) -> Self {
@@ -65,19 +64,36 @@ impl Rig {
         Self { state: state.restore(checkpoint, Some("uid"), now).unwrap().0, now }
     }
 
-    fn list(&mut self, version: u64, pods: &[Vec<u8>]) -> Result<(), Stale> {
-        self.state.begin_list(WATCH);
-        for sighting in pods.iter().flat_map(|pod| self.state.plan.sightings(WATCH, pod).unwrap()).collect::<Vec<_>>() {
-            self.state.listed(WATCH, &sighting, self.now)?;
-        }
-        self.state.end_list(WATCH, Version::Number(version), self.now)
+    fn step(&mut self, answer: Answer) -> Result<bool, Halt> {
+        self.state.step(WATCH, answer, self.now)
     }
 
-    fn observe(&mut self, pod: &[u8], deleted: bool) {
-        for sighting in self.state.plan.sightings(WATCH, pod).unwrap() {
-            self.state.observe(WATCH, &sighting, deleted, self.now);
-            self.state.advance(WATCH, sighting.object.identity().resource_version.as_str().into());
+    /// The request that follows discovery.
+    fn request(&mut self) -> Request {
+        if self.state.next_request(WATCH) == Request::Discover {
+            self.step(Answer::Served { plural: "pods", crd: Lookup::Unknown }).unwrap();
         }
+        self.state.next_request(WATCH)
+    }
+
+    /// Lists, as after a 410 if need be.
+    fn list(&mut self, version: u64, pods: &[Vec<u8>]) -> Result<(), Halt> {
+        self.state.relist();
+        assert_eq!(self.request(), Request::List);
+        self.step(Answer::ListBegan)?;
+        for pod in pods {
+            self.step(Answer::Item(&self.state.plan.sightings(WATCH, pod).unwrap()))?;
+        }
+        self.step(Answer::ListEnded(Version::Number(version))).map(drop)
+    }
+
+    fn observe(&mut self, pod: &[u8], is_deletion: bool) {
+        let sightings = self.state.plan.sightings(WATCH, pod).unwrap();
+        let version: Version = sightings[0].object.identity().resource_version.as_str().into();
+        if self.request() == Request::CurrentVersion {
+            self.step(Answer::CurrentVersion(version.clone())).unwrap();
+        }
+        self.step(Answer::Event { sightings: &sightings, is_deletion, version }).unwrap();
     }
 
     fn write(&mut self, name: &str, version: u64, spec: impl Into<Value>) {

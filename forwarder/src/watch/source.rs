@@ -32,6 +32,7 @@ pub(super) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 #[derive(Clone)]
 pub(super) struct Source<'a> {
     shared: &'a Shared,
+    pub plural: String,
     api: Api,
     labels: &'a str,
     fields: String,
@@ -49,10 +50,10 @@ impl<'a> Source<'a> {
         if selection.namespace.is_some() && !resource.namespaced {
             return Err(Trouble::NotNamespaced);
         }
-        shared.state().discovered(watch, &resource.plural);
         Ok(Self {
             shared,
             api: shared.connection.api(&selection.api_version, &resource.plural).within(selection.namespace.as_deref()),
+            plural: resource.plural,
             labels: &selection.labels,
             fields: selection.fields.clone(),
             metadata_only: planned.routes.iter().all(|&route| shared.plan.routes[route].needs_only_metadata()),

@@ -6,6 +6,7 @@ use watchpost_event::Change;
 use super::turns::{Group, Lane};
 use crate::{
     ids::RouteId,
+    plan::Sighting,
     state::{ObjectId, Version},
     time::Time,
 };
@@ -17,6 +18,10 @@ pub(crate) struct Key {
 }
 
 impl Key {
+    pub fn of(sighting: &Sighting) -> Self {
+        Self { route: sighting.route, object: ObjectId::of(sighting.object.identity()) }
+    }
+
     /// Sorts just before this key and all its namesakes.
     pub(super) fn before_namesakes(&self) -> Self {
         Self { route: self.route, object: self.object.before_namesakes() }

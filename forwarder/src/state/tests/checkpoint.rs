@@ -72,9 +72,9 @@ fn after_a_crash_a_list_owes_all_that_moved_until_the_watch_has_caught_up() {
     assert_eq!(sent_after_list(&crashed), [r#"resynced moved="A""#]);
 
     let mut rig = Rig::restored(&route(""), &crashed);
-    rig.state.server_is_at(WATCH, &Version::Number(5)).unwrap();
+    rig.step(Answer::CurrentVersion(Version::Number(5))).unwrap();
     assert_eq!(sent_after_list(&rig.state.save(None, true)).len(), 1, "a stop while catching up is not clean");
-    rig.state.advance(WATCH, Version::Number(5));
+    rig.step(Answer::Bookmark(Version::Number(5))).unwrap();
     assert_eq!(sent_after_list(&rig.state.save(None, true)), NOTHING);
 }
 

@@ -105,23 +105,6 @@ fn an_object_that_is_deleted_before_its_payload_is_read_again_is_marked_gone() {
 }
 
 #[test]
-fn a_stale_list_deletes_nothing_and_brings_nothing_back() {
-    let mut rig = Rig::new(&route(""));
-    rig.write("edited", 3, 2);
-    rig.write("reborn#2", 5, 1);
-    rig.write("new", 6, 1);
-    rig.drain();
-    for stale in [vec![], vec![pod("edited", 2, 1)], vec![pod("reborn", 2, 1)], vec![pod("deleted", 2, 1)]] {
-        assert_eq!(rig.list(4, &stale), Err(Stale));
-        assert_eq!(rig.drain(), NOTHING);
-    }
-
-    rig.state.forget_versions(WATCH);
-    rig.list(4, &[pod("edited", 2, 1), pod("reborn", 2, 1)]).unwrap();
-    assert_eq!(rig.drain(), ["changed edited=1", "deleted reborn#2", "deleted new", "added reborn=1"]);
-}
-
-#[test]
 fn an_object_too_deep_to_read_is_sent_by_identity() {
     let mut rig = Rig::new(&route(""));
     let deep = String::from_utf8(pod("p", 2, 7)).unwrap().replace('7', &["[".repeat(500), "]".repeat(500)].concat());

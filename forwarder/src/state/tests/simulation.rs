@@ -116,7 +116,10 @@ impl<'a> World<'a> {
                 let wait = self.rng.u64(..longest);
                 self.pass(wait);
             }
-            91 | 92 => self.links[watch] = Link::Down,
+            91 | 92 => {
+                self.state.step(watch, Answer::Failed, self.now).unwrap();
+                self.links[watch] = Link::Down;
+            }
             93 | 94 => self.cluster.oldest = self.cluster.version(),
             95 | 96 => self.save(false),
             97 => self.restart(false),
@@ -145,30 +148,32 @@ impl<'a> World<'a> {
                 self.rng.shuffle(&mut rest);
                 self.may_linger
                     .extend(self.at_risk.extract_if(.., |_, (namespace, _)| ours(namespace)).map(|(uid, _)| uid));
-                self.state.begin_list(watch);
+                self.state.step(watch, Answer::ListBegan, self.now).unwrap();
                 self.links[watch] = Link::Listing { version: current, rest };
             }
             (Link::Listing { version, rest }, _) => {
                 if let Some(pod) = rest.pop() {
-                    self.state.listed(watch, &plan.sight(ROUTE, &pod.json()).unwrap(), self.now).unwrap();
+                    self.state
+                        .step(watch, Answer::Item(&plan.sightings(watch, &pod.json()).unwrap()), self.now)
+                        .unwrap();
                 } else {
-                    self.state.end_list(watch, Version::Number(*version), self.now).unwrap();
+                    self.state.step(watch, Answer::ListEnded(Version::Number(*version)), self.now).unwrap();
                     self.links[watch] = Link::Watching;
                 }
             }
             (Link::Down, Some(_)) => {
-                self.state.server_is_at(watch, &Version::Number(current)).unwrap();
+                self.state.step(watch, Answer::CurrentVersion(Version::Number(current)), self.now).unwrap();
                 self.links[watch] = Link::Watching;
             }
             (Link::Watching, Some(position)) if position < self.cluster.oldest => {
-                self.state.expire(watch);
+                self.state.step(watch, Answer::Expired, self.now).unwrap();
                 self.links[watch] = Link::Down;
             }
             (Link::Watching, Some(position)) if position < current => {
                 if let Some((pod, deleted)) = self.cluster.event(selection, position + 1) {
                     self.state.observe(watch, &plan.sight(ROUTE, &pod.json()).unwrap(), deleted, self.now);
                 }
-                self.state.advance(watch, Version::Number(position + 1));
+                self.state.step(watch, Answer::Bookmark(Version::Number(position + 1)), self.now).unwrap();
                 self.at_risk.retain(|_, (namespace, crashed_at)| !ours(namespace) || *crashed_at > position + 1);
             }
             (Link::Watching, _) => {}

@@ -19,9 +19,14 @@ Each template gives items of one YAML list.
 {{- include "watchpost.rule" (concat (list (dir (first .))) (rest .) (list (base (first .)))) }}
 {{- end }}
 
-{{- /* Takes namespaces, a group and a resource. */}}
+{{- /* Takes namespaces, a group and a resource. Only the loss of its CRD proves that a custom kind is gone. */}}
 {{- define "watchpost.watch" }}
 {{- include "watchpost.rule" (append . "list watch") }}
+{{- $group := index . 1 }}
+{{- $builtIn := `^(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io$` }}
+{{- if and (contains "." $group) (not (regexMatch $builtIn $group)) }}
+{{- include "watchpost.rule" (list "" "apiextensions.k8s.io" "customresourcedefinitions" "get" (printf "%s.%s" (index . 2) $group)) }}
+{{- end }}
 {{- end }}
 
 {{- define "watchpost.plural" }}
