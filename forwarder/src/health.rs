@@ -77,6 +77,7 @@ fn measure(shared: &Shared) -> Registry {
     counter("events_truncated", "Sent events that carried only an identity", |counts| counts.truncated);
     counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
     counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
+    counter("objects_let_go", "Objects that came and went unsent, and were dropped", |counts| counts.let_go);
 
     let failed_saves: Counter = Counter::default();
     failed_saves.inc_by(vitals.failed_saves);

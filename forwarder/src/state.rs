@@ -71,6 +71,7 @@ pub(crate) struct Counts {
     pub failed: u64,
     pub refused: u64,
     pub truncated: u64,
+    pub let_go: u64,
 }
 
 /// How far the checkpoint lags.

@@ -2,7 +2,7 @@
 
 use watchpost_event::Change;
 
-use super::{Key, ObjectId, State, Version, ledger::Seen, request};
+use super::{Key, ObjectId, State, Version, ledger::Seen, request, watcher::Trust};
 use crate::{
     ids::{RouteId, WatchId},
     plan::Sighting,
@@ -23,9 +23,23 @@ impl State {
         let is_news = if is_deletion {
             self.forget(&Key::of(sighting), &version_of(sighting), now)
         } else {
-            self.see(sighting, self.watchers[watch].list, Doubt::Nothing, now)
+            self.written(watch, sighting, now)
         };
         self.count(sighting.route, is_news);
+        is_news
+    }
+
+    fn written(&mut self, watch: WatchId, sighting: &Sighting, now: Time) -> bool {
+        let key = Key::of(sighting);
+        // While a watch replays a crash, what looks new may have been sent before it.
+        let is_unheard = self.watchers[watch].trust == Trust::Whole
+            && self.plan.routes[key.route].sends(Change::Added)
+            && !self.routes[key.route].ledger.0.contains_key(&key.object)
+            && !self.outbox(key.route).debts().contains_key(&key);
+        let is_news = self.see(sighting, self.watchers[watch].list, Doubt::Nothing, now);
+        if is_unheard {
+            self.outbox_mut(key.route).mark_unheard(&key);
+        }
         is_news
     }
 
@@ -121,6 +135,9 @@ impl State {
         if known {
             self.routes[key.route].follow_ups.cancel(&key.object);
             self.owe(key, Change::Deleted, version, now);
+            if self.outbox_mut(key.route).let_go(key) {
+                self.counts(key.route).let_go += 1;
+            }
         }
         known
     }

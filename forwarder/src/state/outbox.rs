@@ -12,6 +12,7 @@
 
 mod debt;
 mod sending;
+mod stillborn;
 mod throttle;
 mod turns;
 
@@ -54,6 +55,10 @@ pub(super) struct Outbox {
     throttle: Throttle,
     budget: usize,
     bytes: usize,
+    /// How many debts are of objects that came and went unsent.
+    stillborn: usize,
+    /// How many of those were let go since the queue was last swept.
+    void_tickets: usize,
     /// The source of tickets and serials.
     counter: u64,
     rng: fastrand::Rng,
@@ -71,6 +76,8 @@ impl Outbox {
             throttle,
             budget,
             bytes: 0,
+            stillborn: 0,
+            void_tickets: 0,
             counter: 0,
             rng: fastrand::Rng::with_seed(seed),
         }
@@ -106,13 +113,15 @@ impl Outbox {
         self.counter
     }
 
-    /// The one way to alter a debt. Afterwards the byte count, the queue and `unread` agree with it.
+    /// The one way to alter a debt. Afterwards the counts, the queue and `unread` agree with it.
     fn update(&mut self, key: &Key, alter: impl FnOnce(&mut Debt)) {
         let ticket = self.next_number();
         let Some(debt) = self.debts.get_mut(key) else { return };
         self.bytes -= debt.bytes();
+        self.stillborn -= usize::from(debt.is_stillborn());
         alter(debt);
         self.bytes += debt.bytes();
+        self.stillborn += usize::from(debt.is_stillborn());
 
         if debt.is_due() && debt.is_dropped() {
             self.unread.insert(key.clone());
@@ -137,6 +146,7 @@ impl Outbox {
     fn remove(&mut self, key: &Key) {
         let Some(debt) = self.debts.remove(key) else { return };
         self.bytes -= debt.bytes();
+        self.stillborn -= usize::from(debt.is_stillborn());
         self.call_namesakes(key);
     }
 

@@ -47,6 +47,8 @@ pub(in crate::state) struct Debt {
     pub(super) group: Group,
     /// The object has left the route, so it can't be read again, and a namesake may be behind it.
     pub gone: bool,
+    /// No sink has ever been handed anything about the object.
+    pub(super) is_unheard: bool,
     pub(super) failures: u8,
     pub(super) place: Place,
     pub(super) flight: Option<Flight>,
@@ -95,6 +97,7 @@ impl Debt {
             serial: 0,
             group,
             gone: false,
+            is_unheard: false,
             failures: 0,
             place,
             flight: None,
@@ -117,6 +120,11 @@ impl Debt {
         } else {
             Lane::Live
         }
+    }
+
+    /// Whether the object came and went, and no consumer knows.
+    pub(super) fn is_stillborn(&self) -> bool {
+        self.gone && self.is_unheard
     }
 
     pub(super) fn has_ticket(&self, ticket: u64) -> bool {

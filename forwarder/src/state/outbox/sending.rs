@@ -89,6 +89,7 @@ impl Outbox {
         }
         self.update(key, |debt| {
             debt.place = Place::Nowhere;
+            debt.is_unheard = false;
             debt.flight = Some(Flight { since_then: None });
         });
         self.debts.get(key).cloned()

@@ -111,6 +111,16 @@ impl<T> Turns<T> {
         None
     }
 
+    /// Drops the waiting items that `is_wanted` doesn't pick.
+    pub fn retain(&mut self, is_wanted: impl Fn(&T) -> bool) {
+        for lane in &mut self.queue.0 {
+            lane.retain(|(_, item)| item.as_ref().is_none_or(&is_wanted));
+        }
+        for lane in self.lines.values_mut().flat_map(|line| &mut line.waiting.0) {
+            lane.retain(&is_wanted);
+        }
+    }
+
     /// Whether an item could go out of turn without overtaking a send or its retry.
     pub fn is_free(&self, group: Group) -> bool {
         self.lines.get(&group).is_none_or(|line| !line.taken && line.retry.is_none())

@@ -38,3 +38,31 @@ fn an_ignored_event_allocates_little_and_keeps_nothing() {
     assert_eq!((rig.drain().len(), heap.bytes_current), (0, 0));
     assert!(heap.count_total <= 44, "{} allocations", heap.count_total);
 }
+
+#[test]
+fn objects_that_come_and_go_during_an_outage_are_let_go_past_the_limit() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("handed", 2, 1);
+    let handed = rig.take();
+    rig.answer(&handed, &Verdict::retry("down"));
+    let mut version = 3;
+    let mut come_and_go = |rig: &mut Rig, objects: u64| {
+        for _ in 0..objects {
+            version += 2;
+            rig.write(&format!("job-{version}"), version - 1, 1);
+            rig.delete(&format!("job-{version}"), version);
+        }
+    };
+    come_and_go(&mut rig, 20_000);
+    let heap = measure(|| come_and_go(&mut rig, 30_000));
+    assert!(heap.bytes_current < 100_000, "{} bytes more", heap.bytes_current);
+    assert_eq!((rig.state.backlog(), rig.state.counts(ROUTE).let_go), (10_001, 40_000));
+
+    rig.list(200_000, &[pod("listed", 199_999, 1)]).unwrap();
+    rig.delete("listed", 200_001);
+    rig.pass(60);
+    let sent = rig.drain();
+    for known in ["deleted handed", "deleted listed"] {
+        assert!(sent.iter().any(|event| event == known), "the consumer may know of it: {known}");
+    }
+}
