@@ -48,9 +48,16 @@ use tracing::{info, warn};
 use typed_index_collections::TiVec;
 use watchpost_cluster::Connection;
 use watchpost_config::{Checkpoint, NamespacedName, Tuning};
-use watchpost_queue::{Limits, Sink};
+use watchpost_queue::Sink;
 
-use crate::{ids::SinkId, lease::Elector, saver::Saver, shared::Shared, state::State, time::Clock};
+use crate::{
+    ids::SinkId,
+    lease::Elector,
+    saver::Saver,
+    shared::Shared,
+    state::{Setup, State},
+    time::Clock,
+};
 #[doc(hidden)]
 pub use condition::fields_named_by;
 pub use plan::Plan;
@@ -96,7 +103,11 @@ impl Forwarder {
     ) -> Self {
         assert_eq!(plan.sinks.len(), sinks.len(), "a sink for each that the plan names");
         let (plan, clock) = (Arc::new(plan), Clock::start());
-        let state = blank_state(&plan, &sinks, &tuning, &options, &clock);
+        let limits = sinks.iter().map(|sink| sink.limits()).collect();
+        let setup = Setup { plan: plan.clone(), limits, tuning: tuning.clone(), is_paced: !options.once };
+        // The half of a version 4 UUID that is nearly all random.
+        let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
+        let state = State::new(Arc::new(setup), seed, clock.now());
         let identity = format!("{}_{}", env::var("HOSTNAME").as_deref().unwrap_or("watchpost"), uuid::Uuid::new_v4());
         Self {
             shared: Arc::new(Shared::new(plan, tuning, options, connection, clock, state)),
@@ -149,11 +160,11 @@ impl Forwarder {
     }
 
     async fn lead(&self, stop: &CancellationToken) -> anyhow::Result<()> {
-        let shared @ Shared { plan, tuning, options, connection, clock, .. } = &*self.shared;
+        let shared @ Shared { options, connection, .. } = &*self.shared;
         if let Some(place) = &options.checkpoint {
-            let store = store::open(place, connection, &self.identity);
-            let saver = Saver::start(shared, store, || blank_state(plan, &self.sinks.raw, tuning, options, clock));
-            let Some(saver) = self.starting(stop, saver).await? else { return Ok(()) };
+            let mut saver = Saver::new(shared, store::open(place, connection, &self.identity));
+            let Some(opened) = self.starting(stop, saver.open()).await? else { return Ok(()) };
+            opened?;
 
             let stopped = CancellationToken::new();
             let forward = async {
@@ -162,7 +173,7 @@ impl Forwarder {
                 sleep(FINAL_SAVE_TIMEOUT).await;
             };
             tokio::select! {
-                saved = saver?.run(&stopped) => saved?,
+                saved = saver.run(&stopped) => saved?,
                 () = forward => anyhow::bail!("can't save the checkpoint in time; the next start will send some events again"),
             }
         } else {
@@ -202,13 +213,6 @@ impl Forwarder {
             _ = delivering => {}
         }
     }
-}
-
-fn blank_state(plan: &Arc<Plan>, sinks: &[Box<dyn Sink>], tuning: &Tuning, options: &Options, clock: &Clock) -> State {
-    let limits: Vec<Limits> = sinks.iter().map(|sink| sink.limits()).collect();
-    // The half of a version 4 UUID that is nearly all random.
-    let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
-    State::new(plan.clone(), &limits, tuning, !options.once, seed, clock.now())
 }
 
 /// Owes resyncs and follow-ups as they fall due.

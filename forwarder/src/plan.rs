@@ -1,6 +1,6 @@
 //! The configured routes, compiled and grouped into the watches that serve them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, fmt, time::Duration};
 
 use typed_index_collections::TiVec;
 use watchpost_config::{Mistake, Name, OrderBy};
@@ -20,6 +20,12 @@ pub struct Plan {
     pub(crate) sinks: TiVec<SinkId, String>,
     /// Where each selection is in `watches`.
     watch_of: HashMap<Selection, WatchId>,
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").field("cluster", &self.cluster).finish_non_exhaustive()
+    }
 }
 
 pub(crate) struct Route {

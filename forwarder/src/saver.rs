@@ -1,63 +1,72 @@
-//! When the checkpoint is read and written.
+//! Reads and writes the checkpoint when the state says so.
 
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::{task::yield_now, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info, warn};
 
 use crate::{
     backoff::Backoff,
     shared::Shared,
-    state::{State, Unsaved, Wait},
-    store::{self, Store},
+    state::{
+        Mishap, State,
+        checkpoint::{self, Encoder, Origin, Saved},
+    },
+    store::{self, Store, Stored},
 };
 
-/// When only versions have moved. Well within the five minutes of history that a server keeps.
-const IDLE_INTERVAL: Duration = Duration::from_mins(1);
+/// Objects that are drawn up and encoded at a stretch: about a millisecond's work.
+const SLICE: usize = 1000;
+/// For the chores that are left after the last save. The next start finds whatever this leaves.
+const LAST_CHORES_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Saver<'a> {
     shared: &'a Shared,
     store: Box<dyn Store>,
-    cluster_uid: Option<String>,
+    origin: Origin,
+    /// The save that the store holds, but has yet to write. It is tried again as it is.
+    staged: Option<Occasion>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Running,
+    /// Nothing will be sent after it.
+    Stopping,
 }
 
 impl<'a> Saver<'a> {
-    /// Restores the state, and saves it without its clean mark. Nothing may be sent before that.
-    pub async fn start(shared: &'a Shared, store: Box<dyn Store>, blank: impl Fn() -> State) -> anyhow::Result<Self> {
-        let mut saver = Self { shared, store, cluster_uid: None };
-        let mut backoff = Backoff::up_to(*shared.tuning.max_backoff);
+    pub fn new(shared: &'a Shared, store: Box<dyn Store>) -> Self {
+        let origin = Origin { cluster: shared.plan.cluster.clone(), cluster_uid: None };
+        Self { shared, store, origin, staged: None }
+    }
+
+    /// Loads the state if it needs it, and saves it without its clean mark. Nothing may be sent before that.
+    pub async fn open(&mut self) -> anyhow::Result<()> {
+        let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
         loop {
-            match saver.claim(&blank).await {
+            match self.try_to_open().await {
                 Err(error) if error.is_passing() => warn!(%error, "can't open the checkpoint; will retry"),
-                claimed => return claimed.map(|()| saver).context("can't open the checkpoint"),
+                opened => return opened.context("can't open the checkpoint"),
             }
             backoff.wait(None).await;
         }
     }
 
-    async fn claim(&mut self, blank: impl Fn() -> State) -> Result<(), store::Error> {
-        self.cluster_uid = self.read_cluster_uid().await?;
-        let saved = self.store.claim().await?;
-        *self.shared.state() =
-            match saved.map(|bytes| blank().restore(&bytes, self.cluster_uid.as_deref(), self.shared.clock.now())) {
-                None => blank(),
-                Some(Ok((state, dropped))) => {
-                    for route in dropped {
-                        warn!(
-                            route,
-                            "the route is gone or has another kind, so what the checkpoint held for it is dropped"
-                        );
-                    }
-                    info!(owed = state.backlog(), "restored the checkpoint");
-                    state
-                }
-                Some(Err(error)) => {
-                    warn!(reason = format!("{error:#}"), "can't use the checkpoint, so everything is sent again");
-                    blank()
-                }
-            };
-        self.save(false).await
+    async fn try_to_open(&mut self) -> Result<(), store::Error> {
+        if !self.shared.state().is_loaded {
+            self.staged = None;
+            self.origin.cluster_uid = self.read_cluster_uid().await?;
+            let stored = self.store.claim().await?;
+            self.load(stored);
+        }
+        let saved = self.save(Occasion::Running).await;
+        if matches!(saved, Err(store::Error::Taken(_))) {
+            self.shared.update(State::start_afresh);
+        }
+        saved
     }
 
     /// `None` where we may not read it: then only the configured name tells clusters apart.
@@ -68,67 +77,137 @@ impl<'a> Saver<'a> {
         }
     }
 
-    async fn save(&mut self, stopping: bool) -> Result<(), store::Error> {
-        let bytes = self.shared.state().save(self.cluster_uid.as_deref(), stopping);
-        debug!(bytes = bytes.len(), stopping, "saving the checkpoint");
-        self.store.save(bytes).await.inspect_err(|_| self.shared.state().unsaved = Unsaved::Changes)
+    fn load(&self, stored: Option<Stored>) {
+        let Some(saved) = self.decode(stored) else {
+            self.shared.update(|state, now| state.load(Saved::default(), now));
+            return;
+        };
+        if saved.is_torn {
+            warn!(
+                "the end of the checkpoint's journal is torn or damaged, so whatever that leaves in doubt is sent again"
+            );
+        }
+        let loaded = self.shared.update(|state, now| state.load(saved, now));
+        for route in loaded.dropped {
+            warn!(route, "the route is gone or has another kind, so what the checkpoint held for it is dropped");
+        }
+        if loaded.is_suspect {
+            warn!(
+                "the checkpoint is old and from no clean stop, as after a restore of etcd, so everything is sent again"
+            );
+        }
+        info!(owed = self.shared.state().backlog(), "opened the checkpoint");
     }
 
-    /// Saves at a bounded rate until `stopped` says that nothing more will be sent, and then once more.
-    pub async fn run(mut self, stopped: &CancellationToken) -> anyhow::Result<()> {
-        let shared = self.shared;
-        let mut backoff = Backoff::up_to(*shared.tuning.max_backoff);
+    fn decode(&self, stored: Option<Stored>) -> Option<Saved> {
+        let Some(Stored { bytes, is_whole }) = stored else {
+            warn!(
+                "there is no checkpoint yet, so everything is sent; unless this is the first start, it was deleted or emptied"
+            );
+            return None;
+        };
+        match checkpoint::decode(&bytes, &self.origin) {
+            Ok(mut saved) => {
+                saved.is_torn |= !is_whole;
+                Some(saved)
+            }
+            Err(error) => {
+                warn!(reason = format!("{error:#}"), "can't use the checkpoint, so everything is sent again");
+                None
+            }
+        }
+    }
 
-        let (started, mut last) = (shared.clock.now(), None);
+    /// Saves when that is due until `stopped` says that nothing more will be sent, and then once more.
+    pub async fn run(&mut self, stopped: &CancellationToken) -> anyhow::Result<()> {
+        let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
         loop {
-            let due = shared.until(|state, now| {
-                let listed = shared.plan.watches.keys().all(|watch| state.position(watch).is_some());
-                let gap = gap(state.unsaved, listed && last.is_none(), *shared.tuning.checkpoint_interval);
-                let due = gap.map(|gap| last.unwrap_or(started) + gap);
-                if due.is_some_and(|due| now >= due) { Ok(()) } else { Err(Wait(due)) }
-            });
-            let stopping = stopped.run_until_cancelled(due).await.is_none();
-            match self.save(stopping).await {
-                Ok(()) if stopping => return Ok(()),
+            if self.staged.is_none() {
+                stopped.run_until_cancelled(self.pass_the_time()).await;
+            }
+            let occasion = if stopped.is_cancelled() { Occasion::Stopping } else { Occasion::Running };
+            let is_stopping = occasion == Occasion::Stopping;
+            match self.save(occasion).await {
+                Ok(()) if is_stopping => break,
                 Ok(()) => backoff.reset(),
-                Err(error) if matches!(error, store::Error::Taken) || (stopping && !error.is_passing()) => {
+                Err(error) if matches!(error, store::Error::Taken(_)) || (is_stopping && !error.is_passing()) => {
                     return Err(error).context("can't save the checkpoint");
                 }
                 Err(error) => {
                     error!(%error, "can't save the checkpoint; will retry");
-                    shared.vitals().failed_saves += 1;
-                    let wait = backoff.wait(None);
+                    self.shared.vitals().failed_saves += 1;
+                    self.shared.state().save_failed();
                     tokio::select! {
-                        () = wait => {}
-                        () = stopped.cancelled(), if !stopping => {}
+                        () = backoff.wait(None) => {}
+                        () = stopped.cancelled(), if !is_stopping => {}
                     }
                 }
             }
-            last = Some(shared.clock.now());
+        }
+        timeout(LAST_CHORES_TIMEOUT, self.do_chores_while(|| true)).await.ok();
+        Ok(())
+    }
+
+    /// Does chores until a save is due.
+    async fn pass_the_time(&mut self) {
+        let shared = self.shared;
+        self.do_chores_while(|| shared.state().save_is_due(shared.clock.now()).is_err()).await;
+        shared.until(State::save_is_due).await;
+    }
+
+    async fn do_chores_while(&mut self, has_time: impl Fn() -> bool) {
+        while self.store.has_chore() && has_time() {
+            if let Err(error) = self.store.do_chore().await {
+                warn!(%error, "can't tidy the checkpoint; will retry after the next save");
+            }
         }
     }
-}
 
-/// How long after one save the next is due, if it is at all.
-fn gap(unsaved: Unsaved, first_list: bool, interval: Duration) -> Option<Duration> {
-    match unsaved {
-        Unsaved::Nothing => None,
-        Unsaved::Position => Some(IDLE_INTERVAL.max(interval)),
-        // Until this is saved, a crash has no version to resume from.
-        Unsaved::Changes if first_list => Some(Duration::ZERO),
-        Unsaved::Changes => Some(interval),
+    async fn save(&mut self, occasion: Occasion) -> Result<(), store::Error> {
+        loop {
+            if self.staged != Some(occasion) {
+                self.stage(occasion).await;
+            }
+            match self.store.flush().await {
+                Ok(()) => break,
+                Err(store::Error::Mishap(mishap)) => self.recover_from(mishap),
+                Err(error) => return Err(error),
+            }
+        }
+        self.staged = None;
+        Ok(())
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    async fn stage(&mut self, occasion: Occasion) {
+        let shared = self.shared;
+        let mut draft = shared.state().begin_save(occasion == Occasion::Stopping);
+        let is_snapshot = draft.is_snapshot;
+        let mut encoder = if is_snapshot { Encoder::snapshot(Some(&self.origin)) } else { Encoder::journal_entry() };
+        loop {
+            let records = shared.state().next_slice(&mut draft, SLICE, shared.clock.now());
+            encoder.write(&records);
+            if draft.is_finished {
+                break;
+            }
+            yield_now().await;
+        }
 
-    #[test]
-    fn an_idle_forwarder_saves_at_most_once_a_minute() {
-        let second = Duration::from_secs(1);
-        assert_eq!(gap(Unsaved::Nothing, true, second), None);
-        assert_eq!(gap(Unsaved::Position, true, second), Some(Duration::from_mins(1)));
-        assert_eq!(gap(Unsaved::Changes, false, second), Some(second));
+        let bytes = encoder.finish();
+        debug!(bytes = bytes.len(), is_snapshot, "saving the checkpoint");
+        shared.state().drafted(is_snapshot, bytes.len());
+        if is_snapshot {
+            self.store.stage_snapshot(bytes);
+        } else {
+            self.store.stage_entry(&bytes);
+        }
+        self.staged = Some(occasion);
+    }
+
+    fn recover_from(&mut self, mishap: Mishap) {
+        warn!("{mishap}; saving it again from memory, and listing the cluster to mend what differs");
+        self.staged = None;
+        self.shared.vitals().failed_saves += 1;
+        self.shared.update(|state, _| state.recover_from(mishap));
+        self.shared.interrupt_watches();
     }
 }

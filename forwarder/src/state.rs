@@ -8,9 +8,13 @@
 //! A change is measured against the last state *seen*, and makes the object *owed*. Only the sink's
 //! acceptance of that state clears the debt.
 
-mod checkpoint;
+pub(crate) mod checkpoint;
+mod draft;
 mod follow_ups;
+mod journal;
 mod ledger;
+mod load;
+mod mishap;
 mod object;
 mod observe;
 mod outbox;
@@ -19,7 +23,7 @@ mod request;
 mod tests;
 mod watcher;
 
-use std::sync::Arc;
+use std::{fmt, ops::Bound, sync::Arc};
 
 use typed_index_collections::TiVec;
 use watchpost_config::Tuning;
@@ -33,7 +37,9 @@ use crate::{
     time::Time,
 };
 use follow_ups::FollowUps;
+use journal::Journal;
 use ledger::Ledger;
+pub(crate) use mishap::{Mark, Mishap, Taken};
 pub(crate) use object::{ObjectId, Version};
 use observe::Doubt;
 pub(crate) use outbox::Key;
@@ -41,17 +47,37 @@ use outbox::{Debt, Outbox, Payload, Throttle};
 use watcher::Watcher;
 pub(crate) use watcher::{Answer, Halt, Lookup, Request};
 
+/// What a state is made from, and made afresh from.
+pub(crate) struct Setup {
+    pub plan: Arc<Plan>,
+    /// Of the plan's sinks.
+    pub limits: Vec<Limits>,
+    pub tuning: Tuning,
+    /// If not, a resync goes as fast as its sink allows.
+    pub is_paced: bool,
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Setup").finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct State {
+    setup: Arc<Setup>,
     plan: Arc<Plan>,
     routes: TiVec<RouteId, RouteState>,
     watchers: TiVec<WatchId, Watcher>,
     outboxes: TiVec<SinkId, Outbox>,
-    /// Sets this process's send ids apart from every other's.
+    journal: Journal,
+    /// Whether it has been filled from the checkpoint.
+    pub is_loaded: bool,
+    /// Sets this state's send ids apart from every other's.
     seed: u64,
-    pub unsaved: Unsaved,
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 struct RouteState {
     /// From discovery or the checkpoint, and so known before anything is owed.
     plural: String,
@@ -62,7 +88,7 @@ struct RouteState {
 }
 
 /// One route's totals since the process started.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub seen: u64,
     pub suppressed: u64,
@@ -72,15 +98,6 @@ pub(crate) struct Counts {
     pub refused: u64,
     pub truncated: u64,
     pub let_go: u64,
-}
-
-/// How far the checkpoint lags.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Unsaved {
-    Nothing,
-    /// Only versions have moved.
-    Position,
-    Changes,
 }
 
 /// Nothing to do until this time, or until the state changes.
@@ -103,20 +120,31 @@ pub(crate) struct Outgoing {
 }
 
 impl State {
-    /// `limits` are those of the plan's sinks. Unless `paced`, a resync goes as fast as they allow.
-    pub fn new(plan: Arc<Plan>, limits: &[Limits], tuning: &Tuning, paced: bool, seed: u64, now: Time) -> Self {
+    pub fn new(setup: Arc<Setup>, seed: u64, now: Time) -> Self {
+        let Setup { plan, limits, tuning, is_paced, .. } = &*setup;
         let outbox = |sink: &Limits| {
-            let throttle = Throttle::new(*sink, paced.then_some(tuning.resync_rate), *tuning.max_backoff);
+            let throttle = Throttle::new(*sink, is_paced.then_some(tuning.resync_rate), *tuning.max_backoff);
             Outbox::new(tuning.outbox_bytes.get() / limits.len(), throttle, seed)
         };
         Self {
+            plan: plan.clone(),
             routes: plan.routes.iter().map(|_| RouteState { last_resync: now, ..RouteState::default() }).collect(),
             watchers: plan.watches.iter().map(|_| Watcher::default()).collect(),
             outboxes: limits.iter().map(outbox).collect(),
-            plan,
+            journal: Journal::new(*tuning.checkpoint_interval),
+            is_loaded: false,
             seed,
-            unsaved: Unsaved::Nothing,
+            setup,
         }
+    }
+
+    /// Forgets all but the counts.
+    pub fn start_afresh(&mut self, now: Time) {
+        let mut fresh = Self::new(self.setup.clone(), xxh3_64(&self.seed.to_be_bytes()), now);
+        for (new, old) in fresh.routes.iter_mut().zip(&self.routes) {
+            new.counts = old.counts;
+        }
+        *self = fresh;
     }
 
     fn outbox(&self, route: RouteId) -> &Outbox {
@@ -133,7 +161,7 @@ impl State {
 
     /// Records a change, or what remains of one that the route filters out.
     fn owe(&mut self, key: &Key, change: Change, version: &Version, now: Time) {
-        self.unsaved = Unsaved::Changes;
+        self.journal.note(key);
         let (group, sends) = (self.group(key), self.plan.routes[key.route].sends(change));
         match self.outbox_mut(key.route) {
             outbox if sends => outbox.owe(key, group, change, version, now),
@@ -167,7 +195,6 @@ impl State {
         for route in self.routes.keys() {
             if due(self, route)[0].is_some_and(|resync| resync <= now) {
                 self.routes[route].last_resync = now;
-                self.unsaved = self.unsaved.max(Unsaved::Position);
                 self.owe_everything(route, now);
             }
             while let Some(object) = self.routes[route].follow_ups.take_due(&self.plan.routes[route].follow_up, now) {
@@ -271,7 +298,7 @@ impl State {
             match verdict {
                 Verdict::Accepted | Verdict::Rejected => {
                     counts.sent += 1;
-                    self.unsaved = Unsaved::Changes;
+                    self.journal.note(key);
                 }
                 Verdict::Retry { .. } | Verdict::Refused(_) => counts.failed += 1,
             }
@@ -292,14 +319,21 @@ impl State {
 
     /// Since when each of a route's debts has been owed.
     pub fn owed_since(&self, route: RouteId) -> impl Iterator<Item = Time> {
-        self.debts(route).map(|(_, debt)| debt.since)
+        self.debts_from(route, Bound::Unbounded).map(|(_, debt)| debt.since)
     }
 
-    fn debts(&self, route: RouteId) -> impl Iterator<Item = (&ObjectId, &Debt)> {
-        let first = Key { route, object: ObjectId::before_all_in(None) };
+    fn debts_from(
+        &self,
+        route: RouteId,
+        start: Bound<&ObjectId>,
+    ) -> impl Iterator<Item = (&ObjectId, &Debt)> + use<'_> {
+        let start = match start {
+            Bound::Unbounded => Bound::Included(Key { route, object: ObjectId::before_all_in(None) }),
+            bounded => bounded.map(|object| Key { route, object: object.clone() }),
+        };
         self.outbox(route)
             .debts()
-            .range(first..)
+            .range((start, Bound::Unbounded))
             .take_while(move |(key, _)| key.route == route)
             .map(|(key, debt)| (&key.object, debt))
     }

@@ -8,10 +8,15 @@ use watchpost_cluster::Connection;
 use watchpost_config::Checkpoint;
 use watchpost_event::Identity;
 
+use crate::state::{Mishap, Taken};
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("another forwarder has taken over the checkpoint")]
-    Taken,
+    #[error(transparent)]
+    Taken(#[from] Taken),
+    /// Only a snapshot may follow this.
+    #[error(transparent)]
+    Mishap(#[from] Mishap),
     #[error(transparent)]
     Cluster(#[from] watchpost_cluster::Error),
     #[error("{0}: {1}")]
@@ -22,20 +27,41 @@ impl Error {
     /// Whether it may pass with no one's help.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Taken => true,
+            Self::Taken(_) | Self::Mishap(_) => true,
             Self::Cluster(error) => ![401, 403, 404, 422].into_iter().any(|status| error.is(status)),
             Self::File(..) => false,
         }
     }
 }
 
+pub(crate) struct Stored {
+    pub bytes: Vec<u8>,
+    /// False if more should follow, but is missing.
+    pub is_whole: bool,
+}
+
 #[async_trait]
 pub(crate) trait Store: Send {
-    /// Reads the checkpoint, if there is one. A save that follows shuts out every earlier writer.
-    async fn claim(&mut self) -> Result<Option<Vec<u8>>, Error>;
+    /// Reads the checkpoint, if there is one. A flush that follows shuts out every earlier writer.
+    async fn claim(&mut self) -> Result<Option<Stored>, Error>;
 
-    /// Replaces the checkpoint, wholly or not at all.
-    async fn save(&mut self, bytes: Vec<u8>) -> Result<(), Error>;
+    /// Has the next flush replace the checkpoint.
+    fn stage_snapshot(&mut self, bytes: Vec<u8>);
+
+    /// Has the next flush add to the checkpoint.
+    fn stage_entry(&mut self, bytes: &[u8]);
+
+    /// Writes what is staged, wholly or not at all. It may be dropped half way, and tried again.
+    async fn flush(&mut self) -> Result<(), Error>;
+
+    /// Whether there is housework, which is done a step at a time between saves.
+    fn has_chore(&self) -> bool {
+        false
+    }
+
+    async fn do_chore(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// `writer` is unique to this process.

@@ -5,16 +5,18 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::ObjectId;
 use crate::time::Time;
 
-#[derive(Clone, Copy)]
-pub(super) struct FollowUp {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FollowUp {
     pub changed: Time,
     pub due: Time,
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct FollowUps {
     by_object: BTreeMap<ObjectId, FollowUp>,
     by_time: BTreeSet<(Time, ObjectId)>,
@@ -52,7 +54,7 @@ impl FollowUps {
         self.by_time.first().map(|(due, _)| *due)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&ObjectId, &FollowUp)> {
-        self.by_object.iter()
+    pub fn of(&self, object: &ObjectId) -> Option<FollowUp> {
+        self.by_object.get(object).copied()
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU64, ops::Bound};
 
 use super::{ObjectId, Version};
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Seen {
     /// `None` after the route was edited, until the object is listed again.
     pub fingerprint: Option<NonZeroU64>,
@@ -14,7 +14,7 @@ pub(super) struct Seen {
 }
 
 /// One route's selected objects.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Ledger(pub BTreeMap<ObjectId, Seen>);
 
 impl Ledger {

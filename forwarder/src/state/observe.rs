@@ -100,6 +100,7 @@ impl State {
             // The route was edited, so it is owed already.
             Some(Seen { fingerprint: None, .. }) => {
                 self.outbox_mut(route).outdate(&key, &version);
+                self.journal.note(&key);
                 None
             }
             Some(Seen { fingerprint: Some(stored), version: seen_at, .. }) => {

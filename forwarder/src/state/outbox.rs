@@ -27,7 +27,7 @@ pub(super) use debt::{Debt, Payload};
 pub(super) use throttle::Throttle;
 use turns::{Group, Lane, Turns};
 
-use super::Version;
+use super::{Version, checkpoint::Owed};
 use crate::time::Time;
 
 /// How many of the newest changes are kept in mind, to try on a sink that seems to be down.
@@ -181,9 +181,9 @@ impl Outbox {
     }
 
     /// Brings back a debt from a checkpoint.
-    pub fn restore(&mut self, key: &Key, group: Group, change: Change, version: &Version, (since, time): (Time, Time)) {
-        self.owe(key, group, change, version, since);
-        self.update(key, |debt| debt.time = time);
+    pub fn load(&mut self, key: &Key, group: Group, owed: &Owed) {
+        self.owe(key, group, owed.change, &owed.version, owed.since);
+        self.update(key, |debt| debt.time = owed.time);
     }
 
     /// The object changed in a way that owes nothing new, but what is owed must carry the new state.

@@ -1,17 +1,20 @@
 //! The state under test, with no I/O: named cases, and a seeded simulation.
 
-mod checkpoint;
 mod footprint;
+mod formats;
 mod outbox;
 mod routes;
-mod simulation;
+mod saving;
 mod watcher;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use watchpost_config::{Config, Source};
 
-use super::*;
+use super::{
+    checkpoint::{Encoder, Origin, decode},
+    *,
+};
 
 const ROUTE: RouteId = RouteId::FIRST;
 const WATCH: WatchId = WatchId::FIRST;
@@ -40,17 +43,31 @@ fn pod(name: &str, version: u64, spec: impl Into<Value>) -> Vec<u8> {
     json!({"metadata": metadata, "spec": spec.into()}).to_string().into_bytes()
 }
 
+fn gunzip(bytes: &[u8]) -> String {
+    std::io::read_to_string(flate2::read::MultiGzDecoder::new(bytes)).unwrap()
+}
+
+fn origin() -> Origin {
+    Origin { cluster: "c".into(), cluster_uid: Some("uid".into()) }
+}
+
 /// A state with one watch and one sink, driven by hand.
 struct Rig {
     state: State,
     now: Time,
+    /// The checkpoint.
+    stored: Vec<u8>,
 }
 
 impl Rig {
     fn unlisted(yaml: &str) -> Self {
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
-        Self { state: State::new(plan, &limits, &tuning, true, 1, now), now }
+        Self {
+            state: State::new(Arc::new(Setup { plan, limits, tuning, is_paced: true }), 1, now),
+            now,
+            stored: Vec::new(),
+        }
     }
 
     fn new(yaml: &str) -> Self {
@@ -59,9 +76,33 @@ impl Rig {
         rig
     }
 
-    fn restored(yaml: &str, checkpoint: &[u8]) -> Self {
-        let Self { state, now } = Self::unlisted(yaml);
-        Self { state: state.restore(checkpoint, Some("uid"), now).unwrap().0, now }
+    fn loaded(yaml: &str, checkpoint: &[u8]) -> Self {
+        let mut rig = Self::unlisted(yaml);
+        rig.state.load(decode(checkpoint, &origin()).unwrap(), rig.now);
+        rig
+    }
+
+    /// Saves, and gives the whole checkpoint.
+    fn save(&mut self, is_stopping: bool) -> Vec<u8> {
+        self.save_around(is_stopping, |_| {})
+    }
+
+    /// `meanwhile` runs between slices of two objects.
+    fn save_around(&mut self, is_stopping: bool, mut meanwhile: impl FnMut(&mut Self)) -> Vec<u8> {
+        let mut draft = self.state.begin_save(is_stopping);
+        let mut encoder = Encoder::journal_entry();
+        if draft.is_snapshot {
+            encoder = Encoder::snapshot(Some(&origin()));
+            self.stored.clear();
+        }
+        while !draft.is_finished {
+            meanwhile(self);
+            encoder.write(&self.state.next_slice(&mut draft, 2, self.now));
+        }
+        let bytes = encoder.finish();
+        self.state.drafted(draft.is_snapshot, bytes.len());
+        self.stored.extend(bytes);
+        self.stored.clone()
     }
 
     fn step(&mut self, answer: Answer) -> Result<bool, Halt> {

@@ -10,7 +10,7 @@
 //!
 //! A list that is older than the ledger makes the watch `Stale`, and the third such answer `Restored`.
 
-use super::{State, Unsaved, Version, observe::Doubt};
+use super::{State, Version, journal::Urgency, observe::Doubt};
 use crate::{ids::WatchId, plan::Sighting, time::Time};
 
 /// After this many stale answers in a row, it is the cluster that went back in time, not a cache.
@@ -174,6 +174,8 @@ impl State {
                     *to = Some(current);
                 }
                 self.follow_from(watch, position);
+                // A restore breaks every watch, and a save finds out whether that is what broke this one.
+                self.journal.urge(Urgency::Changes);
             }
 
             (Answer::Event { sightings, is_deletion, version }, Phase::Following(_)) => {
@@ -210,6 +212,9 @@ impl State {
         }
         let watcher = &mut self.watchers[watch];
         watcher.is_discovered = true;
+        if crd == Lookup::Found && watcher.crd == Crd::Unseen {
+            self.journal.urge(Urgency::Now);
+        }
         watcher.crd = match (crd, watcher.crd) {
             (Lookup::Found, _) => Crd::Seen,
             (Lookup::NotFound, Crd::Seen) => Crd::Missed,
@@ -232,9 +237,6 @@ impl State {
     }
 
     fn follow_from(&mut self, watch: WatchId, version: Version) {
-        if self.position(watch) != Some(&version) {
-            self.unsaved = self.unsaved.max(Unsaved::Position);
-        }
         let watcher = &mut self.watchers[watch];
         if matches!(&watcher.trust, Trust::CatchingUp { to: Some(to) } if version >= *to) {
             watcher.trust = Trust::Whole;
@@ -280,7 +282,7 @@ impl State {
             watcher.crd = Crd::Unseen;
         }
         // Without a version to resume from, a crash would have no history to replay.
-        self.unsaved = Unsaved::Changes;
+        self.journal.urge(Urgency::Now);
         Ok(())
     }
 
@@ -294,9 +296,20 @@ impl State {
             return Halt::Stale;
         }
         watcher.phase = Phase::Restored;
+        self.journal.needs_snapshot = true;
         // For the other watches, the server's versions may have caught up before they looked.
         self.relist();
         Halt::Restored
+    }
+
+    /// The cluster has certainly gone back in time.
+    pub fn mend_after_restore(&mut self) {
+        self.journal.needs_snapshot = true;
+        for watcher in &mut self.watchers {
+            watcher.disconnect();
+            watcher.phase = Phase::Restored;
+            watcher.is_interrupted = true;
+        }
     }
 
     /// Makes every watch list, instead of resuming.

@@ -1,36 +1,55 @@
 //! A checkpoint in Secrets.
 //!
-//! The *head* has the configured name. It holds the first chunk, and names the *parts* that hold the
-//! rest. A save creates new parts under new names and then replaces the head, on condition that
-//! nobody else has: that one write is both the commit and the fence.
+//! Its bytes are a *series* of numbered, immutable *parts*, and then a *tail*. The *head* has the
+//! configured name, and holds the tail and the number of parts. A save replaces the head, on condition
+//! that nobody else has: that one write is both the commit and the fence. Since every save rewrites
+//! the tail, a long one is *sealed* into the next part. A snapshot begins a new series.
+
+mod head;
+
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use watchpost_cluster::{Api, Connection};
+use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_config::NamespacedName;
 use watchpost_event::{Identity, digest};
 
-use super::{Error, Store};
+use super::{Error, Store, Stored};
+use crate::state::{Mark, Mishap};
+use head::{CHUNK, Index};
 
-/// A Secret holds 1 MiB, and the head's other keys need some of it.
-const CHUNK_BYTES: usize = 1_000_000;
+/// A Secret holds 1 MiB.
+const PART_BYTES: usize = 1_000_000;
+/// A tail this long is sealed after its save, so that the save itself is one write.
+const TAIL_BYTES: usize = 8_000;
+/// One this long is sealed before.
+const MAX_TAIL_BYTES: usize = 2 * TAIL_BYTES;
 const PART_OF: &str = "watchpost/checkpoint";
-const CHUNK: &str = "checkpoint";
-const PARTS: &str = "parts";
-const WRITER: &str = "writer";
 
 pub(super) struct SecretStore {
     api: Api,
     name: String,
-    writer: String,
     /// The head as we last read or wrote it.
     head: Option<Secret>,
-    /// Whether parts may exist that the next save makes needless.
-    has_parts: bool,
-    /// Parts of ours that the head is known not to name.
-    uncommitted: Vec<String>,
+    mark: Mark,
+    series: Series,
+    /// Parts of other series, which can go once ours is committed.
+    needless: Vec<Meta>,
+    /// From a commit until the next save is staged, or a chore fails.
+    may_do_chores: bool,
+}
+
+#[derive(Default)]
+struct Series {
+    id: String,
+    parts: usize,
+    tail: Vec<u8>,
+    /// How much of the tail the next part was last tried with. That part may exist, so a retry must say the same.
+    sealing: Option<usize>,
+    is_committed: bool,
 }
 
 pub(super) fn holds(head: &NamespacedName, object: &Identity) -> bool {
@@ -39,20 +58,16 @@ pub(super) fn holds(head: &NamespacedName, object: &Identity) -> bool {
         && object.name.strip_prefix(&*head.name).is_some_and(|rest| rest.is_empty() || rest.starts_with(".part-"))
 }
 
-fn value<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
-    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |value| &value.0)
-}
-
 impl SecretStore {
     pub fn new(connection: &Connection, head: &NamespacedName, writer: &str) -> Self {
-        let api = connection.api("v1", "secrets").within(&*head.namespace);
         Self {
-            api,
+            api: connection.api("v1", "secrets").within(&*head.namespace),
             name: head.name.to_string(),
-            writer: writer.into(),
             head: None,
-            has_parts: true,
-            uncommitted: Vec::new(),
+            mark: Mark { writer: writer.into(), saves: 0 },
+            series: Series::default(),
+            needless: Vec::new(),
+            may_do_chores: false,
         }
     }
 
@@ -61,96 +76,135 @@ impl SecretStore {
         digest([&self.name])
     }
 
-    async fn create_part(&mut self, chunk: &[u8]) -> Result<(), Error> {
-        let name = format!("{}.part-{}", self.name, uuid::Uuid::new_v4().simple());
-        let part = json!({
-            "metadata": {"name": name, "labels": {PART_OF: self.label()}},
-            "immutable": true,
-            "data": {CHUNK: ByteString(chunk.into())},
-        });
-        self.uncommitted.push(name);
-        Ok(self.api.create::<IgnoredAny>(&part).await.map(drop)?)
+    fn selector(&self) -> String {
+        format!("{PART_OF}={}", self.label())
     }
 
-    async fn commit(&mut self, chunk: &[u8], parts: &[String]) -> Result<(), Error> {
-        loop {
-            // Whatever else is in the head, such as a chart's labels, stays.
-            let mut head = self.head.clone().unwrap_or_default();
-            head.metadata.name = Some(self.name.clone());
-            let ours = [(CHUNK, chunk), (PARTS, parts.join("\n").as_bytes()), (WRITER, self.writer.as_bytes())]
-                .map(|(key, value)| (key.into(), ByteString(value.into())));
-            head.data.get_or_insert_default().extend(ours);
+    async fn read(&self, head: &Secret) -> Result<Stored, Error> {
+        let listed: Vec<Secret> = self.api.list(&self.selector()).await?;
+        let mut parts: HashMap<_, _> = listed.into_iter().map(|part| (part.metadata.name.clone(), part)).collect();
+        let layout = head::layout(head, &self.name, parts.len() + 1);
+        let mut bytes = layout.first.to_vec();
+        for name in layout.parts {
+            let Some(part) = parts.remove(&Some(name)) else { return Ok(Stored { bytes, is_whole: false }) };
+            bytes.extend(head::value(&part, CHUNK));
+        }
+        bytes.extend(layout.last);
+        Ok(Stored { bytes, is_whole: true })
+    }
 
-            let written = if self.head.is_some() {
-                self.api.replace(&self.name, &head).await
-            } else {
-                self.api.create(&head).await
+    /// Moves the start of the tail into a new part, which counts from the next commit.
+    async fn seal(&mut self) -> Result<(), Error> {
+        let label = self.label();
+        let series = &mut self.series;
+        let length = *series.sealing.get_or_insert(series.tail.len().min(PART_BYTES));
+        let part = json!({
+            "metadata": {"name": head::part_name(&self.name, &series.id, series.parts), "labels": {PART_OF: label}},
+            "immutable": true,
+            "data": {CHUNK: ByteString(series.tail[..length].into())},
+        });
+        match self.api.create::<IgnoredAny>(&part).await {
+            Err(error) if !error.is(409) => return Err(error.into()),
+            _ => {}
+        }
+        series.tail = series.tail.split_off(length);
+        series.parts += 1;
+        series.sealing = None;
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        while !self.try_commit().await? {
+            let found: Option<Secret> = self.api.get(&self.name).await?;
+            let mishap = match &found {
+                Some(head) => self.mark.meet(head::mark(head).as_ref())?,
+                None => Some(Mishap::Deleted),
             };
-            match written {
-                Ok(head) => {
-                    self.head = Some(head);
-                    return Ok(());
-                }
-                Err(error) if error.is(409) || (error.is(404) && self.head.is_some()) => {}
-                Err(error) => return Err(error.into()),
+            self.head = found;
+            if let Some(mishap) = mishap {
+                return Err(mishap.into());
             }
-            // It may be our own write whose reply was lost, or a mere label, or a deletion.
-            let current: Option<Secret> = self.api.get(&self.name).await?;
-            if current.as_ref().is_some_and(|current| value(current, WRITER) != self.writer.as_bytes()) {
-                return Err(Error::Taken);
+        }
+        Ok(())
+    }
+
+    /// False if the head is not as we last saw it.
+    async fn try_commit(&mut self) -> Result<bool, Error> {
+        let index = Index {
+            writer: self.mark.writer.clone(),
+            saves: self.mark.saves.saturating_add(1),
+            series: self.series.id.clone(),
+            parts: self.series.parts,
+        };
+        let mut head = self.head.clone().unwrap_or_default();
+        head.metadata.name = Some(self.name.clone());
+        head::fill(&mut head, &index, &self.series.tail);
+
+        let exists = self.head.is_some();
+        let written = if exists { self.api.replace(&self.name, &head).await } else { self.api.create(&head).await };
+        match written {
+            Ok(head) => {
+                self.head = Some(head);
+                self.mark.saves = index.saves;
+                Ok(true)
             }
-            self.head = current;
+            Err(error) if error.is(409) || (error.is(404) && exists) => Ok(false),
+            Err(error) => Err(error.into()),
         }
     }
 }
 
 #[async_trait]
 impl Store for SecretStore {
-    async fn claim(&mut self) -> Result<Option<Vec<u8>>, Error> {
+    async fn claim(&mut self) -> Result<Option<Stored>, Error> {
+        self.may_do_chores = false;
         self.head = self.api.get(&self.name).await?;
-        let Some(head) = self.head.as_ref().filter(|head| !value(head, CHUNK).is_empty()) else { return Ok(None) };
-        let mut bytes = value(head, CHUNK).to_vec();
-        for name in String::from_utf8_lossy(value(head, PARTS)).lines() {
-            // A missing part fails the checkpoint's checksum, like any other damage.
-            bytes.extend(value(&self.api.get(name).await?.unwrap_or_default(), CHUNK));
+        let found = self.head.as_ref().and_then(|head| Some((head, head::mark(head)?)));
+        self.mark.saves = found.as_ref().map_or(0, |(_, mark)| mark.saves);
+        match found {
+            Some((head, _)) => self.read(head).await.map(Some),
+            None => Ok(None),
         }
-        Ok(Some(bytes))
     }
 
-    async fn save(&mut self, bytes: Vec<u8>) -> Result<(), Error> {
-        // Listed first: once our commit succeeds, no part that existed before it can ever be named.
-        let needless = if self.has_parts {
-            self.api.list_metadata(&format!("{PART_OF}={}", self.label())).await?
-        } else {
-            Vec::new()
-        };
-        self.has_parts = true;
+    fn stage_snapshot(&mut self, bytes: Vec<u8>) {
+        self.may_do_chores = false;
+        let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
+        self.series = Series { id: format!("{random:016x}"), tail: bytes, ..Series::default() };
+    }
 
-        // What a failed save left behind goes now, or a run of failures would fill etcd.
-        for part in needless.iter().filter(|part| self.uncommitted.contains(&part.name)) {
-            self.api.delete(part).await?;
-        }
-        self.uncommitted.clear();
+    fn stage_entry(&mut self, bytes: &[u8]) {
+        self.may_do_chores = false;
+        self.series.tail.extend(bytes);
+    }
 
-        let mut chunks = bytes.chunks(CHUNK_BYTES);
-        let first = chunks.next().unwrap_or_default();
-        for chunk in chunks {
-            self.create_part(chunk).await?;
+    async fn flush(&mut self) -> Result<(), Error> {
+        if !self.series.is_committed {
+            // Listed first: once our commit succeeds, no other part that existed before it can ever be named.
+            self.needless = self.api.list_metadata(&self.selector()).await?;
+            self.needless.retain(|part| !part.name.contains(&self.series.id));
         }
-        // From here on the head may name them, even if we never hear so.
-        let parts = std::mem::take(&mut self.uncommitted);
-        match self.commit(first, &parts).await {
-            Err(Error::Cluster(error)) if [403, 422, 429].into_iter().any(|status| error.is(status)) => {
-                self.uncommitted = parts;
-                return Err(error.into());
-            }
-            committed => committed?,
+        while self.series.tail.len() > MAX_TAIL_BYTES {
+            self.seal().await?;
         }
+        self.commit().await?;
+        self.series.is_committed = true;
+        self.may_do_chores = true;
+        Ok(())
+    }
 
-        for part in &needless {
-            self.api.delete(part).await?;
+    fn has_chore(&self) -> bool {
+        self.may_do_chores && (self.series.tail.len() >= TAIL_BYTES || !self.needless.is_empty())
+    }
+
+    async fn do_chore(&mut self) -> Result<(), Error> {
+        self.may_do_chores = false;
+        if self.series.tail.len() >= TAIL_BYTES {
+            self.seal().await?;
+        } else if let Some(part) = self.needless.pop() {
+            self.api.delete(&part).await?;
         }
-        self.has_parts = !parts.is_empty();
+        self.may_do_chores = true;
         Ok(())
     }
 }

@@ -70,7 +70,7 @@ fn a_request_is_sent_on_a_route_that_filters_changes_out_and_other_changes_still
     rig.observe(&requested(3, 2, "monday"), false);
     assert_eq!(rig.drain(), ["added p=2"]);
 
-    let mut rig = Rig::restored(&filtering, &rig.state.save(Some("uid"), true));
+    let mut rig = Rig::loaded(&filtering, &rig.save(true));
     let steps = [requested(4, 3, "monday"), requested(5, 3, "tuesday"), pod("p", 6, 3), requested(7, 4, "tuesday")];
     let sent = steps.map(|step| {
         rig.observe(&step, false);
@@ -97,7 +97,7 @@ fn an_object_that_is_deleted_before_its_payload_is_read_again_is_marked_gone() {
     let mut rig = Rig::new(&no_deletions);
     rig.write("p", 2, 1);
     // A checkpoint holds no payloads.
-    let mut rig = Rig::restored(&no_deletions, &rig.state.save(Some("uid"), true));
+    let mut rig = Rig::loaded(&no_deletions, &rig.save(true));
     rig.delete("p", 3);
     let sent = rig.take();
     assert_eq!(summary(&sent), ["added p truncated"]);

@@ -1,0 +1,89 @@
+//! The lines of a checkpoint. Each replaces the earlier one for the same route, watch or object.
+//!
+//! A reader passes over keys that it doesn't know, so a record can gain optional ones within this format.
+
+use std::{num::NonZeroU64, ops::Not};
+
+use serde::{Deserialize, Serialize};
+use watchpost_event::Change;
+
+use crate::{
+    state::{ObjectId, Version, follow_ups::FollowUp},
+    time::Time,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Record {
+    Route(RouteRecord),
+    Watch(WatchRecord),
+    Object(ObjectRecord),
+    Commit(Commit),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RouteRecord {
+    /// What the other records know the route by.
+    pub number: usize,
+    pub name: String,
+    pub kind: String,
+    pub plural: String,
+    pub definition: String,
+    pub last_resync: Time,
+}
+
+/// How far one of a route's watches has got. Watches are saved by route, since an edit can regroup them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct WatchRecord {
+    pub route: usize,
+    /// Empty for the watch on all namespaces.
+    pub namespace: String,
+    /// Where it can resume.
+    pub position: Option<Version>,
+    /// It has yet to make up for a crash.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub catching_up: bool,
+    /// It has yet to make up for a restore.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub restored: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub has_crd: bool,
+}
+
+/// All that a route keeps about an object. With nothing but its id, it removes the object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ObjectRecord {
+    pub route: usize,
+    pub id: ObjectId,
+    /// Its version and fingerprint in the ledger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<(Version, Option<NonZeroU64>)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owed: Option<Owed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<FollowUp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Owed {
+    pub change: Change,
+    pub version: Version,
+    /// Of the oldest change that it stands for.
+    pub since: Time,
+    /// Of the latest.
+    pub time: Time,
+    /// Debts are sent in the order of these numbers.
+    pub order: u64,
+}
+
+/// Ends a save.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Commit {
+    /// Format 1 has none.
+    pub time: Option<Time>,
+    /// Nothing was sent that this checkpoint doesn't know of.
+    pub clean: bool,
+}

@@ -1,0 +1,129 @@
+//! Fills the state from a checkpoint, whose routes may have been edited since.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Key, State,
+    checkpoint::{Saved, SavedRoute, WatchRecord},
+    watcher::{Crd, Phase, Trust},
+};
+use crate::{
+    ids::{RouteId, WatchId},
+    time::Time,
+};
+
+/// A running forwarder saves even when idle. A checkpoint that has missed this many saves may come from a backup.
+const MISSED_SAVES: u32 = 5;
+
+/// What a person should hear of.
+pub(crate) struct Loaded {
+    /// The saved routes that no longer exist.
+    pub dropped: Vec<String>,
+    pub is_suspect: bool,
+}
+
+/// The watch records of each route, by namespace.
+type SavedWatches = BTreeMap<RouteId, BTreeMap<String, WatchRecord>>;
+
+impl State {
+    /// Replaces all that the state knows.
+    pub fn load(&mut self, saved: Saved, now: Time) -> Loaded {
+        self.start_afresh(now);
+        self.is_loaded = true;
+
+        let mut watches = SavedWatches::new();
+        let mut dropped = Vec::new();
+        for route in saved.routes.into_values() {
+            let record = &route.record;
+            match self.plan.routes.position(|ours| ours.name == record.name && ours.group_kind() == record.kind) {
+                Some(id) => _ = watches.insert(id, self.load_route(id, route, now)),
+                None => dropped.push(route.record.name),
+            }
+        }
+
+        let has_crashed = saved.is_torn || saved.commit.is_some_and(|commit| !commit.clean);
+        let age = saved.commit.and_then(|commit| commit.time).map(|time| now.since(time));
+        let is_suspect = has_crashed && age.is_some_and(|age| age > self.journal.idle_interval() * MISSED_SAVES);
+        for watch in self.watchers.keys() {
+            self.load_watch(watch, &watches);
+            if has_crashed {
+                self.watchers[watch].trust = Trust::CatchingUp { to: None };
+            }
+            if is_suspect {
+                self.watchers[watch].phase = Phase::Restored;
+            }
+        }
+        Loaded { dropped, is_suspect }
+    }
+
+    fn load_route(&mut self, route: RouteId, saved: SavedRoute, now: Time) -> BTreeMap<String, WatchRecord> {
+        let SavedRoute { record, mut watches, ledger, debts, follow_ups } = saved;
+        let state = &mut self.routes[route];
+        state.plural = record.plural;
+        state.last_resync = record.last_resync.min(now);
+        state.ledger = ledger;
+        state.follow_ups = follow_ups;
+
+        let mut debts = Vec::from_iter(debts);
+        debts.sort_unstable_by_key(|(_, owed)| owed.order);
+        for (object, owed) in debts {
+            let known = self.routes[route].ledger.0.get_key_value(&object).map(|(shared, _)| shared.clone());
+            let is_gone = known.is_none();
+            let key = Key { route, object: known.unwrap_or(object) };
+            let group = self.group(&key);
+            self.outbox_mut(route).load(&key, group, &owed);
+            if is_gone {
+                self.outbox_mut(route).orphan(&key);
+            }
+        }
+
+        if record.definition != self.plan.routes[route].definition {
+            for watch in watches.values_mut() {
+                watch.position = None;
+            }
+            self.start_over(route, now);
+        }
+        watches
+    }
+
+    /// An edited route keeps its identities, so that deletions are still found, and owes them all.
+    fn start_over(&mut self, route: RouteId, now: Time) {
+        let its_watches = self.plan.watches.iter().filter(|watch| watch.routes.contains(&route));
+        let watched: Vec<_> = its_watches.map(|watch| watch.selection.namespace.as_deref()).collect();
+        let unwatched: Vec<_> = (self.routes[route].ledger.0.iter())
+            .filter(|(object, _)| !watched.contains(&None) && !watched.contains(&object.namespace()))
+            .map(|(object, seen)| (Key { route, object: object.clone() }, seen.version.clone()))
+            .collect();
+        for (key, version) in unwatched {
+            self.forget(&key, &version, now);
+        }
+        self.routes[route].ledger.0.values_mut().for_each(|seen| seen.fingerprint = None);
+        self.owe_everything(route, now);
+    }
+
+    /// A watch resumes only from a position that all its routes share.
+    fn load_watch(&mut self, watch: WatchId, saved: &SavedWatches) {
+        let planned = &self.plan.watches[watch];
+        let namespace = planned.selection.namespace.as_deref().unwrap_or_default();
+        let records: Vec<_> = planned.routes.iter().map(|route| saved.get(route)?.get(namespace)).collect();
+        let positions: Vec<_> = records.iter().map(|&record| record?.position.as_ref()).collect();
+
+        let watcher = &mut self.watchers[watch];
+        if let Some(&Some(first)) = positions.first()
+            && positions.iter().all(|other| *other == Some(first))
+        {
+            watcher.phase = Phase::Resuming(first.clone());
+        }
+        if records.iter().flatten().any(|record| record.catching_up) {
+            watcher.trust = Trust::CatchingUp { to: None };
+        }
+        if records.iter().flatten().any(|record| record.restored) {
+            watcher.phase = Phase::Restored;
+        }
+        // The kind is the same in every namespace, so an edit of those doesn't lose this.
+        let of_its_routes = planned.routes.iter().filter_map(|route| saved.get(route));
+        if of_its_routes.flat_map(BTreeMap::values).any(|record| record.has_crd) {
+            watcher.crd = Crd::Seen;
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What others can do to the checkpoint, how that shows, and how it is mended.
+
+use super::State;
+
+/// Who last wrote a checkpoint, and how many saves it has had.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub writer: String,
+    pub saves: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Mishap {
+    #[error("the checkpoint has been deleted")]
+    Deleted,
+    #[error("the checkpoint has been emptied")]
+    Emptied,
+    #[error("the checkpoint has been replaced or cut short")]
+    Altered,
+    #[error("the checkpoint has been rolled back, as by a restore of etcd")]
+    RolledBack,
+}
+
+/// A successor has written the checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("another forwarder has taken over the checkpoint")]
+pub(crate) struct Taken;
+
+impl Mark {
+    /// Compares our own mark with the one found after a save met a conflict, and catches up with it.
+    ///
+    /// `Ok(None)` if it was only a label, or a write of ours whose reply was lost.
+    pub fn meet(&mut self, found: Option<&Self>) -> Result<Option<Mishap>, Taken> {
+        match found {
+            None => Ok(Some(Mishap::Emptied)),
+            // A successor counts on from where we were, so this is no successor's doing, whoever wrote it.
+            Some(found) if found.saves < self.saves => Ok(Some(Mishap::RolledBack)),
+            Some(found) if found.writer != self.writer => Err(Taken),
+            Some(found) => {
+                self.saves = found.saves;
+                Ok(None)
+            }
+        }
+    }
+}
+
+impl State {
+    /// The ledger in memory is now the only true record, so it is saved whole.
+    pub fn recover_from(&mut self, mishap: Mishap) {
+        self.journal.needs_snapshot = true;
+        match mishap {
+            Mishap::RolledBack => self.mend_after_restore(),
+            // It may be a restore to a time before the checkpoint, which a list would show.
+            Mishap::Deleted | Mishap::Emptied | Mishap::Altered => self.relist(),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+
+use super::*;
+
+/// The same history in each format, before compression.
+const FORMAT_1: &str = include_str!("../../../fixtures/checkpoint-v1.jsonl");
+pub const FORMAT_2: &str = include_str!("../../../fixtures/checkpoint-v2.jsonl");
+
+pub fn gzip(text: &str) -> Vec<u8> {
+    let mut out = GzEncoder::new(Vec::new(), Compression::fast());
+    out.write_all(text.as_bytes()).unwrap();
+    out.finish().unwrap()
+}
+
+pub fn follow_up_route() -> String {
+    route("followUp: [30s], resync: 1h")
+}
+
+/// A snapshot and one journal entry, and the length of the snapshot.
+fn checkpoint() -> (Vec<u8>, usize) {
+    let mut rig = Rig::new(&follow_up_route());
+    rig.write("quiet", 2, 1);
+    rig.write("gone", 3, 1);
+    rig.drain();
+    let snapshot = rig.save(false).len();
+    rig.write("unsent", 4, 2);
+    rig.delete("gone", 5);
+    (rig.save(true), snapshot)
+}
+
+#[test]
+fn format_2_is_what_this_release_writes() {
+    assert_eq!(gunzip(&checkpoint().0), FORMAT_2);
+}
+
+#[test]
+fn every_format_opens_whole() {
+    let with_later_keys = FORMAT_2.replace(r#""seen""#, r#""previous":{"spec":1},"heldUntil":5,"seen""#);
+    for text in [FORMAT_1, FORMAT_2, &with_later_keys] {
+        let mut rig = Rig::loaded(&follow_up_route(), &gzip(text));
+        assert_eq!(rig.state.position(WATCH), Some(&Version::Number(5)));
+        rig.list(7, &[pod("quiet", 6, 1), pod("unsent", 4, 2)]).unwrap();
+        assert_eq!(rig.drain(), ["deleted gone", "added unsent=2"]);
+
+        rig.pass(30);
+        assert_eq!(rig.state.backlog(), 2, "the follow-ups");
+    }
+}
+
+#[test]
+fn a_checkpoint_that_cannot_be_used_says_why() {
+    for text in [FORMAT_1, FORMAT_2] {
+        let whole = gzip(text);
+        for (bytes, reason) in [
+            (whole[..whole.len() - 4].to_vec(), "damaged"),
+            (b"not gzip at all".to_vec(), "damaged"),
+            (Encoder::snapshot(None).finish(), "damaged"),
+            (gzip(&text.replace(r#""cluster":"c""#, r#""cluster":"d""#)), "from the cluster \"d\""),
+            (gzip(&text.replace(r#""uid""#, r#""other""#)), "another cluster of the same name"),
+            (gzip(r#"{"format":3}"#), "from a later release"),
+        ] {
+            let error = decode(&bytes, &origin()).unwrap_err().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_journal_that_is_torn_or_damaged_anywhere_costs_only_its_tail() {
+    let (whole, snapshot) = checkpoint();
+    let torn = (snapshot + 1..whole.len()).map(|length| whole[..length].to_vec());
+    // A member's first ten bytes are a header, which no checksum covers and nothing depends on.
+    let damaged = (snapshot + 10..whole.len()).map(|place| {
+        let mut bytes = whole.clone();
+        bytes[place] = !bytes[place];
+        bytes
+    });
+    for bytes in torn.chain(damaged) {
+        assert!(decode(&bytes, &origin()).unwrap().is_torn);
+        let mut rig = Rig::loaded(&follow_up_route(), &bytes);
+        assert_eq!(rig.state.position(WATCH), Some(&Version::Number(3)));
+        rig.list(7, &[pod("quiet", 6, 1), pod("unsent", 4, 2)]).unwrap();
+        assert_eq!(rig.drain(), ["added unsent=2", "deleted gone", "resynced quiet=1"]);
+    }
+}
