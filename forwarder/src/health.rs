@@ -78,6 +78,7 @@ fn measure(shared: &Shared) -> Registry {
     counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
     counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
     counter("objects_let_go", "Objects that came and went unsent, and were dropped", |counts| counts.let_go);
+    counter("births_unsaved", "New objects released before the checkpoint held them", |counts| counts.unsaved_births);
 
     let failed_saves: Counter = Counter::default();
     failed_saves.inc_by(vitals.failed_saves);

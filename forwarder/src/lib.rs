@@ -104,7 +104,13 @@ impl Forwarder {
         assert_eq!(plan.sinks.len(), sinks.len(), "a sink for each that the plan names");
         let (plan, clock) = (Arc::new(plan), Clock::start());
         let limits = sinks.iter().map(|sink| sink.limits()).collect();
-        let setup = Setup { plan: plan.clone(), limits, tuning: tuning.clone(), is_paced: !options.once };
+        let setup = Setup {
+            plan: plan.clone(),
+            limits,
+            tuning: tuning.clone(),
+            is_paced: !options.once,
+            has_checkpoint: options.checkpoint.is_some(),
+        };
         // The half of a version 4 UUID that is nearly all random.
         let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
         let state = State::new(Arc::new(setup), seed, clock.now());

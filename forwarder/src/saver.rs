@@ -175,6 +175,7 @@ impl<'a> Saver<'a> {
             }
         }
         self.staged = None;
+        self.shared.update(|state, _| state.saved());
         Ok(())
     }
 
@@ -194,7 +195,7 @@ impl<'a> Saver<'a> {
 
         let bytes = encoder.finish();
         debug!(bytes = bytes.len(), is_snapshot, "saving the checkpoint");
-        shared.state().drafted(is_snapshot, bytes.len());
+        shared.update(|state, _| state.drafted(is_snapshot, bytes.len()));
         if is_snapshot {
             self.store.stage_snapshot(bytes);
         } else {

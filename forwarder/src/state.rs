@@ -8,6 +8,7 @@
 //! A change is measured against the last state *seen*, and makes the object *owed*. Only the sink's
 //! acceptance of that state clears the debt.
 
+mod births;
 pub(crate) mod checkpoint;
 mod draft;
 mod follow_ups;
@@ -36,6 +37,7 @@ use crate::{
     plan::{Plan, Sighting},
     time::Time,
 };
+use births::Births;
 use follow_ups::FollowUps;
 use journal::Journal;
 use ledger::Ledger;
@@ -55,6 +57,7 @@ pub(crate) struct Setup {
     pub tuning: Tuning,
     /// If not, a resync goes as fast as its sink allows.
     pub is_paced: bool,
+    pub has_checkpoint: bool,
 }
 
 impl fmt::Debug for Setup {
@@ -71,6 +74,7 @@ pub(crate) struct State {
     watchers: TiVec<WatchId, Watcher>,
     outboxes: TiVec<SinkId, Outbox>,
     journal: Journal,
+    births: Births,
     /// Whether it has been filled from the checkpoint.
     pub is_loaded: bool,
     /// Sets this state's send ids apart from every other's.
@@ -98,6 +102,7 @@ pub(crate) struct Counts {
     pub refused: u64,
     pub truncated: u64,
     pub let_go: u64,
+    pub unsaved_births: u64,
 }
 
 /// Nothing to do until this time, or until the state changes.
@@ -132,6 +137,7 @@ impl State {
             watchers: plan.watches.iter().map(|_| Watcher::default()).collect(),
             outboxes: limits.iter().map(outbox).collect(),
             journal: Journal::new(*tuning.checkpoint_interval),
+            births: Births::default(),
             is_loaded: false,
             seed,
             setup,
@@ -182,18 +188,22 @@ impl State {
         }
     }
 
-    /// Owes whatever resyncs and follow-ups are due. `Err` if there were none.
+    /// Owes whatever resyncs and follow-ups are due, and releases overdue births. `Err` if nothing was due.
     pub fn tick(&mut self, now: Time) -> Result<(), Wait> {
-        let due = |state: &Self, route: RouteId| {
-            let resync = state.plan.routes[route].resync.map(|period| state.routes[route].last_resync + period);
-            [resync, state.routes[route].follow_ups.next_due()]
-        };
-        let next = Wait::earliest(self.routes.keys().flat_map(|route| due(self, route)).flatten());
-        if next.0.is_none_or(|time| time > now) {
+        let is_due = |time: Option<Time>| time.is_some_and(|time| time <= now);
+        let births = self.births.overdue(self.journal.interval);
+        let resyncs = self.routes.keys().filter_map(|route| self.next_resync(route));
+        let follow_ups = self.routes.iter().filter_map(|route| route.follow_ups.next_due());
+        let next = Wait::earliest(resyncs.chain(follow_ups).chain(births));
+        if !is_due(next.0) {
             return Err(next);
         }
+
+        if is_due(births) {
+            self.release_births_unsaved();
+        }
         for route in self.routes.keys() {
-            if due(self, route)[0].is_some_and(|resync| resync <= now) {
+            if is_due(self.next_resync(route)) {
                 self.routes[route].last_resync = now;
                 self.owe_everything(route, now);
             }
@@ -202,6 +212,10 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    fn next_resync(&self, route: RouteId) -> Option<Time> {
+        Some(self.routes[route].last_resync + self.plan.routes[route].resync?)
     }
 
     /// Up to `at_most` objects of one watch whose payloads are worth reading now.
@@ -356,6 +370,6 @@ impl State {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.outboxes.iter().all(Outbox::is_drained)
+        self.births.is_empty() && self.outboxes.iter().all(Outbox::is_drained)
     }
 }

@@ -74,6 +74,7 @@ impl State {
         self.journal.is_drafting = false;
         self.journal.urgency = Urgency::Idle;
         self.journal.last_save = now;
+        self.births.drafted(now);
     }
 
     fn walk(&mut self, draft: &mut Draft, walk: Walk, size: usize) -> Vec<Record> {

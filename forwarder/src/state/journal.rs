@@ -12,7 +12,7 @@ const SMALL_JOURNAL_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Journal {
-    interval: Duration,
+    pub interval: Duration,
     /// The objects whose records are out of date. `None` until a snapshot has been begun.
     pub changed: Option<BTreeSet<Key>>,
     /// The records of routes and watches, as last saved.
@@ -66,6 +66,7 @@ impl State {
             Urgency::Changes => journal.last_save + journal.interval,
             Urgency::Idle => journal.last_save + journal.idle_interval(),
         };
+        let due = self.births.save_due(journal.interval).map_or(due, |for_births| for_births.min(due));
         if due <= now { Ok(()) } else { Err(Wait(Some(due))) }
     }
 

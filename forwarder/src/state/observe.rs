@@ -120,6 +120,9 @@ impl State {
                 }
             }
         };
+        if change == Some(Change::Added) {
+            self.hold_birth(&key);
+        }
         if let Some(change) = change {
             self.owe(&key, change, &version, now);
             if change != Change::Resynced {

@@ -4,10 +4,10 @@
 //! quarter, so neither a resync nor a stuck object crowds out a live change.
 //!
 //! ```text
-//! owed ──▶ unread ──▶ queued ──▶ in flight ──▶ accepted
-//!                       ▲  │         │ failed
-//!                       │  ▼         ▼
-//!                       └─ aside: behind a namesake, or resting
+//! owed ──▶ held, or unread ──▶ queued ──▶ in flight ──▶ accepted
+//!                                ▲  │         │ failed
+//!                                │  ▼         ▼
+//!                                └─ aside: behind a namesake, or resting
 //! ```
 
 mod debt;
@@ -46,6 +46,8 @@ pub(super) struct Outbox {
     debts: BTreeMap<Key, Debt>,
     /// The debts that wait only for their payload.
     unread: BTreeSet<Key>,
+    /// The keys that may not be sent yet, and how many releases each awaits.
+    held: BTreeMap<Key, usize>,
     /// The debts that have stepped behind a namesake.
     behind_namesakes: BTreeSet<Key>,
     /// The latest to join the live lane, newest last.
@@ -69,6 +71,7 @@ impl Outbox {
         Self {
             debts: BTreeMap::new(),
             unread: BTreeSet::new(),
+            held: BTreeMap::new(),
             behind_namesakes: BTreeSet::new(),
             newest: VecDeque::new(),
             turns: Turns::default(),
@@ -130,7 +133,7 @@ impl Outbox {
         self.unread.remove(key);
         let lane = debt.lane();
         let is_queued = matches!(debt.place, Place::Queued { lane: queued, .. } if queued <= lane);
-        if !debt.is_due() || is_queued {
+        if !debt.is_due() || is_queued || self.held.contains_key(key) {
             return;
         }
         debt.place = Place::Queued { ticket, lane };
@@ -178,6 +181,20 @@ impl Outbox {
             debt.merge(change, version.clone(), time);
             debt.serial = serial;
         });
+    }
+
+    /// Sends nothing about an object, whether or not anything is owed yet, until [`Outbox::release`].
+    pub fn hold(&mut self, key: &Key) {
+        *self.held.entry(key.clone()).or_default() += 1;
+    }
+
+    pub fn release(&mut self, key: &Key) {
+        let Some(holds) = self.held.get_mut(key) else { return };
+        *holds -= 1;
+        if *holds == 0 {
+            self.held.remove(key);
+            self.update(key, |_| {});
+        }
     }
 
     /// Brings back a debt from a checkpoint.

@@ -1,5 +1,6 @@
 //! The state under test, with no I/O: named cases, and a seeded simulation.
 
+mod births;
 mod footprint;
 mod formats;
 mod outbox;
@@ -60,11 +61,13 @@ struct Rig {
 }
 
 impl Rig {
+    /// Births wait for a save only if `yaml` has a `checkpoint`.
     fn unlisted(yaml: &str) -> Self {
+        let has_checkpoint = yaml.contains("checkpoint:");
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
         Self {
-            state: State::new(Arc::new(Setup { plan, limits, tuning, is_paced: true }), 1, now),
+            state: State::new(Arc::new(Setup { plan, limits, tuning, is_paced: true, has_checkpoint }), 1, now),
             now,
             stored: Vec::new(),
         }

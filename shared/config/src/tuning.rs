@@ -26,7 +26,7 @@ pub struct Tuning {
     pub function_timeout: Period,
     /// The longest wait between tries of a link that is down.
     pub max_backoff: Period,
-    /// The shortest time between two saves of the checkpoint.
+    /// The longest that a change stays unsaved. New objects are saved sooner.
     pub checkpoint_interval: Period,
     /// How long a standby waits for a silent leader.
     pub lease_duration: Period,

@@ -78,7 +78,7 @@ impl Outbox {
     /// Puts a debt whose turn has come in flight. `None` if it can't go yet; it then queues again when it can.
     fn send_off(&mut self, key: &Key) -> Option<Debt> {
         let debt = self.debts.get(key)?;
-        if debt.is_dropped() {
+        if debt.is_dropped() || self.held.contains_key(key) {
             self.update(key, |debt| debt.place = Place::Nowhere);
             return None;
         }

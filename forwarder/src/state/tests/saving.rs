@@ -43,7 +43,7 @@ fn deletions_keep_their_order_across_a_restart() {
 }
 
 /// In seconds from now.
-fn next_save(rig: &mut Rig) -> u64 {
+pub fn next_save(rig: &mut Rig) -> u64 {
     rig.state.save_is_due(rig.now).err().map_or(0, |Wait(due)| due.unwrap().since(rig.now).as_secs())
 }
 
@@ -86,7 +86,7 @@ fn a_save_shows_one_moment_though_the_watch_goes_on_while_it_is_drawn_up() {
     let mut rig = Rig::new(&route(""));
     let mut live: Vec<_> = (0..20).map(|number| (format!("p{number:02}"), 2)).collect();
     let pods =
-        |live: &[(String, u64)]| Vec::from_iter(live.iter().map(|(name, version)| pod(name, *version, *version)));
+        |live: &[(String, u64)]| live.iter().map(|(name, version)| pod(name, *version, *version)).collect::<Vec<_>>();
     rig.list(2, &pods(&live)).unwrap();
     rig.drain();
 
