@@ -19,8 +19,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     ids::RouteId,
-    shared::{Role, Shared},
-    state::Counts,
+    shared::Shared,
+    state::{Counts, Mandate},
 };
 
 /// Far more than a kubelet and a few scrapers need.
@@ -37,7 +37,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
-    if shared.vitals().role == Role::Standby {
+    if shared.state().mandate == Mandate::None {
         return (StatusCode::OK, "standing by\n".into());
     }
     match shared.troubles(|_| true).as_slice() {

@@ -1,20 +1,19 @@
-//! Leadership by a Lease. Times are measured on our own clock, never read from the object.
-//!
-//! A Lease is no fence: two leaders can overlap. So the leader stops sending a third of the duration
-//! before a standby may take over, and the checkpoint has a fence of its own.
+//! Reads and writes the Lease, as the [`Election`] allows.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use watchpost_cluster::{Api, Error};
 use watchpost_config::NamespacedName;
 
 use crate::{
     backoff::Backoff,
-    shared::{Role, Shared},
+    election::{Election, News, Tenure},
+    shared::Shared,
+    state::Mandate,
 };
 
 pub(crate) struct Elector<'a> {
@@ -23,26 +22,50 @@ pub(crate) struct Elector<'a> {
     name: String,
     us: &'a str,
     duration: Duration,
+    election: Election,
+}
+
+/// What came of one look at the Lease.
+enum Round {
+    Won,
+    /// With the holder that it names.
+    Lost(String),
 }
 
 fn holder(lease: &Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
+fn tenure(lease: &Lease) -> Tenure {
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
+    Tenure {
+        holder: Some(holder(lease).to_owned()).filter(|holder| !holder.is_empty()),
+        version: lease.metadata.resource_version.as_deref().unwrap_or_default().into(),
+        duration: seconds.map(Duration::from_secs),
+    }
+}
+
 impl<'a> Elector<'a> {
     pub fn new(shared: &'a Shared, lease: &NamespacedName, us: &'a str) -> Self {
         let api = shared.connection.api("coordination.k8s.io/v1", "leases").within(&*lease.namespace);
-        Self { shared, api, name: lease.name.to_string(), us, duration: *shared.tuning.lease_duration }
+        let duration = *shared.tuning.lease_duration;
+        Self { shared, api, name: lease.name.to_string(), us, duration, election: Election::new(us, duration) }
     }
 
-    /// Waits until the Lease is free or has gone unrenewed for its duration, and takes it.
-    pub async fn acquire(&self) {
+    /// Waits until the Lease is ours.
+    pub async fn acquire(&mut self) {
         let mut backoff = Backoff::up_to(self.duration / 5);
-        let mut last_seen = None;
+        let mut last_leader = None;
         loop {
-            match self.try_acquire(&mut last_seen).await {
-                Ok(true) => return info!(lease = self.name, "leading"),
-                Ok(false) => backoff.reset(),
+            match self.round().await {
+                Ok(Round::Won) => return info!(lease = self.name, "leading"),
+                Ok(Round::Lost(leader)) => {
+                    if last_leader.as_ref() != Some(&leader) {
+                        info!(lease = self.name, leader, "standing by");
+                    }
+                    last_leader = Some(leader);
+                    backoff.reset();
+                }
                 Err(error) if error.is(409) => {}
                 Err(error) => {
                     warn!(lease = self.name, %error, "can't take the Lease; will retry");
@@ -53,30 +76,55 @@ impl<'a> Elector<'a> {
         }
     }
 
-    async fn try_acquire(&self, last_seen: &mut Option<(Lease, Instant)>) -> Result<bool, Error> {
-        let found: Option<Lease> = self.api.get(&self.name).await?;
-        if let Some(lease) = found.as_ref().filter(|lease| !["", self.us].contains(&holder(lease))) {
-            if last_seen.as_ref().is_none_or(|(seen, _)| holder(seen) != holder(lease)) {
-                info!(lease = self.name, leader = holder(lease), "standing by");
-            }
-            last_seen.take_if(|(seen, _)| seen.spec != lease.spec);
-            let (_, unchanged_since) = last_seen.get_or_insert_with(|| (lease.clone(), Instant::now()));
-            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
-            if unchanged_since.elapsed() < seconds.map_or(self.duration, Duration::from_secs) {
-                return Ok(false);
+    /// Renews the Lease for as long as it can, and then says why it can't.
+    pub async fn hold(&mut self) -> String {
+        loop {
+            let Mandate::Until(deadline) = self.shared.state().mandate else { return "it was released".into() };
+            let time_left = deadline.since(self.shared.clock.now());
+            let renewal = async {
+                sleep(self.duration.mul_f64((1.0 + fastrand::f64() / 5.0) / 9.0)).await;
+                self.round().await
+            };
+            match timeout(time_left, renewal).await {
+                Ok(Ok(Round::Won)) => {}
+                Ok(Ok(Round::Lost(holder))) => return format!("it names {holder:?} now"),
+                Ok(Err(error)) => warn!(lease = self.name, %error, "can't renew the Lease; will retry"),
+                Err(_) => return "it could not be renewed in time".into(),
             }
         }
-        self.write(found).await.map(|()| true)
+    }
+
+    async fn round(&mut self) -> Result<Round, Error> {
+        let found: Option<Lease> = self.api.get(&self.name).await?;
+        let finding = self.election.look(found.as_ref().map(tenure), self.shared.clock.now());
+        if let Some(news) = finding.news {
+            self.shared.update(|state, now| news.apply_to(state, now));
+            self.shared.interrupt_watches();
+        }
+        if finding.news == Some(News::Restored) {
+            warn!(
+                lease = self.name,
+                "the Lease has gone backwards, as after a restore of etcd, so everything is sent again"
+            );
+        }
+        // A term that goes on must not be left with a state that has started afresh.
+        if !finding.may_write || finding.news == Some(News::Succeeded) {
+            return Ok(Round::Lost(found.as_ref().map_or("", holder).into()));
+        }
+        self.write(found).await?;
+        Ok(Round::Won)
     }
 
     /// Takes or renews the Lease, on condition that it is still as `found`.
-    async fn write(&self, found: Option<Lease>) -> Result<(), Error> {
-        let (began, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
-        let (exists, mut lease) = (found.is_some(), found.unwrap_or_default());
-        let taking = holder(&lease) != self.us;
+    async fn write(&mut self, found: Option<Lease>) -> Result<(), Error> {
+        let began = self.shared.clock.now();
+        let now = Some(MicroTime(Timestamp::now()));
+        let exists = found.is_some();
+        let mut lease = found.unwrap_or_default();
+        let is_taking = holder(&lease) != self.us;
         lease.metadata.name = Some(self.name.clone());
         let spec = lease.spec.get_or_insert_default();
-        if taking {
+        if is_taking {
             spec.holder_identity = Some(self.us.into());
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
@@ -84,37 +132,16 @@ impl<'a> Elector<'a> {
         spec.renew_time = now;
         spec.lease_duration_seconds = self.duration.as_millis().div_ceil(1000).try_into().ok();
 
-        let _: Lease =
+        let written =
             if exists { self.api.replace(&self.name, &lease).await? } else { self.api.create(&lease).await? };
-        self.shared.vitals().role = Role::Leader { until: Some(began + self.duration * 2 / 3) };
+        let mandate = self.election.wrote(tenure(&written), began);
+        self.shared.update(|state, _| state.mandate = mandate);
         Ok(())
-    }
-
-    /// Renews the Lease for as long as it can, and then says why it can't.
-    pub async fn hold(&self) -> anyhow::Error {
-        let reason = loop {
-            let Role::Leader { until: Some(until) } = self.shared.vitals().role else { break "it was released".into() };
-            let renewal = async {
-                sleep(self.duration.mul_f64((1.0 + fastrand::f64() / 5.0) / 9.0)).await;
-                match self.api.get::<Lease>(&self.name).await? {
-                    Some(lease) if holder(&lease) != self.us => Ok(Some(holder(&lease).to_owned())),
-                    ours => self.write(ours).await.map(|()| None),
-                }
-            };
-            match timeout_at(until, renewal).await {
-                Ok(Ok(None)) => {}
-                Ok(Ok(Some(successor))) => break format!("{successor:?} holds it now"),
-                Ok(Err(error)) => warn!(lease = self.name, %error, "can't renew the Lease; will retry"),
-                Err(_) => break "it could not be renewed in time".into(),
-            }
-        };
-        self.shared.vitals().role = Role::Standby;
-        anyhow::anyhow!("lost the Lease {}: {reason}", self.name)
     }
 
     /// Lets a standby take over at once.
     pub async fn release(&self) -> Result<(), Error> {
-        self.shared.vitals().role = Role::Standby;
+        self.shared.state().mandate = Mandate::None;
         while let Some(mut lease) = self.api.get::<Lease>(&self.name).await?.filter(|lease| holder(lease) == self.us) {
             lease.spec.get_or_insert_default().holder_identity = None;
             match self.api.replace::<Lease>(&self.name, &lease).await {

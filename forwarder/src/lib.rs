@@ -1,6 +1,6 @@
 //! Watches a cluster, and gets the latest state of every selected object to its sink at least once.
 //!
-//! Every decision is made in `state`, which does no I/O. The other modules are the tasks around it:
+//! Every decision is made in `state` or `election`, which do no I/O. The other modules are the tasks around it:
 //! `watch` feeds it, `deliver` drains it, `saver` keeps it across restarts, and `lease` decides which
 //! replica runs them.
 //!
@@ -17,6 +17,7 @@
 mod backoff;
 mod condition;
 mod deliver;
+mod election;
 mod health;
 mod heartbeat;
 mod ids;
@@ -54,8 +55,8 @@ use crate::{
     ids::SinkId,
     lease::Elector,
     saver::Saver,
-    shared::Shared,
-    state::{Setup, State},
+    shared::{Pulse, Shared},
+    state::{Mandate, Setup, State},
     time::Clock,
 };
 #[doc(hidden)]
@@ -113,7 +114,10 @@ impl Forwarder {
         };
         // The half of a version 4 UUID that is nearly all random.
         let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
-        let state = State::new(Arc::new(setup), seed, clock.now());
+        let mut state = State::new(Arc::new(setup), seed, clock.now());
+        if options.lease.is_some() {
+            state.mandate = Mandate::None;
+        }
         let identity = format!("{}_{}", env::var("HOSTNAME").as_deref().unwrap_or("watchpost"), uuid::Uuid::new_v4());
         Self {
             shared: Arc::new(Shared::new(plan, tuning, options, connection, clock, state)),
@@ -139,15 +143,24 @@ impl Forwarder {
     }
 
     async fn campaign(&self, stop: &CancellationToken) -> anyhow::Result<()> {
-        let Some(lease) = &self.shared.options.lease else { return self.lead(stop).await };
-        let elector = Elector::new(&self.shared, lease, &self.identity);
-        if self.starting(stop, elector.acquire()).await?.is_none() {
-            return Ok(());
-        }
-        let ended = tokio::select! {
-            biased;
-            lost = elector.hold() => return Err(lost),
-            ended = self.lead(stop) => ended,
+        let shared @ Shared { options, connection, .. } = &*self.shared;
+        let store = options.checkpoint.as_ref().map(|place| store::open(place, connection, &self.identity));
+        let mut saver = store.map(|store| Saver::new(shared, store));
+        let Some(lease) = &options.lease else { return self.lead(saver.as_mut(), stop).await };
+
+        let mut elector = Elector::new(shared, lease, &self.identity);
+        let ended = loop {
+            if self.starting(stop, elector.acquire()).await?.is_none() {
+                return Ok(());
+            }
+            let reason = tokio::select! {
+                biased;
+                reason = elector.hold() => reason,
+                ended = self.lead(saver.as_mut(), stop) => break ended,
+            };
+            warn!(lease = %lease.name, reason, "lost the Lease; standing again");
+            shared.update(State::stand_down);
+            shared.vitals().watches = Pulse::starting(&shared.plan, shared.clock.now());
         };
         if !matches!(timeout(RELEASE_TIMEOUT, elector.release()).await, Ok(Ok(()))) {
             warn!("can't release the Lease, so a standby must wait for it to expire");
@@ -165,10 +178,10 @@ impl Forwarder {
         done.map(Some).context("gave up waiting for the Lease or the checkpoint")
     }
 
-    async fn lead(&self, stop: &CancellationToken) -> anyhow::Result<()> {
-        let shared @ Shared { options, connection, .. } = &*self.shared;
-        if let Some(place) = &options.checkpoint {
-            let mut saver = Saver::new(shared, store::open(place, connection, &self.identity));
+    /// One term as the leader.
+    async fn lead(&self, saver: Option<&mut Saver<'_>>, stop: &CancellationToken) -> anyhow::Result<()> {
+        let shared @ Shared { options, .. } = &*self.shared;
+        if let Some(saver) = saver {
             let Some(opened) = self.starting(stop, saver.open()).await? else { return Ok(()) };
             opened?;
 

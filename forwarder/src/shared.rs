@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 use typed_index_collections::TiVec;
 use watchpost_cluster::Connection;
 use watchpost_config::Tuning;
@@ -34,18 +34,8 @@ pub(crate) struct Shared {
 
 /// How the process is doing, apart from what it knows.
 pub(crate) struct Vitals {
-    pub role: Role,
     pub watches: TiVec<WatchId, Pulse>,
     pub failed_saves: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    Standby,
-    /// With a Lease, until its last renewal runs out.
-    Leader {
-        until: Option<Instant>,
-    },
 }
 
 #[derive(Clone)]
@@ -57,6 +47,13 @@ pub(crate) struct Pulse {
     pub given_up: bool,
 }
 
+impl Pulse {
+    /// One for each watch.
+    pub fn starting(plan: &Plan, now: Time) -> TiVec<WatchId, Self> {
+        plan.watches.iter().map(|_| Self { spoke: now, trouble: Some("starting".into()), given_up: false }).collect()
+    }
+}
+
 impl Shared {
     pub fn new(
         plan: Arc<Plan>,
@@ -66,9 +63,7 @@ impl Shared {
         clock: Clock,
         state: State,
     ) -> Self {
-        let pulse = Pulse { spoke: clock.now(), trouble: Some("starting".into()), given_up: false };
-        let role = if options.lease.is_some() { Role::Standby } else { Role::Leader { until: None } };
-        let vitals = Mutex::new(Vitals { role, watches: vec![pulse; plan.watches.len()].into(), failed_saves: 0 });
+        let vitals = Mutex::new(Vitals { watches: Pulse::starting(&plan, clock.now()), failed_saves: 0 });
         Self {
             plan,
             tuning,
@@ -145,8 +140,7 @@ impl Shared {
             .collect()
     }
 
-    /// Checked before every send: a process that was frozen may wake up deposed, and not know it yet.
     pub fn is_leader(&self) -> bool {
-        matches!(self.vitals().role, Role::Leader { until } if until.is_none_or(|until| Instant::now() < until))
+        self.state().mandate.holds(self.clock.now())
     }
 }

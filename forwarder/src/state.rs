@@ -15,6 +15,7 @@ mod follow_ups;
 mod journal;
 mod ledger;
 mod load;
+mod mandate;
 mod mishap;
 mod object;
 mod observe;
@@ -41,6 +42,7 @@ use births::Births;
 use follow_ups::FollowUps;
 use journal::Journal;
 use ledger::Ledger;
+pub(crate) use mandate::Mandate;
 pub(crate) use mishap::{Mark, Mishap, Taken};
 pub(crate) use object::{ObjectId, Version};
 use observe::Doubt;
@@ -75,6 +77,7 @@ pub(crate) struct State {
     outboxes: TiVec<SinkId, Outbox>,
     journal: Journal,
     births: Births,
+    pub mandate: Mandate,
     /// Whether it has been filled from the checkpoint.
     pub is_loaded: bool,
     /// Sets this state's send ids apart from every other's.
@@ -138,18 +141,20 @@ impl State {
             outboxes: limits.iter().map(outbox).collect(),
             journal: Journal::new(*tuning.checkpoint_interval),
             births: Births::default(),
+            mandate: Mandate::Unlimited,
             is_loaded: false,
             seed,
             setup,
         }
     }
 
-    /// Forgets all but the counts.
+    /// Forgets all but the mandate and the counts.
     pub fn start_afresh(&mut self, now: Time) {
         let mut fresh = Self::new(self.setup.clone(), xxh3_64(&self.seed.to_be_bytes()), now);
         for (new, old) in fresh.routes.iter_mut().zip(&self.routes) {
             new.counts = old.counts;
         }
+        fresh.mandate = self.mandate;
         *self = fresh;
     }
 
@@ -267,6 +272,9 @@ impl State {
 
     /// The next batch for a sink. It must come back through [`State::settle`].
     pub fn take(&mut self, sink: SinkId, now: Time) -> Result<Vec<Outgoing>, Wait> {
+        if !self.mandate.holds(now) {
+            return Err(Wait::FOR_CHANGE);
+        }
         let batch = self.outboxes[sink].take(now)?;
         Ok(batch.into_iter().map(|(key, debt)| self.outgoing(key, debt)).collect())
     }

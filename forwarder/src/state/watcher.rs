@@ -345,7 +345,7 @@ impl Watcher {
         }
     }
 
-    fn disconnect(&mut self) {
+    pub fn disconnect(&mut self) {
         self.hang_up();
         self.is_discovered = false;
     }

@@ -143,6 +143,15 @@ impl Outbox {
         }
     }
 
+    /// Ends every call that is out, since no verdict will come.
+    pub fn recall(&mut self, now: Time) {
+        self.throttle.calls_dropped();
+        let in_flight = self.debts.iter().filter(|(_, debt)| debt.flight.is_some());
+        for key in in_flight.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.failed(&key, false, now);
+        }
+    }
+
     /// Only the acceptance of the very state owed clears a debt.
     fn accepted(&mut self, key: &Key) {
         let Some(debt) = self.debts.get(key) else { return };

@@ -117,6 +117,10 @@ impl Throttle {
         self.backoff_until = now + backoff::delay(self.failures, self.max_backoff, rng);
     }
 
+    pub(super) fn calls_dropped(&mut self) {
+        self.calls = 0;
+    }
+
     pub(super) fn pause_until(&mut self, time: Time) {
         self.paused_until = self.paused_until.max(time);
     }
