@@ -152,7 +152,7 @@ impl<'a> Saver<'a> {
     async fn pass_the_time(&mut self) {
         let shared = self.shared;
         self.do_chores_while(|| shared.state().save_is_due(shared.clock.now()).is_err()).await;
-        shared.until(State::save_is_due).await;
+        shared.until(|state, now| state.save_is_due(now)).await;
     }
 
     async fn do_chores_while(&mut self, has_time: impl Fn() -> bool) {

@@ -58,7 +58,7 @@ impl Journal {
 }
 
 impl State {
-    pub fn save_is_due(&mut self, now: Time) -> Result<(), Wait> {
+    pub fn save_is_due(&self, now: Time) -> Result<(), Wait> {
         let journal = &self.journal;
         let due = match journal.urgency {
             _ if journal.needs_snapshot || self.should_fold() => now,

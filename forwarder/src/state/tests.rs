@@ -3,9 +3,12 @@
 mod births;
 mod footprint;
 mod formats;
+mod model;
 mod outbox;
 mod routes;
 mod saving;
+mod search;
+mod simulation;
 mod watcher;
 
 use serde::de::IgnoredAny;
