@@ -3,6 +3,7 @@
 mod births;
 mod footprint;
 mod formats;
+mod fuzz;
 mod model;
 mod outbox;
 mod routes;

@@ -12,7 +12,7 @@ use cursor::Cursor;
 
 /// One line of a watch.
 #[derive(Debug, PartialEq)]
-pub(super) enum Frame<'a> {
+pub(crate) enum Frame<'a> {
     Added(&'a [u8]),
     Modified(&'a [u8]),
     Deleted(&'a [u8]),
@@ -70,7 +70,7 @@ impl<'a> Frame<'a> {
 
 /// One page of a list.
 #[derive(Debug)]
-pub(super) struct Page<'a> {
+pub(crate) struct Page<'a> {
     pub version: Version,
     /// Asks for the next page, if there is one. A page may be empty with more to come.
     pub next: Option<String>,

@@ -131,7 +131,27 @@ impl FromStr for FieldSelector {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn fuzz_selectors(typed in r"(a|b|a=b|/|,|!|=|!=| | in | notin |\(|\)|\\|\PC){0,9}") {
+            let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+            if let Ok(selector) = typed.parse::<LabelSelector>() {
+                let words = selector.requirements.iter().flat_map(|term| [&term.key].into_iter().chain(term.values.iter().flatten()));
+                let without_operators = |text: &str| letters(text).replace(['n', 'o', 't', 'i'], "");
+                prop_assert_eq!(without_operators(&words.cloned().collect::<String>()), without_operators(&typed));
+            }
+            if let Ok(selector) = typed.parse::<FieldSelector>() {
+                prop_assert_eq!(letters(selector.as_str()), letters(&typed));
+                prop_assert_eq!(selector.as_str().parse(), Ok(selector));
+            }
+        }
+    }
 
     #[test]
     fn label_selectors_match_as_the_api_server_does() {

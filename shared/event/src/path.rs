@@ -125,8 +125,11 @@ fn bracket(text: &str) -> Result<(Step, &str), String> {
         Step::Index(index)
     } else if let Some((key, value)) = inside.split_once('=').filter(|(k, v)| is_plain(k.trim()) && !v.starts_with('='))
     {
-        let value = value.trim();
-        let value = quoted(value)?.map_or(value, |(unquoted, _)| unquoted);
+        let value = match quoted(value.trim())? {
+            None => value.trim(),
+            Some((unquoted, "")) => unquoted,
+            Some((_, extra)) => return Err(format!("expected `]` before `{extra}`; a filter compares one field")),
+        };
         Step::Where { key: key.trim().into(), value: value.into() }
     } else {
         return Err(format!("`[{inside}]` is none of [\"key\"], [*], [0] and [type=Ready]; a map key needs quotes"));
@@ -170,7 +173,20 @@ impl fmt::Display for FieldPath {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn fuzz_paths(typed in r#"(a|é|0|\.|\[|\]|"|'|\*|=| |\[a=|\["|"\]|\PC){0,9}"#) {
+            let Ok(path) = typed.parse::<FieldPath>() else { return Ok(()) };
+            let letters = |text: &str| text.chars().filter(|c| c.is_alphabetic()).collect::<String>();
+            prop_assert_eq!(letters(&path.to_string()), letters(&typed), "a part of it was dropped");
+        }
+    }
 
     #[test]
     fn every_spelling_reads_as_the_one() {
@@ -196,6 +212,7 @@ mod tests {
             ("metadata.labels.app*", "quote `app*`"),
             ("metadata.labels[team]", "needs quotes"),
             ("status.conditions[type==Ready]", "[type=Ready]"),
+            (r#"status.conditions[type="Ready",status="True"]"#, "a filter compares one field"),
             (r#"metadata.labels["a*b"]"#, "may only end"),
             ("spec.containers[0", "not closed"),
             (r#"metadata.labels["a]"#, "not closed"),

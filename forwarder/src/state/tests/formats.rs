@@ -5,12 +5,12 @@ use flate2::{Compression, write::GzEncoder};
 use super::*;
 
 /// The same history in each format, before compression.
-const FORMAT_1: &str = include_str!("../../../fixtures/checkpoint-v1.jsonl");
+pub const FORMAT_1: &str = include_str!("../../../fixtures/checkpoint-v1.jsonl");
 pub const FORMAT_2: &str = include_str!("../../../fixtures/checkpoint-v2.jsonl");
 
-pub fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut out = GzEncoder::new(Vec::new(), Compression::fast());
-    out.write_all(text.as_bytes()).unwrap();
+    out.write_all(text.as_ref()).unwrap();
     out.finish().unwrap()
 }
 
@@ -57,8 +57,8 @@ fn a_checkpoint_that_cannot_be_used_says_why() {
             (whole[..whole.len() - 4].to_vec(), "damaged"),
             (b"not gzip at all".to_vec(), "damaged"),
             (Encoder::snapshot(None).finish(), "damaged"),
-            (gzip(&text.replace(r#""cluster":"c""#, r#""cluster":"d""#)), "from the cluster \"d\""),
-            (gzip(&text.replace(r#""uid""#, r#""other""#)), "another cluster of the same name"),
+            (gzip(text.replace(r#""cluster":"c""#, r#""cluster":"d""#)), "from the cluster \"d\""),
+            (gzip(text.replace(r#""uid""#, r#""other""#)), "another cluster of the same name"),
             (gzip(r#"{"format":3}"#), "from a later release"),
         ] {
             let error = decode(&bytes, &origin()).unwrap_err().to_string();
