@@ -6,14 +6,17 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Certificate;
 pub use reqwest::Method;
 use serde_json::{Value, json};
+use watchpost_event::Verbatim;
 
-use crate::{Call, Lab, Process, Proxy, Reply, eventually, free_port, http_client, proxy::Upstream, tool};
+use crate::{Call, Lab, Process, Proxy, Reply, etcd::Etcd, eventually, free_port, http_client, proxy::Upstream, tool};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 pub const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
+/// Flags for a server that lists only in pages. Otherwise it streams lists from its watch cache.
+pub const PAGED: &[&str] = &["--feature-gates=WatchList=false"];
 
 pub struct Kube {
     /// What the product talks to. Tests write to the server itself.
@@ -29,7 +32,7 @@ pub struct Kube {
     client: reqwest::Client,
     command: Command,
     server: Process,
-    _etcd: Process,
+    etcd: Etcd,
 }
 
 impl Kube {
@@ -55,24 +58,7 @@ impl Kube {
 
     /// `flags` go to kube-apiserver.
     pub async fn start_with(lab: &Lab, flags: &[&str]) -> Self {
-        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = lab.command(tool("etcd"));
-        etcd.args([
-            "--data-dir",
-            &lab.path("etcd"),
-            "--unsafe-no-fsync",
-            "--heartbeat-interval=10",
-            "--election-timeout=100",
-        ]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
-        etcd.args([
-            &format!("--initial-cluster=default={peer_url}"),
-            "--experimental-watch-progress-notify-interval=1s",
-        ]);
-        let mut etcd = Process::start(lab, &mut etcd);
-        etcd.serves(&format!("{etcd_url}/health")).await;
-
+        let etcd = Etcd::start(lab).await;
         let (port, tls) = (free_port(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
         let (url, certificate, key) = (
             format!("https://127.0.0.1:{port}"),
@@ -86,7 +72,7 @@ impl Kube {
         command.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", &format!("--secure-port={port}")]);
         command.args([
             "--etcd-servers",
-            &etcd_url,
+            &etcd.url,
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/24",
         ]);
@@ -106,18 +92,8 @@ impl Kube {
         let proxy = Proxy::start(Upstream { client: client.clone(), url: url.clone() }).await;
         let [kubeconfig, user_kubeconfig] =
             [&admin_token, &user_token].map(|token| lab.write("kubeconfig", kubeconfig(&proxy.url, None, token)));
-        let mut kube = Self {
-            proxy,
-            url,
-            certificate,
-            admin_token,
-            kubeconfig,
-            user_kubeconfig,
-            client,
-            command,
-            server,
-            _etcd: etcd,
-        };
+        let mut kube =
+            Self { proxy, url, certificate, admin_token, kubeconfig, user_kubeconfig, client, command, server, etcd };
         kube.ready().await;
         kube
     }
@@ -143,6 +119,18 @@ impl Kube {
         self.ready().await;
     }
 
+    /// Gives the path of etcd's snapshot.
+    pub async fn back_up(&self, lab: &Lab) -> String {
+        self.etcd.back_up(lab).await
+    }
+
+    /// Unless `is_bumped`, as Kubernetes' manual advises, the versions since the snapshot are used again.
+    pub async fn restore(&mut self, lab: &Lab, snapshot: &str, is_bumped: bool) {
+        self.kill().await;
+        self.etcd.restore(lab, snapshot, is_bumped).await;
+        self.revive(lab).await;
+    }
+
     /// `Err` holds the server's `Status`.
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Value> {
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
@@ -153,7 +141,7 @@ impl Kube {
         let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.admin_token);
         let reply = request.header("content-type", content_type).body(body).send().await.unwrap();
         if reply.status().is_success() {
-            Ok(reply.json().await.unwrap())
+            Ok(reply.json::<Verbatim>().await.unwrap().0)
         } else {
             Err(reply.json().await.unwrap_or_default())
         }

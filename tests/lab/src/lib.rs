@@ -12,6 +12,7 @@
 pub mod chart;
 pub mod ec2;
 pub mod eks;
+mod etcd;
 pub mod google;
 pub mod jenkins;
 pub mod kube;
