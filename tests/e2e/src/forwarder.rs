@@ -1,12 +1,18 @@
 //! The forwarder alone, on a real API server.
 
 mod checkpoint;
+mod crds;
 mod health;
 mod http_sink;
 mod leadership;
+mod lists;
+mod restores;
 mod routes;
+mod upgrade;
 
 use crate::support::QUICK;
+
+const IN_A_SECRET: &str = "checkpoint: {secret: default/state}";
 
 /// One route to standard output, on the ConfigMaps that tests make.
 const CONFIG_MAP_ROUTE: &str =
@@ -14,5 +20,10 @@ const CONFIG_MAP_ROUTE: &str =
 
 /// `rest` is further top-level YAML.
 fn config(routes: &str, tuning: &str, rest: &str) -> String {
-    format!("cluster: lab\nsinks: {{out: {{stdout: {{}}}}}}\nroutes: [{routes}]\ntuning: {{{QUICK}, {tuning}}}\n{rest}")
+    untuned(routes, &format!("tuning: {{{QUICK}, {tuning}}}\n{rest}"))
+}
+
+/// With the default tuning.
+fn untuned(routes: &str, rest: &str) -> String {
+    format!("cluster: lab\nsinks: {{out: {{stdout: {{}}}}}}\nroutes: [{routes}]\n{rest}")
 }

@@ -16,6 +16,7 @@ mod kubeconfigs;
 mod namespace_values;
 mod ports;
 mod release_report;
+mod saved;
 mod support;
 mod tagging;
 mod tools;

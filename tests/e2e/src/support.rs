@@ -5,13 +5,8 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::read::GzDecoder;
 use serde_json::{Value, json};
-use watchpost_lab::{
-    Armed, Call, Fault, Lab, Proxy, Watchpost, becomes, eventually,
-    kube::{Kube, SECRETS},
-};
+use watchpost_lab::{Armed, Call, Fault, Lab, Proxy, Watchpost, eventually, kube::Kube};
 
 /// Short waits, so that a test spends its time on work.
 pub const QUICK: &str = "maxBackoff: 500ms, checkpointInterval: 100ms, drainTimeout: 2s";
@@ -82,22 +77,6 @@ pub async fn notices(kube: &Kube) -> Vec<String> {
     let all = kube.list("/apis/events.k8s.io/v1/events").await;
     let ours = all.iter().filter(|event| text(event, "/reportingController").starts_with("watchpost/"));
     sorted(ours.map(|event| format!("{}: {}", text(event, "/reason"), text(event, "/note"))).collect())
-}
-
-/// The text of a small checkpoint in the Secret `default/state`.
-pub async fn saved_in_secret(kube: &Kube) -> String {
-    let Some(secret) = kube.get(&format!("{SECRETS}/state")).await else { return String::new() };
-    std::io::read_to_string(GzDecoder::new(&BASE64_STANDARD.decode(text(&secret, "/data/checkpoint")).unwrap()[..]))
-        .unwrap()
-}
-
-/// Waits until that checkpoint holds this many objects, owes nothing, and can resume every watch.
-pub async fn checkpoint_is_settled(kube: &Kube, objects: usize) {
-    becomes([objects, 0, 0], async || {
-        let saved = saved_in_secret(kube).await;
-        [r#"{"object""#, r#"{"owed""#, r#""positions":{}"#].map(|record| saved.matches(record).count())
-    })
-    .await;
 }
 
 /// A hand-made event. A function with a connection needs no more than the identity.

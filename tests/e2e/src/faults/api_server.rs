@@ -3,14 +3,12 @@
 use serde_json::json;
 use watchpost_lab::{
     Armed, Call, Fault, Lab, Reply, becomes, eventually,
-    kube::{BINDINGS, CONFIG_MAPS, CRDS, Kube, NODES, crd},
+    kube::{BINDINGS, CONFIG_MAPS, CRDS, Kube, NODES, PAGED, crd},
     sqs::Sqs,
 };
 
 use super::{ONE_OF_EACH, Pipeline};
 use crate::support::{QUICK, config_map, printed, sorted, summary};
-
-const PAGED: &[&str] = &["--feature-gates=WatchList=false"];
 
 fn watches_nodes(call: &Call) -> bool {
     call.path() == NODES && !call.param("timeoutSeconds").is_empty()

@@ -6,7 +6,10 @@ use watchpost_lab::{
 };
 
 use super::{ONE_OF_EACH, Pipeline};
-use crate::support::{name, saved_in_secret, sorted, summary, text};
+use crate::{
+    saved::Saved,
+    support::{name, sorted, summary, text},
+};
 
 #[tokio::test]
 async fn fault_02_changes_while_it_is_down_are_all_reported() {
@@ -59,7 +62,7 @@ async fn fault_10_a_frozen_leader_stands_down_and_undoes_nothing() {
 
     pipeline.forwarder.signal(Signal::STOP);
     let frozen = std::mem::replace(&mut pipeline.forwarder, standby);
-    pipeline.forwarder.logs(&["restored the checkpoint"]).await;
+    pipeline.forwarder.logs(&["opened the checkpoint"]).await;
     pipeline.settle().await;
     pipeline.set_team("n0", "newer").await;
     pipeline.settle().await;
@@ -68,18 +71,17 @@ async fn fault_10_a_frozen_leader_stands_down_and_undoes_nothing() {
         pipeline.worker.outcomes().iter().filter(|line| line["id"] == late_event["id"]).count()
     };
     let (saved, audited, handled_before) =
-        (saved_in_secret(&pipeline.kube).await, pipeline.published("audit").len(), handled(&pipeline));
+        (Saved::in_secrets(&pipeline.kube).await, pipeline.published("audit").len(), handled(&pipeline));
 
     late_send.heal();
     late_save.heal();
     frozen.signal(Signal::CONT);
-    assert!(frozen.fails().await.contains("lost the Lease"));
+    frozen.logs(&["lost the Lease"]).await;
+    frozen.logs(&["standing by"]).await;
     eventually("the late event", async || (handled(&pipeline) > handled_before).then_some(())).await;
     pipeline.settle().await;
 
     assert_eq!((name(&late_event), text(&late_event, "/data/metadata/labels/team")), ("n0", "older"));
     assert_eq!(pipeline.published("audit").len(), audited, "the old leader sent more");
-    let ledger =
-        |checkpoint: &str| checkpoint.lines().filter(|line| !line.starts_with(r#"{"route""#)).collect::<String>();
-    assert_eq!(ledger(&saved_in_secret(&pipeline.kube).await), ledger(&saved));
+    assert_eq!(Saved::in_secrets(&pipeline.kube).await.objects, saved.objects);
 }

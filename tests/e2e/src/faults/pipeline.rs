@@ -14,7 +14,10 @@ use super::{
     broker::Broker,
     workload::{EndState, Workload},
 };
-use crate::support::{QUICK, change, checkpoint_is_settled, name, sorted, text};
+use crate::{
+    saved::checkpoint_is_settled,
+    support::{QUICK, change, name, sorted, text},
+};
 
 pub struct Pipeline<B> {
     pub forwarder: Watchpost,

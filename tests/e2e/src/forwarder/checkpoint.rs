@@ -2,14 +2,15 @@ use std::{ops::Range, sync::Arc};
 
 use serde_json::json;
 use watchpost_lab::{
-    Armed, Call, Fault, Lab, Reply, eventually,
+    Armed, Call, Fault, Lab, Reply, becomes, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
-use super::{CONFIG_MAP_ROUTE, config, http_sink::hook};
-use crate::support::{config_map, printed, sorted, summary, text};
-
-const IN_A_SECRET: &str = "checkpoint: {secret: default/state}";
+use super::{CONFIG_MAP_ROUTE, IN_A_SECRET, config, http_sink::hook, untuned};
+use crate::{
+    saved::{checkpoint_is_settled, index},
+    support::{config_map, is_write, printed, sorted, summary, text},
+};
 
 #[tokio::test]
 async fn after_a_clean_restart_only_what_changed_is_sent_though_the_history_is_gone() {
@@ -60,6 +61,92 @@ async fn a_damaged_or_foreign_checkpoint_means_a_warning_and_a_full_send() {
 
     let nowhere = lab.watchpost(&kube, &config.replace("default/state", "missing/state"), "forward");
     assert!(nowhere.fails().await.contains(r#"can't open the checkpoint: namespaces "missing" not found"#));
+}
+
+#[tokio::test]
+async fn an_object_that_was_sent_just_before_a_crash_is_not_forgotten() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let one_more = format!("{CONFIG_MAP_ROUTE}, {}", CONFIG_MAP_ROUTE.replace("name: maps", "name: more"));
+    let in_a_file = format!("checkpoint: {{file: {}}}", lab.path("state"));
+    for (place, routes, args) in [(IN_A_SECRET, CONFIG_MAP_ROUTE, "forward --once"), (&in_a_file, &one_more, "forward")]
+    {
+        let rest = format!("{place}\ntuning: {{checkpointInterval: 1h}}");
+        let mut first = lab.watchpost(&kube, &untuned(CONFIG_MAP_ROUTE, &rest), "forward --listen 127.0.0.1:0");
+        first.ready().await;
+        kube.create(CONFIG_MAPS, config_map("brief", "1")).await;
+        printed(&first, 1).await;
+        first.kill().await;
+        kube.delete(&format!("{CONFIG_MAPS}/brief")).await;
+
+        // Either way it lists, and replays no history.
+        let second = lab.watchpost(&kube, &untuned(routes, &rest), args);
+        assert_eq!(summary(&printed(&second, 1).await), ["deleted brief"]);
+    }
+}
+
+#[tokio::test]
+async fn while_the_checkpoint_cannot_be_written_births_are_sent_anyway_and_counted() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let forwarder = lab.watchpost(&kube, &config(CONFIG_MAP_ROUTE, "", IN_A_SECRET), "forward --listen 127.0.0.1:0");
+    checkpoint_is_settled(&kube, 0).await;
+    let denied = kube.proxy.inject(is_write, Fault::Answer(Reply::new(403, "over quota")));
+    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
+    printed(&forwarder, 1).await;
+    assert!(denied.count() > 0 && forwarder.metric("births_unsaved").await > 0.0);
+    denied.heal();
+    checkpoint_is_settled(&kube, 1).await;
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_is_deleted_or_emptied_is_reported_and_saved_again() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let head = format!("{SECRETS}/state");
+    let forwarder = lab.watchpost(&kube, &config(CONFIG_MAP_ROUTE, "", IN_A_SECRET), "forward");
+    checkpoint_is_settled(&kube, 0).await;
+
+    kube.delete(&head).await;
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    forwarder.logs(&["WARN", "the checkpoint has been deleted"]).await;
+    checkpoint_is_settled(&kube, 1).await;
+
+    kube.patch(&head, json!({"data": null})).await;
+    kube.create(CONFIG_MAPS, config_map("b", "1")).await;
+    forwarder.logs(&["WARN", "the checkpoint has been emptied"]).await;
+    checkpoint_is_settled(&kube, 2).await;
+    assert_eq!(summary(&forwarder.printed()), ["added a", "added b"]);
+}
+
+#[tokio::test]
+async fn a_journal_is_sealed_into_parts_and_a_missing_one_costs_only_what_follows_it() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    for number in 0..600 {
+        kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), "1")).await;
+    }
+    let config =
+        config(CONFIG_MAP_ROUTE, "", IN_A_SECRET).replace("checkpointInterval: 100ms", "checkpointInterval: 1ms");
+    lab.watchpost(&kube, &config, "forward --once").succeeds().await;
+    let mut first = lab.watchpost(&kube, &config, "forward --listen 127.0.0.1:0");
+    first.ready().await;
+
+    let index = async || index(&kube.get(&format!("{SECRETS}/state")).await.unwrap());
+    let mut edits = 0;
+    // The snapshot is one part.
+    while index().await["parts"] != 2 {
+        edits += 1;
+        assert!(edits < 500, "the tail was never sealed");
+        kube.patch(&format!("{CONFIG_MAPS}/m0"), config_map("m0", &format!("edit {edits}"))).await;
+        printed(&first, edits).await;
+    }
+    first.stop().await;
+    kube.delete(&format!("{SECRETS}/state.part-{}-1", text(&index().await, "/series"))).await;
+
+    let second = lab.watchpost(&kube, &config, "forward --once").succeeds().await;
+    assert!(second.stderr().contains("journal is torn or damaged"));
+    assert_eq!(summary(&second.printed()), ["changed m0"]);
 }
 
 #[tokio::test]
@@ -123,12 +210,12 @@ async fn a_long_list_does_not_wait_for_a_stuck_sink() {
 }
 
 #[tokio::test]
-async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_replaced_atomically() {
+async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_a_change_costs_a_small_write() {
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
     let route =
         "{name: pods, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.name], events: [deleted], sink: out}";
-    let config = config(route, "", IN_A_SECRET).replace("checkpointInterval: 100ms", "checkpointInterval: 1h");
+    let config = untuned(&format!("{route}, {CONFIG_MAP_ROUTE}"), IN_A_SECRET);
     let names = async || {
         sorted(kube.list(SECRETS).await.iter().map(|secret| text(secret, "/metadata/name").to_owned()).collect())
     };
@@ -136,13 +223,22 @@ async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_replaced_atom
     let pods = list_pods(&kube, 0..150_000);
     let mut first = lab.watchpost(&kube, &config, "forward");
     first.logs(&["listed"]).await;
-    eventually("the parts to be named", async || {
-        (!text(&kube.get(&format!("{SECRETS}/state")).await?, "/data/parts").is_empty()).then_some(())
-    })
-    .await;
-    first.kill().await;
+    // The list's journal is folded into a snapshot, and then its parts are deleted.
+    let has_folded = async || !kube.proxy.calls(|call| call.method == "DELETE").is_empty();
+    let is_one_series = async || {
+        let index = index(&kube.get(&format!("{SECRETS}/state")).await.unwrap());
+        let parts = names().await.split_off(1);
+        parts.len() >= 2 && parts.iter().all(|part| part.contains(text(&index, "/series")))
+    };
+    becomes((true, true), async || (has_folded().await, is_one_series().await)).await;
+
+    let before = kube.proxy.calls(is_write).len();
+    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
+    printed(&first, 1).await;
+    let writes = kube.proxy.calls(is_write).split_off(before);
+    assert!(writes.iter().any(|write| write.method == "PUT") && writes.iter().all(|write| write.body.len() < 25_000));
+    first.stop().await;
     let saved = names().await;
-    assert!(saved.len() > 3, "{saved:?}");
     pods.heal();
 
     // This one dies with its new parts written and the head not yet replaced.
@@ -158,6 +254,6 @@ async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_replaced_atom
     third.logs(&["listed"]).await;
     let events = summary(&printed(&third, 1).await);
     assert!(events.len() == 1 && events[0].starts_with("deleted web-0-"), "{events:?}");
-    let all_replaced = async || Some(names().await).filter(|now| now.len() == saved.len() && !now.contains(&saved[1]));
+    let all_replaced = async || Some(names().await).filter(|now| now.len() <= saved.len() && !now.contains(&saved[1]));
     eventually("the old and the orphaned parts to go", all_replaced).await;
 }

@@ -5,7 +5,10 @@ use watchpost_lab::{
 };
 
 use super::http_sink::{hook, posting_to};
-use crate::support::{config_map, invoke, saved_in_secret, text};
+use crate::{
+    saved::Saved,
+    support::{config_map, invoke, text},
+};
 
 #[tokio::test]
 async fn a_sink_outage_shows_in_metrics_fails_no_probe_and_is_saved_on_sigterm() {
@@ -34,7 +37,7 @@ async fn a_sink_outage_shows_in_metrics_fails_no_probe_and_is_saved_on_sigterm()
     assert_eq!([forwarder.get("/healthz").await.0, forwarder.get("/readyz").await.0], [200, 200]);
 
     forwarder.stop().await;
-    assert!(saved_in_secret(&kube).await.contains(r#"{"owed":["default/a/"#));
+    assert_eq!(Saved::in_secrets(&kube).await.names_with("owed"), ["a"]);
     outage.heal();
     let _again = lab.watchpost(&kube, &config, "forward");
     becomes(1, async || hook.calls(|call| call.json()["data"]["data"] == json!({"key": "1"})).len()).await;
@@ -64,7 +67,8 @@ async fn sighup_loses_nothing_and_stops_only_a_forwarder_whose_terminal_has_clos
     becomes(2, async || hook.calls(|_| true).len()).await;
     by_hand.signal(Signal::HUP);
     by_hand.succeeds().await;
-    assert!(saved_in_secret(&kube).await.contains(r#"{"object":["default/b/"#));
+    let saved = Saved::in_secrets(&kube).await;
+    assert!(saved.is_clean && saved.names_with("seen") == ["a", "b"]);
 }
 
 #[tokio::test]

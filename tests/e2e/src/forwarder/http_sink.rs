@@ -137,3 +137,37 @@ async fn a_failure_is_logged_with_the_start_of_its_body_and_no_secret_that_it_re
         forwarder.logs(&["400 Bad Request: the field `team` is missing; Bearer *** at /***?code=*** and so on"]).await;
     assert!(line.len() < 600, "{line}");
 }
+
+#[tokio::test]
+async fn a_deletion_that_always_fails_holds_back_its_namesake_and_not_its_namespace() {
+    let lab = Lab::default();
+    let (kube, hook) = (Kube::start(&lab).await, hook().await);
+    let failing = hook.inject(|call| call.mentions("object.deleted"), Fault::Answer(Reply::new(500, "")));
+    let config = posting_to(&format!("url: '{}'", hook.url)).replace("sink: out", "orderBy: namespace, sink: out");
+    let _forwarder = lab.watchpost(&kube, &config, "forward");
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    becomes(["added a"], async || received(&hook)).await;
+
+    kube.delete(&format!("{CONFIG_MAPS}/a")).await;
+    kube.create(CONFIG_MAPS, config_map("a", "2")).await;
+    kube.create(CONFIG_MAPS, config_map("b", "1")).await;
+    becomes(["added a", "added b"], async || received(&hook)).await;
+    failing.heal();
+    becomes(["added a", "added b", "deleted a", "added a"], async || received(&hook)).await;
+}
+
+#[tokio::test]
+async fn a_healthy_change_does_not_wait_for_300_objects_that_always_fail() {
+    let lab = Lab::default();
+    let (kube, hook) = (Kube::start(&lab).await, hook().await);
+    for number in 0..300 {
+        kube.create(CONFIG_MAPS, config_map(&format!("bad{number}"), "1")).await;
+    }
+    let failing = hook.inject(|call| call.mentions("/bad"), Fault::Answer(Reply::new(500, "")));
+    // With backoffs this long, its turn in the queue would not come before the test gives up.
+    let config = posting_to(&format!("url: '{}'", hook.url)).replace("maxBackoff: 500ms", "maxBackoff: 1h");
+    let _forwarder = lab.watchpost(&kube, &config, "forward");
+    failing.fired(50).await;
+    kube.create(CONFIG_MAPS, config_map("healthy", "1")).await;
+    becomes(["added healthy"], async || received(&hook)).await;
+}

@@ -1,14 +1,15 @@
-use std::sync::Arc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Call, Fault, Lab, Reply,
+    Lab,
     kube::{CONFIG_MAPS, Kube, SECRETS, crd},
 };
 
 use super::{CONFIG_MAP_ROUTE, config};
-use crate::support::{config_map, printed, sorted, summary, text};
+use crate::{
+    saved::gunzip,
+    support::{config_map, printed, sorted, summary, text},
+};
 
 #[tokio::test]
 async fn a_custom_resource_is_sent_as_a_cloud_event_with_its_chosen_fields() {
@@ -74,31 +75,6 @@ async fn an_object_is_sent_again_on_request_and_on_follow_up_and_leaving_is_a_de
     assert_eq!(events[1]["data"], events[0]["data"]);
 }
 
-fn lists_maps(call: &Call) -> bool {
-    call.path().ends_with("/configmaps")
-}
-
-#[tokio::test]
-async fn a_list_is_streamed_where_the_server_can_and_paged_where_not() {
-    // The lab's etcd is too old for the watch cache to stream, but the server streams without one.
-    for (flags, pages) in [(&["--watch-cache=false"][..], 0), (&["--feature-gates=WatchList=false"], 3)] {
-        let lab = Lab::default();
-        let kube = Kube::start_with(&lab, flags).await;
-        for number in 0..5 {
-            kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), "1")).await;
-        }
-        let route = CONFIG_MAP_ROUTE.replace("[data]", "[metadata.labels]");
-        let events =
-            lab.watchpost(&kube, &config(&route, "pageSize: 2", ""), "forward --once").succeeds().await.printed();
-
-        assert_eq!((events.len(), text(&events[0], "/data/kind")), (5, "ConfigMap"));
-        assert_eq!(kube.proxy.calls(|call| call.param("limit") == "2").len(), pages, "{flags:?}");
-        assert!(
-            kube.proxy.calls(lists_maps).iter().all(|call| call.header("accept").contains("as=PartialObjectMetadata"))
-        );
-    }
-}
-
 #[tokio::test]
 async fn no_secret_value_shows_in_an_event_a_checkpoint_or_a_trace_log() {
     let lab = Lab::default();
@@ -118,8 +94,7 @@ async fn no_secret_value_shows_in_an_event_a_checkpoint_or_a_trace_log() {
     assert_eq!(printed(&forwarder, 2).await[1]["data"]["data"], json!({"password": ""}));
     forwarder.stop().await;
 
-    let saved =
-        std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(checkpoint).unwrap())).unwrap();
+    let saved = gunzip(&std::fs::read(checkpoint).unwrap());
     assert!(saved.contains("default/db/") && forwarder.stderr().contains("DEBUG"));
     let everything = [forwarder.stdout(), forwarder.stderr(), saved].concat();
     for secret in [
@@ -134,34 +109,4 @@ async fn no_secret_value_shows_in_an_event_a_checkpoint_or_a_trace_log() {
     let revealing = config(&route.replace("sink:", "revealSecrets: true, sink:"), "", "");
     let once = lab.watchpost(&kube, &revealing, "forward --once").succeeds().await;
     assert_eq!(once.printed()[0]["data"]["data"]["password"], BASE64_STANDARD.encode("later-hunter2"));
-}
-
-#[tokio::test]
-async fn an_endless_watch_line_is_refused_and_the_watch_mends() {
-    let lab = Lab::default();
-    let kube = Kube::start(&lab).await;
-    let endless =
-        Fault::Custom(Arc::new(|_, _| Box::pin(async { Reply::endless(r#"{"type":"ADDED","object":{"data":""#) })));
-    let fault = kube.proxy.inject(|call| !call.param("timeoutSeconds").is_empty(), endless).times(1);
-    let forwarder = lab.watchpost(&kube, &config(CONFIG_MAP_ROUTE, "", ""), "forward");
-    fault.fired(1).await;
-    forwarder.logs(&["maps", "past the limit of 16 MiB"]).await;
-
-    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
-    assert_eq!(summary(&printed(&forwarder, 1).await), ["added m"]);
-}
-
-#[tokio::test]
-async fn a_page_past_the_limit_is_asked_for_in_smaller_ones() {
-    let lab = Lab::default();
-    let kube = Kube::start_with(&lab, &["--feature-gates=WatchList=false"]).await;
-    for number in 0..18 {
-        kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), &"x".repeat(1_000_000))).await;
-    }
-    let route = CONFIG_MAP_ROUTE.replace("[data]", "[data.other]");
-    assert_eq!(
-        lab.watchpost(&kube, &config(&route, "pageSize: 20", ""), "forward --once").succeeds().await.printed().len(),
-        18
-    );
-    assert_eq!(kube.proxy.calls(|call| call.param("limit") == "5").len(), 4);
 }
