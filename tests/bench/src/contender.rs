@@ -36,9 +36,13 @@ impl Contender {
 
     /// `watchpost forward`, sending to the sink `out` on SQS. `rest` is the rest of its file.
     pub fn forwarder(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str) -> Self {
+        Self::forwarder_with(lab, cloud, kubeconfig, rest, "")
+    }
+
+    pub fn forwarder_with(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str, flags: &str) -> Self {
         let config =
             format!("{{cluster: bench, sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url);
-        let mut command = lab.watchpost_command(&config, "forward");
+        let mut command = lab.watchpost_command(&config, &format!("forward {flags}"));
         command.env("AWS_ENDPOINT_URL", &cloud.url);
         Self::start(lab, command, kubeconfig)
     }

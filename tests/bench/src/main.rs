@@ -10,6 +10,7 @@ mod relay;
 mod replay;
 mod replayed;
 mod report;
+mod saves;
 mod train;
 
 use watchpost_lab::{Lab, kube::Kube};
@@ -30,6 +31,12 @@ async fn main() {
     // Before the real server has Nodes to keep it busy.
     if wants("pods") {
         replayed::many_pods(&lab, &kube, &mut table).await;
+    }
+    if wants("saves") {
+        saves::measure(&lab, &kube, &mut table).await;
+    }
+    if wants("pages") {
+        real::pages(&lab, &mut table).await;
     }
     if wants("ignored") {
         replayed::ignored_updates(&lab, &kube, &mut table).await;

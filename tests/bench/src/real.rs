@@ -60,6 +60,33 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     fs::write(repository().join("docs/performance.svg"), svg).unwrap();
 }
 
+/// Thirty namespaces that are listed one by one, each with a page of 10 MB.
+pub async fn pages(lab: &Lab, table: &mut Table) {
+    const OBJECTS: usize = 3000;
+    let kube = &Kube::start_with(lab, kube::PAGED).await;
+    let namespaces: Vec<_> = (0..30).map(|number| format!("team-{number}")).collect();
+    for namespace in &namespaces {
+        kube.create_namespace(namespace).await;
+        let path = &format!("/api/v1/namespaces/{namespace}/configmaps");
+        let bulky = |number| json!({"metadata": {"name": format!("m{number}")}, "data": {"bulk": "x".repeat(100_000)}});
+        stream::iter(0..100).for_each_concurrent(4, async |number| drop(kube.create(path, bulky(number)).await)).await;
+    }
+    let watch = format!("{{apiVersion: v1, kind: ConfigMap, namespaces: [{}]}}", namespaces.join(","));
+    let config = format!(
+        "routes: [{{name: maps, watch: {watch}, fields: [data.key], resync: 5s, sink: out}}], tuning: {{resyncRate: 5000}}"
+    );
+    let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
+    let [peak] = repeat(async || {
+        let cloud = Cloud::start(Duration::ZERO).await;
+        let forwarder = Contender::forwarder(lab, &cloud, kubeconfig, &config);
+        cloud.until(|tally| tally.messages >= 2 * OBJECTS).await;
+        [forwarder.peak_mib()]
+    })
+    .await;
+    table.case("A list and a resync of 30 namespaces, each with 100 objects of 100 kB, in pages");
+    table.row("Peak memory, MiB", peak);
+}
+
 pub async fn latency(lab: &Lab, kube: &Kube, table: &mut Table) {
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
     let [floor, ours] = repeat(async || {

@@ -12,6 +12,7 @@ use axum::{
     Router,
     body::{Body, to_bytes},
     extract::{Request, State},
+    http::Method,
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -19,7 +20,7 @@ use futures::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio::{
     sync::{mpsc, watch},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 use watchpost_lab::{
@@ -41,6 +42,10 @@ pub enum Order {
     Changes(usize),
     /// The first object's team becomes `probe`.
     Probe,
+    /// This object gets a new team.
+    Change(usize),
+    /// One more object.
+    Birth,
     /// The history is gone.
     Expire,
 }
@@ -59,6 +64,15 @@ struct Server {
     /// Watches that have begun from a version, and so after a list.
     resumed: watch::Sender<usize>,
     real: (reqwest::Client, String),
+    writes: Mutex<Vec<Write>>,
+}
+
+/// One write that went on to the real server.
+#[derive(Clone)]
+pub struct Write {
+    pub method: Method,
+    pub bytes: usize,
+    pub took: Duration,
 }
 
 struct Objects {
@@ -78,6 +92,7 @@ impl Replay {
             orders: Arc::new(waiting.into()),
             resumed: watch::Sender::new(0),
             real: (http_client().tls_certs_only([root]).build().unwrap(), kube.url.clone()),
+            writes: Mutex::default(),
         });
         let routes = Router::new().route("/api/v1/nodes", get(objects)).route("/api/v1/pods", get(objects));
         let (url, task) = serve(routes.fallback(pass_on).with_state(server.clone())).await;
@@ -96,6 +111,11 @@ impl Replay {
     pub async fn resumed(&self, times: usize) {
         let mut count = self.server.resumed.subscribe();
         timeout(Duration::from_mins(5), count.wait_for(|count| *count >= times)).await.unwrap().unwrap();
+    }
+
+    /// The writes since this was last asked.
+    pub fn take_writes(&self) -> Vec<Write> {
+        std::mem::take(&mut self.server.writes.lock().unwrap())
     }
 
     /// How many updates have been sent.
@@ -119,18 +139,24 @@ impl Server {
 
     fn step(&self, order: Order, number: usize) -> String {
         let mut objects = self.objects.lock().unwrap();
-        let (index, version) = (number % objects.each.len(), objects.version + 1);
+        let version = objects.version + 1;
+        let index = match order {
+            Order::Change(index) => index,
+            Order::Birth => objects.each.len(),
+            _ => number % objects.each.len(),
+        };
         match order {
             Order::Expire => {
                 return json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).to_string() + "\n";
             }
             Order::Noise(_) => {}
-            Order::Changes(_) => objects.each[index].1 = format!("team-{version}"),
+            Order::Changes(_) | Order::Change(_) => objects.each[index].1 = format!("team-{version}"),
+            Order::Birth => objects.each.push((version, "newborn".into())),
             Order::Probe => objects.each[index].1 = "probe".into(),
         }
         (objects.version, objects.each[index].0) = (version, version);
         drop(objects);
-        self.line("MODIFIED", index)
+        self.line(if matches!(order, Order::Birth) { "ADDED" } else { "MODIFIED" }, index)
     }
 
     fn obey(self: Arc<Self>) -> impl Stream<Item = String> {
@@ -186,7 +212,12 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
 
 async fn pass_on(State(server): State<Arc<Server>>, request: Request) -> Response {
     let ((client, real), (head, body)) = (&server.real, request.into_parts());
-    let request = client.request(head.method, format!("{real}{}", head.uri)).headers(head.headers);
-    let reply = request.body(to_bytes(body, usize::MAX).await.unwrap()).send().await.unwrap();
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    let (bytes, began) = (body.len(), Instant::now());
+    let request = client.request(head.method.clone(), format!("{real}{}", head.uri)).headers(head.headers);
+    let reply = request.body(body).send().await.unwrap();
+    if head.method != Method::GET {
+        server.writes.lock().unwrap().push(Write { method: head.method, bytes, took: began.elapsed() });
+    }
     (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()).into_response()
 }

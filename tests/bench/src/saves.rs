@@ -1,0 +1,85 @@
+//! What the checkpoint costs etcd, the watch and a new object's event.
+
+use std::time::Duration;
+
+use axum::http::Method;
+use tokio::time::{Instant, interval, sleep};
+use watchpost_lab::{Lab, free_port, http_client, kube::Kube};
+
+use crate::{
+    cloud::Cloud,
+    contender::Contender,
+    objects::Kind,
+    replay::{Order, Replay, Write},
+    report::{Table, repeat},
+};
+
+const PODS: usize = 150_000;
+const CHURN_SECONDS: usize = 30;
+const ROUTE: &str = "{name: teams, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.labels.team], sink: out}";
+
+pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
+    let [gigabytes, stall, writes, delay, write] = repeat(async || {
+        let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(Duration::ZERO).await);
+        let config = format!("routes: [{ROUTE}], checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
+        let address = format!("127.0.0.1:{}", free_port());
+        let flags = format!("--listen {address}");
+        let _forwarder = Contender::forwarder_with(lab, &cloud, &replay.kubeconfig, &config, &flags);
+
+        // The first list's journal is folded into a snapshot of every object as soon as the watch begins.
+        replay.resumed(1).await;
+        replay.take_writes();
+        let stall = longest_stall_until_tidy(&address, &replay).await;
+        let gigabytes = gigabytes_a_day(&replay).await;
+
+        sleep(Duration::from_secs(2)).await;
+        replay.take_writes();
+        let (sent, began) = (cloud.tally().messages, Instant::now());
+        replay.order(Order::Birth);
+        cloud.until(|tally| tally.messages > sent).await;
+        let (delay, writes) = (began.elapsed(), replay.take_writes());
+        [gigabytes, millis(stall), writes.len() as f64, millis(delay), millis(writes[0].took)]
+    })
+    .await;
+    table.case("A checkpoint of 150,000 Pods, with ten changes a second, one of them a birth");
+    table.at_most("Written to Secrets, GB a day", gigabytes, 1.0, "1");
+    table.at_most("The longest stall during a snapshot, ms", stall, 50.0, "50");
+    table.at_most("Writes before an idle `added` is sent", writes, 1.0, "1");
+    table.row("Its whole delay, and that write, ms", format!("{delay}; {write}"));
+}
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1000.0
+}
+
+/// `/healthz` is answered by the one thread that also reads the watch, so it waits whenever the watch does.
+async fn longest_stall_until_tidy(address: &str, replay: &Replay) -> Duration {
+    let client = http_client().build().unwrap();
+    let mut longest = Duration::ZERO;
+    let mut writes: Vec<Write> = Vec::new();
+    let mut last_write = Instant::now();
+    while last_write.elapsed() < Duration::from_secs(2) {
+        let began = Instant::now();
+        client.get(format!("http://{address}/healthz")).send().await.unwrap();
+        longest = longest.max(began.elapsed());
+        sleep(Duration::from_millis(1)).await;
+        for write in replay.take_writes() {
+            writes.push(write);
+            last_write = Instant::now();
+        }
+    }
+    assert!(writes.iter().any(|write| write.bytes > 1_000_000), "no snapshot was written meanwhile");
+    longest
+}
+
+async fn gigabytes_a_day(replay: &Replay) -> f64 {
+    let mut ticks = interval(Duration::from_millis(100));
+    for tick in 0..CHURN_SECONDS * 10 {
+        ticks.tick().await;
+        replay.order(if tick % 10 == 0 { Order::Birth } else { Order::Change(fastrand::usize(..PODS)) });
+    }
+    // Parts count twice: each fold writes a snapshot no larger than the journal that it replaces.
+    let weigh = |write: &Write| if write.method == Method::POST { 2 * write.bytes } else { write.bytes };
+    let bytes: usize = replay.take_writes().iter().map(weigh).sum();
+    bytes as f64 / CHURN_SECONDS as f64 * 86_400.0 / 1e9
+}
