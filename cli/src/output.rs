@@ -9,6 +9,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 use tabwriter::TabWriter;
+use watchpost_queue::stdout;
 
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
@@ -53,6 +54,15 @@ pub fn conclude(report: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
 /// Whether the reader has had enough, as `head` does. That is no failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Ends the work once nobody reads standard output. What was not written stays owed, as after a crash.
+pub async fn while_read(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        biased;
+        () = stdout::closed() => Ok(()),
+        ended = work => ended,
+    }
 }
 
 /// Text from a cluster or a queue must not break a layout, or speak to the terminal.

@@ -7,13 +7,7 @@ use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
 use watchpost_runtime::{Context, Functions, Runner, Settings, program};
 
-use crate::{
-    args::FunctionArgs,
-    forward,
-    functions::BuiltIn,
-    lint,
-    output::{say, warn},
-};
+use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 
 pub struct Setup {
     pub source: Source,
@@ -26,12 +20,6 @@ impl Setup {
     pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
         Ok(Self { config: Config::parse_and(&source, lint::mistakes)?, source, kube_context })
-    }
-
-    pub fn check(&self) -> anyhow::Result<()> {
-        lint::warnings(&self.config).into_iter().for_each(warn);
-        forward::plan(self, &lint::any_cluster(), forward::Placement::Local)?;
-        say("the configuration is valid")
     }
 
     /// For a command whose output is its log.
@@ -99,13 +87,6 @@ impl Setup {
             fleet => fleet?,
         };
         Ok(Runner::new(name, settings.start(), Context::new(fleet, *dry_run)))
-    }
-
-    /// A runner for a host behind a queue, which takes only the function's own events.
-    pub async fn queue_runner(&self, function: &FunctionArgs) -> anyhow::Result<Runner> {
-        self.log_warnings();
-        let routes = self.function(&function.name)?.routes().into_iter().map(|route| route.name.to_string());
-        Ok(self.runner(function).await?.only_for_routes(routes.chain([function.name.clone()])))
     }
 
     /// The queue that a function's events wait in.

@@ -12,7 +12,7 @@ use watchpost_forwarder::{Forwarder, Options, Plan};
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
 
-use crate::setup::Setup;
+use crate::{diff::Diff, setup::Setup};
 
 /// Queue batches of ten that are in hand at once.
 const BATCHES: u32 = 4;
@@ -86,4 +86,25 @@ impl<'a> Survey<'a> {
         progress.finish_and_clear();
         outcomes
     }
+}
+
+/// Runs every object that a function watches through `runner`.
+pub async fn examine(
+    setup: &Setup,
+    survey: &Survey<'_>,
+    function: &str,
+    runner: &Runner,
+    namespace: Option<&str>,
+    diff: &mut Diff,
+) -> anyhow::Result<()> {
+    let mut events = survey.events(&setup.function(function)?.routes()).await?;
+    events.retain(|event| namespace.is_none() || namespace_of(event) == namespace);
+    for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
+        diff.add(function, event.object.to_string(), outcome);
+    }
+    Ok(())
+}
+
+fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {
+    if object.kind == "Namespace" { Some(&object.name) } else { object.namespace.as_deref() }
 }

@@ -19,7 +19,6 @@ use watchpost_config::{Config, Route, Sink, Source, Tuning};
 use watchpost_queue::{Subscription, pubsub::PubSubSubscription, sqs::SqsSubscription};
 
 use crate::{Context, Function, Runner, host};
-#[doc(hidden)]
 pub use serving::Serving;
 
 /// A watchpost function. With no command, it runs on AWS Lambda
@@ -86,8 +85,7 @@ pub fn main(name: &'static str, function: impl Function + 'static) -> ExitCode {
     })
 }
 
-/// Unless `clusters:` gives a connection to the file's own cluster, the kubeconfig's serves it.
-#[doc(hidden)]
+/// The clusters of a configuration. Unless `clusters:` gives a connection to the file's own, the kubeconfig's serves it.
 pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow::Result<Fleet> {
     let fleet = Fleet::new(&config.clusters);
     if let Some(cluster) = config.cluster.as_deref()
@@ -100,7 +98,6 @@ pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow:
 }
 
 /// Pulls from the sink called `name` until a signal comes.
-#[doc(hidden)]
 pub async fn work(runner: &Runner, name: &str, sink: &Sink, tuning: &Tuning) -> anyhow::Result<()> {
     let queue = subscription(sink, tuning).await.with_context(|| format!("sink {name}"))?;
     let stop = stop_on_signal()?;
@@ -119,7 +116,6 @@ async fn subscription(sink: &Sink, tuning: &Tuning) -> anyhow::Result<Box<dyn Su
 }
 
 /// A token that SIGTERM or Ctrl-C cancels, and so does the closing of the terminal that shows the log.
-#[doc(hidden)]
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

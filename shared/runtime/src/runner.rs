@@ -33,7 +33,6 @@ impl Runner {
 
     /// For a queue's host. An event of any other route fails, since to acknowledge it would take it from
     /// its own consumer. A route called `NAME.anything` counts as `NAME`.
-    #[doc(hidden)]
     #[must_use]
     pub fn only_for_routes(self, names: impl IntoIterator<Item = String>) -> Self {
         Self { own_routes: Some(names.into_iter().collect()), ..self }

@@ -15,7 +15,7 @@ use watchpost_queue::Content;
 use watchpost_runtime::Outcome;
 
 use crate::{
-    args::FunctionArgs,
+    flags::FunctionArgs,
     output::{say, warn},
     setup::Setup,
 };

@@ -8,7 +8,7 @@ use watchpost_cluster::{Connection, Error, Fleet, Rule};
 use watchpost_config::{Checkpoint, NamespacedName, Route};
 
 use super::{Args, Report, aws};
-use crate::{fields, forward, output::count, rbac, setup::Setup};
+use crate::{fields, output::count, rights, routes, setup::Setup};
 
 const GRANT: &str = "watchpost rbac | kubectl apply -f -, with the forwarder's --leader-elect and --lease";
 
@@ -32,14 +32,14 @@ pub async fn own(setup: &Setup, args: &Args, report: &mut Report) -> anyhow::Res
     report.fine("the API server answers");
 
     let mut is_readable = true;
-    for route in forward::routes(setup) {
+    for route in routes::all(setup) {
         is_readable &= kind(&connection, &route, report).await;
     }
     for misfit in fields::misfits(&connection, &setup.config.routes).await {
         report.problem(misfit.fault, misfit.fix);
     }
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
-    let (rules, other) = (rbac::forwarder_rules(setup, lease.clone()), args.user.as_deref());
+    let (rules, other) = (rights::of_forwarder(setup, lease.clone()), args.user.as_deref());
     let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, report).await;
     if let Some(lease) = &lease {
         leader(&connection, lease, report).await;

@@ -8,7 +8,7 @@ use watchpost_cluster::{Connection, Fleet};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_queue::{Content, Delivery, Message, Sink, Verdict};
 
-use crate::{forward, queues, setup::Setup, survey::Survey};
+use crate::{queues, routes, setup::Setup, survey::Survey};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
@@ -43,7 +43,7 @@ impl<'a> Replayer<'a> {
 
     /// Whether the event's route selects this very object now. Only the route's own watch and `when` can tell.
     async fn is_selected(&self, event: &Event, connection: &Connection) -> anyhow::Result<bool> {
-        let route = forward::routes(self.setup).into_iter().find(|route| **route.name == *event.route);
+        let route = routes::all(self.setup).into_iter().find(|route| **route.name == *event.route);
         let mut route = route.with_context(|| format!("the configuration has no route named `{}`", event.route))?;
         route.events = [Change::Added].into_iter().collect();
         route.watch.field_selector = route.watch.field_selector.and_named(&event.object.name);

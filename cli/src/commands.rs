@@ -1,12 +1,26 @@
-//! The command line. A command's own flags are in its module.
+//! The command line. A command's own flags are in its module, and no command uses another.
 
-use std::path::PathBuf;
+mod check;
+mod cleanup;
+mod dlq;
+mod doctor;
+mod forward;
+mod host;
+mod iam;
+mod init;
+mod invoke;
+mod plan;
+mod rbac;
+mod releases;
+mod tail;
 
-use clap::{Parser, Subcommand};
-use watchpost_config::{Checkpoint, NamespacedName};
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use watchpost_config::Config;
 use watchpost_runtime::program::Serving;
 
-use crate::{cleanup, dlq, doctor, forward, iam, plan, rbac, releases, tail};
+use crate::{flags::FunctionArgs, functions::BuiltIn, output::say, routes::Placement, setup::Setup};
 
 const EXIT_CODES: &str =
     "Exit codes:\n  0  success\n  1  an error or a problem\n  2  a bad command line, or a difference under --exit-code";
@@ -115,36 +129,39 @@ impl Command {
     }
 }
 
-#[derive(clap::Args)]
-pub struct FunctionArgs {
-    /// The function, such as node-tagger
-    pub name: String,
-
-    /// Report what would change, write nothing and consume no message
-    #[arg(long)]
-    pub dry_run: bool,
-}
-
-#[derive(clap::Args)]
-pub struct LeaseArgs {
-    /// Send only while holding a Lease, so that a second replica can stand by
-    #[arg(long)]
-    leader_elect: bool,
-
-    /// The Lease [default: named like the checkpoint's Secret, or `watchpost` in the current namespace]
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "leader_elect")]
-    lease: Option<NamespacedName>,
-}
-
-impl LeaseArgs {
-    /// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
-    pub fn resolve(&self, checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
-        match (&self.lease, checkpoint) {
-            _ if !self.leader_elect => Ok(None),
-            (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(Some(name.clone())),
-            _ => format!("{namespace}/watchpost").parse().map(Some).map_err(anyhow::Error::msg),
-        }
+pub async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode> {
+    let setup = || Setup::load(config.as_deref(), context.clone());
+    match command {
+        Command::Init => init::run(config.as_deref())?,
+        Command::Check => check::run(&setup()?)?,
+        Command::Plan(args) => return plan::run(&setup()?, &args).await,
+        Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
+        Command::Run(args) => forward::run(&setup()?, &args, Placement::Local).await?,
+        Command::Forward(args) => forward::run(&setup()?, &args, Placement::AsConfigured).await?,
+        Command::Work(function) => host::work(&setup()?, &function).await?,
+        Command::Serve { function, serving } => host::serve(&setup()?, &function, &serving).await?,
+        Command::Invoke { function, file } => invoke::run(&setup()?, &function, &file).await?,
+        Command::Doctor(args) => return doctor::run(&setup()?, &args).await,
+        Command::Dlq(command) => dlq::run(&setup()?, &command).await?,
+        Command::Cleanup(args) => return cleanup::run(&setup()?, &args).await,
+        Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
+        Command::Rbac(args) => rbac::run(&setup()?, &args)?,
+        Command::Iam(args) => iam::run(&setup()?, &args)?,
+        Command::Schema => print_schema()?,
+        Command::Completions { shell } => print_completions(shell)?,
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_schema() -> anyhow::Result<()> {
+    let schema = schemars::schema_for!(Config<BuiltIn>);
+    say(format_args!("{:#}", schema.as_value()))
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "watchpost", &mut script);
+    say(String::from_utf8(script)?)
 }
 
 #[cfg(test)]

@@ -6,11 +6,11 @@ use watchpost_event::Event;
 use watchpost_runtime::{Context, Failure, Function, Outcome, async_trait};
 
 use crate::{
-    args::FunctionArgs,
+    diff::Diff,
+    flags::FunctionArgs,
     output,
-    plan::{Diff, examine},
     setup::Setup,
-    survey::Survey,
+    survey::{Survey, examine},
 };
 
 #[derive(clap::Args)]

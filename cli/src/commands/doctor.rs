@@ -13,7 +13,7 @@ use tokio::{net::TcpStream, time::timeout};
 use watchpost_config::{HttpSink, Sink};
 use watchpost_queue::http::Http;
 
-use crate::{args::LeaseArgs, lint, output, setup::Setup};
+use crate::{flags::LeaseArgs, lint, output, setup::Setup};
 use report::Report;
 
 /// A link that is slower than this is as good as down.

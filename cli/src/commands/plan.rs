@@ -1,19 +1,14 @@
 //! `watchpost plan`
 
-mod diff;
-
 use std::process::ExitCode;
 
-use watchpost_event::Event;
-use watchpost_runtime::Runner;
-
 use crate::{
+    diff::Diff,
     fields,
     output::{self, Output},
     setup::Setup,
-    survey::Survey,
+    survey::{Survey, examine},
 };
-pub use diff::Diff;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,12 +31,13 @@ pub struct Args {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     args.functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
-    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
+    let survey = Survey::of(setup).await?;
     fields::warn_of_misfits(&survey.connection, &setup.config.routes).await;
     anyhow::ensure!(
         !setup.config.functions.is_empty(),
         "there is no function to plan; for a route, see `watchpost tail`"
     );
+    let mut diff = Diff::default();
     for (name, settings) in setup.config.functions.iter() {
         if args.functions.is_empty() || args.functions.contains(name) {
             let runner = survey.runner(setup, name, settings.start(), true);
@@ -58,25 +54,4 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         _ => ExitCode::SUCCESS,
     };
     output::conclude(&report, code)
-}
-
-/// Runs every object that a function watches through `runner`.
-pub async fn examine(
-    setup: &Setup,
-    survey: &Survey<'_>,
-    function: &str,
-    runner: &Runner,
-    namespace: Option<&str>,
-    diff: &mut Diff,
-) -> anyhow::Result<()> {
-    let mut events = survey.events(&setup.function(function)?.routes()).await?;
-    events.retain(|event| namespace.is_none() || namespace_of(event) == namespace);
-    for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
-        diff.add(function, event.object.to_string(), outcome);
-    }
-    Ok(())
-}
-
-fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {
-    if object.kind == "Namespace" { Some(&object.name) } else { object.namespace.as_deref() }
 }

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use watchpost_cluster::Rule;
-use watchpost_config::{Name, NamespacedName};
-use watchpost_forwarder::Options;
+use watchpost_config::Name;
 
-use crate::{args::LeaseArgs, forward, output::say, setup::Setup};
+use crate::{flags::LeaseArgs, output::say, rights, setup::Setup};
 
 const API: &str = "rbac.authorization.k8s.io";
 
@@ -29,34 +28,12 @@ pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let Args { name, namespace, .. } = args;
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), namespace)?;
     let account = json!({"kind": "ServiceAccount", "name": **name, "namespace": **namespace});
-    let mut objects = roles(name, &account, forwarder_rules(setup, lease));
-    for (function, rules) in remote_rules(setup) {
+    let mut objects = roles(name, &account, rights::of_forwarder(setup, lease));
+    for (function, rules) in rights::of_remote_functions(setup) {
         let group = json!({"apiGroup": API, "kind": "Group", "name": format!("{name}:{function}")});
         objects.extend(roles(&format!("{name}-{function}"), &group, rules));
     }
     objects.iter().try_for_each(|object| say(format_args!("---\n{}", serde_saphyr::to_string(object)?.trim_end())))
-}
-
-/// For the forwarder, and the functions that run inside it.
-pub fn forwarder_rules(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
-    let mut options = Options::default();
-    (options.checkpoint, options.lease) = (setup.config.checkpoint.clone(), lease);
-    let mut rules = watchpost_forwarder::rules(forward::routes(setup).iter().map(|route| &route.watch), &options);
-    let inside = setup.config.functions.iter().filter(|(_, settings)| Setup::is_local(&**settings));
-    rules.extend(inside.flat_map(|(_, settings)| settings.needs("").kubernetes));
-    rules
-}
-
-/// For each function that reaches back into the file's cluster.
-pub fn remote_rules(setup: &Setup) -> Vec<(&str, Vec<Rule>)> {
-    let config = &setup.config;
-    let is_connected = config.cluster.as_deref().and_then(|name| config.clusters.get(name)?.api.as_ref()).is_some();
-    let outside = config.functions.iter().filter(|(_, settings)| !Setup::is_local(&**settings));
-    outside
-        .map(|(name, settings)| (name.as_str(), settings.needs("")))
-        .filter(|(_, needs)| needs.connection || is_connected)
-        .map(|(name, needs)| (name, needs.kubernetes))
-        .collect()
 }
 
 /// A role and its binding for each namespace that the rules name, and for the whole cluster.

@@ -15,8 +15,7 @@ use watchpost_runtime::program::stop_on_signal;
 
 use crate::{
     fields,
-    forward::while_read,
-    output::{Output, say},
+    output::{Output, say, while_read},
     setup::connect,
     survey::{Survey, Tap},
 };

@@ -1,0 +1,15 @@
+//! `watchpost check`
+
+use crate::{
+    lint,
+    output::{say, warn},
+    routes::{self, Placement},
+    setup::Setup,
+};
+
+/// Loading the file has found most mistakes already.
+pub fn run(setup: &Setup) -> anyhow::Result<()> {
+    lint::warnings(&setup.config).into_iter().for_each(warn);
+    routes::plan(setup, &lint::any_cluster(), Placement::Local)?;
+    say("the configuration is valid")
+}

@@ -1,0 +1,35 @@
+//! Flags that several commands take.
+
+use watchpost_config::{Checkpoint, NamespacedName};
+
+#[derive(clap::Args)]
+pub struct FunctionArgs {
+    /// The function, such as node-tagger
+    pub name: String,
+
+    /// Report what would change, write nothing and consume no message
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct LeaseArgs {
+    /// Send only while holding a Lease, so that a second replica can stand by
+    #[arg(long)]
+    leader_elect: bool,
+
+    /// The Lease [default: named like the checkpoint's Secret, or `watchpost` in the current namespace]
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "leader_elect")]
+    lease: Option<NamespacedName>,
+}
+
+impl LeaseArgs {
+    /// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
+    pub fn resolve(&self, checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
+        match (&self.lease, checkpoint) {
+            _ if !self.leader_elect => Ok(None),
+            (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(Some(name.clone())),
+            _ => format!("{namespace}/watchpost").parse().map(Some).map_err(anyhow::Error::msg),
+        }
+    }
+}

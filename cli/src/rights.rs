@@ -1,0 +1,33 @@
+//! What each part of a configuration must be allowed to do in its cluster.
+
+use watchpost_cluster::Rule;
+use watchpost_config::NamespacedName;
+use watchpost_forwarder::Options;
+
+use crate::{routes, setup::Setup};
+
+/// For the forwarder, and the functions that run inside it.
+pub fn of_forwarder(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
+    let mut options = Options::default();
+    options.checkpoint.clone_from(&setup.config.checkpoint);
+    options.lease = lease;
+
+    let routes = routes::all(setup);
+    let mut rules = watchpost_forwarder::rules(routes.iter().map(|route| &route.watch), &options);
+    let inside = setup.config.functions.iter().filter(|(_, settings)| Setup::is_local(&**settings));
+    rules.extend(inside.flat_map(|(_, settings)| settings.needs("").kubernetes));
+    rules
+}
+
+/// For each function that reaches back into the file's cluster.
+pub fn of_remote_functions(setup: &Setup) -> Vec<(&str, Vec<Rule>)> {
+    let config = &setup.config;
+    let own_entry = config.cluster.as_deref().and_then(|name| config.clusters.get(name));
+    let is_connected = own_entry.is_some_and(|cluster| cluster.api.is_some());
+    let outside = config.functions.iter().filter(|(_, settings)| !Setup::is_local(&**settings));
+    outside
+        .map(|(name, settings)| (name.as_str(), settings.needs("")))
+        .filter(|(_, needs)| needs.connection || is_connected)
+        .map(|(name, needs)| (name, needs.kubernetes))
+        .collect()
+}

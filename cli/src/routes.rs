@@ -1,0 +1,46 @@
+//! The routes that a configuration comes to, and where each one sends.
+
+use watchpost_config::{LOCAL_SINK, Mistake, Name, Route};
+use watchpost_forwarder::Plan;
+
+use crate::setup::Setup;
+
+/// Where functions run.
+#[derive(Clone, Copy)]
+pub enum Placement {
+    AsConfigured,
+    Local,
+}
+
+/// The functions' routes, and then the user's.
+pub fn all(Setup { config, .. }: &Setup) -> Vec<Route> {
+    let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
+    of_functions.chain(config.routes.iter().cloned()).collect()
+}
+
+pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
+    let located = |mistake| setup.source.error(mistake);
+    let mut plan = Plan::new(cluster);
+    for (name, settings) in setup.config.functions.iter() {
+        let queue = match placement {
+            Placement::AsConfigured => setup.sink_of(name, &**settings)?,
+            Placement::Local => None,
+        };
+        let (sink_name, address) = match queue {
+            Some((sink_name, sink)) => (sink_name.to_string(), sink.address()),
+            // Each local function is a sink of its own, so that none waits for another.
+            None => (format!("{LOCAL_SINK}/{name}"), LOCAL_SINK),
+        };
+        for route in settings.routes() {
+            plan.add(&route, &sink_name, address).map_err(located)?;
+        }
+    }
+    for route in &setup.config.routes {
+        let sink = setup.config.sink(&route.sink).map_err(located)?;
+        plan.add(route, &route.sink, sink.address()).map_err(located)?;
+    }
+    if plan.sinks().is_empty() {
+        return Err(located(Mistake::new("there is nothing to watch; add a function or a route")).into());
+    }
+    Ok(plan)
+}
