@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
-use watchpost_cluster::{Api, Error};
 use watchpost_config::NamespacedName;
+use watchpost_kubernetes::{Api, Error};
 
 use crate::{
     backoff::Backoff,

@@ -47,8 +47,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use typed_index_collections::TiVec;
-use watchpost_cluster::Connection;
 use watchpost_config::{Checkpoint, NamespacedName, Tuning};
+use watchpost_kubernetes::Connection;
 use watchpost_queue::Sink;
 
 use crate::{

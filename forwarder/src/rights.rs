@@ -1,7 +1,7 @@
 //! What a forwarder must be allowed to do in its cluster.
 
-use watchpost_cluster::Rule;
 use watchpost_config::{Checkpoint, Watch};
+use watchpost_kubernetes::Rule;
 
 use crate::Options;
 

@@ -70,7 +70,7 @@ impl<'a> Saver<'a> {
     }
 
     /// `None` where we may not read it: then only the configured name tells clusters apart.
-    async fn read_cluster_uid(&self) -> Result<Option<String>, watchpost_cluster::Error> {
+    async fn read_cluster_uid(&self) -> Result<Option<String>, watchpost_kubernetes::Error> {
         match self.shared.connection.api("v1", "namespaces").metadata("kube-system").await {
             Err(error) if error.is(403) => Ok(None),
             reply => Ok(reply?.map(|namespace| namespace.uid)),

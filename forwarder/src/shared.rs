@@ -7,8 +7,8 @@ use std::{
 
 use tokio::sync::Notify;
 use typed_index_collections::TiVec;
-use watchpost_cluster::Connection;
 use watchpost_config::Tuning;
+use watchpost_kubernetes::Connection;
 
 use crate::{
     Options,

@@ -4,9 +4,9 @@ mod file;
 mod secrets;
 
 use async_trait::async_trait;
-use watchpost_cluster::Connection;
 use watchpost_config::Checkpoint;
 use watchpost_event::Identity;
+use watchpost_kubernetes::Connection;
 
 use crate::state::{Mishap, Taken};
 
@@ -18,7 +18,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     Mishap(#[from] Mishap),
     #[error(transparent)]
-    Cluster(#[from] watchpost_cluster::Error),
+    Cluster(#[from] watchpost_kubernetes::Error),
     #[error("{0}: {1}")]
     File(String, std::io::Error),
 }

@@ -13,9 +13,9 @@ use async_trait::async_trait;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_config::NamespacedName;
 use watchpost_event::{Identity, digest};
+use watchpost_kubernetes::{Api, Connection, Meta};
 
 use super::{Error, Store, Stored};
 use crate::state::{Mark, Mishap};

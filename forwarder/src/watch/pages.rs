@@ -7,7 +7,7 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
 };
-use watchpost_cluster::Error;
+use watchpost_kubernetes::Error;
 
 use super::{
     Trouble,

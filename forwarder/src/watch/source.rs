@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::io::StreamReader;
-use watchpost_cluster::{Api, Error};
+use watchpost_kubernetes::{Api, Error};
 
 use super::{Trouble, pages::Pages, wire::Frame};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use watchpost_cluster::Error;
+use watchpost_kubernetes::Error;
 
 use super::source::MAX_BYTES;
 use crate::state::{Answer, Halt};

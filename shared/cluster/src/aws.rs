@@ -1,95 +1,10 @@
-//! AWS identities, Secrets Manager, and signing in to EKS.
+//! For a function that calls AWS, with the identity from [`crate::Fleet::aws`].
 
-use std::time::{Duration, SystemTime};
-
-use anyhow::Context;
-pub use aws_config::SdkConfig;
-use aws_config::{BehaviorVersion, Region, sts::AssumeRoleProvider, timeout::TimeoutConfig};
-use aws_credential_types::{
-    Credentials,
-    provider::{ProvideCredentials, SharedCredentialsProvider},
-};
-use aws_sdk_eks::error::ProvideErrorMetadata;
-use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign},
-    sign::v4::SigningParams,
-};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use secrecy::SecretString;
-use url::Url;
-use watchpost_config::Aws;
-
-use crate::{Connection, Error};
+pub use watchpost_cloud::aws::SdkConfig;
+use watchpost_cloud::aws::{ProvideErrorMetadata, explain};
+use watchpost_kubernetes::Error;
 
 /// An AWS error as one line, without the raw reply.
 pub fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
-    match error.code() {
-        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
-        None => Error::unreachable(error).to_string(),
-    }
-}
-
-pub(crate) async fn load() -> SdkConfig {
-    let deadlines = TimeoutConfig::builder()
-        .operation_attempt_timeout(Duration::from_secs(5))
-        .operation_timeout(Duration::from_secs(15));
-    aws_config::defaults(BehaviorVersion::latest()).timeout_config(deadlines.build()).load().await
-}
-
-pub(crate) async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -> SdkConfig {
-    let mut theirs = ours.to_builder();
-    if let Some(region) = region {
-        theirs.set_region(Region::new(region.to_string()));
-    }
-    let theirs = theirs.build();
-    let Some(arn) = role_arn else { return theirs };
-    let role = AssumeRoleProvider::builder(arn).session_name("watchpost").configure(&theirs).build().await;
-    theirs.into_builder().credentials_provider(SharedCredentialsProvider::new(role)).build()
-}
-
-pub(crate) async fn secret(config: &SdkConfig, id: &str) -> Result<SecretString, Error> {
-    let mut config = aws_sdk_secretsmanager::config::Builder::from(config);
-    // arn:PARTITION:secretsmanager:REGION:…
-    if let Some(region) = id.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)) {
-        config.set_region(Some(Region::new(region.to_owned())));
-    }
-    let reply = aws_sdk_secretsmanager::Client::from_conf(config.build()).get_secret_value().secret_id(id).send().await;
-    let text = reply.map_err(describe).and_then(|reply| reply.secret_string.ok_or("it is binary, not text".into()));
-    text.map(Into::into).map_err(|cause| Error::Unreachable(format!("can't read the AWS secret {id}: {cause}")))
-}
-
-/// Also gives the time at which the signing credentials, and so the token, expire.
-pub(crate) async fn connect_to_eks(config: &SdkConfig, name: &str) -> Result<(Connection, Option<SystemTime>), Error> {
-    let connect = async {
-        let region = config.region().context("no AWS region is known; set aws.region")?;
-        let credentials = config.credentials_provider().context("no AWS credentials")?.provide_credentials().await?;
-        let eks = aws_sdk_eks::config::Builder::from(config).credentials_provider(credentials.clone()).build();
-        let reply = aws_sdk_eks::Client::from_conf(eks).describe_cluster().name(name).send().await;
-        let cluster = reply.map_err(|error| anyhow::anyhow!("eks:DescribeCluster: {}", describe(error)))?.cluster;
-        let cluster = cluster.context("EKS described no cluster")?;
-
-        let server = cluster.endpoint().context("the EKS cluster has no endpoint yet")?;
-        let authority = cluster.certificate_authority().and_then(|authority| authority.data());
-        let token = eks_token(&credentials, region.as_ref(), name, SystemTime::now())?;
-        anyhow::Ok((Connection::from_token(server, authority, &token).await?, credentials.expiry()))
-    };
-    Box::pin(connect).await.map_err(Error::unreachable)
-}
-
-/// A presigned `GetCallerIdentity` call. We never make it: EKS does, to learn who we are.
-fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: SystemTime) -> anyhow::Result<String> {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let mut url = Url::parse(&format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15"))?;
-
-    let mut settings = SigningSettings::default();
-    settings.signature_location = SignatureLocation::QueryParams;
-    settings.expires_in = Some(Duration::from_mins(1));
-    let identity = credentials.clone().into();
-    let params = SigningParams::builder().identity(&identity).region(region).name("sts").time(now).settings(settings);
-    let request =
-        SignableRequest::new("GET", url.as_str(), [("x-k8s-aws-id", cluster)].into_iter(), SignableBody::empty())?;
-    let (signature, _) = sign(request, &params.build()?.into())?.into_parts();
-
-    url.query_pairs_mut().extend_pairs(signature.params());
-    Ok(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url.as_str())))
+    Error::unreachable(explain(error)).to_string()
 }

@@ -5,12 +5,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aws_config::SdkConfig;
 use secrecy::SecretString;
 use tokio::sync::{Mutex, OnceCell};
+use watchpost_cloud::aws::{self, SdkConfig};
 use watchpost_config::{Api, Cluster, SecretRef};
 
-use crate::{Connection, Error, aws, google::Google};
+use crate::{Connection, Error, cloud, google::Google};
 
 /// How long a connection is reused. An EKS token lasts 15 minutes, and secrets and CAs rotate.
 const REUSE: Duration = Duration::from_mins(10);
@@ -54,15 +54,16 @@ impl Fleet {
         if let Some((_, own)) = self.own.as_ref().filter(|(name, _)| name == cluster) {
             return Ok(Some(own.clone()));
         }
-        let Some((member, api)) =
-            self.members.get(cluster).and_then(|member| Some((member, member.settings.api.as_ref()?)))
-        else {
-            return Ok(None);
-        };
+        let Some(member) = self.members.get(cluster) else { return Ok(None) };
+        let Some(api) = &member.settings.api else { return Ok(None) };
+
         let mut kept = member.connection.lock().await;
         let now = SystemTime::now();
-        if !kept.as_ref().is_some_and(|(connection, good_until)| now < *good_until && !connection.is_suspect()) {
-            let (connection, expiry) = (self.connect(cluster, api).await)
+        let is_good = kept.as_ref().is_some_and(|(connection, until)| now < *until && !connection.is_suspect());
+        if !is_good {
+            // Boxed, or this large future would swell every caller's.
+            let connected = Box::pin(self.connect(cluster, api)).await;
+            let (connection, expiry) = connected
                 .map_err(|error| Error::Unreachable(format!("can't connect to cluster {cluster}: {error}")))?;
             *kept = Some((connection, good_until(now, expiry)));
         }
@@ -70,12 +71,18 @@ impl Fleet {
     }
 
     async fn connect(&self, cluster: &str, api: &Api) -> Result<(Connection, Option<SystemTime>), Error> {
-        Ok(match api {
-            Api::Eks { name } => aws::connect_to_eks(self.aws(cluster).await, name).await?,
-            Api::Gke(gke) => self.google().await?.connect_to_gke(gke).await?,
-            Api::Kubeconfig(SecretRef::File(path)) => (Connection::from_kubeconfig_file(path).await?, None),
-            Api::Kubeconfig(secret) => (Connection::from_kubeconfig(&self.secret(secret).await?).await?, None),
-        })
+        match api {
+            Api::Eks { name } => {
+                let found = aws::eks_cluster(self.aws(cluster).await, name).await;
+                cloud::connect(found.map_err(cloud::error)?).await
+            }
+            Api::Gke(gke) => {
+                let found = self.google().await?.0.gke_cluster(gke).await;
+                cloud::connect(found.map_err(cloud::error)?).await
+            }
+            Api::Kubeconfig(SecretRef::File(path)) => Ok((Connection::from_kubeconfig_file(path).await?, None)),
+            Api::Kubeconfig(secret) => Ok((Connection::from_kubeconfig(&self.secret(secret).await?).await?, None)),
+        }
     }
 
     /// The AWS identity and region for a cluster's EC2 and EKS calls.
@@ -94,7 +101,8 @@ impl Fleet {
 
     /// The Google identity, which serves every cluster.
     pub async fn google(&self) -> Result<&Google, Error> {
-        self.google.get_or_try_init(async || Google::new()).await
+        let sign_in = async || watchpost_cloud::google::Google::new().map(Google).map_err(cloud::error);
+        self.google.get_or_try_init(sign_in).await
     }
 
     /// Reads a credential afresh, under the function's own identity.
@@ -102,8 +110,8 @@ impl Fleet {
         match reference {
             SecretRef::File(path) => (tokio::fs::read_to_string(path).await.map(Into::into))
                 .map_err(|error| Error::Unreachable(format!("can't read {}: {error}", path.display()))),
-            SecretRef::AwsSecret(id) => aws::secret(self.own_aws().await, id).await,
-            SecretRef::GcpSecret(name) => self.google().await?.secret(name).await,
+            SecretRef::AwsSecret(id) => aws::secret(self.own_aws().await, id).await.map_err(cloud::error),
+            SecretRef::GcpSecret(name) => self.google().await?.0.secret(name).await.map_err(cloud::error),
         }
     }
 }

@@ -9,24 +9,10 @@
 //! # }
 //! ```
 
-mod api;
 pub mod aws;
-mod connection;
-mod discovery;
-mod error;
+mod cloud;
 mod fleet;
 pub mod google;
-mod kubeconfig;
-mod notice;
-mod rule;
-mod session;
-mod sign_in;
-mod transport;
 
-pub use api::{Api, FIELD_MANAGER, Meta};
-pub use connection::Connection;
-pub use discovery::Resource;
-pub use error::Error;
 pub use fleet::Fleet;
-pub use notice::Notice;
-pub use rule::Rule;
+pub use watchpost_kubernetes::{Api, Connection, Error, FIELD_MANAGER, Meta, Notice, Resource, Rule};

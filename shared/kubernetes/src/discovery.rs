@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList};
 use serde::Deserialize;
 use serde_json::Value;
 use watchpost_config::did_you_mean;
 
-use crate::{
-    Connection, Error,
-    connection::{JSON, group_path},
-};
+use crate::{Connection, Error, connection::JSON, paths::group_path};
 
 /// For the API versions that built-in functions need: the release that first served each.
 const FIRST_SERVED_BY: [(&str, &str); 1] = [("helm.toolkit.fluxcd.io/v2", "Flux 2.3")];
@@ -119,18 +117,18 @@ impl Connection {
     async fn other_versions(&self, api_version: &str, kind: &str) -> Option<String> {
         let path = group_path(api_version);
         let (group_root, _) = path.rsplit_once('/')?;
-        let group: Value = self.call(Method::GET, group_root, JSON, None).await.ok()?;
+        let group: APIGroup = self.call(Method::GET, group_root, JSON, None).await.ok()?;
         let mut others = Vec::new();
-        for version in group["versions"].as_array()?.iter().filter_map(|version| version["groupVersion"].as_str()) {
-            if self.served(version).await.ok()?.iter().any(|resource| resource.kind == kind) {
-                others.push(version);
+        for version in group.versions {
+            let served = self.served(&version.group_version).await.ok()?;
+            if served.iter().any(|resource| resource.kind == kind) {
+                others.push(version.group_version);
             }
         }
         (!others.is_empty()).then(|| others.join(" and "))
     }
 
     /// The OpenAPI 3 document that describes a group's kinds at one version.
-    #[doc(hidden)]
     pub async fn openapi(&self, api_version: &str) -> Result<Value, Error> {
         self.call(Method::GET, &format!("/openapi/v3{}", group_path(api_version)), JSON, None).await
     }
@@ -142,28 +140,25 @@ impl Connection {
     }
 
     /// Like [`Connection::resolve`], but a category such as `all` gives each of its kinds. Never empty.
-    #[doc(hidden)]
     pub async fn resolve_all(&self, typed: &str) -> Result<Vec<Resource>, Error> {
-        let listed: Value = self.call(Method::GET, "/apis", JSON, None).await?;
-        let versions = |group: &'_ Value| -> Vec<String> {
-            let all = [&group["preferredVersion"]].into_iter().chain(
-                group["versions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter(|version| **version != group["preferredVersion"]),
-            );
-            all.filter_map(|version| version["groupVersion"].as_str().map(Into::into)).collect()
-        };
-        let groups = listed["groups"].as_array().into_iter().flatten().flat_map(versions);
-        let api_versions: Vec<_> = ["v1".to_owned()].into_iter().chain(groups).collect();
+        let listed: APIGroupList = self.call(Method::GET, "/apis", JSON, None).await?;
+        let mut api_versions = vec!["v1".to_owned()];
+        api_versions.extend(listed.groups.into_iter().flat_map(preferred_first));
         // An aggregated API that is down hides only its own kinds.
         let answers = join_all(api_versions.iter().map(|api_version| self.served(api_version))).await;
         let served: Vec<_> = answers.into_iter().flatten().flatten().collect();
-        Some(named(&served, typed)).filter(|found| !found.is_empty()).ok_or_else(|| {
+        let found = named(&served, typed);
+        if found.is_empty() {
             let fix = did_you_mean(typed, served.iter().map(|resource| resource.plural.as_str()));
             let fix = fix.unwrap_or_else(|| "`kubectl api-resources` lists those that it does".into());
-            Error::UnknownKind(format!("the cluster serves no kind `{typed}`; {fix}"))
-        })
+            return Err(Error::UnknownKind(format!("the cluster serves no kind `{typed}`; {fix}")));
+        }
+        Ok(found)
     }
+}
+
+/// A group's API versions.
+fn preferred_first(APIGroup { mut versions, preferred_version, .. }: APIGroup) -> Vec<String> {
+    versions.sort_by_key(|version| Some(version) != preferred_version.as_ref());
+    versions.into_iter().map(|version| version.group_version).collect()
 }

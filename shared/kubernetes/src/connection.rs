@@ -22,8 +22,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Api, Error,
-    api::escape,
+    Error,
     kubeconfig::{Access, Kubeconfig},
     session::{Login, Session},
 };
@@ -38,7 +37,6 @@ pub(crate) const JSON: &str = "application/json";
 pub struct Connection {
     session: Arc<Session>,
     default_namespace: Arc<str>,
-    /// Set when the address or the credentials seem to have gone stale.
     suspect: Arc<AtomicBool>,
 }
 
@@ -63,13 +61,13 @@ impl Connection {
     }
 
     /// Like [`Connection::from_kubeconfig`], but the files that it names are found beside it.
-    pub(crate) async fn from_kubeconfig_file(path: &Path) -> Result<Self, Error> {
+    pub async fn from_kubeconfig_file(path: &Path) -> Result<Self, Error> {
         let access = Kubeconfig::from_file(path).and_then(|kubeconfig| kubeconfig.current_access());
         Self::open(access.map_err(kubeconfig_error)?).await
     }
 
     /// A managed cluster, from what its cloud says of it. `authority` is base64 of a PEM bundle.
-    pub(crate) async fn from_token(server: &str, authority: Option<&str>, token: &str) -> Result<Self, Error> {
+    pub async fn from_token(server: &str, authority: Option<&str>, token: &str) -> Result<Self, Error> {
         let cluster = Cluster {
             server: Some(server.into()),
             certificate_authority_data: authority.map(Into::into),
@@ -92,13 +90,9 @@ impl Connection {
         &self.default_namespace
     }
 
-    pub(crate) fn is_suspect(&self) -> bool {
+    /// Whether the address or the credentials seem to have gone stale, so that a new connection might do better.
+    pub fn is_suspect(&self) -> bool {
         self.suspect.load(Ordering::Relaxed)
-    }
-
-    /// The objects of one resource, in every namespace until [`Api::within`] narrows it.
-    pub fn api(&self, api_version: &str, plural: &str) -> Api {
-        Api::new(self.clone(), group_path(api_version), plural)
     }
 
     /// Starts a GET whose body the caller reads at its own pace, under its own deadline.
@@ -181,13 +175,6 @@ impl Connection {
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Err(Error::from_status(&read(body).await?, head.status.as_u16(), retry_after.map(Duration::from_secs)))
-    }
-}
-
-pub(crate) fn group_path(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
     }
 }
 

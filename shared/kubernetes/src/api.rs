@@ -1,10 +1,10 @@
 //! Reads and writes on one resource.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::collections::BTreeMap;
 
 use http::Method;
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -13,7 +13,11 @@ use serde_json::{Value, json};
 use url::form_urlencoded;
 use watchpost_event::Identity;
 
-use crate::{Connection, Error, connection::JSON};
+use crate::{
+    Connection, Error,
+    connection::JSON,
+    paths::{escape, group_path},
+};
 
 /// The name under which our writes appear in `managedFields`.
 pub const FIELD_MANAGER: &str = "watchpost";
@@ -61,17 +65,14 @@ pub struct Api {
     plural: String,
 }
 
-/// Makes any name one path segment.
-pub(crate) fn escape(segment: &str) -> impl Display {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    utf8_percent_encode(segment, RESERVED)
+impl Connection {
+    /// The objects of one resource, in every namespace until [`Api::within`] narrows it.
+    pub fn api(&self, api_version: &str, plural: &str) -> Api {
+        Api { connection: self.clone(), group_path: group_path(api_version), namespace: None, plural: plural.into() }
+    }
 }
 
 impl Api {
-    pub(crate) fn new(connection: Connection, group_path: String, plural: &str) -> Self {
-        Self { connection, group_path, namespace: None, plural: plural.into() }
-    }
-
     /// Narrows to one namespace; `None` is for cluster-scoped kinds.
     #[must_use]
     pub fn within<'a>(self, namespace: impl Into<Option<&'a str>>) -> Self {
@@ -120,19 +121,15 @@ impl Api {
         #[derive(Deserialize)]
         struct Page<T> {
             items: Option<Vec<T>>,
-            metadata: Next,
+            metadata: ListMeta,
         }
-        #[derive(Deserialize)]
-        struct Next {
-            #[serde(default, rename = "continue")]
-            token: String,
-        }
-        let (mut all, mut token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
         loop {
             let url = self.url(&[("labelSelector", selector), ("limit", "100"), ("continue", &token)]);
             let page: Page<T> = self.connection.call(Method::GET, &url, accept, None).await?;
             all.extend(page.items.into_iter().flatten());
-            token = page.metadata.token;
+            token = page.metadata.continue_.unwrap_or_default();
             if token.is_empty() {
                 return Ok(all);
             }

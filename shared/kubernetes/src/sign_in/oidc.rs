@@ -19,8 +19,8 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
-use super::inline_or_file;
-use crate::{kubeconfig::Access, session::EXPIRY_MARGIN};
+use super::{EXPIRY_MARGIN, inline_or_file};
+use crate::kubeconfig::Access;
 
 const ID_TOKEN: &str = "id-token";
 const REFRESH_TOKEN: &str = "refresh-token";

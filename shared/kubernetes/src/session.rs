@@ -5,19 +5,16 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use tokio::sync::Mutex;
 
 use crate::{
     kubeconfig::Access,
-    sign_in::{self, Credentials},
+    sign_in::{self, Credentials, EXPIRY_MARGIN},
     transport::{self, Server},
 };
-
-/// Credentials are replaced this long before they expire, so that none runs out on its way.
-pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 
 /// A client, with the credentials of one sign-in.
 pub(crate) struct Login {

@@ -15,6 +15,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::kubeconfig::Access;
 
+/// Credentials are replaced this long before they expire, so that none runs out on its way.
+pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 /// The kubelet replaces a Pod's token and CA in their files, and client-go looks this often too.
 const TOKEN_FILE_LASTS: Duration = Duration::from_mins(1);
 

@@ -1,0 +1,103 @@
+//! AWS identities, Secrets Manager, and signing in to EKS.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+pub use aws_config::SdkConfig;
+use aws_config::{BehaviorVersion, Region, sts::AssumeRoleProvider, timeout::TimeoutConfig};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, SharedCredentialsProvider},
+};
+pub use aws_sdk_sts::error::ProvideErrorMetadata;
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use secrecy::SecretString;
+use url::Url;
+use watchpost_config::Aws;
+
+use crate::{Error, ManagedCluster};
+
+/// An AWS error without the raw reply: its code and message, or else its chain of causes.
+pub fn explain(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> anyhow::Error {
+    match error.code() {
+        Some(code) => anyhow::anyhow!("{code}: {}", error.message().unwrap_or_default()),
+        None => error.into(),
+    }
+}
+
+/// The program's own identity and region, from the SDK's usual sources.
+pub async fn load() -> SdkConfig {
+    let deadlines = TimeoutConfig::builder()
+        .operation_attempt_timeout(Duration::from_secs(5))
+        .operation_timeout(Duration::from_secs(15));
+    aws_config::defaults(BehaviorVersion::latest()).timeout_config(deadlines.build()).load().await
+}
+
+/// The ARN that AWS knows an identity by.
+pub async fn caller(config: &SdkConfig) -> Result<String, Error> {
+    let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await.map_err(explain)?;
+    Ok(reply.arn.unwrap_or_default())
+}
+
+/// Our identity, with a cluster's region and role where it has them.
+pub async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -> SdkConfig {
+    let mut theirs = ours.to_builder();
+    if let Some(region) = region {
+        theirs.set_region(Region::new(region.to_string()));
+    }
+    let theirs = theirs.build();
+    let Some(arn) = role_arn else { return theirs };
+    let role = AssumeRoleProvider::builder(arn).session_name("watchpost").configure(&theirs).build().await;
+    theirs.into_builder().credentials_provider(SharedCredentialsProvider::new(role)).build()
+}
+
+/// Reads a secret from Secrets Manager, by name or ARN.
+pub async fn secret(config: &SdkConfig, id: &str) -> Result<SecretString, Error> {
+    let mut config = aws_sdk_secretsmanager::config::Builder::from(config);
+    // arn:PARTITION:secretsmanager:REGION:…
+    if let Some(region) = id.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)) {
+        config.set_region(Some(Region::new(region.to_owned())));
+    }
+    let reply = aws_sdk_secretsmanager::Client::from_conf(config.build()).get_secret_value().secret_id(id).send().await;
+    let text = reply.map_err(explain).and_then(|reply| reply.secret_string.context("it is binary, not text"));
+    Ok(text.with_context(|| format!("can't read the AWS secret {id}"))?.into())
+}
+
+/// Asks EKS for a cluster's address. The token expires with the credentials that signed it.
+pub async fn eks_cluster(config: &SdkConfig, name: &str) -> Result<ManagedCluster, Error> {
+    let region = config.region().context("no AWS region is known; set aws.region")?;
+    let provider = config.credentials_provider().context("no AWS credentials")?;
+    let credentials = provider.provide_credentials().await.map_err(anyhow::Error::new)?;
+
+    let eks = aws_sdk_eks::config::Builder::from(config).credentials_provider(credentials.clone()).build();
+    let reply = aws_sdk_eks::Client::from_conf(eks).describe_cluster().name(name).send().await;
+    let cluster = reply.map_err(explain).context("eks:DescribeCluster")?.cluster.context("EKS described no cluster")?;
+    Ok(ManagedCluster {
+        server: cluster.endpoint.context("the EKS cluster has no endpoint yet")?,
+        authority: cluster.certificate_authority.and_then(|authority| authority.data),
+        token: eks_token(&credentials, region.as_ref(), name, SystemTime::now())?.into(),
+        expires: credentials.expiry(),
+    })
+}
+
+/// A presigned `GetCallerIdentity` call. We never make it: EKS does, to learn who we are.
+fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: SystemTime) -> anyhow::Result<String> {
+    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    let mut url = Url::parse(&format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15"))?;
+
+    let mut settings = SigningSettings::default();
+    settings.signature_location = SignatureLocation::QueryParams;
+    settings.expires_in = Some(Duration::from_mins(1));
+    let identity = credentials.clone().into();
+    let params = SigningParams::builder().identity(&identity).region(region).name("sts").time(now).settings(settings);
+    let request =
+        SignableRequest::new("GET", url.as_str(), [("x-k8s-aws-id", cluster)].into_iter(), SignableBody::empty())?;
+    let (signature, _) = sign(request, &params.build()?.into())?.into_parts();
+
+    url.query_pairs_mut().extend_pairs(signature.params());
+    Ok(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url.as_str())))
+}

@@ -1,0 +1,125 @@
+//! Google's REST APIs under the program's own identity: Secret Manager, GKE, and whatever a function calls.
+
+use std::{
+    env,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Context;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Client, redirect};
+use secrecy::SecretString;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use watchpost_config::Gke;
+
+use crate::{Error, ManagedCluster};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// Without the email scope, a cluster's RBAC sees the account's number and not its name.
+const SCOPES: [&str; 2] =
+    ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];
+/// The library renews a token before it has less than this left, and doesn't say when it expires.
+const TOKEN_LASTS_AT_LEAST: Duration = Duration::from_mins(3);
+
+/// What is escaped in a path. A colon is not: it sets off a custom method, and the domain in a project's id.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
+
+/// One of Google's APIs.
+#[derive(Clone, Copy)]
+pub struct Service {
+    /// As gcloud calls it in `CLOUDSDK_API_ENDPOINT_OVERRIDES_*`, which replaces `url`.
+    pub name: &'static str,
+    /// What the paths of its calls follow.
+    pub url: &'static str,
+}
+
+impl Service {
+    fn url_of(self, path: &[&str]) -> String {
+        let root = env::var(format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{}", self.name));
+        let root = root.as_deref().unwrap_or(self.url).trim_end_matches('/');
+        let segments: Vec<_> = path.iter().map(|part| utf8_percent_encode(part, RESERVED).to_string()).collect();
+        format!("{root}/{}", segments.join("/"))
+    }
+}
+
+const GKE: Service = Service { name: "CONTAINER", url: "https://container.googleapis.com/" };
+const SECRET_MANAGER: Service = Service { name: "SECRETMANAGER", url: "https://secretmanager.googleapis.com/" };
+
+/// A client with Application Default Credentials.
+pub struct Google {
+    http: Client,
+    credentials: AccessTokenCredentials,
+}
+
+impl Google {
+    /// Makes no call.
+    pub fn new() -> Result<Self, Error> {
+        let http = Client::builder().redirect(redirect::Policy::none()).build();
+        let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials();
+        Ok(Self { http: http.map_err(anyhow::Error::new)?, credentials: credentials.map_err(anyhow::Error::new)? })
+    }
+
+    async fn token(&self) -> anyhow::Result<String> {
+        let answer = tokio::time::timeout(CALL_TIMEOUT, self.credentials.access_token()).await;
+        let token = answer.ok().context("Google gave no access token in time")??;
+        Ok(token.token)
+    }
+
+    /// A GET, or with a body a POST. Each part of `path` stays one segment.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        service: Service,
+        path: &[&str],
+        body: Option<&Value>,
+    ) -> Result<T, Error> {
+        let url = service.url_of(path);
+        let request = match body {
+            Some(body) => self.http.post(url).json(body),
+            None => self.http.get(url),
+        };
+        let request = request.bearer_auth(self.token().await?).timeout(CALL_TIMEOUT);
+        let reply = request.send().await.map_err(anyhow::Error::new)?;
+        let code = reply.status().as_u16();
+        if reply.status().is_success() {
+            return Ok(reply.json().await.map_err(anyhow::Error::new)?);
+        }
+        let error = reply.json::<Value>().await.unwrap_or_default()["error"].take();
+        // Only the reason tells a rate limit from a denial: both are 403.
+        let said = [&error["errors"][0]["reason"], &error["message"]].map(Value::as_str);
+        Err(Error::Refused { code, message: said.into_iter().flatten().collect::<Vec<_>>().join(": ") })
+    }
+
+    /// Reads a secret from Secret Manager. Unless `name` has a version, it is the latest.
+    pub async fn secret(&self, name: &str) -> Result<SecretString, Error> {
+        let latest = if name.contains("/versions/") { "" } else { "/versions/latest" };
+        let path = format!("v1/{name}{latest}:access");
+        let read = async {
+            let version: Value = self.call(SECRET_MANAGER, &path.split('/').collect::<Vec<_>>(), None).await?;
+            let bytes = BASE64_STANDARD.decode(version["payload"]["data"].as_str().unwrap_or_default())?;
+            anyhow::Ok(String::from_utf8(bytes)?)
+        };
+        Ok(read.await.with_context(|| format!("can't read the Google secret {name}"))?.into())
+    }
+
+    /// Asks GKE for a cluster's address.
+    pub async fn gke_cluster(&self, gke: &Gke) -> Result<ManagedCluster, Error> {
+        let path = ["v1", "projects", &gke.project, "locations", &gke.location, "clusters", &gke.name];
+        let cluster: Value = self.call(GKE, &path, None).await?;
+        // The DNS endpoint has a public certificate.
+        let (host, authority) = if gke.dns_endpoint {
+            (&cluster["controlPlaneEndpointsConfig"]["dnsEndpointConfig"]["endpoint"], None)
+        } else {
+            (&cluster["endpoint"], cluster["masterAuth"]["clusterCaCertificate"].as_str())
+        };
+        let host = host.as_str().context("the GKE cluster has no such endpoint")?;
+        Ok(ManagedCluster {
+            server: format!("https://{host}"),
+            authority: authority.map(Into::into),
+            token: self.token().await?.into(),
+            expires: Some(SystemTime::now() + TOKEN_LASTS_AT_LEAST),
+        })
+    }
+}
