@@ -15,4 +15,6 @@ mod fleet;
 pub mod google;
 
 pub use fleet::Fleet;
-pub use watchpost_kubernetes::{Api, Connection, Error, FIELD_MANAGER, Meta, Notice, Resource, Rule};
+pub use watchpost_kubernetes::{
+    Api, Connection, Error, FIELD_MANAGER, Meta, Notice, Resource, Rule, k8s_openapi, kube,
+};

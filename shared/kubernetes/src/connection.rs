@@ -13,7 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures::Stream;
 use http::{
-    Method, Request,
+    Method, Request, Response,
     header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
@@ -78,6 +78,12 @@ impl Connection {
         Self::open(access).await
     }
 
+    /// Sends every call through a client of your own, such as a mock.
+    pub fn from_client(client: kube::Client) -> Self {
+        let default_namespace = client.default_namespace().into();
+        Self { session: Arc::new(Session::of_client(client)), default_namespace, suspect: Arc::default() }
+    }
+
     async fn open(access: Access) -> Result<Self, Error> {
         let default_namespace = access.namespace.as_deref().unwrap_or("default").into();
         // Boxed, or this large future would swell every caller's.
@@ -93,6 +99,22 @@ impl Connection {
     /// Whether the address or the credentials seem to have gone stale, so that a new connection might do better.
     pub fn is_suspect(&self) -> bool {
         self.suspect.load(Ordering::Relaxed)
+    }
+
+    /// A client for [`kube::Api`]. It signs in again as this connection does, and each answer must begin in time.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn client(&self) -> kube::Client {
+        let connection = self.clone();
+        let service = tower::service_fn(move |request| {
+            let connection = connection.clone();
+            async move {
+                let login = connection.login().await?;
+                in_time(connection.exchange(&login, request)).await
+            }
+        });
+        kube::Client::new(service, self.default_namespace())
     }
 
     /// Starts a GET whose body the caller reads at its own pace, under its own deadline.
@@ -159,7 +181,17 @@ impl Connection {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Body::empty()),
         };
-        let reply = login.client.send(request.map_err(Error::unreachable)?).await;
+        let (head, body) = self.exchange(login, request.map_err(Error::unreachable)?).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Error::from_status(&read(body).await?, head.status.as_u16(), retry_after.map(Duration::from_secs)))
+    }
+
+    /// Any status counts as an answer.
+    async fn exchange(&self, login: &Login, request: Request<Body>) -> Result<Response<Body>, Error> {
+        let reply = login.client.send(request).await;
         let is_refused = reply.as_ref().is_ok_and(|reply| reply.status() == 401);
         if is_refused {
             login.mark_refused();
@@ -167,14 +199,7 @@ impl Connection {
         if is_refused || reply.is_err() {
             self.suspect.store(true, Ordering::Relaxed);
         }
-        let (head, body) = reply
-            .map_err(|error| Error::unreachable(anyhow::Error::new(error).context("can't reach the API server")))?
-            .into_parts();
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Error::from_status(&read(body).await?, head.status.as_u16(), retry_after.map(Duration::from_secs)))
+        reply.map_err(|error| Error::unreachable(anyhow::Error::new(error).context("can't reach the API server")))
     }
 }
 

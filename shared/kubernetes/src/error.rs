@@ -63,3 +63,17 @@ impl Error {
         Self::Unreachable(text)
     }
 }
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                let seconds = status.details.map_or(0, |details| details.retry_after_seconds);
+                let retry_after = (seconds > 0).then(|| Duration::from_secs(seconds.into()));
+                Self::Refused { code: status.code, message: status.message, retry_after }
+            }
+            kube::Error::Service(cause) => Self::unreachable(anyhow::Error::from_boxed(cause)),
+            other => Self::unreachable(other),
+        }
+    }
+}

@@ -50,18 +50,31 @@ impl Login {
 
 pub(crate) struct Session {
     /// Held while signing in, so that many callers run a plugin once.
-    current: Mutex<(Access, Arc<Login>)>,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    login: Arc<Login>,
+    /// `None` for someone else's client, which sees to its own credentials.
+    access: Option<Access>,
 }
 
 impl Session {
     pub async fn open(mut access: Access) -> anyhow::Result<Self> {
         let login = Arc::new(Login::new(&mut access).await?);
-        Ok(Self { current: Mutex::new((access, login)) })
+        Ok(Self { current: Mutex::new(Current { login, access: Some(access) }) })
+    }
+
+    pub fn of_client(client: kube::Client) -> Self {
+        let login = Arc::new(Login { client, expires: None, refused: AtomicBool::new(false) });
+        Self { current: Mutex::new(Current { login, access: None }) }
     }
 
     pub async fn login(&self) -> anyhow::Result<Arc<Login>> {
-        let (access, login) = &mut *self.current.lock().await;
-        if !login.is_good() {
+        let Current { login, access } = &mut *self.current.lock().await;
+        if let Some(access) = access
+            && !login.is_good()
+        {
             if let Some(newer) = access.read_again() {
                 *access = newer;
             }

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use futures::future::join_all;
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_cluster::{Connection, Fleet, kube};
 use watchpost_event::Event;
 
 use crate::{Failure, Outcome};
@@ -52,5 +52,10 @@ impl Context {
             Failure::retry(format!("there is no connection to cluster {cluster}; {fix}"))
         };
         self.fleet.connection(cluster).await?.ok_or_else(missing)
+    }
+
+    /// The same connection, as a client for [`kube::Api`]. It does not heed [`Context::dry_run`]: you must.
+    pub async fn client(&self, event: &Event) -> Result<kube::Client, Failure> {
+        Ok(self.connection(event).await?.client())
     }
 }

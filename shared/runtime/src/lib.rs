@@ -20,5 +20,5 @@ pub use function::{Context, Function};
 pub use needs::Needs;
 pub use outcome::{Edit, Failure, Outcome, Status};
 pub use runner::Runner;
-pub use watchpost_cluster::Rule;
+pub use watchpost_cluster::{Rule, k8s_openapi, kube};
 pub use watchpost_event::{Change, Event};

@@ -191,6 +191,12 @@ impl From<watchpost_cluster::Error> for Failure {
     }
 }
 
+impl From<watchpost_cluster::kube::Error> for Failure {
+    fn from(error: watchpost_cluster::kube::Error) -> Self {
+        watchpost_cluster::Error::from(error).into()
+    }
+}
+
 impl From<Unreadable> for Failure {
     fn from(error: Unreadable) -> Self {
         Self::retry(error)

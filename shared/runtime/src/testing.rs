@@ -17,10 +17,19 @@
 //! assert_eq!((outcome.status, outcome.reason.as_str()), (Status::Rejected, "Pod/web is not pinned"));
 //! ```
 
-use std::{fmt::Display, time::Duration};
+#[cfg(test)]
+mod tests;
 
+use std::{fmt::Display, sync::Arc, time::Duration};
+
+use http::{Request, Response};
+use serde_json::{Value, json};
 use tokio::time::Instant;
-use watchpost_cluster::Fleet;
+use tower::BoxError;
+use watchpost_cluster::{
+    Connection, Fleet,
+    kube::{self, client::Body},
+};
 use watchpost_event::{Change, Event};
 use watchpost_queue::Delivery;
 
@@ -38,17 +47,67 @@ pub fn event(change: Change, object: impl Display) -> Event {
 
 /// Handles one event, with no connection to any cluster.
 pub fn handle(function: impl Function + 'static, event: &Event) -> Outcome {
-    run(Box::new(function), event, false)
+    block_on(run(function, event, Context::default()))
 }
 
 /// The same, as a dry run.
 pub fn plan(function: impl Function + 'static, event: &Event) -> Outcome {
-    run(Box::new(function), event, true)
+    block_on(run(function, event, Context::new(Fleet::default(), true)))
 }
 
-fn run(function: Box<dyn Function>, event: &Event, dry_run: bool) -> Outcome {
-    let runner = Runner::new("test", function, Context::new(Fleet::default(), dry_run));
+/// Handles one event, with this client as the connection to its cluster.
+pub async fn handle_with(client: kube::Client, function: impl Function + 'static, event: &Event) -> Outcome {
+    run(function, event, Context::new(fleet_of(client, event), false)).await
+}
+
+/// The same, as a dry run.
+pub async fn plan_with(client: kube::Client, function: impl Function + 'static, event: &Event) -> Outcome {
+    run(function, event, Context::new(fleet_of(client, event), true)).await
+}
+
+/// A client whose API server is a closure. That gets a call such as `GET /api/v1/nodes/a`, without its query,
+/// and the body or null. It answers with an object, or with an HTTP status to refuse with.
+///
+/// # Panics
+/// Outside a Tokio runtime.
+pub fn mock_client(answer: impl Fn(&str, Value) -> Result<Value, u16> + Send + Sync + 'static) -> kube::Client {
+    let answer = Arc::new(answer);
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let answer = answer.clone();
+        async move {
+            let call = format!("{} {}", request.method(), request.uri().path());
+            let sent = request.into_body().collect_bytes().await?;
+            let (code, reply) = match answer(&call, serde_json::from_slice(&sent).unwrap_or_default()) {
+                Ok(object) => (200, object),
+                Err(code) => (code, refusal(code, &call)),
+            };
+            Ok::<_, BoxError>(Response::builder().status(code).body(Body::from(reply.to_string().into_bytes()))?)
+        }
+    });
+    kube::Client::new(service, "default")
+}
+
+/// kube tells these two apart by their reason.
+fn refusal(code: u16, call: &str) -> Value {
+    let reason = match code {
+        404 => "NotFound",
+        409 => "Conflict",
+        _ => "",
+    };
+    json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": format!("the mock refused {call}")})
+}
+
+fn fleet_of(client: kube::Client, event: &Event) -> Fleet {
+    Fleet::default().with_own(&event.cluster, Connection::from_client(client))
+}
+
+async fn run(function: impl Function + 'static, event: &Event, context: Context) -> Outcome {
+    let runner = Runner::new("test", Box::new(function), context);
     let deliveries = [Delivery::new("test", event.to_json())];
+    runner.run(&deliveries, Instant::now() + Duration::from_mins(1)).await.remove(0)
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    runtime.block_on(async { runner.run(&deliveries, Instant::now() + Duration::from_mins(1)).await }).remove(0)
+    runtime.block_on(work)
 }

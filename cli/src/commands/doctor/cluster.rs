@@ -3,8 +3,15 @@
 use std::{collections::BTreeSet, path::Path};
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
-use watchpost_cluster::{Connection, Error, Fleet, Rule};
+use watchpost_cluster::{
+    Connection, Error, Fleet, Rule,
+    k8s_openapi::api::{
+        authentication::v1::SelfSubjectReview,
+        authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SubjectAccessReview},
+        coordination::v1::{Lease, LeaseSpec},
+    },
+    kube::{Api, api::PostParams},
+};
 use watchpost_config::{Checkpoint, NamespacedName, Route};
 
 use super::{Args, Report, aws};
@@ -74,8 +81,9 @@ pub async fn fleet(setup: &Setup, report: &mut Report) {
 
 /// Like the reviews below, this is a question: the server stores nothing.
 async fn whoami(connection: &Connection) -> Result<String, Error> {
-    let review: Value = connection.api("authentication.k8s.io/v1", "selfsubjectreviews").create(&json!({})).await?;
-    Ok(review["status"]["userInfo"]["username"].as_str().unwrap_or_default().into())
+    let review = Api::all(connection.client()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
+    let user = review.status.and_then(|status| status.user_info?.username);
+    Ok(user.unwrap_or_default())
 }
 
 async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, report: &mut Report) -> bool {
@@ -139,31 +147,45 @@ async fn permissions(
 
 async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, verb: &str) -> Result<bool, Error> {
     let (resource, subresource) = rule.resource.split_once('/').unwrap_or((&rule.resource, ""));
-    let mut spec = json!({"resourceAttributes": {
-        "verb": verb, "group": rule.group, "resource": resource, "subresource": subresource,
-        "namespace": rule.namespace, "name": rule.name,
-    }});
-    if let Some(user) = user {
-        (spec["user"], spec["groups"]) = (user.into(), json!(["system:authenticated"]));
-    }
-    let reviews = if user.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
-    let review: Value = connection.api("authorization.k8s.io/v1", reviews).create(&json!({"spec": spec})).await?;
-    Ok(review["status"]["allowed"] == true)
+    let attributes = Some(ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(rule.group.clone()),
+        resource: Some(resource.into()),
+        subresource: Some(subresource.into()),
+        namespace: rule.namespace.clone(),
+        name: rule.name.clone(),
+        ..ResourceAttributes::default()
+    });
+    let status = if let Some(user) = user {
+        let mut review = SubjectAccessReview::default();
+        review.spec.resource_attributes = attributes;
+        review.spec.user = Some(user.into());
+        review.spec.groups = Some(vec!["system:authenticated".into()]);
+        Api::all(connection.client()).create(&PostParams::default(), &review).await?.status
+    } else {
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = attributes;
+        Api::all(connection.client()).create(&PostParams::default(), &review).await?.status
+    };
+    Ok(status.is_some_and(|status| status.allowed))
 }
 
 async fn leader(connection: &Connection, lease: &NamespacedName, report: &mut Report) {
-    let leases = connection.api("coordination.k8s.io/v1", "leases").within(&*lease.namespace);
-    let Some(found) = report.require(leases.get::<Value>(&lease.name).await, GRANT) else { return };
-    let spec = &found.unwrap_or_default()["spec"];
-    let renewed = spec["renewTime"].as_str().and_then(|time| time.parse().ok());
-    let lasts = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
-    let is_live = renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) <= lasts);
-    let holder = spec["holderIdentity"].as_str().filter(|holder| is_live && !holder.is_empty());
-    let held = holder.map(|holder| format!("the Lease {lease} is held by {holder}"));
-    report.check(
-        held.ok_or(format!("no forwarder holds the Lease {lease}")),
-        "start one, or read its log; or give its --lease",
-    );
+    let leases = Api::<Lease>::namespaced(connection.client(), &lease.namespace);
+    let found = leases.get_opt(&lease.name).await.map_err(Error::from);
+    let Some(found) = report.require(found, GRANT) else { return };
+    if let Some(holder) = found.and_then(|lease| live_holder(lease.spec?)) {
+        report.fine(format_args!("the Lease {lease} is held by {holder}"));
+    } else {
+        let fix = "start one, or read its log; or give its --lease";
+        report.problem(format_args!("no forwarder holds the Lease {lease}"), fix);
+    }
+}
+
+fn live_holder(lease: LeaseSpec) -> Option<String> {
+    let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into());
+    let is_live = Timestamp::now().duration_since(lease.renew_time?.0) <= lasts;
+    lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
 }
 
 async fn checkpoint(connection: &Connection, place: Option<&Checkpoint>, report: &mut Report) {
