@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, Sink, did_you_mean};
+use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, did_you_mean};
 use watchpost_event::{Change, Step};
 use watchpost_forwarder::Plan;
+use watchpost_queue::transport;
 use watchpost_runtime::Functions;
 
 use crate::{fields, functions::BuiltIn};
@@ -20,6 +21,12 @@ pub fn any_cluster() -> Name {
     "unnamed".parse().expect("a valid name")
 }
 
+/// The sink of each function and each route, as it is written.
+pub fn sink_names(config: &File) -> impl Iterator<Item = &Located<String>> {
+    let of_functions = config.functions.iter().filter_map(|(_, settings)| settings.sink());
+    of_functions.chain(config.routes.iter().map(|route| &route.sink))
+}
+
 /// Those that take knowing the functions, or compiling the routes.
 pub fn mistakes(config: &File) -> Vec<Mistake> {
     let settings = || config.functions.iter().map(|(_, settings)| settings);
@@ -33,7 +40,7 @@ pub fn mistakes(config: &File) -> Vec<Mistake> {
         mistakes.extend(plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
     }
 
-    for (function, other) in neighbours(config).into_iter().filter(|(a, b)| !have_own_subscriptions(a.sink, b.sink)) {
+    for (function, other) in neighbours(config).into_iter().filter(|(a, b)| a.queue == b.queue) {
         mistakes.push(other.sink_name.mistake(format!(
             "{} and {} share a queue, and each message goes to only one consumer; give each a queue of its own",
             function.title, other.title
@@ -88,15 +95,18 @@ fn route_warnings(route: &Route) -> Vec<String> {
 struct Sender<'a> {
     title: String,
     sink_name: &'a Located<String>,
-    sink: &'a Sink,
+    address: &'a str,
+    /// What its consumer takes messages from. One address may feed several.
+    queue: &'a str,
 }
 
-/// Each function that has an SQS queue or a Pub/Sub topic, with each later sender to the same one.
+/// Each function that has a queue, with each later sender to the same address.
 /// Routes may share one among themselves, since one consumer of the user's may serve them all.
 fn neighbours(config: &File) -> Vec<(Sender<'_>, Sender<'_>)> {
     let sender = |title: String, sink_name| {
-        let sink = config.sink(sink_name).ok().filter(|sink| matches!(sink, Sink::Sqs(_) | Sink::PubSub(_)))?;
-        Some(Sender { title, sink_name, sink })
+        let sink = config.sink(sink_name).ok()?;
+        let queue = transport(sink).ok()?.queue()?;
+        Some(Sender { title, sink_name, address: sink.address(), queue })
     };
     let functions = config.functions.iter().filter_map(|(name, settings)| sender(name.clone(), settings.sink()?));
     let routes = config.routes.iter().filter_map(|route| sender(format!("route {}", *route.name), &route.sink));
@@ -104,19 +114,11 @@ fn neighbours(config: &File) -> Vec<(Sender<'_>, Sender<'_>)> {
     let mut functions_at: HashMap<&str, Vec<Sender>> = HashMap::new();
     let mut pairs = Vec::new();
     for (sender, is_function) in functions.map(|sender| (sender, true)).chain(routes.map(|sender| (sender, false))) {
-        let earlier = functions_at.entry(sender.sink.address()).or_default();
+        let earlier = functions_at.entry(sender.address).or_default();
         pairs.extend(earlier.iter().map(|function| (function.clone(), sender.clone())));
         if is_function {
             earlier.push(sender);
         }
     }
     pairs
-}
-
-/// Pub/Sub gives each subscription a copy of every message.
-fn have_own_subscriptions(a: &Sink, b: &Sink) -> bool {
-    match (a, b) {
-        (Sink::PubSub(a), Sink::PubSub(b)) => a.subscription != b.subscription,
-        _ => false,
-    }
 }

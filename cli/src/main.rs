@@ -7,7 +7,6 @@ mod flags;
 mod functions;
 mod lint;
 mod output;
-mod queues;
 mod rights;
 mod routes;
 mod setup;

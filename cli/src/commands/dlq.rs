@@ -74,12 +74,12 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
     | Command::Show(Choice { name, .. })
     | Command::Replay(Choice { name, .. })
     | Command::Drop { choice: Choice { name, .. }, .. }) = command;
-    let sink = sink(setup, name)?;
-    let dead = DeadLetters::of(sink).await.with_context(|| format!("the queue of {name}"))?;
+    let transport = watchpost_queue::transport(sink(setup, name)?)?;
+    let dead = DeadLetters::of(transport).await.with_context(|| format!("the queue of {name}"))?;
     match command {
         Command::List { output, .. } => say_list(&dead.look().await?, Output::chosen(*output)),
         Command::Show(choice) => choice.among(dead.look().await?)?.iter().try_for_each(|letter| say(body(letter))),
-        Command::Replay(choice) => replay(&dead, choice, &Replayer::new(setup, sink).await?).await,
+        Command::Replay(choice) => replay(&dead, choice, &Replayer::new(setup, transport).await?).await,
         Command::Drop { choice, yes } => discard(&dead, choice, *yes).await,
     }
 }
@@ -120,7 +120,7 @@ fn say_list(letters: &[Delivery], output: Output) -> anyhow::Result<()> {
     }
 }
 
-async fn replay(dead: &DeadLetters, choice: &Choice, replayer: &Replayer<'_>) -> anyhow::Result<()> {
+async fn replay(dead: &DeadLetters<'_>, choice: &Choice, replayer: &Replayer<'_>) -> anyhow::Result<()> {
     let (mut replayed, mut kept) = (0, 0);
     let act = async |letter: &Delivery| {
         if !choice.includes(letter) {
@@ -138,7 +138,7 @@ async fn replay(dead: &DeadLetters, choice: &Choice, replayer: &Replayer<'_>) ->
     say(format_args!("{} replayed", count(replayed, "dead letter")))
 }
 
-async fn discard(dead: &DeadLetters, choice: &Choice, is_sure: bool) -> anyhow::Result<()> {
+async fn discard(dead: &DeadLetters<'_>, choice: &Choice, is_sure: bool) -> anyhow::Result<()> {
     let mut confirmed = None;
     if !is_sure {
         let letters = choice.among(dead.look().await?)?;

@@ -6,13 +6,12 @@ use anyhow::Context as _;
 use watchpost_cluster::Fleet;
 use watchpost_config::LOCAL_SINK;
 use watchpost_forwarder::{Forwarder, Options};
-use watchpost_queue::{Sink, stdout::Stdout};
+use watchpost_queue::{Sink, stdout::Stdout, transport};
 use watchpost_runtime::{Context, Runner, host::Local, program::stop_on_signal};
 
 use crate::{
     flags::LeaseArgs,
     output::while_read,
-    queues,
     routes::{self, Placement},
     setup::Setup,
 };
@@ -54,7 +53,8 @@ pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Re
             }
             // A message in a real queue would make its consumer write.
             (_, Some(settings)) if !args.dry_run => {
-                queues::sink(settings, &config.tuning).await.with_context(|| format!("sink {name}"))?
+                let opened = transport(settings)?.open(*config.tuning.send_timeout).await;
+                opened.with_context(|| format!("sink {name}"))?
             }
             _ => Box::new(Stdout),
         });

@@ -6,10 +6,11 @@ mod google;
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use watchpost_config::{Api, Cluster, SecretRef, Sink};
+use watchpost_config::{Api, Cluster, SecretRef};
+use watchpost_queue::{Grant, transport};
 use watchpost_runtime::Settings;
 
-use crate::{output::say, setup::Setup};
+use crate::{lint, output::say, setup::Setup};
 
 const FORWARDER: &str = "forwarder";
 
@@ -34,7 +35,8 @@ struct Placed<'a> {
     settings: &'a dyn Settings,
     /// Its own name, or the forwarder's if it runs there.
     identity: &'a str,
-    queue: Option<&'a Sink>,
+    /// What it must be allowed on its queue.
+    queue_grant: Option<Grant>,
     clusters: BTreeMap<String, Cluster>,
 }
 
@@ -49,15 +51,16 @@ impl Placed<'_> {
 }
 
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
-    let (config, functions) = (&setup.config, place(setup)?);
-    let mut sinks: Vec<_> = functions.iter().filter_map(|function| function.queue).collect();
-    sinks.extend(config.routes.iter().filter_map(|route| config.sinks.get(route.sink.as_str())));
+    let config = &setup.config;
+    let functions = place(setup)?;
+    let to_send = grants_to_send(setup)?;
 
-    let is_on_google = sinks.iter().any(|sink| matches!(sink, Sink::PubSub(_)))
+    let is_on_google = to_send.iter().any(|grant| matches!(grant, Grant::Google(..)))
         || config.clusters.values().any(|cluster| matches!(cluster.api, Some(Api::Gke(_))));
-    let policies = match args.cloud.unwrap_or(if is_on_google { Cloud::Google } else { Cloud::Aws }) {
-        Cloud::Aws => aws::policies(&sinks, &functions),
-        Cloud::Google => google::permissions(&sinks, &functions),
+    let likely_cloud = if is_on_google { Cloud::Google } else { Cloud::Aws };
+    let policies = match args.cloud.unwrap_or(likely_cloud) {
+        Cloud::Aws => aws::policies(&to_send, &functions),
+        Cloud::Google => google::permissions(&to_send, &functions),
     };
     let chosen = match &args.identity {
         None => serde_json::to_value(policies)?,
@@ -67,6 +70,14 @@ pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
         })?,
     };
     say(format_args!("{chosen:#}"))
+}
+
+fn grants_to_send(Setup { config, .. }: &Setup) -> anyhow::Result<Vec<Grant>> {
+    let mut grants = Vec::new();
+    for sink in lint::sink_names(config).filter_map(|name| config.sinks.get(name.as_str())) {
+        grants.extend(transport(sink)?.grant_to_send());
+    }
+    Ok(grants)
 }
 
 fn place(setup: &Setup) -> anyhow::Result<Vec<Placed<'_>>> {
@@ -79,18 +90,25 @@ fn place(setup: &Setup) -> anyhow::Result<Vec<Placed<'_>>> {
 
     let mut placed = Vec::new();
     for (name, settings) in config.functions.iter() {
-        let (settings, mut clusters) = (&**settings, fleet.clone());
-        placed.push(if Setup::is_local(settings) {
+        let settings = &**settings;
+        let mut clusters = fleet.clone();
+        if Setup::is_local(settings) {
             // It sees one cluster, on the forwarder's connection.
             clusters.retain(|name, _| Some(name.as_str()) == config.cluster.as_deref());
             for cluster in clusters.values_mut() {
                 cluster.aws.cluster_name = cluster.name_in_aws().cloned();
                 cluster.api = None;
             }
-            Placed { settings, identity: FORWARDER, queue: None, clusters }
+            placed.push(Placed { settings, identity: FORWARDER, queue_grant: None, clusters });
         } else {
-            Placed { settings, identity: name, queue: setup.sink_of(name, settings)?.map(|(_, sink)| sink), clusters }
-        });
+            let (_, sink) = setup.queue_of(name)?;
+            placed.push(Placed {
+                settings,
+                identity: name,
+                queue_grant: transport(sink)?.grant_to_receive(),
+                clusters,
+            });
+        }
     }
     Ok(placed)
 }

@@ -1,5 +1,7 @@
 //! CloudEvents over HTTP, in structured mode.
 
+mod transport;
+
 use std::{collections::BTreeMap, env, time::Duration};
 
 use anyhow::Context;

@@ -1,4 +1,5 @@
 //! The two ends of a queue: a [`Sink`] takes events, and a [`Subscription`] hands them out.
+//! Each kind of sink is one module, which [`transport()`] finds.
 //!
 //! ```
 //! use watchpost_queue::{Content, Delivery};
@@ -7,8 +8,11 @@
 //! assert!(Content::parse(&delivery.body).unwrap_err().to_string().contains("missing field `id`"));
 //! ```
 
+mod checkup;
+mod ends;
 #[cfg(feature = "http")]
 pub mod http;
+mod kinds;
 mod message;
 #[cfg(feature = "pubsub")]
 pub mod pubsub;
@@ -16,109 +20,10 @@ pub mod pubsub;
 pub mod sqs;
 #[cfg(feature = "stdout")]
 pub mod stdout;
+mod transport;
 
-use std::time::Duration;
-
-use async_trait::async_trait;
-
+pub use checkup::{Checkup, Remark};
+pub use ends::{Delivery, Error, Limits, Receipt, Sink, Subscription, Verdict};
+pub use kinds::transport;
 pub use message::{Content, Message};
-
-/// A queue that can't be opened or read.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-/// What a sink made of one message, and so what happens next.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// The sink has it. Nothing more is owed.
-    Accepted,
-    /// A function ran and found the object's request impossible. Nothing more is owed.
-    Rejected,
-    /// The sink is in trouble. The message is tried again, and its group waits for it.
-    Retry {
-        /// For the log.
-        reason: String,
-        /// How long the sink asked to be left alone.
-        after: Option<Duration>,
-    },
-    /// The sink works but won't take this message. It stays owed, and its group moves on.
-    Refused(String),
-}
-
-impl Verdict {
-    /// A [`Verdict::Retry`] that leaves the wait to the sender.
-    pub fn retry(reason: impl Into<String>) -> Self {
-        Self::Retry { reason: reason.into(), after: None }
-    }
-}
-
-/// How much a sink takes.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Messages in one call.
-    pub batch: usize,
-    /// Calls at once.
-    pub calls: usize,
-    /// Bytes in one message.
-    pub message_bytes: usize,
-}
-
-/// Somewhere to send events.
-#[async_trait]
-pub trait Sink: Send + Sync {
-    /// How much it takes.
-    fn limits(&self) -> Limits;
-
-    /// Makes one attempt, within the sink's own timeout, and gives a verdict for each message.
-    /// No two messages in flight share a group.
-    async fn send(&self, batch: &[Message]) -> Vec<Verdict>;
-}
-
-/// One message as a queue hands it out.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Delivery {
-    /// The queue's id for it.
-    pub id: String,
-    /// What should be an event.
-    pub body: Vec<u8>,
-    /// The queue's group, where it has one.
-    pub group: Option<String>,
-    /// Whether it was handed out before.
-    pub redelivered: bool,
-}
-
-impl Delivery {
-    /// A first delivery that belongs to no group.
-    pub fn new(id: impl Into<String>, body: impl Into<Vec<u8>>) -> Self {
-        Self { id: id.into(), body: body.into(), group: None, redelivered: false }
-    }
-
-    /// Fills in the group and the history from an SQS message's system attributes.
-    #[must_use]
-    pub fn with_sqs_attributes<'a>(self, attribute: impl Fn(&str) -> Option<&'a String>) -> Self {
-        let redelivered = attribute("ApproximateReceiveCount").is_some_and(|count| count != "1");
-        Self { group: attribute("MessageGroupId").cloned(), redelivered, ..self }
-    }
-}
-
-/// Somewhere to take events from.
-#[async_trait]
-pub trait Subscription: Send + Sync {
-    /// Waits up to `wait` for messages, which nobody else gets until the receipt is used.
-    async fn receive(&self, wait: Duration) -> Result<(Vec<Delivery>, Box<dyn Receipt>), Error>;
-
-    /// Sends any acknowledgements that are still on their way, before the process ends.
-    async fn close(&self) {}
-}
-
-/// The hold on one batch of deliveries.
-#[async_trait]
-pub trait Receipt: Send {
-    /// Removes the messages that are `done`. The others come back after the queue's retry delay.
-    async fn settle(self: Box<Self>, done: &[bool]) -> Result<(), Error>;
-
-    /// Hands every message back at once.
-    async fn release(self: Box<Self>) -> Result<(), Error>;
-}
+pub use transport::{Grant, Transport};

@@ -1,8 +1,10 @@
 //! Google Pub/Sub.
 
 mod admin;
+mod checkup;
 mod publish;
 mod pull;
+mod transport;
 
 use google_cloud_auth::credentials::{Builder, Credentials, anonymous};
 use watchpost_config::PubSubSink;

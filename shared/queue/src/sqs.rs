@@ -1,8 +1,12 @@
 //! Amazon SQS.
 
+mod checkup;
 mod inspect;
+#[cfg(feature = "lambda")]
+mod lambda;
 mod receive;
 mod send;
+mod transport;
 
 use std::time::Duration;
 
@@ -56,10 +60,7 @@ fn region_of(host: &str) -> Option<&str> {
 }
 
 fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
-    match error.code() {
-        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
-        None => format!("{:#}", anyhow::Error::new(error)),
-    }
+    format!("{:#}", watchpost_cloud::aws::explain(error))
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! Standard output, one event a line.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use tokio::{io::AsyncWriteExt, sync::Notify};
 
-use crate::{Limits, Message, Sink, Verdict};
+use crate::{Checkup, Error, Limits, Message, Sink, Transport, Verdict};
 
 static CLOSED: Notify = Notify::const_new();
 
@@ -14,6 +16,15 @@ pub async fn closed() {
 
 /// Accepts an event once it is flushed.
 pub struct Stdout;
+
+#[async_trait]
+impl Transport for Stdout {
+    async fn open(&self, _: Duration) -> Result<Box<dyn Sink>, Error> {
+        Ok(Box::new(Self))
+    }
+
+    async fn examine(&self, _: &str, _: &mut Checkup) {}
+}
 
 #[async_trait]
 impl Sink for Stdout {

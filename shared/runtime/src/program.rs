@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, Route, Sink, Source, Tuning};
-use watchpost_queue::{Subscription, pubsub::PubSubSubscription, sqs::SqsSubscription};
+use watchpost_queue::transport;
 
 use crate::{Context, Function, Runner, host};
 pub use serving::Serving;
@@ -99,20 +99,13 @@ pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow:
 
 /// Pulls from the sink called `name` until a signal comes.
 pub async fn work(runner: &Runner, name: &str, sink: &Sink, tuning: &Tuning) -> anyhow::Result<()> {
-    let queue = subscription(sink, tuning).await.with_context(|| format!("sink {name}"))?;
+    // Long enough to finish a batch and say so.
+    let hold = *tuning.function_timeout + Duration::from_secs(10);
+    let subscribe = async { transport(sink)?.subscribe(hold).await };
+    let queue = subscribe.await.with_context(|| format!("sink {name}"))?;
     let stop = stop_on_signal()?;
     tracing::info!(function = runner.name(), sink = name, "working");
     Ok(host::work(runner, &*queue, tuning, &stop).await?)
-}
-
-async fn subscription(sink: &Sink, tuning: &Tuning) -> anyhow::Result<Box<dyn Subscription>> {
-    // Long enough to finish a batch and say so.
-    let hold = *tuning.function_timeout + Duration::from_secs(10);
-    Ok(match sink {
-        Sink::Sqs(sqs) => Box::new(SqsSubscription::open(sqs, hold).await?),
-        Sink::PubSub(pubsub) => Box::new(PubSubSubscription::open(pubsub).await?),
-        _ => anyhow::bail!("it is no queue, so there is nothing to pull from"),
-    })
 }
 
 /// A token that SIGTERM or Ctrl-C cancels, and so does the closing of the terminal that shows the log.

@@ -1,58 +1,28 @@
-//! Finds a queue's dead letters, and goes through them once.
+//! Goes through a queue's dead letters once.
 
 use std::{collections::HashSet, time::Duration};
 
-use anyhow::{Context, bail};
-use watchpost_config::{Sink, SqsSink};
-use watchpost_queue::{
-    Delivery, Subscription,
-    pubsub::Admin,
-    sqs::{self, SqsSubscription},
-};
-
-use crate::output::count;
+use watchpost_queue::{Delivery, Subscription, Transport};
 
 /// A queue can't be read without hiding its messages. If we are killed, they show again after this.
 const HOLD: Duration = Duration::from_mins(5);
-const NONE: &str = "it has nowhere to put dead letters; see `watchpost doctor`";
 
-pub struct DeadLetters {
+pub struct DeadLetters<'a> {
+    transport: &'a dyn Transport,
     queue: Box<dyn Subscription>,
-    /// Where it is SQS's, which can say how many it holds.
-    counted: Option<SqsSink>,
 }
 
-impl DeadLetters {
-    pub async fn of(sink: &Sink) -> anyhow::Result<Self> {
-        match sink {
-            Sink::Sqs(queue) => {
-                let dead = sqs::attributes(queue).await?.dead_letters.context(NONE)?;
-                let queue = Box::new(SqsSubscription::open(&dead, HOLD).await?.without_retry_delay());
-                Ok(Self { queue, counted: Some(dead) })
-            }
-            Sink::PubSub(settings) => {
-                let admin = Admin::new(settings)?;
-                let mut all = admin.subscriptions(&settings.topic).await?;
-                all.retain(|found| settings.subscription.as_ref().is_none_or(|ours| *ours == found.name));
-                let topic = match &all[..] {
-                    [ours] => ours.dead_letter_topic().context(NONE)?,
-                    _ => bail!("it has {}; give ours as the sink's `subscription`", count(all.len(), "subscription")),
-                };
-                match &admin.subscriptions(topic).await?[..] {
-                    [dead] => Ok(Self { queue: Box::new(admin.pull_from(&dead.name, HOLD)), counted: None }),
-                    found => bail!("{topic} has {}, and must have one", count(found.len(), "subscription")),
-                }
-            }
-            _ => bail!("it is no queue, so it has no dead letters"),
-        }
+impl<'a> DeadLetters<'a> {
+    pub async fn of(transport: &'a dyn Transport) -> anyhow::Result<Self> {
+        Ok(Self { transport, queue: transport.dead_letters(HOLD).await? })
     }
 
     /// Every letter that can be seen without removing any.
     pub async fn look(&self) -> anyhow::Result<Vec<Delivery>> {
         let letters = self.sweep(async |_| false).await?;
-        if let Some(queue) = &self.counted
-            && let hidden @ 1.. = sqs::attributes(queue).await?.messages.saturating_sub(letters.len())
-        {
+        let total = self.transport.count_dead_letters().await?.unwrap_or_default();
+        let hidden = total.saturating_sub(letters.len());
+        if hidden > 0 {
             eprintln!("about {hidden} more can't be seen yet: a FIFO queue shows only the first of each group's");
         }
         Ok(letters)

@@ -6,9 +6,9 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
-use watchpost_queue::{Content, Delivery, Message, Sink, Verdict};
+use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 
-use crate::{queues, routes, setup::Setup, survey::Survey};
+use crate::{routes, setup::Setup, survey::Survey};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
@@ -17,8 +17,10 @@ pub struct Replayer<'a> {
 }
 
 impl<'a> Replayer<'a> {
-    pub async fn new(setup: &'a Setup, sink: &watchpost_config::Sink) -> anyhow::Result<Self> {
-        Ok(Self { setup, fleet: setup.fleet().await?, sink: queues::sink(sink, &setup.config.tuning).await? })
+    pub async fn new(setup: &'a Setup, transport: &dyn Transport) -> anyhow::Result<Self> {
+        let fleet = setup.fleet().await?;
+        let sink = transport.open(*setup.config.tuning.send_timeout).await?;
+        Ok(Self { setup, fleet, sink })
     }
 
     /// Says what it did. After that the letter may go.

@@ -13,68 +13,70 @@ use watchpost_cluster::{
     kube::{Api, api::PostParams},
 };
 use watchpost_config::{Checkpoint, NamespacedName, Route};
+use watchpost_queue::Checkup;
 
-use super::{Args, Report, aws};
+use super::Args;
 use crate::{fields, output::count, rights, routes, setup::Setup};
 
 const GRANT: &str = "watchpost rbac | kubectl apply -f -, with the forwarder's --leader-elect and --lease";
 
 /// True if the routes can be listed.
-pub async fn own(setup: &Setup, args: &Args, report: &mut Report) -> anyhow::Result<bool> {
+pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<bool> {
     let title = format!("Cluster {}", setup.cluster()?);
     let signed_in = async {
         let connection = setup.connection().await?;
         anyhow::Ok((whoami(&connection).await?, connection))
     };
     let signed_in = signed_in.await;
-    report.section(
+    checkup.section(
         title,
         signed_in.as_ref().map_or("your kubeconfig".into(), |(user, _)| format!("your kubeconfig's user {user}")),
     );
     let Some((user, connection)) =
-        report.require(signed_in, "set KUBECONFIG or --context so that `kubectl auth whoami` works")
+        checkup.require(signed_in, "set KUBECONFIG or --context so that `kubectl auth whoami` works")
     else {
         return Ok(false);
     };
-    report.fine("the API server answers");
+    checkup.fine("the API server answers");
 
     let mut is_readable = true;
     for route in routes::all(setup) {
-        is_readable &= kind(&connection, &route, report).await;
+        is_readable &= kind(&connection, &route, checkup).await;
     }
     for misfit in fields::misfits(&connection, &setup.config.routes).await {
-        report.problem(misfit.fault, misfit.fix);
+        checkup.problem(misfit.fault, misfit.fix);
     }
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
     let (rules, other) = (rights::of_forwarder(setup, lease.clone()), args.user.as_deref());
-    let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, report).await;
+    let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, checkup).await;
     if let Some(lease) = &lease {
-        leader(&connection, lease, report).await;
+        leader(&connection, lease, checkup).await;
     }
-    checkpoint(&connection, setup.config.checkpoint.as_ref(), report).await;
+    checkpoint(&connection, setup.config.checkpoint.as_ref(), checkup).await;
     Ok(is_readable && (is_allowed || other.is_some()))
 }
 
 /// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
-pub async fn fleet(setup: &Setup, report: &mut Report) {
+pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
     let (config, fleet) = (&setup.config, Fleet::new(&setup.config.clusters));
     for (name, cluster) in &config.clusters {
         if let Some(role) = &cluster.aws.role_arn {
-            report.section(format_args!("The AWS role for {name}"), "your AWS credentials");
-            let assumed = aws::whoami(fleet.aws(name).await).await.map(|_| format!("{role} can be assumed"));
-            report.check(assumed, format_args!("let {role} trust the function's role, and yours to check it"));
+            checkup.section(format_args!("The AWS role for {name}"), "your AWS credentials");
+            let assumed =
+                watchpost_cloud::aws::caller(fleet.aws(name).await).await.map(|_| format!("{role} can be assumed"));
+            checkup.check(assumed, format_args!("let {role} trust the function's role, and yours to check it"));
         }
         let Some(connection) = fleet.connection(name).await.transpose() else { continue };
-        report.section(format_args!("The connection to {name}"), format_args!("the credentials in clusters.{name}"));
+        checkup.section(format_args!("The connection to {name}"), format_args!("the credentials in clusters.{name}"));
         let signed_in = async {
             let connection = connection?;
             anyhow::Ok((whoami(&connection).await?, connection))
         };
         let fix = format!("correct clusters.{name}.api, and let that identity into the cluster");
-        let Some((user, connection)) = report.require(signed_in.await, fix) else { continue };
-        report.fine(format_args!("the API server knows it as {user}"));
+        let Some((user, connection)) = checkup.require(signed_in.await, fix) else { continue };
+        checkup.fine(format_args!("the API server knows it as {user}"));
         for (function, settings) in config.functions.iter().filter(|(_, settings)| !Setup::is_local(&**settings)) {
-            permissions(&connection, None, &user, function, &settings.needs(name).kubernetes, report).await;
+            permissions(&connection, None, &user, function, &settings.needs(name).kubernetes, checkup).await;
         }
     }
 }
@@ -86,33 +88,33 @@ async fn whoami(connection: &Connection) -> Result<String, Error> {
     Ok(user.unwrap_or_default())
 }
 
-async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, report: &mut Report) -> bool {
+async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checkup: &mut Checkup) -> bool {
     let (about, kind) = (format!("route {}", **name), &watch.kind);
     match connection.discover(&watch.api_version, kind).await {
-        Err(Error::UnknownKind(_)) if watch.optional => report.note(format_args!("{about}: {kind} is not served yet")),
+        Err(Error::UnknownKind(_)) if watch.optional => checkup.note(format_args!("{about}: {kind} is not served yet")),
         Err(error) => {
-            report.problem(
+            checkup.problem(
                 format_args!("{about}: {error}"),
                 "install or upgrade its CRD, or correct `apiVersion` and `kind`",
             );
             return false;
         }
         Ok(found) if !found.can_be_watched() => {
-            report.problem(
+            checkup.problem(
                 format_args!("{about}: this kind can't be watched"),
                 "choose one that `kubectl api-resources --verbs=watch` lists",
             );
             return false;
         }
         Ok(found) if !found.namespaced && !watch.namespaces.is_empty() => {
-            report.problem(format_args!("{about}: {kind} has no namespaces"), "remove `namespaces`");
+            checkup.problem(format_args!("{about}: {kind} has no namespaces"), "remove `namespaces`");
             return false;
         }
-        Ok(found) if found.plural != watch.plural() => report.problem(
+        Ok(found) if found.plural != watch.plural() => checkup.problem(
             format_args!("{about}: roles would name {}, which is not its resource", watch.plural()),
             format_args!("add `resource: {}` to its `watch`", found.plural),
         ),
-        Ok(_) => report.fine(format_args!("{about}: {kind} is served")),
+        Ok(_) => checkup.fine(format_args!("{about}: {kind} is served")),
     }
     true
 }
@@ -124,13 +126,13 @@ async fn permissions(
     user: &str,
     needer: &str,
     rules: &[Rule],
-    report: &mut Report,
+    checkup: &mut Checkup,
 ) -> bool {
     let wishes: BTreeSet<_> = rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
     let mut missing = BTreeSet::new();
     for (rule, verb) in &wishes {
         let fix = "ask for the right to create SubjectAccessReviews, or leave out --as";
-        match report.require(is_allowed(connection, other, rule, verb).await, fix) {
+        match checkup.require(is_allowed(connection, other, rule, verb).await, fix) {
             None => return false,
             Some(true) => {}
             Some(false) => {
@@ -142,7 +144,7 @@ async fn permissions(
     }
     let enough = format!("{user} has the {} that {needer} needs", count(wishes.len(), "permission"));
     let lacking = format!("for {needer}, {user} can't {}", missing.iter().cloned().collect::<Vec<_>>().join(", "));
-    report.check(missing.is_empty().then_some(enough).ok_or(lacking), GRANT)
+    checkup.check(missing.is_empty().then_some(enough).ok_or(lacking), GRANT)
 }
 
 async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, verb: &str) -> Result<bool, Error> {
@@ -170,15 +172,15 @@ async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, ve
     Ok(status.is_some_and(|status| status.allowed))
 }
 
-async fn leader(connection: &Connection, lease: &NamespacedName, report: &mut Report) {
+async fn leader(connection: &Connection, lease: &NamespacedName, checkup: &mut Checkup) {
     let leases = Api::<Lease>::namespaced(connection.client(), &lease.namespace);
     let found = leases.get_opt(&lease.name).await.map_err(Error::from);
-    let Some(found) = report.require(found, GRANT) else { return };
+    let Some(found) = checkup.require(found, GRANT) else { return };
     if let Some(holder) = found.and_then(|lease| live_holder(lease.spec?)) {
-        report.fine(format_args!("the Lease {lease} is held by {holder}"));
+        checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
     } else {
         let fix = "start one, or read its log; or give its --lease";
-        report.problem(format_args!("no forwarder holds the Lease {lease}"), fix);
+        checkup.problem(format_args!("no forwarder holds the Lease {lease}"), fix);
     }
 }
 
@@ -188,30 +190,30 @@ fn live_holder(lease: LeaseSpec) -> Option<String> {
     lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
 }
 
-async fn checkpoint(connection: &Connection, place: Option<&Checkpoint>, report: &mut Report) {
+async fn checkpoint(connection: &Connection, place: Option<&Checkpoint>, checkup: &mut Checkup) {
     let (name, exists) = match place {
-        None => return report.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
+        None => return checkup.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
         Some(Checkpoint::File(path)) => {
             let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
             if !folder.is_dir() {
                 let fix = format!("mkdir -p {}", folder.display());
-                return report.problem("the checkpoint's folder does not exist", fix);
+                return checkup.problem("the checkpoint's folder does not exist", fix);
             }
             (path.display().to_string(), path.exists())
         }
         Some(Checkpoint::Secret(secret @ NamespacedName { namespace, name })) => {
             if matches!(connection.api("v1", "namespaces").metadata(namespace).await, Ok(None)) {
                 let fix = format!("kubectl create namespace {namespace}");
-                return report.problem("the checkpoint's namespace does not exist", fix);
+                return checkup.problem("the checkpoint's namespace does not exist", fix);
             }
             let found = connection.api("v1", "secrets").within(&**namespace).metadata(name).await;
-            let Some(found) = report.require(found, GRANT) else { return };
+            let Some(found) = checkup.require(found, GRANT) else { return };
             (secret.to_string(), found.is_some())
         }
     };
     if exists {
-        report.fine(format_args!("the checkpoint {name} exists"));
+        checkup.fine(format_args!("the checkpoint {name} exists"));
     } else {
-        report.note(format_args!("the checkpoint {name} has yet to be saved"));
+        checkup.note(format_args!("the checkpoint {name} has yet to be saved"));
     }
 }

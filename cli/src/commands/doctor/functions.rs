@@ -2,28 +2,29 @@
 
 use watchpost_config::Route;
 use watchpost_event::{Change, Event, Identity};
+use watchpost_queue::Checkup;
 use watchpost_runtime::{Outcome, Status};
 
-use super::{PATIENCE, Report};
+use super::PATIENCE;
 use crate::{output::count, setup::Setup, survey::Survey};
 
 /// For each route. The first may be one that the function skips.
 const SAMPLES: usize = 10;
 
-pub async fn rehearse(setup: &Setup, report: &mut Report) -> anyhow::Result<()> {
+pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
     let (config, mut survey) = (&setup.config, Survey::of(setup).await?);
     survey.tuning.once_timeout = PATIENCE.into();
     let is_connected = config.clusters.get(&**survey.cluster).is_some_and(|cluster| cluster.api.is_some());
     for (name, settings) in config.functions.iter() {
-        report.section(format_args!("Function {name}"), "your kubeconfig and cloud credentials");
+        checkup.section(format_args!("Function {name}"), "your kubeconfig and cloud credentials");
         if !Setup::is_local(&**settings) && settings.needs("").connection && !is_connected {
-            report.note(format_args!(
+            checkup.note(format_args!(
                 "where it runs, its file needs clusters.{}.api, which this one lacks",
                 survey.cluster
             ));
         }
         let routes = settings.routes();
-        let Some(events) = report.require(survey.events(&routes).await, "let your user list what it watches") else {
+        let Some(events) = checkup.require(survey.events(&routes).await, "let your user list what it watches") else {
             continue;
         };
         let samples: Vec<_> = routes.iter().flat_map(|route| samples(survey.cluster, route, &events)).collect();
@@ -32,11 +33,11 @@ pub async fn rehearse(setup: &Setup, report: &mut Report) -> anyhow::Result<()> 
         let has_compared = |outcome: &&Outcome| outcome.status == Status::Unchanged || !outcome.changes.is_empty();
         if let Some(failed) = outcomes.iter().find(|outcome| outcome.status == Status::Failed) {
             let fix = format!("correct functions.{name}, or grant what `watchpost iam` and `watchpost rbac` print");
-            report.problem(format_args!("a dry run failed: {}", failed.reason), fix);
+            checkup.problem(format_args!("a dry run failed: {}", failed.reason), fix);
         } else if let tried @ 1.. = outcomes.iter().filter(has_compared).count() {
-            report.fine(format_args!("a dry run on {} reached its target", count(tried, "event")));
+            checkup.fine(format_args!("a dry run on {} reached its target", count(tried, "event")));
         } else {
-            report.note("no object leads it to its target yet");
+            checkup.note("no object leads it to its target yet");
         }
     }
     Ok(())

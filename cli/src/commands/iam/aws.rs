@@ -3,20 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use watchpost_config::{Api, SecretRef, Sink};
-use watchpost_queue::sqs::arn;
+use watchpost_config::{Api, SecretRef};
+use watchpost_queue::Grant;
 
 use super::{FORWARDER, Placed};
-
-const CONSUME: [&str; 4] =
-    ["sqs:ChangeMessageVisibility", "sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"];
 
 fn allow(actions: &[&str], resource: &str) -> Value {
     json!({"Effect": "Allow", "Action": actions, "Resource": [resource]})
 }
 
 /// The role that a function assumes for a cluster is called `FUNCTION@CLUSTER`.
-pub(super) fn policies(sinks: &[&Sink], functions: &[Placed]) -> BTreeMap<String, Value> {
+pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
     let mut statements = BTreeMap::<String, Vec<Value>>::new();
     let mut add = |identity: &str, statement| {
         let known = statements.entry(identity.into()).or_default();
@@ -24,14 +21,14 @@ pub(super) fn policies(sinks: &[&Sink], functions: &[Placed]) -> BTreeMap<String
             known.push(statement);
         }
     };
-    for sink in sinks {
-        if let Sink::Sqs(queue) = sink {
-            add(FORWARDER, allow(&["sqs:SendMessage"], &arn(queue)));
+    for grant in to_send {
+        if let Grant::Aws(actions, arn) = grant {
+            add(FORWARDER, allow(actions, arn));
         }
     }
-    for function @ Placed { settings, identity, queue, clusters } in functions {
-        if let Some(Sink::Sqs(queue)) = queue {
-            add(identity, allow(&CONSUME, &arn(queue)));
+    for function @ Placed { settings, identity, queue_grant, clusters } in functions {
+        if let Some(Grant::Aws(actions, arn)) = queue_grant {
+            add(identity, allow(actions, arn));
         }
         for secret in function.secrets() {
             if let SecretRef::AwsSecret(id) = secret {

@@ -3,26 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use watchpost_config::{Api, PubSubSink, SecretRef, Sink};
+use watchpost_config::{Api, SecretRef};
+use watchpost_queue::Grant;
 
 use super::{FORWARDER, Placed};
 
 /// Stands for the cluster's project, where the file doesn't say which that is.
 const SOME_PROJECT: &str = "projects/-";
 
-pub(super) fn permissions(sinks: &[&Sink], functions: &[Placed]) -> BTreeMap<String, Value> {
+pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
     let mut all = BTreeMap::<String, BTreeMap<String, BTreeSet<&str>>>::new();
     let mut add = |identity: &str, resource: &str, permission| {
         all.entry(identity.into()).or_default().entry(resource.into()).or_default().insert(permission);
     };
-    for sink in sinks {
-        if let Sink::PubSub(PubSubSink { topic, .. }) = sink {
-            add(FORWARDER, topic, "pubsub.topics.publish");
+    for grant in to_send {
+        if let Grant::Google(permission, resource) = grant {
+            add(FORWARDER, resource, *permission);
         }
     }
-    for function @ Placed { settings, identity, queue, clusters } in functions {
-        if let Some(Sink::PubSub(PubSubSink { subscription: Some(subscription), .. })) = queue {
-            add(identity, subscription, "pubsub.subscriptions.consume");
+    for function @ Placed { settings, identity, queue_grant, clusters } in functions {
+        if let Some(Grant::Google(permission, resource)) = queue_grant {
+            add(identity, resource, *permission);
         }
         for secret in function.secrets() {
             if let SecretRef::GcpSecret(name) = secret {

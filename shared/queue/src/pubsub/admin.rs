@@ -65,6 +65,15 @@ impl Admin {
         Ok(all)
     }
 
+    /// The subscription that a sink names, or if it names none, all of its topic's.
+    pub(super) async fn subscriptions_of(&self, sink: &PubSubSink) -> Result<Vec<Attributes>, Error> {
+        let mut found = self.subscriptions(&sink.topic).await?;
+        if let Some(ours) = &sink.subscription {
+            found.retain(|subscription| subscription.name == *ours);
+        }
+        Ok(found)
+    }
+
     /// Pulls from a subscription a batch at a time. What is received stays hidden for `hold`.
     pub fn pull_from(&self, subscription: &str, hold: Duration) -> impl Subscription + use<> {
         Puller { admin: self.clone(), name: subscription.into(), hold }

@@ -1,0 +1,85 @@
+//! What `watchpost doctor` finds, passed on as it comes.
+
+use std::fmt::Display;
+
+/// One line of a [`Checkup`].
+pub enum Remark {
+    /// What the next lines are about.
+    Section {
+        /// Such as `Sink orders`.
+        title: String,
+        /// What the checks sign in with.
+        credentials: String,
+    },
+    /// Something that is as it should be.
+    Fine(String),
+    /// Worth knowing, and perhaps as it should be.
+    Note(String),
+    /// Something that is broken.
+    Problem {
+        /// What is wrong.
+        fault: String,
+        /// How to mend it.
+        fix: String,
+    },
+}
+
+/// A series of checks that change nothing.
+pub struct Checkup {
+    show: fn(Remark),
+    problems: usize,
+}
+
+impl Checkup {
+    /// Hands each remark to `show`.
+    pub fn new(show: fn(Remark)) -> Self {
+        Self { show, problems: 0 }
+    }
+
+    /// How many it has found so far.
+    pub fn problems(&self) -> usize {
+        self.problems
+    }
+
+    /// Makes a [`Remark::Section`].
+    pub fn section(&self, title: impl Display, credentials: impl Display) {
+        (self.show)(Remark::Section { title: title.to_string(), credentials: credentials.to_string() });
+    }
+
+    /// Makes a [`Remark::Fine`].
+    pub fn fine(&self, fact: impl Display) {
+        (self.show)(Remark::Fine(fact.to_string()));
+    }
+
+    /// Makes a [`Remark::Note`].
+    pub fn note(&self, fact: impl Display) {
+        (self.show)(Remark::Note(fact.to_string()));
+    }
+
+    /// Makes a [`Remark::Problem`].
+    pub fn problem(&mut self, fault: impl Display, fix: impl Display) {
+        self.problems += 1;
+        (self.show)(Remark::Problem { fault: format!("{fault:#}"), fix: fix.to_string() });
+    }
+
+    /// Gives what further checks need, or else reports the fault with this fix.
+    pub fn require<T>(&mut self, result: Result<T, impl Display>, fix: impl Display) -> Option<T> {
+        result.map_err(|fault| self.problem(fault, fix)).ok()
+    }
+
+    /// Reports the fact, or else the fault with this fix. True for the fact.
+    pub fn check(&mut self, result: Result<impl Display, impl Display>, fix: impl Display) -> bool {
+        let Some(fact) = self.require(result, fix) else { return false };
+        self.fine(fact);
+        true
+    }
+
+    /// Reports `fact` if it holds, and else the fault with this fix.
+    pub fn expect(&mut self, holds: bool, fact: &str, fault: &str, fix: impl Display) {
+        if holds {
+            self.fine(fact);
+        } else {
+            self.problem(fault, fix);
+        }
+    }
+}
