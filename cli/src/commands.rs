@@ -11,6 +11,7 @@ mod init;
 mod invoke;
 mod plan;
 mod rbac;
+#[cfg(feature = "release-report")]
 mod releases;
 mod tail;
 
@@ -103,6 +104,7 @@ pub enum Command {
 
     /// Compare HelmReleases with what Helm has stored. It needs no configuration file
     #[command(after_help = "Example:\n  watchpost releases -A --exit-code")]
+    #[cfg(feature = "release-report")]
     Releases(releases::Args),
 
     /// Print the Kubernetes roles that this configuration needs
@@ -144,6 +146,7 @@ pub async fn run(Args { config, context, command }: Args) -> anyhow::Result<Exit
         Command::Doctor(args) => return doctor::run(&setup()?, &args).await,
         Command::Dlq(command) => dlq::run(&setup()?, &command).await?,
         Command::Cleanup(args) => return cleanup::run(&setup()?, &args).await,
+        #[cfg(feature = "release-report")]
         Command::Releases(args) => return releases::run(&args, context.as_deref()).await,
         Command::Rbac(args) => rbac::run(&setup()?, &args)?,
         Command::Iam(args) => iam::run(&setup()?, &args)?,

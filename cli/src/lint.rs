@@ -33,6 +33,12 @@ pub fn mistakes(config: &File) -> Vec<Mistake> {
     let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
     let mut mistakes: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
 
+    for name in sink_names(config) {
+        if let Some(Err(not_built)) = config.sinks.get(name.as_str()).map(transport) {
+            mistakes.push(name.mistake(format!("sink {}: {not_built}", **name)));
+        }
+    }
+
     let mut plan = Plan::new(&any_cluster());
     let mut names = BTreeSet::new();
     let own = config.routes.iter().filter(|route| names.insert(route.name.to_string())).cloned();

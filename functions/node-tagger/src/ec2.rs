@@ -14,20 +14,13 @@ use futures::future::join_all;
 use watchpost_runtime::{Context, Edit, Failure, Outcome};
 
 use crate::{
-    Request,
     keys::{Keys, Tags},
     machine::Ec2Instance,
 };
 use api::{Cause, Write};
 use plan::Plan;
 
-pub(crate) struct Job<'a> {
-    /// Its place in the batch.
-    pub position: usize,
-    pub cluster: &'a str,
-    pub instance: Ec2Instance,
-    pub request: Request,
-}
+type Job<'a> = crate::Job<'a, Ec2Instance>;
 
 /// A cluster's name, and a region where the providerID gave one.
 type Scope = (String, Option<String>);

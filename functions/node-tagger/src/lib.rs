@@ -1,6 +1,10 @@
 //! Copies chosen labels and annotations of a Node onto the cloud VM behind it.
 
+#![cfg_attr(not(all(feature = "aws", feature = "google")), allow(dead_code, reason = "each cloud uses its own part"))]
+
+#[cfg(feature = "aws")]
 mod ec2;
+#[cfg(feature = "google")]
 mod gce;
 mod keys;
 mod machine;
@@ -16,7 +20,7 @@ use watchpost_event::{Change, Event};
 use watchpost_runtime::{Context, Failure, Function, Outcome, async_trait};
 
 use keys::{Keys, Wanted};
-use machine::Machine;
+use machine::{Ec2Instance, GceInstance, Machine};
 pub use settings::Settings;
 
 #[derive(Deserialize)]
@@ -54,6 +58,15 @@ impl Request {
     }
 }
 
+/// A request, with the VM that it is for.
+struct Job<'a, Vm> {
+    /// Of its event in the batch.
+    position: usize,
+    cluster: &'a str,
+    instance: Vm,
+    request: Request,
+}
+
 /// An `Err` is the outcome of an event that needs no cloud call.
 type Read = Result<(Machine, Request), Outcome>;
 
@@ -62,6 +75,7 @@ struct NodeTagger {
     prune: bool,
     /// That of our own route.
     fieldset: String,
+    #[cfg(feature = "aws")]
     ec2: ec2::Clients,
 }
 
@@ -126,21 +140,51 @@ impl Function for NodeTagger {
 
 impl NodeTagger {
     async fn write(&self, events: &[&Event], reads: Vec<Read>, context: &Context) -> Vec<Outcome> {
-        let (mut outcomes, mut instances, mut labelling) = (Vec::new(), Vec::new(), Vec::new());
+        let mut outcomes = Vec::new();
+        let mut on_ec2 = Vec::new();
+        let mut on_gce = Vec::new();
         for (position, read) in reads.into_iter().enumerate() {
+            let cluster = &events[position].cluster;
             match read {
-                Ok((Machine::Ec2(instance), request)) => {
-                    instances.push(ec2::Job { position, cluster: &events[position].cluster, instance, request });
-                }
-                Ok((Machine::Gce(vm), request)) => {
-                    labelling.push(async move { (position, gce::label(&vm, &request, &self.keys, context).await) });
-                }
+                Ok((Machine::Ec2(instance), request)) => on_ec2.push(Job { position, cluster, instance, request }),
+                Ok((Machine::Gce(instance), request)) => on_gce.push(Job { position, cluster, instance, request }),
                 Err(outcome) => outcomes.push((position, outcome)),
             }
         }
-        let (tagged, labelled) = futures::join!(self.ec2.tag(instances, &self.keys, context), join_all(labelling));
-        outcomes.extend(tagged.into_iter().chain(labelled));
+        let (tagged, labelled) = futures::join!(self.tag_on_ec2(on_ec2, context), self.label_on_gce(on_gce, context));
+        outcomes.extend(tagged);
+        outcomes.extend(labelled);
         outcomes.sort_by_key(|(position, _)| *position);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }
+
+    #[cfg(feature = "aws")]
+    async fn tag_on_ec2(&self, jobs: Vec<Job<'_, Ec2Instance>>, context: &Context) -> Vec<(usize, Outcome)> {
+        self.ec2.tag(jobs, &self.keys, context).await
+    }
+
+    #[cfg(not(feature = "aws"))]
+    async fn tag_on_ec2(&self, jobs: Vec<Job<'_, Ec2Instance>>, _: &Context) -> Vec<(usize, Outcome)> {
+        built_without("aws", jobs).await
+    }
+
+    #[cfg(feature = "google")]
+    async fn label_on_gce(&self, jobs: Vec<Job<'_, GceInstance>>, context: &Context) -> Vec<(usize, Outcome)> {
+        let labelling = jobs.iter().map(|job| async {
+            let outcome = gce::label(&job.instance, &job.request, &self.keys, context).await;
+            (job.position, outcome)
+        });
+        join_all(labelling).await
+    }
+
+    #[cfg(not(feature = "google"))]
+    async fn label_on_gce(&self, jobs: Vec<Job<'_, GceInstance>>, _: &Context) -> Vec<(usize, Outcome)> {
+        built_without("google", jobs).await
+    }
+}
+
+#[cfg(not(all(feature = "aws", feature = "google")))]
+fn built_without<Vm>(feature: &str, jobs: Vec<Job<'_, Vm>>) -> std::future::Ready<Vec<(usize, Outcome)>> {
+    let reason = format!("this program was built without the feature `{feature}`");
+    std::future::ready(jobs.into_iter().map(|job| (job.position, Failure::reject(&reason).into())).collect())
 }

@@ -7,7 +7,7 @@ use watchpost_event::FieldPath;
 use watchpost_runtime::{Function, Named, Needs};
 
 use crate::{
-    NodeTagger, ec2, gce,
+    NodeTagger,
     keys::{Keys, Pattern},
 };
 
@@ -77,11 +77,20 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn warnings(&self) -> Vec<String> {
-        [self.keys.warnings(), gce::warnings(&self.keys)].concat()
+        let warnings = self.keys.warnings();
+        #[cfg(feature = "google")]
+        let warnings = [warnings, crate::gce::warnings(&self.keys)].concat();
+        warnings
     }
 
     fn start(&self) -> Box<dyn Function> {
         let fieldset = self.route().projection().fieldset().into();
-        Box::new(NodeTagger { keys: self.keys.clone(), prune: self.prune, fieldset, ec2: ec2::Clients::default() })
+        Box::new(NodeTagger {
+            keys: self.keys.clone(),
+            prune: self.prune,
+            fieldset,
+            #[cfg(feature = "aws")]
+            ec2: crate::ec2::Clients::default(),
+        })
     }
 }

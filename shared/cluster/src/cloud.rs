@@ -6,8 +6,10 @@ use secrecy::ExposeSecret;
 use watchpost_cloud::ManagedCluster;
 use watchpost_kubernetes::{Connection, Error};
 
-/// Also gives the time at which the connection's token expires.
-pub(crate) async fn connect(cluster: ManagedCluster) -> Result<(Connection, Option<SystemTime>), Error> {
+/// A connection, and the time at which its token expires.
+pub(crate) type Expiring = (Connection, Option<SystemTime>);
+
+pub(crate) async fn connect(cluster: ManagedCluster) -> Result<Expiring, Error> {
     let token = cluster.token.expose_secret();
     let connection = Connection::from_token(&cluster.server, cluster.authority.as_deref(), token).await?;
     Ok((connection, cluster.expires))

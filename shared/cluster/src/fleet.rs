@@ -1,16 +1,19 @@
 //! Many clusters behind one function, chosen by the name in each event.
 
+#[cfg(feature = "aws")]
+mod aws;
+#[cfg(feature = "google")]
+mod google;
+
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
 };
 
 use secrecy::SecretString;
-use tokio::sync::{Mutex, OnceCell};
-use watchpost_cloud::aws::{self, SdkConfig};
+use tokio::sync::Mutex;
 use watchpost_config::{Api, Cluster, SecretRef};
-
-use crate::{Connection, Error, cloud, google::Google};
+use watchpost_kubernetes::{Connection, Error};
 
 /// How long a connection is reused. An EKS token lasts 15 minutes, and secrets and CAs rotate.
 const REUSE: Duration = Duration::from_mins(10);
@@ -18,15 +21,17 @@ const REUSE: Duration = Duration::from_mins(10);
 /// The `clusters:` section, with clients made on first use and kept.
 #[derive(Default)]
 pub struct Fleet {
+    /// The clusters that have an `api`.
     members: BTreeMap<String, Member>,
     own: Option<(String, Connection)>,
-    google: OnceCell<Google>,
-    aws: OnceCell<SdkConfig>,
+    #[cfg(feature = "aws")]
+    aws: aws::Identities,
+    #[cfg(feature = "google")]
+    google: google::Identity,
 }
 
 struct Member {
-    settings: Cluster,
-    aws: OnceCell<SdkConfig>,
+    api: Api,
     /// The time is by the wall clock, since a monotonic one may stand still while Lambda is frozen.
     connection: Mutex<Option<(Connection, SystemTime)>>,
 }
@@ -34,13 +39,18 @@ struct Member {
 impl Fleet {
     /// Makes no call.
     pub fn new(clusters: &BTreeMap<String, Cluster>) -> Self {
-        let member = |settings: &Cluster| Member {
-            settings: settings.clone(),
-            aws: OnceCell::new(),
-            connection: Mutex::default(),
-        };
-        let members = clusters.iter().map(|(name, settings)| (name.clone(), member(settings))).collect();
-        Self { members, ..Self::default() }
+        let mut members = BTreeMap::new();
+        for (name, cluster) in clusters {
+            if let Some(api) = cluster.api.clone() {
+                members.insert(name.clone(), Member { api, connection: Mutex::default() });
+            }
+        }
+        Self {
+            members,
+            #[cfg(feature = "aws")]
+            aws: aws::Identities::new(clusters),
+            ..Self::default()
+        }
     }
 
     /// Uses this connection for one cluster's events, whatever `clusters:` says.
@@ -55,14 +65,13 @@ impl Fleet {
             return Ok(Some(own.clone()));
         }
         let Some(member) = self.members.get(cluster) else { return Ok(None) };
-        let Some(api) = &member.settings.api else { return Ok(None) };
 
         let mut kept = member.connection.lock().await;
         let now = SystemTime::now();
         let is_good = kept.as_ref().is_some_and(|(connection, until)| now < *until && !connection.is_suspect());
         if !is_good {
             // Boxed, or this large future would swell every caller's.
-            let connected = Box::pin(self.connect(cluster, api)).await;
+            let connected = Box::pin(self.connect(cluster, &member.api)).await;
             let (connection, expiry) = connected
                 .map_err(|error| Error::Unreachable(format!("can't connect to cluster {cluster}: {error}")))?;
             *kept = Some((connection, good_until(now, expiry)));
@@ -70,50 +79,57 @@ impl Fleet {
         Ok(kept.as_ref().map(|(connection, _)| connection.clone()))
     }
 
+    /// Also gives the time at which the connection's token expires.
+    #[cfg_attr(not(feature = "aws"), expect(unused_variables, reason = "only AWS has an identity for each cluster"))]
     async fn connect(&self, cluster: &str, api: &Api) -> Result<(Connection, Option<SystemTime>), Error> {
         match api {
-            Api::Eks { name } => {
-                let found = aws::eks_cluster(self.aws(cluster).await, name).await;
-                cloud::connect(found.map_err(cloud::error)?).await
-            }
-            Api::Gke(gke) => {
-                let found = self.google().await?.0.gke_cluster(gke).await;
-                cloud::connect(found.map_err(cloud::error)?).await
-            }
             Api::Kubeconfig(SecretRef::File(path)) => Ok((Connection::from_kubeconfig_file(path).await?, None)),
             Api::Kubeconfig(secret) => Ok((Connection::from_kubeconfig(&self.secret(secret).await?).await?, None)),
+            #[cfg(feature = "aws")]
+            Api::Eks { name } => self.aws.connect(cluster, name).await,
+            #[cfg(not(feature = "aws"))]
+            Api::Eks { .. } => Err(built_without("aws")),
+            #[cfg(feature = "google")]
+            Api::Gke(gke) => self.google.connect(gke).await,
+            #[cfg(not(feature = "google"))]
+            Api::Gke(_) => Err(built_without("google")),
         }
     }
 
     /// The AWS identity and region for a cluster's EC2 and EKS calls.
-    pub async fn aws(&self, cluster: &str) -> &SdkConfig {
-        let ours = self.own_aws().await;
-        match self.members.get(cluster) {
-            Some(member) => member.aws.get_or_init(|| aws::for_cluster(ours, &member.settings.aws)).await,
-            None => ours,
-        }
-    }
-
-    async fn own_aws(&self) -> &SdkConfig {
-        // Boxed, or this large future would swell every caller's.
-        self.aws.get_or_init(|| Box::pin(aws::load())).await
+    #[cfg(feature = "aws")]
+    pub async fn aws(&self, cluster: &str) -> &crate::aws::SdkConfig {
+        self.aws.of(cluster).await
     }
 
     /// The Google identity, which serves every cluster.
-    pub async fn google(&self) -> Result<&Google, Error> {
-        let sign_in = async || watchpost_cloud::google::Google::new().map(Google).map_err(cloud::error);
-        self.google.get_or_try_init(sign_in).await
+    #[cfg(feature = "google")]
+    pub async fn google(&self) -> Result<&crate::google::Google, Error> {
+        self.google.client().await
     }
 
     /// Reads a credential afresh, under the function's own identity.
     pub async fn secret(&self, reference: &SecretRef) -> Result<SecretString, Error> {
         match reference {
-            SecretRef::File(path) => (tokio::fs::read_to_string(path).await.map(Into::into))
-                .map_err(|error| Error::Unreachable(format!("can't read {}: {error}", path.display()))),
-            SecretRef::AwsSecret(id) => aws::secret(self.own_aws().await, id).await.map_err(cloud::error),
-            SecretRef::GcpSecret(name) => self.google().await?.0.secret(name).await.map_err(cloud::error),
+            SecretRef::File(path) => match tokio::fs::read_to_string(path).await {
+                Ok(text) => Ok(text.into()),
+                Err(error) => Err(Error::Unreachable(format!("can't read {}: {error}", path.display()))),
+            },
+            #[cfg(feature = "aws")]
+            SecretRef::AwsSecret(id) => self.aws.secret(id).await,
+            #[cfg(not(feature = "aws"))]
+            SecretRef::AwsSecret(_) => Err(built_without("aws")),
+            #[cfg(feature = "google")]
+            SecretRef::GcpSecret(name) => self.google.secret(name).await,
+            #[cfg(not(feature = "google"))]
+            SecretRef::GcpSecret(_) => Err(built_without("google")),
         }
     }
+}
+
+#[cfg(not(all(feature = "aws", feature = "google")))]
+fn built_without(feature: &str) -> Error {
+    Error::Unreachable(format!("this program was built without the feature `{feature}`"))
 }
 
 /// Leaves an event that starts just in time a minute to finish.

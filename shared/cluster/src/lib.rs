@@ -9,9 +9,12 @@
 //! # }
 //! ```
 
+#[cfg(feature = "aws")]
 pub mod aws;
+#[cfg(any(feature = "aws", feature = "google"))]
 mod cloud;
 mod fleet;
+#[cfg(feature = "google")]
 pub mod google;
 
 pub use fleet::Fleet;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use watchpost_telemetry::Telemetry;
 
 pub use lambda::lambda;
-#[cfg(feature = "program")]
+#[cfg(feature = "commands")]
 pub(crate) use lambda::on_lambda;
 pub use local::Local;
 #[cfg(feature = "serve")]

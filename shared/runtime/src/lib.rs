@@ -9,7 +9,7 @@ mod function;
 pub mod host;
 mod needs;
 mod outcome;
-#[cfg(feature = "program")]
+#[cfg(feature = "commands")]
 pub mod program;
 mod runner;
 pub mod testing;

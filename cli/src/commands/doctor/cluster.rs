@@ -59,8 +59,9 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
 /// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
 pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
     let (config, fleet) = (&setup.config, Fleet::new(&setup.config.clusters));
-    for (name, cluster) in &config.clusters {
-        if let Some(role) = &cluster.aws.role_arn {
+    for name in config.clusters.keys() {
+        #[cfg(feature = "aws")]
+        if let Some(role) = &config.clusters[name].aws.role_arn {
             checkup.section(format_args!("The AWS role for {name}"), "your AWS credentials");
             let assumed =
                 watchpost_cloud::aws::caller(fleet.aws(name).await).await.map(|_| format!("{role} can be assumed"));

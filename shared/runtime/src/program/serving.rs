@@ -67,6 +67,9 @@ impl Serving {
                 anyhow::ensure!(!token.trim().is_empty(), "--auth token needs the token in WATCHPOST_TOKEN");
                 Callers::with_token(token.trim())
             }
+            #[cfg(not(feature = "google"))]
+            Auth::Google => anyhow::bail!("--auth google needs a program built with the feature `google`"),
+            #[cfg(feature = "google")]
             Auth::Google => {
                 let audience = self.audience.as_deref().filter(|_| !self.email.is_empty());
                 let audience = audience.context("--auth google needs --audience and --email")?;
