@@ -15,7 +15,7 @@ pub struct BuiltIn;
 macro_rules! functions {
     ($($name:literal => $settings:ty),+ $(,)?) => {
         /// Each name, and whether this program was built with it.
-        const NAMES: &[(&str, bool)] = &[$(($name, cfg!(feature = $name))),+];
+        pub const NAMES: &[(&str, bool)] = &[$(($name, cfg!(feature = $name))),+];
 
         #[allow(unused_variables, reason = "in a build with no function")]
         impl Catalog for BuiltIn {

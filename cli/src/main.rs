@@ -5,6 +5,9 @@ mod diff;
 mod fields;
 mod flags;
 mod functions;
+#[cfg(test)]
+#[cfg(feature = "default")]
+mod generated;
 mod lint;
 mod output;
 mod rights;

@@ -62,7 +62,7 @@ use crate::{
 #[doc(hidden)]
 pub use condition::fields_named_by;
 pub use plan::Plan;
-pub use rights::rules;
+pub use rights::{BUILT_IN_GROUPS, rules};
 
 /// With the default time for draining, these keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);

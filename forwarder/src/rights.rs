@@ -5,8 +5,8 @@ use watchpost_kubernetes::Rule;
 
 use crate::Options;
 
-/// Kubernetes' own groups that have a dot in their name, as every CRD's group has. The chart has the same list.
-const BUILT_IN_GROUPS: [&str; 14] = [
+/// Kubernetes' own groups that have a dot in their name, as every CRD's group has.
+pub const BUILT_IN_GROUPS: &[&str] = &[
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",

@@ -8,12 +8,13 @@ Parameters:
   ForwarderRole: {Type: String}
   AlarmActions: {Type: String, Default: ""}
   AccessEntries: {Type: String, Default: "false"}
+  NeedsConnection: {Type: String, Default: "true"}
   SubnetIds: {Type: String, Default: ""}
 
 Conditions:
   HasAlarmActions: !Not [!Equals [!Ref AlarmActions, ""]]
   InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
-  Connects: !Not [!Equals [!Ref Function, node-tagger]]
+  Connects: !Equals [!Ref NeedsConnection, "true"]
   IsAdmitted: !Equals [!Ref AccessEntries, "true"]
 
 Resources:

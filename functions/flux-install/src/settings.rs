@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use watchpost_config::{List, Located, NamespacedName, OrderBy, Period, Route};
-use watchpost_runtime::{Function, Named, Needs, Rule};
+use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR, artifact::Puller, reference::Artifact};
 
@@ -85,9 +86,8 @@ impl watchpost_runtime::Settings for Settings {
         [request, credentials, crds, operator, instance].map(in_one_line).into()
     }
 
-    /// The operator is bound to cluster-admin, and nobody can grant more than they hold.
     fn needs(&self, _: &str) -> Needs {
-        Needs::connection([Rule::new("*/*", "*", "*")])
+        facts::needs(include_str!("../facts.yaml"), &json!({}))
     }
 
     fn start(&self) -> Box<dyn Function> {

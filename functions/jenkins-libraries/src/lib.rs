@@ -7,7 +7,6 @@
 mod config_maps;
 mod direct;
 mod library;
-mod needs;
 mod operator;
 mod script;
 mod settings;

@@ -18,7 +18,6 @@ pub(crate) use address::url_of;
 pub(crate) use objects::Jenkins;
 use objects::SharedLibrary;
 use plan::{Needs, Observed, Plan, Standing, Target};
-pub(crate) use relay::NAME as RELAY_NAME;
 
 pub(crate) const API: &str = "v2.edp.epam.com/v1";
 const LIBRARIES: &str = "jenkinssharedlibraries";

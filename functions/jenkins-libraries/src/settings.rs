@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use url::Url;
 use watchpost_config::{List, Located, Name, NamespacedName, OrderBy, Period, Route, SecretRef, WebUrl};
-use watchpost_runtime::{Function, Named, Needs};
+use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{JenkinsLibraries, config_maps::LABEL, operator::API};
 
@@ -22,7 +23,7 @@ pub struct Settings {
 }
 
 /// What declares the libraries.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Source {
     Operator,
@@ -174,7 +175,21 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn needs(&self, _: &str) -> Needs {
-        crate::needs::of(self)
+        let direct = self.direct.as_ref();
+        let credentials = direct.and_then(|direct| direct.credentials.as_ref()).map(|credentials| match credentials {
+            Credentials::Secret(secret) => json!({"secret": secret.to_string()}),
+            Credentials::File(path) => json!({"file": path}),
+            Credentials::AwsSecret(id) => json!({"awsSecret": id}),
+            Credentials::GcpSecret(name) => json!({"gcpSecret": name}),
+        });
+        let settings = json!({
+            "mode": if direct.is_some() { "direct" } else { "relay" },
+            "source": self.source,
+            "url": direct.is_some_and(|direct| direct.url.is_some()),
+            "credentials": credentials,
+            "namespaces": self.namespaces.iter().map(Name::to_string).collect::<Vec<_>>(),
+        });
+        facts::needs(include_str!("../facts.yaml"), &settings)
     }
 
     fn warnings(&self) -> Vec<String> {

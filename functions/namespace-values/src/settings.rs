@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use watchpost_cluster::{Meta, Notice};
+use serde_json::json;
+use watchpost_cluster::Meta;
 use watchpost_config::{LabelSelector, Located, Period, Route};
 use watchpost_event::FieldPath;
-use watchpost_runtime::{Function, Named, Needs, Rule};
+use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{
     NamespaceValues, RELEASE_API,
@@ -125,11 +126,7 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn needs(&self, _: &str) -> Needs {
-        Needs::connection([
-            Rule::new("v1", "namespaces", "get list"),
-            Rule::new(RELEASE_API, "helmreleases", "get list patch"),
-            Notice::rule("create"),
-        ])
+        facts::needs(include_str!("../facts.yaml"), &json!({}))
     }
 
     fn start(&self) -> Box<dyn Function> {

@@ -8,7 +8,6 @@ mod ec2;
 mod gce;
 mod keys;
 mod machine;
-mod needs;
 mod protected;
 mod settings;
 

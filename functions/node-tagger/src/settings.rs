@@ -2,9 +2,10 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use watchpost_config::{List, Located, Period, Route};
 use watchpost_event::FieldPath;
-use watchpost_runtime::{Function, Named, Needs};
+use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{
     NodeTagger,
@@ -73,7 +74,10 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn needs(&self, cluster: &str) -> Needs {
-        crate::needs::of(&self.keys, cluster)
+        // IAM reads `$` as a variable and `?` as a wildcard.
+        let in_a_policy = |tag: &Pattern| tag.to_string().replace('$', "${$}").replace('?', "${?}");
+        let tags: Vec<_> = self.keys.tags().iter().map(in_a_policy).collect();
+        facts::needs(include_str!("../facts.yaml"), &json!({"cluster": cluster, "tags": tags}))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use watchpost_cluster::Notice;
+use serde_json::json;
 use watchpost_config::{Located, Period, Route};
-use watchpost_runtime::{Function, Named, Needs, Rule};
+use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{
     ReleaseReport,
@@ -62,16 +62,11 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn needs(&self, _: &str) -> Needs {
-        let mut needs = Needs::connection([
-            Rule::new(API, "helmreleases", "get list"),
-            Rule::new("v1", "secrets", "get list"),
-            Notice::rule("get create"),
-        ]);
-        if let Some(Notify::Service(service)) = &self.notify {
-            let proxy = Rule::new("v1", "services/proxy", "create");
-            needs.kubernetes.push(proxy.within(&service.namespace).named(&format!("{}:80", service.name)));
-        }
-        needs
+        let notify = match &self.notify {
+            Some(Notify::Service(service)) => json!({"service": service.to_string()}),
+            Some(Notify::Url(_)) | None => json!({}),
+        };
+        facts::needs(include_str!("../facts.yaml"), &json!({"notify": notify}))
     }
 
     fn start(&self) -> Box<dyn Function> {

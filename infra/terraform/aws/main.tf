@@ -26,8 +26,8 @@ locals {
   } }
 
   # An ARN ends in six random characters.
-  read_secrets = { for name, settings in var.functions : name => [
-    for id in compact([try(settings.credentials.awsSecret, "")]) : {
+  read_secrets = { for name, secret in module.settings.secrets : name => [
+    for id in compact([try(secret.awsSecret, "")]) : {
       Effect   = "Allow"
       Action   = ["secretsmanager:GetSecretValue"]
       Resource = [startswith(id, "arn:") ? id : "arn:*:secretsmanager:*:*:secret:${id}-??????"]
@@ -35,11 +35,12 @@ locals {
   ] }
 
   hub = {
-    name      = var.name
-    clusters  = local.clusters
-    functions = { for name, role in aws_iam_role.function : name => { role_arn = role.arn, connected = contains(module.settings.connected, name) } }
-    local     = module.settings.local
-    tag_names = module.settings.tag_names
+    name         = var.name
+    clusters     = local.clusters
+    functions    = { for name, role in aws_iam_role.function : name => { role_arn = role.arn, connected = contains(module.settings.connected, name) } }
+    local        = module.settings.local
+    tag_names    = module.settings.tag_names
+    tag_names_of = module.settings.tag_names_of
     forwarder_statements = [for statement in concat(
       [for queue in aws_sqs_queue.events : { Effect = "Allow", Action = ["sqs:SendMessage"], Resource = [queue.arn] }],
       [for name in module.settings.local : local.read_secrets[name]]...

@@ -111,7 +111,7 @@ variable "max_concurrency" {
 }
 
 variable "vpc" {
-  description = "Where functions run to reach a private API server or Jenkins. By default, all but the tagger do."
+  description = "Where functions run to reach a private API server or Jenkins. By default, those that need a connection do."
   type = object({
     subnet_ids         = list(string)
     security_group_ids = list(string)

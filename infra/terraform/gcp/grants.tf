@@ -17,17 +17,22 @@ locals {
   )
 
   # What a function does in each project that holds a cluster.
+  acting = setunion(module.settings.connected, [for name, own in module.settings.google_permissions : name if length(own) > 0])
   roles = {
-    for pair in setproduct(setunion(module.settings.connected, setintersection(keys(var.functions), ["node-tagger"])), local.projects) :
-    join("/", pair) => {
+    for pair in setproduct(local.acting, local.projects) : join("/", pair) => {
       function = pair[0]
       project  = pair[1]
-      permissions = pair[0] == "node-tagger" ? ["compute.instances.get", "compute.instances.setLabels", "compute.zoneOperations.get"] : concat(
-        ["container.clusters.get"],
-        distinct([for cluster in local.clusters : "container.clusters.connect" if cluster.dns_endpoint && cluster.project == pair[1]]),
+      permissions = concat(
+        module.settings.google_permissions[pair[0]],
+        contains(module.settings.connected, pair[0]) ? local.to_connect[pair[1]] : [],
       )
     }
   }
+
+  to_connect = { for project in local.projects : project => concat(
+    ["container.clusters.get"],
+    distinct([for cluster in local.clusters : "container.clusters.connect" if cluster.dns_endpoint && cluster.project == project]),
+  ) }
 }
 
 resource "google_pubsub_topic_iam_member" "forwarder" {
@@ -57,9 +62,9 @@ resource "google_project_iam_member" "function" {
 }
 
 resource "google_secret_manager_secret_iam_member" "function" {
-  for_each  = { for key, runner in local.runners : key => runner if can(var.functions[runner.function].credentials.gcpSecret) }
-  project   = split("/", var.functions[each.value.function].credentials.gcpSecret)[1]
-  secret_id = split("/", var.functions[each.value.function].credentials.gcpSecret)[3]
+  for_each  = { for key, runner in local.runners : key => runner if can(module.settings.secrets[runner.function].gcpSecret) }
+  project   = split("/", module.settings.secrets[each.value.function].gcpSecret)[1]
+  secret_id = split("/", module.settings.secrets[each.value.function].gcpSecret)[3]
   role      = "roles/secretmanager.secretAccessor"
   member    = each.value.member
 }

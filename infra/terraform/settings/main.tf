@@ -9,22 +9,17 @@ variable "functions" {
   type        = any
 
   validation {
-    condition = length(setsubtract(keys(var.functions), [
-      "flux-install", "jenkins-libraries", "namespace-values", "node-tagger", "release-report",
-    ])) == 0
-    error_message = "The functions are flux-install, jenkins-libraries, namespace-values, node-tagger and release-report."
+    condition     = length(setsubtract(keys(var.functions), keys(local.catalog))) == 0
+    error_message = "The functions are ${join(", ", keys(local.catalog))}."
   }
 
   validation {
     condition = alltrue([for name, settings in var.functions : can(keys(settings)) && try(anytrue([
-      for key in {
-        flux-install      = ["request"]
-        jenkins-libraries = ["mode"]
-        namespace-values  = ["releaseSelector", "allReleases"]
-        node-tagger       = ["labels", "annotations"]
-      }[name] : !contains(["null", "[]", "\"\"", "false"], jsonencode(try(settings[key], null)))
+      for key in local.needs_one_of[name] : !contains(["null", "[]", "\"\"", "false"], jsonencode(try(settings[key], null)))
     ]), true)])
-    error_message = "A function has no settings. node-tagger needs `labels` or `annotations`, namespace-values `releaseSelector` or `allReleases`, jenkins-libraries `mode`, and flux-install `request`. For release-report, write {}."
+    error_message = "A function has no settings. ${join(", ", [
+      for name, keys in local.needs_one_of : "${name} needs `${join("` or `", keys)}`"
+    ])}. For any other, write {}."
   }
 
   validation {
@@ -49,25 +44,20 @@ variable "consumers" {
 }
 
 locals {
+  catalog      = jsondecode(file("${path.module}/catalog.json")).functions
+  needs_one_of = { for name, facts in local.catalog : name => facts.deployment.needsOneOf if length(facts.deployment.needsOneOf) > 0 }
+
   local  = toset([for name, settings in var.functions : name if can(settings.sink)])
   remote = setsubtract(keys(var.functions), local.local)
 
-  # A list may be comma-separated text.
-  written  = flatten([for list in ["labels", "annotations"] : try(split(",", join(",", flatten([var.functions.node-tagger[list]]))), [])])
-  selected = compact([for key in local.written : trimspace(key)])
-  rename   = try(merge(var.functions.node-tagger.rename), {})
+  facts = { for name in keys(var.functions) : name => local.catalog[name] }
+}
 
-  # For each key or family, those that cover it: itself, and the families that it belongs to.
-  patterns = distinct(concat(local.selected, keys(local.rename)))
-  covering = { for key in local.patterns : key => [
-    for other in local.patterns : other if other == key || (endswith(other, "*") && startswith(key, trimsuffix(other, "*")))
-  ] }
-  sources = [for key in local.patterns : key if length(setintersection(local.covering[key], local.selected)) > 0]
-
-  # The most specific rename wins. `*` sorts before every character of a key, so that is the last.
-  renamed_by = { for key in local.sources : key => (
-    can(local.rename[key]) ? key : try(reverse(sort(setintersection(local.covering[key], keys(local.rename))))[0], null)
-  ) }
+module "tags" {
+  source   = "./tags"
+  for_each = toset([for name, facts in local.facts : name if length(facts.deployment.tagsFrom) > 0])
+  settings = var.functions[each.key]
+  lists    = local.facts[each.key].deployment.tagsFrom
 }
 
 output "local" {
@@ -81,8 +71,8 @@ output "remote" {
 }
 
 output "connected" {
-  description = "Of those, the ones that reach back into a cluster. The tagger works from its events alone."
-  value       = setsubtract(local.remote, ["node-tagger"])
+  description = "Of those, the ones that reach back into a cluster."
+  value       = toset([for name in local.remote : name if local.facts[name].connection])
 }
 
 output "functions" {
@@ -95,9 +85,22 @@ output "routes" {
   value       = [for name, consumer in var.consumers : merge(consumer.route, { name = name, sink = name })]
 }
 
+output "google_permissions" {
+  description = "What each function does in a cluster's project."
+  value       = { for name, facts in local.facts : name => facts.google }
+}
+
+output "secrets" {
+  description = "Each function's credential as its settings give it, such as `{awsSecret = ID}`, or null."
+  value       = { for name, facts in local.facts : name => try(var.functions[name][facts.secret], null) }
+}
+
+output "tag_names_of" {
+  description = "For each function that writes tags, every tag or family of tags that it may write."
+  value       = { for name, tags in module.tags : name => tags.names }
+}
+
 output "tag_names" {
-  description = "Every tag, or family of tags, that the tagger may write."
-  value = sort(distinct([for key, from in local.renamed_by : (
-    from == null ? key : "${trimsuffix(local.rename[from], "*")}${trimprefix(key, trimsuffix(from, "*"))}"
-  )]))
+  description = "Those of all the functions together."
+  value       = sort(distinct(flatten([for tags in module.tags : tags.names])))
 }

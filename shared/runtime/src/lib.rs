@@ -5,6 +5,7 @@
 //! function, and with the feature `program`, `program::main` makes a program of it.
 
 mod catalog;
+pub mod facts;
 mod function;
 pub mod host;
 mod needs;

@@ -15,8 +15,11 @@ use crate::{
     watchpost::json_lines,
 };
 
-pub const FUNCTIONS: [&str; 5] =
-    ["flux-install", "jenkins-libraries", "namespace-values", "node-tagger", "release-report"];
+/// The name of every function that ships.
+pub fn functions() -> Vec<String> {
+    let folders = fs::read_dir(crate::repository().join("functions")).unwrap();
+    folders.map(|folder| folder.unwrap().file_name().into_string().unwrap()).collect()
+}
 
 impl Lab {
     /// A copy of `infra/`, so that no tool writes in the checkout.
@@ -53,7 +56,7 @@ impl<'a> Stack<'a> {
         let Self { packages, root, log, .. } = &stack;
         fs::create_dir_all(format!("{packages}/x86_64")).unwrap();
         let env: Vec<_> = lab.env().iter().map(|(name, value)| format!("{name}='{value}'")).collect();
-        for function in FUNCTIONS {
+        for function in &functions() {
             let (env, binary) = (env.join(" "), binary(function).display().to_string());
             let config = format!("WATCHPOST_CONFIG=${{WATCHPOST_CONFIG:+{root}/{function}$WATCHPOST_CONFIG}}");
             let script = format!("#!/bin/sh\n{env} {config} exec '{binary}' >>'{log}' 2>&1\n");

@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// Of both the ConfigMap and the JenkinsScript, as the operator's own controller names them.
-pub(crate) const NAME: &str = "jenkins-shared-libraries-controller";
+/// `facts.yaml` grants rights on this name.
+const NAME: &str = "jenkins-shared-libraries-controller";
 const SCRIPT_KEY: &str = "context";
 const SCRIPT_HASH: &str = "watchpost/script-sha256";
 

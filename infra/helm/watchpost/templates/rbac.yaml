@@ -31,13 +31,20 @@ subjects:
 {{- if .Values.rbac.create }}
 {{- $config := include "watchpost.config" . | fromYaml }}
 {{- $connection := (get ($config.clusters | default dict) $config.cluster | default dict).api }}
-{{- $forwarder := include "watchpost.forwarder.needs" (list $config (include "watchpost.lease" .)) }}
+{{- $catalog := .Files.Get "catalog.json" | fromJson }}
+{{- $forwarder := "" }}
+{{- range $config.routes }}
+{{- $forwarder = print $forwarder (include "watchpost.watch" (list .watch $catalog)) }}
+{{- end }}
+{{- $own := dict "checkpoint" $config.checkpoint "lease" (include "watchpost.lease" .) }}
+{{- $forwarder = print $forwarder (include "watchpost.rules" (list $own $catalog.forwarder)) }}
 {{- range $name, $settings := $config.functions }}
-{{- $forwarder = print $forwarder (include (printf "watchpost.%s.watches" $name) $settings) }}
-{{- $needs := include (printf "watchpost.%s.needs" $name) $settings }}
+{{- $facts := get $catalog.functions $name }}
+{{- $forwarder = print $forwarder (include "watchpost.rules" (list $settings $facts.watches)) }}
+{{- $needs := include "watchpost.rules" (list $settings $facts.kubernetes) }}
 {{- if eq $settings.sink "local" }}
 {{- $forwarder = print $forwarder $needs }}
-{{- else if or $connection (ne $name "node-tagger") }}
+{{- else if or $connection $facts.connection }}
 {{- $subjects := get $.Values.rbac.subjects $name | default (list (dict "kind" "Group" "name" (printf "%s:%s" $.Release.Name $name))) }}
 {{- include "watchpost.roles" (dict "root" $ "name" (printf "%s-%s" $.Release.Name $name) "subjects" $subjects "rules" $needs) }}
 {{- end }}

@@ -8,20 +8,19 @@ locals {
   uses_irsa = local.cluster.identity == "irsa"
   connected = toset([for name, function in var.hub.functions : name if function.connected])
 
-  tag_instances = [for statement in [
-    { Effect = "Allow", Action = ["ec2:DescribeTags"], Resource = ["*"] },
-    {
-      Effect   = "Allow"
-      Action   = ["ec2:CreateTags", "ec2:DeleteTags"]
-      Resource = ["arn:*:ec2:*:*:instance/*"]
-      Condition = {
-        # IAM reads `$` as a variable and `?` as a wildcard.
-        "ForAllValues:StringLike" = { "aws:TagKeys" = [for tag in var.hub.tag_names : replace(replace(tag, "$", "$${$}"), "?", "$${?}")] }
-        # `ForAllValues` passes a call that names no key, and such a DeleteTags deletes every tag.
-        Null = { "aws:TagKeys" = "false", "aws:ResourceTag/kubernetes.io/cluster/${local.cluster.eks_name}" = "false" }
-      }
-    },
-  ] : jsonencode(statement)]
+  catalog = jsondecode(file("${path.module}/../../settings/catalog.json")).functions
+  names   = setunion(keys(var.hub.functions), var.hub.local)
+
+  # IAM reads `$` as a variable and `?` as a wildcard. A hub from the first release has only one list of tags.
+  tags = { for name in local.names : name => [
+    for tag in try(var.hub.tag_names_of[name], var.hub.tag_names) : replace(replace(tag, "$", "$${$}"), "?", "$${?}")
+  ] }
+
+  # What each function does in this account, with the catalog's placeholders filled in.
+  own_statements = { for name in local.names : name => [
+    for statement in local.catalog[name].aws :
+    replace(replace(jsonencode(statement), "{cluster}", local.cluster.eks_name), "\"{tags}\"", jsonencode(local.tags[name]))
+  ] }
 
   describe_cluster = jsonencode({
     Effect   = "Allow"
@@ -30,7 +29,10 @@ locals {
   })
 
   # Statements differ in shape, so they travel as JSON.
-  forwarder_statements = concat(var.hub.forwarder_statements, contains(var.hub.local, "node-tagger") ? local.tag_instances : [])
+  forwarder_statements = concat(var.hub.forwarder_statements, [for name in var.hub.local : local.own_statements[name]]...)
+  function_statements = {
+    for name, function in var.hub.functions : name => concat(local.own_statements[name], function.connected ? [local.describe_cluster] : [])
+  }
 }
 
 resource "aws_iam_role" "forwarder" {
@@ -98,12 +100,12 @@ resource "aws_iam_role" "function" {
 }
 
 resource "aws_iam_role_policy" "function" {
-  for_each = var.hub.functions
+  for_each = { for name, statements in local.function_statements : name => statements if length(statements) > 0 }
   name     = "watchpost"
   role     = aws_iam_role.function[each.key].name
   policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [for statement in(each.value.connected ? [local.describe_cluster] : local.tag_instances) : jsondecode(statement)]
+    Statement = [for statement in each.value : jsondecode(statement)]
   })
 }
 

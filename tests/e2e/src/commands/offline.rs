@@ -114,7 +114,7 @@ async fn an_api_server_takes_every_object_in_the_manual() {
 async fn every_configuration_in_the_manual_passes_check_and_the_published_schema() {
     let (lab, schema) = (Lab::default(), repository().join("docs/watchpost.schema.json"));
     let printed = lab.run(&mut lab.watchpost_command("", "schema")).await;
-    assert!(printed == fs::read_to_string(&schema).unwrap(), "run: watchpost schema > docs/watchpost.schema.json");
+    assert!(printed == fs::read_to_string(&schema).unwrap(), "run infra/generate");
 
     let mut files = Vec::new();
     for example in examples_in_the_manual().filter(|example| !is_an_object(example)) {

@@ -11,7 +11,7 @@ use watchpost_lab::{
     eventually,
     kube::Kube,
     sqs::{self, Sqs},
-    stack::{FUNCTIONS, Stack},
+    stack::{Stack, functions},
     tool,
 };
 
@@ -143,7 +143,7 @@ async fn the_sam_template_deploys_a_pipeline_with_the_permissions_that_iam_print
     let values = stack.query("cloudformation", &form, "OutputValue").await.concat().replace("&#x27;", "'");
     let needed = iam(&lab, &config_in(&values), "forwarder").await;
     assert_eq!(grants(&stack.policy_of(&physical("watchpost", "ForwarderRole").await).await), grants(&needed));
-    for function in FUNCTIONS {
+    for function in &functions() {
         let lambda = stack.lambda(&format!("watchpost-{function}")).await;
         let needed = iam(&lab, text(&lambda, "/Environment/Variables/WATCHPOST_CONFIG_YAML"), function).await;
         let role = text(&lambda, "/Role").rsplit('/').next().unwrap();

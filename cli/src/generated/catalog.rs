@@ -1,0 +1,136 @@
+//! Every function's facts in one document, with what the forwarder must be allowed for each.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use watchpost_cluster::Rule;
+use watchpost_config::{Checkpoint, Config, Source};
+use watchpost_forwarder::{BUILT_IN_GROUPS, Options};
+use watchpost_runtime::Functions;
+
+use crate::functions::{BuiltIn, NAMES};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Catalog {
+    generated_by: &'static str,
+    pub functions: BTreeMap<&'static str, Facts>,
+    /// What it needs whatever it watches, in the form of a function's `kubernetes`.
+    forwarder: Vec<Value>,
+    built_in_groups: &'static [&'static str],
+}
+
+/// A `facts.yaml`, with every key present.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    connection: bool,
+    kubernetes: Vec<Value>,
+    pub aws: Vec<Value>,
+    google: Vec<String>,
+    secret: String,
+    pub deployment: Deployment,
+    /// What the forwarder needs for this function's routes, in the form of `kubernetes`.
+    #[serde(skip_deserializing)]
+    watches: Vec<Value>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Deployment {
+    needs_one_of: Vec<String>,
+    pub tags_from: Vec<String>,
+    watches_within: String,
+    examples: Vec<Example>,
+    pub sam: Sam,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Sam {
+    enabled: bool,
+    pub secret_name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Example {
+    #[serde(default, rename = "if")]
+    cases: Vec<Value>,
+    settings: String,
+}
+
+impl Catalog {
+    /// `read` gives a function's `facts.yaml`.
+    pub fn gather(read: impl Fn(&str) -> String) -> Self {
+        let mut functions = BTreeMap::new();
+        for (name, _) in NAMES {
+            let mut facts: Facts = serde_saphyr::from_str(&read(name)).unwrap();
+            let Deployment { examples, watches_within, .. } = &facts.deployment;
+            assert!(!examples.is_empty(), "{name} has no example");
+            facts.watches = examples.iter().map(|example| watches(name, example, watches_within)).collect();
+            functions.insert(*name, facts);
+        }
+        Self { generated_by: "infra/generate", functions, forwarder: forwarder(), built_in_groups: BUILT_IN_GROUPS }
+    }
+}
+
+/// The rules for an example's real routes. Where those have namespaces, `within` says which setting gives them.
+fn watches(name: &str, example: &Example, within: &str) -> Value {
+    let source = Source::new("an example", format!("functions: {{{name}: {{{}}}}}", example.settings));
+    let config = Config::<Functions<BuiltIn>>::parse(&source).unwrap();
+    let routes = config.functions.get(name).unwrap().routes();
+
+    // The chart always has a checkpoint.
+    let mut options = Options::default();
+    options.checkpoint = Some(Checkpoint::File("state".into()));
+    let for_any_routes = watchpost_forwarder::rules([], &options);
+    let mut rules = watchpost_forwarder::rules(routes.iter().map(|route| &route.watch), &options);
+    rules.retain(|rule| !for_any_routes.contains(rule));
+
+    let mut patterns = Vec::new();
+    for mut rule in rules {
+        if rule.namespace.is_some() {
+            assert!(!within.is_empty(), "{name} needs `watchesWithin`");
+            rule.namespace = Some(within.into());
+        }
+        patterns.push(pattern(&rule));
+    }
+    json!({"if": example.cases, "rules": patterns})
+}
+
+/// The forwarder's real rules, for a checkpoint and a Lease whose names then become placeholders.
+fn forwarder() -> Vec<Value> {
+    let mut options = Options::default();
+    options.checkpoint = Some(Checkpoint::Secret("checkpoint/checkpoint".parse().unwrap()));
+    options.lease = Some("lease/lease".parse().unwrap());
+
+    let mut sets = Vec::new();
+    for mut rule in watchpost_forwarder::rules([], &options) {
+        let setting = match rule.namespace.as_deref() {
+            Some("checkpoint") => "checkpoint.secret",
+            Some("lease") => "lease",
+            _ => {
+                sets.push(json!({"rules": [pattern(&rule)]}));
+                continue;
+            }
+        };
+        let placeholder = format!("{{{setting}}}");
+        rule.name = rule.name.and(Some(placeholder.clone()));
+        rule.namespace = Some(placeholder);
+        sets.push(json!({"if": [{setting: true}], "rules": [pattern(&rule)]}));
+    }
+    sets
+}
+
+fn pattern(rule: &Rule) -> Value {
+    let mut pattern = json!({"group": rule.group, "resource": rule.resource, "verbs": rule.verbs.join(" ")});
+    if let Some(namespace) = &rule.namespace {
+        pattern["within"] = namespace.as_str().into();
+    }
+    if let Some(name) = &rule.name {
+        pattern["name"] = name.as_str().into();
+    }
+    pattern
+}

@@ -1,0 +1,15 @@
+# What this function must be allowed. After a change, run infra/generate.
+
+connection: true
+
+kubernetes:
+  - rules:
+      - {group: helm.toolkit.fluxcd.io, resource: helmreleases, verbs: get list}
+      - {resource: secrets, verbs: get list}
+      - {group: events.k8s.io, resource: events, verbs: get create}
+  - if: [{notify.service: true}]
+    rules: [{resource: services/proxy, verbs: create, within: "{notify.service}", name: "{notify.service}:80"}]
+
+deployment:
+  examples:
+    - settings: "grace: 5m"
