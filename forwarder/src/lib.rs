@@ -22,7 +22,10 @@ mod health;
 mod heartbeat;
 mod ids;
 mod lease;
+mod object;
 mod once;
+mod options;
+mod page_budget;
 mod plan;
 mod rights;
 mod saver;
@@ -32,10 +35,7 @@ mod store;
 mod time;
 mod watch;
 
-use std::{
-    collections::BTreeMap, convert::Infallible, env, future::pending, net::SocketAddr, panic::resume_unwind, pin::pin,
-    sync::Arc, time::Duration,
-};
+use std::{convert::Infallible, env, future::pending, panic::resume_unwind, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::{FutureExt, future::join_all};
@@ -47,7 +47,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use typed_index_collections::TiVec;
-use watchpost_config::{Checkpoint, NamespacedName, Tuning};
+use watchpost_config::Tuning;
 use watchpost_kubernetes::Connection;
 use watchpost_queue::Sink;
 
@@ -61,28 +61,13 @@ use crate::{
 };
 #[doc(hidden)]
 pub use condition::fields_named_by;
+pub use options::Options;
 pub use plan::Plan;
 pub use rights::{BUILT_IN_GROUPS, rules};
 
 /// With the default time for draining, these keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// How a [`Forwarder`] runs.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// List, deliver what differs from the checkpoint, save it and return.
-    pub once: bool,
-    /// Where to keep progress. With none, every start sends everything.
-    pub checkpoint: Option<Checkpoint>,
-    /// Send only while holding this Lease.
-    pub lease: Option<NamespacedName>,
-    /// Where to serve health and metrics.
-    pub listen: Option<SocketAddr>,
-    /// How often each of these sinks is sent a heartbeat.
-    pub heartbeats: BTreeMap<String, Duration>,
-}
 
 /// A plan, with a cluster to watch and sinks to send to.
 pub struct Forwarder {

@@ -9,7 +9,7 @@ use watchpost_event::{Change, FieldPath, Projected, Projection, digest};
 use crate::{
     condition::Condition,
     ids::{RouteId, SinkId, WatchId},
-    state::ObjectId,
+    object::ObjectId,
 };
 
 /// What a forwarder will watch, and where each change goes. Making one needs no cluster.

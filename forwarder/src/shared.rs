@@ -13,10 +13,10 @@ use watchpost_kubernetes::Connection;
 use crate::{
     Options,
     ids::WatchId,
+    page_budget::PageBudget,
     plan::Plan,
     state::{State, Wait},
     time::{Clock, Time},
-    watch::PageBudget,
 };
 
 pub(crate) struct Shared {

@@ -10,6 +10,7 @@
 
 mod births;
 pub(crate) mod checkpoint;
+mod doubt;
 mod draft;
 mod follow_ups;
 mod journal;
@@ -17,7 +18,6 @@ mod ledger;
 mod load;
 mod mandate;
 mod mishap;
-mod object;
 mod observe;
 mod outbox;
 mod request;
@@ -33,19 +33,19 @@ use watchpost_event::{Change, Event, Identity, digest};
 use watchpost_queue::{Limits, Verdict};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use crate::object::{ObjectId, Version};
 use crate::{
     ids::{RouteId, SinkId, WatchId},
     plan::{Plan, Sighting},
     time::Time,
 };
 use births::Births;
+use doubt::Doubt;
 use follow_ups::FollowUps;
 use journal::Journal;
 use ledger::Ledger;
 pub(crate) use mandate::Mandate;
 pub(crate) use mishap::{Mark, Mishap, Taken};
-pub(crate) use object::{ObjectId, Version};
-use observe::Doubt;
 pub(crate) use outbox::Key;
 use outbox::{Debt, Outbox, Payload, Throttle};
 use watcher::Watcher;

@@ -23,7 +23,7 @@ use crate::{
     store,
 };
 use pace::Pace;
-pub(crate) use pages::PageBudget;
+use pages::Pages;
 pub(crate) use reread::reread;
 use source::Source;
 use trouble::Trouble;
@@ -88,7 +88,7 @@ impl<'a> Driver<'a> {
             (Request::Discover, _) | (_, None) => self.discover().await?,
             (Request::List, Some(source)) => self.list(&source).await?,
             (Request::CurrentVersion, Some(source)) => {
-                let current = source.current_version().await?;
+                let current = pages::current_version(&source).await?;
                 self.step(Answer::CurrentVersion(current))?;
             }
             (Request::Watch(from), Some(source)) => self.follow(&source, &from).await?,
@@ -202,7 +202,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn page_list(&self, source: &Source<'_>) -> Result<Version, Trouble> {
-        let mut pages = source.pages();
+        let mut pages = Pages::of(source);
         let mut pace = Pace::new(self.shared, self.watch);
         let mut version = None;
         self.step(Answer::ListBegan)?;

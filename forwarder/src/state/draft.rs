@@ -8,8 +8,9 @@ use std::{collections::BTreeSet, ops::Bound};
 use super::{
     Key, ObjectId, State,
     checkpoint::{Commit, ObjectRecord, Owed, Record, RouteRecord, WatchRecord},
+    doubt::Trust,
     journal::Urgency,
-    watcher::{Crd, Phase, Trust},
+    watcher::{Crd, Phase},
 };
 use crate::{ids::RouteId, time::Time};
 

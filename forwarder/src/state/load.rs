@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{
     Key, State,
     checkpoint::{Saved, SavedRoute, WatchRecord},
-    watcher::{Crd, Phase, Trust},
+    doubt::Trust,
+    watcher::{Crd, Phase},
 };
 use crate::{
     ids::{RouteId, WatchId},

@@ -2,20 +2,17 @@
 
 use watchpost_event::Change;
 
-use super::{Key, ObjectId, State, Version, ledger::Seen, request, watcher::Trust};
+use super::{
+    Key, ObjectId, State, Version,
+    doubt::{Doubt, Trust},
+    ledger::Seen,
+    request,
+};
 use crate::{
     ids::{RouteId, WatchId},
     plan::Sighting,
     time::Time,
 };
-
-/// Which objects to send again though they equal the ledger, because the consumer may hold something else.
-#[derive(Clone, Copy)]
-pub(super) enum Doubt {
-    Nothing,
-    WhatMoved,
-    Everything,
-}
 
 impl State {
     /// Applies one watch event to one route. True if it was news.

@@ -10,7 +10,11 @@
 //!
 //! A list that is older than the ledger makes the watch `Stale`, and the third such answer `Restored`.
 
-use super::{State, Version, journal::Urgency, observe::Doubt};
+use super::{
+    State, Version,
+    doubt::{Doubt, Trust},
+    journal::Urgency,
+};
 use crate::{ids::WatchId, plan::Sighting, time::Time};
 
 /// After this many stale answers in a row, it is the cluster that went back in time, not a cache.
@@ -63,16 +67,6 @@ impl Phase {
             Self::New | Self::Restored => None,
         }
     }
-}
-
-/// Whether the consumer can have been sent more than the ledger knows.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) enum Trust {
-    #[default]
-    Whole,
-    /// After a crash: A saved, B sent, crash, back to A. Replaying the watch up to the version that
-    /// the server has now mends that. A list can't show it, so it owes all that has moved.
-    CatchingUp { to: Option<Version> },
 }
 
 /// What is known of the CRD behind the kind.

@@ -11,26 +11,13 @@ use watchpost_kubernetes::Error;
 
 use super::{
     Trouble,
-    source::{Body, MAX_BYTES, Source},
+    source::{Body, Source},
     wire::Page,
 };
-
-const SMALL_PAGE_BYTES: usize = 256 << 10;
-const SMALL_PAGES: usize = 32;
-
-/// Room for 32 small pages, one of which may grow to [`MAX_BYTES`]: 24 MiB in all.
-///
-/// A page's size shows only as it arrives. The page that may grow waits for nothing more, so none waits for ever.
-pub(crate) struct PageBudget {
-    small: Semaphore,
-    large: Semaphore,
-}
-
-impl Default for PageBudget {
-    fn default() -> Self {
-        Self { small: Semaphore::new(SMALL_PAGES), large: Semaphore::new(1) }
-    }
-}
+use crate::{
+    object::Version,
+    page_budget::{MAX_BYTES, PageBudget, SMALL_PAGE_BYTES},
+};
 
 /// A page's bytes, with its share of the budget.
 #[derive(Default)]
@@ -66,7 +53,12 @@ pub(super) struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    pub fn new(source: &'a Source<'a>, budget: &'a PageBudget, size: u32) -> Self {
+    pub fn of(source: &'a Source<'a>) -> Self {
+        Self::with_size(source, source.shared.tuning.page_size.get())
+    }
+
+    fn with_size(source: &'a Source<'a>, size: u32) -> Self {
+        let budget = &source.shared.page_budget;
         Self { source, budget, size, current: String::new(), next: Some(String::new()), held: Held::default() }
     }
 
@@ -102,4 +94,12 @@ impl<'a> Pages<'a> {
         self.held.reserve(&self.budget.large).await;
         self.held.read(&mut body, MAX_BYTES, patience).await
     }
+}
+
+/// The server's present version, for the price of one object's metadata.
+pub(super) async fn current_version(source: &Source<'_>) -> Result<Version, Trouble> {
+    let cheap = source.cheapest();
+    let mut pages = Pages::with_size(&cheap, 1);
+    let first = pages.next().await?.ok_or(Trouble::CutShort)?;
+    Ok(first.version)
 }

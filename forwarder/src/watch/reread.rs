@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Trouble, source::Source};
+use super::{Trouble, pages::Pages, source::Source};
 use crate::{
     backoff::Backoff,
     ids::{RouteId, WatchId},
@@ -52,7 +52,7 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
 
 /// Keeps pace with the sink, so that one pass serves a backlog of any size.
 async fn offer_all(shared: &Shared, source: &Source<'_>, route: RouteId) -> Result<(), Trouble> {
-    let mut pages = source.pages();
+    let mut pages = Pages::of(source);
     while let Some(page) = pages.next().await? {
         if let Some(refused) = offer_page(shared, route, &page.items).await? {
             pages.put_back();

@@ -10,15 +10,14 @@ use tokio::{
 use tokio_util::io::StreamReader;
 use watchpost_kubernetes::{Api, Error};
 
-use super::{Trouble, pages::Pages, wire::Frame};
+use super::{Trouble, wire::Frame};
 use crate::{
     ids::WatchId,
+    page_budget::MAX_BYTES,
     shared::Shared,
     state::{ObjectId, Version},
 };
 
-/// The most that one watch line or one page may hold. etcd stores no object above about 1.5 MiB.
-pub(super) const MAX_BYTES: usize = 16 << 20;
 /// A line buffer that grew past this for one large object is given back.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
@@ -31,7 +30,7 @@ pub(super) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 /// One watch's objects on the API server.
 #[derive(Clone)]
 pub(super) struct Source<'a> {
-    shared: &'a Shared,
+    pub shared: &'a Shared,
     pub plural: String,
     api: Api,
     labels: &'a str,
@@ -99,20 +98,13 @@ impl<'a> Source<'a> {
         self.lines(&[("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")]).await
     }
 
-    pub fn pages(&self) -> Pages<'_> {
-        Pages::new(self, &self.shared.page_budget, self.shared.tuning.page_size.get())
-    }
-
     pub async fn page(&self, size: u32, token: &str) -> Result<Body, Error> {
         self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await
     }
 
-    /// The server's present version, for the price of one object's metadata.
-    pub async fn current_version(&self) -> Result<Version, Trouble> {
-        let cheap = Self { labels: "", metadata_only: true, ..self.clone() };
-        let mut pages = Pages::new(&cheap, &self.shared.page_budget, 1);
-        let first = pages.next().await?.ok_or(Trouble::CutShort)?;
-        Ok(first.version)
+    /// The same kind, asked for in the way that costs the server least.
+    pub fn cheapest(&self) -> Self {
+        Self { labels: "", metadata_only: true, ..self.clone() }
     }
 }
 

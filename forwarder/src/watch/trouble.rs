@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use watchpost_kubernetes::Error;
 
-use super::source::MAX_BYTES;
-use crate::state::{Answer, Halt};
+use crate::{
+    page_budget::MAX_BYTES,
+    state::{Answer, Halt},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Trouble {

@@ -3,44 +3,19 @@
 //! A route's [`FieldPath`]s make a [`Projection`], which prunes an object straight from its JSON
 //! bytes. The pruned object is the `data` of an [`Event`].
 
+mod digest;
 mod envelope;
 mod heartbeat;
 mod path;
 mod projection;
 mod verbatim;
 
+pub use digest::digest;
 pub use envelope::{Change, Event, Identity, Unreadable};
 pub use heartbeat::Heartbeat;
 #[doc(hidden)]
 pub use path::Step;
 pub use path::{FieldPath, PathError};
-pub use projection::{Projected, Projection};
+pub use projection::{Projected, Projection, REQUESTED_AT};
 #[doc(hidden)]
 pub use verbatim::Verbatim;
-
-use sha2::{Digest, Sha256};
-
-/// The annotation that counts as a field of every route, so that setting it sends an object again.
-pub const REQUESTED_AT: &str = "watchpost/requested-at";
-
-/// Hashes a sequence of strings to 32 hex digits. Ids and checkpoints depend on it: it never changes.
-pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.as_ref().len() as u64).to_be_bytes());
-        hash.update(part);
-    }
-    hex::encode(&hash.finalize()[..16])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::digest;
-
-    #[test]
-    fn the_digest_is_sha256_of_length_prefixed_parts() {
-        // printf '\0\0\0\0\0\0\0\2ab\0\0\0\0\0\0\0\1c' | sha256sum
-        assert_eq!(digest(["ab", "c"]), "601d5476e2ccfe2c87a2bba7a3226597");
-        assert_ne!(digest(["ab", "c"]), digest(["a", "bc"]));
-    }
-}

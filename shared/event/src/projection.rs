@@ -14,8 +14,11 @@ use serde_json::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{FieldPath, Identity, REQUESTED_AT, digest, envelope::Head, path::Step};
+use crate::{FieldPath, Identity, digest, envelope::Head, path::Step};
 use pick::{LAST_APPLIED, Pick};
+
+/// The annotation that counts as a field of every route, so that setting it sends an object again.
+pub const REQUESTED_AT: &str = "watchpost/requested-at";
 
 /// Prunes the objects of one kind to a route's fields. As a [`DeserializeSeed`] it reads an object
 /// in one pass, and allocates only for what it keeps.
