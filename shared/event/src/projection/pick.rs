@@ -33,7 +33,26 @@ impl<'p> Pick<'p> {
         Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), place: Place::Root }
     }
 
-    pub(super) fn field(&self, key: &str) -> Self {
+    /// Reads a map's entries until it ends, or until `is_last` says so of a key.
+    pub(super) fn entries<'de, A: MapAccess<'de>>(
+        &self,
+        mut map: A,
+        mut is_last: impl FnMut(&str) -> bool,
+    ) -> Result<Map<String, Value>, A::Error> {
+        let mut kept = Map::new();
+        while let Some(FieldName(key)) = map.next_key()? {
+            let stops_here = is_last(&key);
+            if let Some(value) = map.next_value_seed(self.field(&key))? {
+                kept.insert(key.into_owned(), value);
+            }
+            if stops_here {
+                break;
+            }
+        }
+        Ok(kept)
+    }
+
+    fn field(&self, key: &str) -> Self {
         let (place, bulky) = match (self.place, key) {
             (Place::Root, "metadata") => (Place::Metadata, false),
             (Place::Metadata, "annotations") => (Place::Annotations, false),
@@ -105,7 +124,7 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
+struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A path that goes on past a scalar selects nothing.
 macro_rules! skip_scalars {
@@ -123,13 +142,8 @@ impl<'de> Visitor<'de> for Pick<'_> {
         f.write_str("JSON")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut kept = Map::new();
-        while let Some(Key(key)) = map.next_key()? {
-            if let Some(value) = map.next_value_seed(self.field(&key))? {
-                kept.insert(key.into_owned(), value);
-            }
-        }
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        let kept = self.entries(map, |_| false)?;
         Ok((!kept.is_empty()).then_some(Value::Object(kept)))
     }
 

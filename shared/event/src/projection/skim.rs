@@ -8,14 +8,17 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use super::pick::{Key, Pick};
+use super::pick::Pick;
 use crate::{FieldPath, path::Step};
 
 pub(super) fn skim(paths: &[FieldPath], json: &[u8]) -> serde_json::Result<Map<String, Value>> {
     let mut finished = None;
     let read = serde_json::Deserializer::from_slice(json).deserialize_map(Skim { paths, finished: &mut finished });
-    // serde_json objects to an unread rest, so the result comes by another way.
-    finished.map_or_else(|| read.map(|()| Map::new()), Ok)
+    // serde_json calls it an error to stop before the object's end, so a result outranks its verdict.
+    match finished {
+        Some(kept) => Ok(kept),
+        None => read.map(|()| Map::new()),
+    }
 }
 
 struct Skim<'a> {
@@ -30,18 +33,14 @@ impl<'de> Visitor<'de> for Skim<'_> {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (root, mut kept, mut open_paths) = (Pick::new(self.paths), Map::new(), self.paths.len());
-        while open_paths > 0
-            && let Some(Key(key)) = map.next_key()?
-        {
-            let ends_here = |path: &&FieldPath| matches!(path.0.first(), Some(Step::Key(name)) if *name == key);
-            open_paths = open_paths.saturating_sub(self.paths.iter().filter(ends_here).count());
-            if let Some(value) = map.next_value_seed(root.field(&key))? {
-                kept.insert(key.into_owned(), value);
-            }
-        }
-        *self.finished = Some(kept);
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        let mut open_paths = self.paths.len();
+        let is_last = |key: &str| {
+            let begins_here = |path: &&FieldPath| matches!(path.0.first(), Some(Step::Key(name)) if name == key);
+            open_paths = open_paths.saturating_sub(self.paths.iter().filter(begins_here).count());
+            open_paths == 0
+        };
+        *self.finished = Some(Pick::new(self.paths).entries(map, is_last)?);
         Ok(())
     }
 }
