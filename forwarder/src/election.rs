@@ -35,7 +35,7 @@ pub(crate) struct Election {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Finding {
+pub(crate) struct Ruling {
     /// Whether we may take or renew the Lease, on condition that it is still as found.
     pub may_write: bool,
     pub news: Option<News>,
@@ -68,7 +68,7 @@ impl Election {
         self.duration * 2 / 3
     }
 
-    pub fn look(&mut self, found: Option<Tenure>, now: Time) -> Finding {
+    pub fn look(&mut self, found: Option<Tenure>, now: Time) -> Ruling {
         // If we couldn't reach the API server, perhaps the holder couldn't either.
         let was_out_of_touch = now.since(self.last_look) > self.mandate();
         self.last_look = now;
@@ -77,7 +77,7 @@ impl Election {
             self.unchanged_since = now;
         }
         let news = if has_changed { self.take_in(found) } else { None };
-        Finding { may_write: now >= self.unchanged_since + self.patience, news }
+        Ruling { may_write: now >= self.unchanged_since + self.patience, news }
     }
 
     /// Works out how long to wait for a Lease that has changed, and what the change means.
@@ -189,7 +189,7 @@ mod tests {
             (lease("them", 11), false, Some(News::Succeeded)),
             (lease("", 12), true, Some(News::Succeeded)),
         ] {
-            assert_eq!(leader().look(Some(found), at(100)), Finding { may_write, news });
+            assert_eq!(leader().look(Some(found), at(100)), Ruling { may_write, news });
         }
     }
 }

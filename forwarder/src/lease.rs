@@ -96,19 +96,19 @@ impl<'a> Elector<'a> {
 
     async fn round(&mut self) -> Result<Round, Error> {
         let found: Option<Lease> = self.api.get(&self.name).await?;
-        let finding = self.election.look(found.as_ref().map(tenure), self.shared.clock.now());
-        if let Some(news) = finding.news {
+        let ruling = self.election.look(found.as_ref().map(tenure), self.shared.clock.now());
+        if let Some(news) = ruling.news {
             self.shared.update(|state, now| news.apply_to(state, now));
             self.shared.interrupt_watches();
         }
-        if finding.news == Some(News::Restored) {
+        if ruling.news == Some(News::Restored) {
             warn!(
                 lease = self.name,
                 "the Lease has gone backwards, as after a restore of etcd, so everything is sent again"
             );
         }
         // A term that goes on must not be left with a state that has started afresh.
-        if !finding.may_write || finding.news == Some(News::Succeeded) {
+        if !ruling.may_write || ruling.news == Some(News::Succeeded) {
             return Ok(Round::Lost(found.as_ref().map_or("", holder).into()));
         }
         self.write(found).await?;

@@ -56,7 +56,7 @@ use crate::{
     lease::Elector,
     saver::Saver,
     shared::{Pulse, Shared},
-    state::{Mandate, Setup, State},
+    state::{Blueprint, Mandate, State},
     time::Clock,
 };
 #[doc(hidden)]
@@ -90,7 +90,7 @@ impl Forwarder {
         assert_eq!(plan.sinks.len(), sinks.len(), "a sink for each that the plan names");
         let (plan, clock) = (Arc::new(plan), Clock::start());
         let limits = sinks.iter().map(|sink| sink.limits()).collect();
-        let setup = Setup {
+        let blueprint = Blueprint {
             plan: plan.clone(),
             limits,
             tuning: tuning.clone(),
@@ -99,7 +99,7 @@ impl Forwarder {
         };
         // The half of a version 4 UUID that is nearly all random.
         let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
-        let mut state = State::new(Arc::new(setup), seed, clock.now());
+        let mut state = State::new(Arc::new(blueprint), seed, clock.now());
         if options.lease.is_some() {
             state.mandate = Mandate::None;
         }

@@ -52,7 +52,7 @@ use watcher::Watcher;
 pub(crate) use watcher::{Answer, Halt, Lookup, Request};
 
 /// What a state is made from, and made afresh from.
-pub(crate) struct Setup {
+pub(crate) struct Blueprint {
     pub plan: Arc<Plan>,
     /// Of the plan's sinks.
     pub limits: Vec<Limits>,
@@ -62,15 +62,15 @@ pub(crate) struct Setup {
     pub has_checkpoint: bool,
 }
 
-impl fmt::Debug for Setup {
+impl fmt::Debug for Blueprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Setup").finish_non_exhaustive()
+        f.debug_struct("Blueprint").finish_non_exhaustive()
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct State {
-    setup: Arc<Setup>,
+    blueprint: Arc<Blueprint>,
     plan: Arc<Plan>,
     routes: TiVec<RouteId, RouteState>,
     watchers: TiVec<WatchId, Watcher>,
@@ -128,8 +128,8 @@ pub(crate) struct Outgoing {
 }
 
 impl State {
-    pub fn new(setup: Arc<Setup>, seed: u64, now: Time) -> Self {
-        let Setup { plan, limits, tuning, is_paced, .. } = &*setup;
+    pub fn new(blueprint: Arc<Blueprint>, seed: u64, now: Time) -> Self {
+        let Blueprint { plan, limits, tuning, is_paced, .. } = &*blueprint;
         let outbox = |sink: &Limits| {
             let throttle = Throttle::new(*sink, is_paced.then_some(tuning.resync_rate), *tuning.max_backoff);
             Outbox::new(tuning.outbox_bytes.get() / limits.len(), throttle, seed)
@@ -144,13 +144,13 @@ impl State {
             mandate: Mandate::Unlimited,
             is_loaded: false,
             seed,
-            setup,
+            blueprint,
         }
     }
 
     /// Forgets all but the mandate and the counts.
     pub fn start_afresh(&mut self, now: Time) {
-        let mut fresh = Self::new(self.setup.clone(), xxh3_64(&self.seed.to_be_bytes()), now);
+        let mut fresh = Self::new(self.blueprint.clone(), xxh3_64(&self.seed.to_be_bytes()), now);
         for (new, old) in fresh.routes.iter_mut().zip(&self.routes) {
             new.counts = old.counts;
         }

@@ -1,9 +1,9 @@
 //! Makes the requests that one watch asks for, and hands it the answers. It decides nothing: see `state::watcher`.
 
+mod collection;
 mod pace;
 mod pages;
 mod reread;
-mod source;
 mod trouble;
 pub(crate) mod wire;
 
@@ -22,10 +22,10 @@ use crate::{
     state::{Answer, Halt, Lookup, Request, Version},
     store,
 };
+use collection::Collection;
 use pace::Pace;
 use pages::Pages;
 pub(crate) use reread::reread;
-use source::Source;
 use trouble::Trouble;
 use wire::Frame;
 
@@ -42,7 +42,7 @@ struct Driver<'a> {
     watch: WatchId,
     /// The names of the routes that it serves, for messages.
     routes: String,
-    source: Option<Source<'a>>,
+    collection: Option<Collection<'a>>,
     backoff: Backoff,
     has_warned_of_crd: bool,
 }
@@ -53,7 +53,7 @@ impl<'a> Driver<'a> {
             shared,
             watch,
             routes: shared.plan.route_names(watch),
-            source: None,
+            collection: None,
             backoff: Backoff::up_to(*shared.tuning.max_backoff),
             has_warned_of_crd: false,
         }
@@ -84,14 +84,14 @@ impl<'a> Driver<'a> {
     }
 
     async fn ask(&mut self, request: Request) -> Result<(), Trouble> {
-        match (request, self.source.clone()) {
+        match (request, self.collection.clone()) {
             (Request::Discover, _) | (_, None) => self.discover().await?,
-            (Request::List, Some(source)) => self.list(&source).await?,
-            (Request::CurrentVersion, Some(source)) => {
-                let current = pages::current_version(&source).await?;
+            (Request::List, Some(collection)) => self.list(&collection).await?,
+            (Request::CurrentVersion, Some(collection)) => {
+                let current = pages::current_version(&collection).await?;
                 self.step(Answer::CurrentVersion(current))?;
             }
-            (Request::Watch(from), Some(source)) => self.follow(&source, &from).await?,
+            (Request::Watch(from), Some(collection)) => self.follow(&collection, &from).await?,
         }
         self.shared.wake();
         Ok(())
@@ -136,11 +136,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn discover(&mut self) -> Result<(), Trouble> {
-        match Source::discover(self.shared, self.watch).await {
-            Ok(source) => {
-                let crd = self.look_up_crd(&source.plural).await?;
-                self.step(Answer::Served { plural: &source.plural, crd })?;
-                self.source = Some(source);
+        match Collection::discover(self.shared, self.watch).await {
+            Ok(collection) => {
+                let crd = self.look_up_crd(&collection.plural).await?;
+                self.step(Answer::Served { plural: &collection.plural, crd })?;
+                self.collection = Some(collection);
                 Ok(())
             }
             Err(trouble) if trouble.is_unknown_kind() => {
@@ -172,12 +172,12 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn list(&self, source: &Source<'_>) -> Result<(), Trouble> {
-        let version = match self.stream_list(source).await {
+    async fn list(&self, collection: &Collection<'_>) -> Result<(), Trouble> {
+        let version = match self.stream_list(collection).await {
             // Servers refuse to stream in many ways, so anything that pages might mend gets them.
             Err(trouble) if !matches!(trouble, Trouble::Halted(_)) && !trouble.is(429) => {
                 debug!(route = self.routes, reason = %trouble, "listing in pages");
-                self.page_list(source).await
+                self.page_list(collection).await
             }
             streamed => streamed,
         }?;
@@ -186,8 +186,8 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    async fn stream_list(&self, source: &Source<'_>) -> Result<Version, Trouble> {
-        let mut lines = source.streaming_list().await?;
+    async fn stream_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+        let mut lines = collection.streaming_list().await?;
         let mut pace = Pace::new(self.shared, self.watch);
         self.step(Answer::ListBegan)?;
         loop {
@@ -201,8 +201,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn page_list(&self, source: &Source<'_>) -> Result<Version, Trouble> {
-        let mut pages = Pages::of(source);
+    async fn page_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+        let mut pages = Pages::of(collection);
         let mut pace = Pace::new(self.shared, self.watch);
         let mut version = None;
         self.step(Answer::ListBegan)?;
@@ -224,9 +224,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Reads one watch request to its end.
-    async fn follow(&mut self, source: &Source<'_>, from: &Version) -> Result<(), Trouble> {
+    async fn follow(&mut self, collection: &Collection<'_>, from: &Version) -> Result<(), Trouble> {
         let began = Instant::now();
-        let mut lines = source.watch(from).await?;
+        let mut lines = collection.watch(from).await?;
         self.shared.vitals().watches[self.watch].trouble = None;
         self.heard();
         let mut is_silent = true;

@@ -22,7 +22,7 @@ use crate::{
 use split::split;
 
 #[derive(Serialize)]
-struct Line {
+struct Printed {
     id: Option<String>,
     #[serde(flatten)]
     outcome: Outcome,
@@ -46,7 +46,7 @@ pub async fn run(setup: &Setup, function: &FunctionArgs, path: &Path) -> anyhow:
         let id = Content::parse(&delivery.body).ok().map(|content| content.id().to_owned());
         for outcome in runner.run(&[delivery], Instant::now() + *setup.config.tuning.function_timeout).await {
             failed += usize::from(!outcome.is_acknowledged());
-            say(serde_json::to_string(&Line { id: id.clone(), outcome })?)?;
+            say(serde_json::to_string(&Printed { id: id.clone(), outcome })?)?;
         }
     }
     reading.await?.with_context(|| format!("can't read {}", path.display()))?;

@@ -59,7 +59,7 @@ impl Births {
 
 impl State {
     pub(super) fn hold_birth(&mut self, key: &Key) {
-        if self.setup.has_checkpoint && self.plan.routes[key.route].sends(Change::Deleted) {
+        if self.blueprint.has_checkpoint && self.plan.routes[key.route].sends(Change::Deleted) {
             self.births.waiting.push(key.clone());
             self.outbox_mut(key.route).hold(key);
         }

@@ -71,7 +71,7 @@ impl Rig {
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
         Self {
-            state: State::new(Arc::new(Setup { plan, limits, tuning, is_paced: true, has_checkpoint }), 1, now),
+            state: State::new(Arc::new(Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint }), 1, now),
             now,
             stored: Vec::new(),
         }

@@ -11,7 +11,7 @@ use watchpost_kubernetes::Error;
 
 use super::{
     Trouble,
-    source::{Body, Source},
+    collection::{Body, Collection},
     wire::Page,
 };
 use crate::{
@@ -21,12 +21,12 @@ use crate::{
 
 /// A page's bytes, with its share of the budget.
 #[derive(Default)]
-struct Held<'a> {
+struct Buffer<'a> {
     bytes: Vec<u8>,
     permits: Vec<SemaphorePermit<'a>>,
 }
 
-impl<'a> Held<'a> {
+impl<'a> Buffer<'a> {
     async fn reserve(&mut self, room: &'a Semaphore) {
         self.permits.push(room.acquire().await.expect("the budget is never closed"));
     }
@@ -40,26 +40,26 @@ impl<'a> Held<'a> {
     }
 }
 
-/// One snapshot of a source.
+/// One snapshot of a collection.
 pub(super) struct Pages<'a> {
-    source: &'a Source<'a>,
+    collection: &'a Collection<'a>,
     budget: &'a PageBudget,
     size: u32,
     /// The token of the page in hand. That of the first is empty.
     current: String,
     /// `None` after the last page.
     next: Option<String>,
-    held: Held<'a>,
+    buffer: Buffer<'a>,
 }
 
 impl<'a> Pages<'a> {
-    pub fn of(source: &'a Source<'a>) -> Self {
-        Self::with_size(source, source.shared.tuning.page_size.get())
+    pub fn of(collection: &'a Collection<'a>) -> Self {
+        Self::with_size(collection, collection.shared.tuning.page_size.get())
     }
 
-    fn with_size(source: &'a Source<'a>, size: u32) -> Self {
-        let budget = &source.shared.page_budget;
-        Self { source, budget, size, current: String::new(), next: Some(String::new()), held: Held::default() }
+    fn with_size(collection: &'a Collection<'a>, size: u32) -> Self {
+        let budget = &collection.shared.page_budget;
+        Self { collection, budget, size, current: String::new(), next: Some(String::new()), buffer: Buffer::default() }
     }
 
     pub async fn next(&mut self) -> Result<Option<Page<'_>>, Trouble> {
@@ -71,34 +71,34 @@ impl<'a> Pages<'a> {
             }
             self.size = self.size.div_ceil(4);
         }
-        let page = Page::parse(&self.held.bytes)?;
+        let page = Page::parse(&self.buffer.bytes)?;
         self.next.clone_from(&page.next);
         Ok(Some(page))
     }
 
     /// Frees the page in hand, which [`Pages::next`] then asks for again.
     pub fn put_back(&mut self) {
-        self.held = Held::default();
+        self.buffer = Buffer::default();
         self.next = Some(self.current.clone());
     }
 
     /// False if the page is past the limit.
     async fn fetch(&mut self) -> Result<bool, Trouble> {
-        let patience = self.source.patience();
-        self.held = Held::default();
-        self.held.reserve(&self.budget.small).await;
-        let mut body = self.source.page(self.size, &self.current).await?;
-        if self.held.read(&mut body, SMALL_PAGE_BYTES, patience).await? {
+        let patience = self.collection.patience();
+        self.buffer = Buffer::default();
+        self.buffer.reserve(&self.budget.small).await;
+        let mut body = self.collection.page(self.size, &self.current).await?;
+        if self.buffer.read(&mut body, SMALL_PAGE_BYTES, patience).await? {
             return Ok(true);
         }
-        self.held.reserve(&self.budget.large).await;
-        self.held.read(&mut body, MAX_BYTES, patience).await
+        self.buffer.reserve(&self.budget.large).await;
+        self.buffer.read(&mut body, MAX_BYTES, patience).await
     }
 }
 
 /// The server's present version, for the price of one object's metadata.
-pub(super) async fn current_version(source: &Source<'_>) -> Result<Version, Trouble> {
-    let cheap = source.cheapest();
+pub(super) async fn current_version(collection: &Collection<'_>) -> Result<Version, Trouble> {
+    let cheap = collection.cheapest();
     let mut pages = Pages::with_size(&cheap, 1);
     let first = pages.next().await?.ok_or(Trouble::CutShort)?;
     Ok(first.version)

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Trouble, pages::Pages, source::Source};
+use super::{Trouble, collection::Collection, pages::Pages};
 use crate::{
     backoff::Backoff,
     ids::{RouteId, WatchId},
@@ -28,12 +28,12 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
             })
             .await;
         let result = async {
-            let source = Source::discover(shared, watch).await?;
+            let collection = Collection::discover(shared, watch).await?;
             if wanted.len() > FEW {
-                return offer_all(shared, &source, route).await;
+                return offer_all(shared, &collection, route).await;
             }
             for object in &wanted {
-                offer_all(shared, &source.only(object), route).await?;
+                offer_all(shared, &collection.only(object), route).await?;
             }
             Ok(())
         };
@@ -51,8 +51,8 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
 }
 
 /// Keeps pace with the sink, so that one pass serves a backlog of any size.
-async fn offer_all(shared: &Shared, source: &Source<'_>, route: RouteId) -> Result<(), Trouble> {
-    let mut pages = Pages::of(source);
+async fn offer_all(shared: &Shared, collection: &Collection<'_>, route: RouteId) -> Result<(), Trouble> {
+    let mut pages = Pages::of(collection);
     while let Some(page) = pages.next().await? {
         if let Some(refused) = offer_page(shared, route, &page.items).await? {
             pages.put_back();

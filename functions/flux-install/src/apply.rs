@@ -26,7 +26,7 @@ impl<E: Into<Failure>> From<E> for Halt {
 }
 
 /// One object that has passed its dry run.
-pub(crate) struct Step {
+pub(crate) struct Checked {
     api: Option<Api>,
     object: Value,
     live: Option<Value>,
@@ -53,7 +53,7 @@ impl<'a> Applier<'a> {
     }
 
     /// One refusal stops the whole stage.
-    pub async fn rehearse(&self, stage: Vec<Value>) -> Result<Vec<Step>, Halt> {
+    pub async fn rehearse(&self, stage: Vec<Value>) -> Result<Vec<Checked>, Halt> {
         let mut steps = Vec::new();
         for object in stage {
             steps.push(self.rehearse_one(object).await?);
@@ -61,12 +61,12 @@ impl<'a> Applier<'a> {
         Ok(steps)
     }
 
-    async fn rehearse_one(&self, mut object: Value) -> Result<Step, Halt> {
+    async fn rehearse_one(&self, mut object: Value) -> Result<Checked, Halt> {
         let (api_version, name) = (text(&object, "/apiVersion"), text(&object, "/metadata/name").to_owned());
         // Asked afresh each time, since an earlier stage may have brought the kind.
         let api = match self.connection.discover(api_version, text(&object, "/kind")).await {
             Err(Error::UnknownKind(_)) if self.dry_run => {
-                return Ok(Step { api: None, object, live: None, differs: true });
+                return Ok(Checked { api: None, object, live: None, differs: true });
             }
             Err(Error::UnknownKind(message)) => return Err(Halt::Waiting(Blocker { message, since: None })),
             resource => {
@@ -76,7 +76,7 @@ impl<'a> Applier<'a> {
         };
         let live: Option<Value> = api.get(&name).await?;
         if live.as_ref().and_then(in_charge_of).is_some() {
-            return Ok(Step { api: None, object, live, differs: false });
+            return Ok(Checked { api: None, object, live, differs: false });
         }
         if let Some(live) = &live {
             keep_live_selector(&mut object, live)?;
@@ -87,13 +87,13 @@ impl<'a> Applier<'a> {
             Err(error) if self.dry_run && error.is(404) => true,
             result => Some(essence(result.map_err(|error| refusal(&object, error))?)) != live.clone().map(essence),
         };
-        Ok(Step { api: Some(api), object, live, differs })
+        Ok(Checked { api: Some(api), object, live, differs })
     }
 
     /// Writes a stage, and checks once whether it is ready. A dry run goes on as if it were.
-    pub async fn write(&mut self, steps: Vec<Step>) -> Result<(), Halt> {
+    pub async fn write(&mut self, steps: Vec<Checked>) -> Result<(), Halt> {
         let mut first_blocker = None;
-        for Step { api, object, mut live, differs } in steps {
+        for Checked { api, object, mut live, differs } in steps {
             if differs {
                 let edit = Edit::new(
                     title(&object),

@@ -13,7 +13,7 @@ use crate::{
     holder::in_charge_of,
     manifest,
     readiness::{Blocker, blocker},
-    request::{ConfigMap, PINNED, Request, Source},
+    request::{ConfigMap, Manifest, PINNED, Request},
     yaml,
 };
 
@@ -85,8 +85,8 @@ impl Install<'_> {
 
     async fn install_operator(&mut self, request: &Request<'_>) -> Result<(), Halt> {
         let (yaml, pin) = match &request.source {
-            Source::Inline(manifest) => ((*manifest).to_owned(), None),
-            Source::Artifact(artifact) => {
+            Manifest::Inline(manifest) => ((*manifest).to_owned(), None),
+            Manifest::Artifact(artifact) => {
                 let pinned = self.map.pinned(artifact);
                 let pulled = self.function.puller.pull(artifact, pinned).await?;
                 (pulled.manifest, pinned.is_none().then(|| format!("{artifact}@{}", pulled.digest)))

@@ -27,12 +27,12 @@ pub(crate) struct ConfigMap {
 
 pub(crate) struct Request<'a> {
     pub instance: Value,
-    pub source: Source<'a>,
+    pub source: Manifest<'a>,
     /// Only where the instance syncs, since nothing else would use them.
     pub credentials_secret: Option<&'a str>,
 }
 
-pub(crate) enum Source<'a> {
+pub(crate) enum Manifest<'a> {
     Inline(&'a str),
     Artifact(Artifact),
 }
@@ -75,7 +75,7 @@ impl ConfigMap {
 
         let source = match (self.value("manifest"), self.value("artifact")) {
             (Some(_), Some(_)) => return Err(Failure::reject("give `artifact` or `manifest`, not both")),
-            (Some(manifest), None) => Source::Inline(manifest),
+            (Some(manifest), None) => Manifest::Inline(manifest),
             (None, artifact) => {
                 let named =
                     Some(text(&instance, "/spec/distribution/artifact")).filter(|url| !url.is_empty()).or(artifact);
@@ -85,7 +85,7 @@ impl ConfigMap {
                         "{artifact} is not in any of the `repositories` that the settings allow"
                     )));
                 }
-                Source::Artifact(artifact)
+                Manifest::Artifact(artifact)
             }
         };
         Ok(Request { instance, source, credentials_secret })

@@ -65,7 +65,7 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
 
         let mut failures = Vec::new();
         for (ConfigMap { metadata, .. }, library) in maps.iter().zip(declared) {
-            let Some(problem) = library.map_or_else(Some, |library| report.refusal(&library)) else { continue };
+            let Some(problem) = library.map_or_else(Some, |library| report.rejection(&library)) else { continue };
             if task.is_about("ConfigMap", metadata) {
                 failures.push(Failure::reject(problem));
             } else if !task.context.dry_run {

@@ -18,7 +18,7 @@ use watchpost_runtime::Failure;
 
 use crate::{
     script::{Document, Report},
-    settings::{Credentials, Direct, Place},
+    settings::{Credentials, Direct, Vault},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,9 +33,9 @@ pub(crate) struct Login {
 
 impl Login {
     pub async fn read(credentials: &Credentials, connection: &Connection, fleet: &Fleet) -> Result<Self, Failure> {
-        let reference = match credentials.place() {
-            Place::Cluster(secret) => return Self::from_secret(connection, &secret.namespace, &secret.name).await,
-            Place::Outside(reference) => reference,
+        let reference = match credentials.vault() {
+            Vault::Cluster(secret) => return Self::from_secret(connection, &secret.namespace, &secret.name).await,
+            Vault::Outside(reference) => reference,
         };
         Self::parse(fleet.secret(&reference).await?.expose_secret()).ok_or_else(|| {
             Failure::retry(r#"the Jenkins login is neither USER:TOKEN nor {"username": …, "password": …}"#)

@@ -19,8 +19,8 @@ use direct::{Console, Login};
 use library::Library;
 use operator::Jenkins;
 use script::{Document, Report};
+use settings::DeclaredBy;
 pub use settings::Settings;
-use settings::Source;
 
 /// Looks at one namespace for one event. A quiet one takes up to three.
 const MAX_ROUNDS: usize = 10;
@@ -54,8 +54,8 @@ impl Function for JenkinsLibraries {
     async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
         let Some(task) = self.task(event, context).await? else { return Ok(Outcome::skipped(UNTRUSTED)) };
         match self.settings.source {
-            Source::Operator => operator::reconcile(&task).await,
-            Source::ConfigMaps => config_maps::reconcile(&task).await,
+            DeclaredBy::Operator => operator::reconcile(&task).await,
+            DeclaredBy::ConfigMaps => config_maps::reconcile(&task).await,
         }
     }
 
@@ -63,9 +63,13 @@ impl Function for JenkinsLibraries {
         let Some(task) = self.task(event, context).await? else { return Ok(Outcome::skipped(UNTRUSTED)) };
         let mut edits = Vec::new();
         let done = match (self.settings.source, event.object.kind.as_str()) {
-            (Source::ConfigMaps, _) if purge => task.run_directly(None, Vec::new(), &mut edits).await.map(drop),
-            (Source::Operator, "Jenkins") if purge => operator::cleanup::withdraw_libraries(&task, &mut edits).await,
-            (Source::Operator, "JenkinsSharedLibrary") => operator::cleanup::release_library(&task, &mut edits).await,
+            (DeclaredBy::ConfigMaps, _) if purge => task.run_directly(None, Vec::new(), &mut edits).await.map(drop),
+            (DeclaredBy::Operator, "Jenkins") if purge => {
+                operator::cleanup::withdraw_libraries(&task, &mut edits).await
+            }
+            (DeclaredBy::Operator, "JenkinsSharedLibrary") => {
+                operator::cleanup::release_library(&task, &mut edits).await
+            }
             _ => Ok(()),
         };
         Ok(Outcome::partly(edits, done.err().as_slice()))

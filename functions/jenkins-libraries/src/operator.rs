@@ -17,7 +17,7 @@ use crate::{MAX_ROUNDS, Task, library::Library, script::Report, still_changing};
 pub(crate) use address::url_of;
 pub(crate) use objects::Jenkins;
 use objects::SharedLibrary;
-use plan::{Needs, Observed, Plan, Standing, Target};
+use plan::{NamespacePlan, Observed, Prerequisites, Standing, Target};
 
 pub(crate) const API: &str = "v2.edp.epam.com/v1";
 const LIBRARIES: &str = "jenkinssharedlibraries";
@@ -31,7 +31,7 @@ type Sent = BTreeMap<String, (Vec<Library>, Result<Report, Failure>)>;
 /// events may be handled at once.
 pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
     let direct = task.settings().direct.as_ref();
-    let needs = Needs {
+    let needs = Prerequisites {
         exclusive: direct.is_none_or(|direct| direct.url.is_some()),
         admin_secret: direct.is_some_and(|direct| direct.credentials.is_none()),
         library_objects: direct.is_none(),
@@ -91,15 +91,15 @@ async fn send_lists(task: &Task<'_>, targets: &[Target<'_>], sent: &mut Sent, ed
 }
 
 /// How one library has fared. Its reason is its status.
-fn verdict(library: &SharedLibrary, standing: &Standing, plan: &Plan, sent: &Sent) -> Result<(), Outcome> {
+fn verdict(library: &SharedLibrary, standing: &Standing, plan: &NamespacePlan, sent: &Sent) -> Result<(), Outcome> {
     match standing {
         Standing::Free => Ok(()),
         Standing::Waiting(reason) => Err(Outcome::waiting(reason)),
         Standing::Invalid(reason) => Err(Failure::reject(reason).into()),
         Standing::With(target) => {
             let report = sent[&plan.targets[*target].jenkins.metadata.name].1.as_ref().map_err(Failure::clone)?;
-            let refusal = report.refusal(&library.spec.library).filter(|_| !library.is_leaving());
-            refusal.map_or(Ok(()), |reason| Err(Failure::reject(reason).into()))
+            let rejection = report.rejection(&library.spec.library).filter(|_| !library.is_leaving());
+            rejection.map_or(Ok(()), |reason| Err(Failure::reject(reason).into()))
         }
     }
 }
@@ -108,7 +108,7 @@ fn verdict(library: &SharedLibrary, standing: &Standing, plan: &Plan, sent: &Sen
 async fn conclude(
     task: &Task<'_>,
     libraries: &[SharedLibrary],
-    plan: &Plan<'_>,
+    plan: &NamespacePlan<'_>,
     sent: &Sent,
     edits: &mut Vec<Edit>,
 ) -> Result<bool, Failure> {
@@ -126,7 +126,13 @@ async fn conclude(
 }
 
 /// The faults of the event's own object count, and so does any Jenkins that is worth another try.
-fn outcome(task: &Task<'_>, libraries: &[SharedLibrary], plan: &Plan, sent: &Sent, edits: Vec<Edit>) -> Outcome {
+fn outcome(
+    task: &Task<'_>,
+    libraries: &[SharedLibrary],
+    plan: &NamespacePlan,
+    sent: &Sent,
+    edits: Vec<Edit>,
+) -> Outcome {
     let mut failures = Vec::new();
     for Target { jenkins, problems, .. } in &plan.targets {
         let is_own = task.is_about("Jenkins", &jenkins.metadata);

@@ -60,7 +60,7 @@ impl Report {
     }
 
     /// Why a library is not in Jenkins, though the script succeeded.
-    pub fn refusal(&self, library: &Library) -> Option<String> {
+    pub fn rejection(&self, library: &Library) -> Option<String> {
         let name = &library.name;
         if self.unconvertible.contains(name) {
             return Some(format!(

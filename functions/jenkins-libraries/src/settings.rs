@@ -15,7 +15,7 @@ use crate::{JenkinsLibraries, config_maps::LABEL, operator::API};
 #[schemars(with = "Written")]
 pub struct Settings {
     sink: Option<Located<String>>,
-    pub(crate) source: Source,
+    pub(crate) source: DeclaredBy,
     /// `None` in relay mode.
     pub(crate) direct: Option<Direct>,
     pub(crate) namespaces: List<Name>,
@@ -25,7 +25,7 @@ pub struct Settings {
 /// What declares the libraries.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Source {
+pub(crate) enum DeclaredBy {
     Operator,
     ConfigMaps,
 }
@@ -49,18 +49,18 @@ pub(crate) enum Credentials {
     GcpSecret(String),
 }
 
-pub(crate) enum Place<'a> {
+pub(crate) enum Vault<'a> {
     Cluster(&'a NamespacedName),
     Outside(SecretRef),
 }
 
 impl Credentials {
-    pub fn place(&self) -> Place<'_> {
+    pub fn vault(&self) -> Vault<'_> {
         match self {
-            Self::Secret(secret) => Place::Cluster(secret),
-            Self::File(path) => Place::Outside(SecretRef::File(path.clone())),
-            Self::AwsSecret(id) => Place::Outside(SecretRef::AwsSecret(id.clone())),
-            Self::GcpSecret(id) => Place::Outside(SecretRef::GcpSecret(id.clone())),
+            Self::Secret(secret) => Vault::Cluster(secret),
+            Self::File(path) => Vault::Outside(SecretRef::File(path.clone())),
+            Self::AwsSecret(id) => Vault::Outside(SecretRef::AwsSecret(id.clone())),
+            Self::GcpSecret(id) => Vault::Outside(SecretRef::GcpSecret(id.clone())),
         }
     }
 }
@@ -77,7 +77,7 @@ enum Mode {
 struct Written {
     sink: Option<Located<String>>,
     mode: Mode,
-    source: Option<Source>,
+    source: Option<DeclaredBy>,
     url: Option<WebUrl>,
     #[serde(default)]
     allowed_urls: List<WebUrl>,
@@ -95,20 +95,22 @@ impl TryFrom<Written> for Settings {
         let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, resync } = written;
         let (names_a_url, stands_alone) =
             (url.is_some() || !allowed_urls.is_empty(), url.is_some() && credentials.is_some());
-        let source = source.unwrap_or(if stands_alone { Source::ConfigMaps } else { Source::Operator });
+        let source = source.unwrap_or(if stands_alone { DeclaredBy::ConfigMaps } else { DeclaredBy::Operator });
         match (&mode, source) {
             (Mode::Relay, _)
-                if names_a_url || credentials.is_some() || ca_file.is_some() || source == Source::ConfigMaps =>
+                if names_a_url || credentials.is_some() || ca_file.is_some() || source == DeclaredBy::ConfigMaps =>
             {
                 Err(
                     "relay mode leaves Jenkins to the operator, so it takes no URL, credentials or ConfigMaps; use `mode: direct`",
                 )
             }
-            (Mode::Direct, Source::Operator) if !names_a_url => {
+            (Mode::Direct, DeclaredBy::Operator) if !names_a_url => {
                 Err("direct mode sends credentials only where you allow; give `url` or `allowedUrls`")
             }
-            (_, Source::ConfigMaps) if !stands_alone => Err("without the operator, give both `url` and `credentials`"),
-            (_, Source::ConfigMaps) if namespaces.is_empty() => {
+            (_, DeclaredBy::ConfigMaps) if !stands_alone => {
+                Err("without the operator, give both `url` and `credentials`")
+            }
+            (_, DeclaredBy::ConfigMaps) if namespaces.is_empty() => {
                 Err("give the trusted `namespaces`: declaring a library is as good as Jenkins admin")
             }
             _ => {
@@ -150,7 +152,7 @@ impl watchpost_runtime::Settings for Settings {
     // A generation or version stands for the content, since a Git URL may hold a token.
     fn routes(&self) -> Vec<Route> {
         let mut routes = match self.source {
-            Source::Operator => {
+            DeclaredBy::Operator => {
                 let library = ["metadata.generation", "metadata.deletionTimestamp", "metadata.ownerReferences"];
                 let jenkins =
                     ["metadata.generation", "metadata.deletionTimestamp", "status.status", "status.adminSecretName"];
@@ -158,7 +160,7 @@ impl watchpost_runtime::Settings for Settings {
                 servers.watch.resource = "jenkins".parse().ok();
                 vec![servers, Route::new("jenkins-libraries.libraries", API, "JenkinsSharedLibrary", &library)]
             }
-            Source::ConfigMaps => {
+            DeclaredBy::ConfigMaps => {
                 let mut maps =
                     Route::new("jenkins-libraries.configmaps", "v1", "ConfigMap", &["metadata.resourceVersion"]);
                 maps.watch.label_selector = LABEL.parse().expect("a label is a selector");

@@ -9,7 +9,7 @@ use watchpost_runtime::{Edit, Failure};
 
 use crate::{
     RELEASE_API, Settings,
-    plan::{Plan, Release},
+    plan::{Release, ReleasePlan},
 };
 
 /// Rounds of read and patch for one release, before we leave it to a retry.
@@ -19,7 +19,7 @@ const MAX_ROUNDS: usize = 5;
 pub(crate) type ReleaseName = (String, String);
 
 /// Every selected release of a cluster, as pacing sees them.
-pub(crate) struct Survey {
+pub(crate) struct Census {
     /// Those that need a patch, by name.
     pub waiting: Vec<ReleaseName>,
     pub patched_at: Vec<Timestamp>,
@@ -49,14 +49,14 @@ impl Cluster<'_> {
     }
 
     /// `None` if the release is not ours to patch.
-    fn plan(&self, namespace: &Meta, release: &Release) -> Option<Plan> {
+    fn plan(&self, namespace: &Meta, release: &Release) -> Option<ReleasePlan> {
         let ours = [namespace, &release.metadata].iter().all(|object| object.deletion_timestamp.is_none())
             && self.settings.selector.matches(&release.metadata.labels);
         ours.then(|| release.plan(&self.settings.values_key, &self.settings.wanted(namespace)))
     }
 
     /// A plan for each selected release of a namespace, or for `only` one.
-    pub async fn plans(&self, namespace: &str, only: Option<&str>) -> Result<Vec<(ReleaseName, Plan)>, Failure> {
+    pub async fn plans(&self, namespace: &str, only: Option<&str>) -> Result<Vec<(ReleaseName, ReleasePlan)>, Failure> {
         let Some(metadata) = self.namespaces().metadata(namespace).await? else { return Ok(Vec::new()) };
         let api = self.releases().within(namespace);
         let releases: Vec<Release> = match only {
@@ -67,7 +67,7 @@ impl Cluster<'_> {
         Ok(releases.into_iter().filter_map(plan).map(|(plan, name)| ((namespace.into(), name), plan)).collect())
     }
 
-    pub async fn survey(&self) -> Result<Survey, Failure> {
+    pub async fn census(&self) -> Result<Census, Failure> {
         let namespaces = self.namespaces().list_metadata("").await?;
         let namespaces: BTreeMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, namespace)).collect();
         let releases = self.selected(&self.releases()).await?;
@@ -77,14 +77,14 @@ impl Cluster<'_> {
         };
         let mut waiting: Vec<_> = releases.iter().filter_map(waits).collect();
         waiting.sort();
-        Ok(Survey { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
+        Ok(Census { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
     }
 
     /// Takes our values out of a release.
     pub async fn withdraw(&self, namespace: &str, name: &str, dry_run: bool) -> Result<Vec<Edit>, Failure> {
         let api = self.releases().within(namespace);
         let plan = api.get::<Release>(name).await?.map(|release| release.withdrawal(&self.settings.values_key));
-        let Plan { patch, edits, .. } = plan.unwrap_or_default();
+        let ReleasePlan { patch, edits, .. } = plan.unwrap_or_default();
         if let Some(patch) = patch.filter(|_| !dry_run) {
             api.patch::<IgnoredAny>(name, &patch).await?;
         }

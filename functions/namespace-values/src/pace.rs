@@ -18,7 +18,7 @@ use serde::Deserialize;
 use watchpost_config::Period;
 use watchpost_runtime::Failure;
 
-use crate::cluster::{Cluster, ReleaseName, Survey};
+use crate::cluster::{Census, Cluster, ReleaseName};
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -59,7 +59,7 @@ pub(crate) struct Turn {
     pub room: usize,
 }
 
-/// What the last survey showed, so that a burst of events doesn't list the cluster once each.
+/// What the last census showed, so that a burst of events doesn't list the cluster once each.
 #[derive(Clone, Copy)]
 enum Lull {
     Full { until: Timestamp },
@@ -85,7 +85,7 @@ impl Pacer {
             Some(Lull::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),
             _ => {}
         }
-        let Survey { waiting, patched_at } = cluster.survey().await?;
+        let Census { waiting, patched_at } = cluster.census().await?;
         let room = self.pace.room(&patched_at, now);
         match room {
             Err(until) => lulls().insert(name.into(), Lull::Full { until }),

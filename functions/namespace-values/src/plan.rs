@@ -26,7 +26,7 @@ struct Spec {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Plan {
+pub(crate) struct ReleasePlan {
     pub patch: Option<Value>,
     pub edits: Vec<Edit>,
     /// Why some of it is left wrong.
@@ -81,7 +81,7 @@ impl Release {
     }
 
     /// Removes our mark, and the entries that no other manager owns.
-    pub fn withdrawal(&self, key: &str) -> Plan {
+    pub fn withdrawal(&self, key: &str) -> ReleasePlan {
         let Meta { resource_version, annotations, .. } = &self.metadata;
         let entries = self.spec.values.0[key].as_object().into_iter().flatten();
         let (ours, theirs): (Vec<_>, Vec<_>) =
@@ -99,19 +99,19 @@ impl Release {
         for (entry, value) in ours {
             edits.push(Edit::new(self.target(), format!("spec.values.{key}.{entry}"), value.clone(), Value::Null));
         }
-        Plan { patch: (!edits.is_empty()).then_some(patch), edits, standoff: None }
+        ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, standoff: None }
     }
 
-    pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> Plan {
+    pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> ReleasePlan {
         let (Meta { resource_version, generation, annotations, .. }, target) = (&self.metadata, self.target());
         let path = |difference: &Difference| {
             ["spec.values", key].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
         };
         let mut differences = self.differences(key, wanted);
         if !differences.is_empty() && !matches!(self.spec.values.0, Value::Null | Value::Object(_)) {
-            return Plan {
+            return ReleasePlan {
                 standoff: Some(Failure::reject("spec.values is not a map").about(target)),
-                ..Plan::default()
+                ..ReleasePlan::default()
             };
         }
 
@@ -131,12 +131,12 @@ impl Release {
         }
 
         let value = match differences.as_slice() {
-            [] => return Plan { standoff, ..Plan::default() },
+            [] => return ReleasePlan { standoff, ..ReleasePlan::default() },
             [Difference { entry: None, to, .. }] => to.clone(),
             entries => entries.iter().filter_map(|d| Some((d.entry.clone()?, d.to.clone()))).collect(),
         };
         let edits = differences.iter().map(|d| Edit::new(&target, path(d), d.from.clone(), d.to.clone())).collect();
-        Plan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, standoff }
+        ReleasePlan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, standoff }
     }
 }
 
@@ -144,7 +144,7 @@ impl Release {
 mod tests {
     use super::*;
 
-    fn plan(metadata: &Value, values: &Value, wanted: &Value) -> Plan {
+    fn plan(metadata: &Value, values: &Value, wanted: &Value) -> ReleasePlan {
         let release = Release::deserialize(json!({"metadata": metadata, "spec": {"values": values}})).unwrap();
         release.plan("_namespace", &BTreeMap::deserialize(wanted).unwrap())
     }

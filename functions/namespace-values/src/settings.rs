@@ -20,7 +20,7 @@ use crate::{
 pub struct Settings {
     sink: Option<Located<String>>,
     prefix: String,
-    source: Source,
+    source: ReadFrom,
     pub(crate) values_key: String,
     pub(crate) selector: LabelSelector,
     pace: Pace,
@@ -33,7 +33,7 @@ struct Written {
     sink: Option<Located<String>>,
     prefix: Option<String>,
     #[serde(default)]
-    source: Source,
+    source: ReadFrom,
     values_key: Option<String>,
     #[serde(default)]
     release_selector: LabelSelector,
@@ -46,7 +46,7 @@ struct Written {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Source {
+enum ReadFrom {
     #[default]
     Annotations,
     Labels,
@@ -87,8 +87,8 @@ impl Settings {
     /// Labels come first, so that an annotation wins.
     fn sources<T>(&self, labels: T, annotations: T) -> impl Iterator<Item = T> + use<T> {
         let (labels, annotations) = (
-            (self.source != Source::Annotations).then_some(labels),
-            (self.source != Source::Labels).then_some(annotations),
+            (self.source != ReadFrom::Annotations).then_some(labels),
+            (self.source != ReadFrom::Labels).then_some(annotations),
         );
         labels.into_iter().chain(annotations)
     }

@@ -18,7 +18,7 @@ use crate::{
     machine::Ec2Instance,
 };
 use api::{Cause, Write};
-use plan::Plan;
+use plan::TagPlan;
 
 type Job<'a> = crate::Job<'a, Ec2Instance>;
 
@@ -56,7 +56,7 @@ impl Clients {
 struct Progress<'a> {
     job: &'a Job<'a>,
     current: Tags,
-    plan: Plan,
+    plan: TagPlan,
     edits: Vec<Edit>,
     /// Set when no further call could help.
     ended: Option<Outcome>,
@@ -67,7 +67,7 @@ async fn tag(client: &Client, jobs: &[Job<'_>], keys: &Keys, dry_run: bool) -> V
     let reads = together_or_singly(&ids, async |ids| api::read(client, &ids).await).await;
     let mut batch: Vec<_> = jobs.iter().zip(reads).map(|(job, read)| Progress::new(job, keys, read)).collect();
 
-    let steps: [fn(&Plan) -> Option<Write>; 3] = [
+    let steps: [fn(&TagPlan) -> Option<Write>; 3] = [
         |plan| plan.remove_first.then(|| Write::Remove(plan.remove.iter().cloned().collect())),
         |plan| Some(Write::Set(plan.set.clone())),
         |plan| (!plan.remove_first).then(|| Write::Remove(plan.remove.iter().cloned().collect())),

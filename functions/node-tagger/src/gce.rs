@@ -66,7 +66,7 @@ async fn try_to_label(vm: &GceInstance, request: &Request, keys: &Keys, context:
     let google = context.fleet.google().await?;
     let Instance { labels: current, label_fingerprint } =
         google.call(COMPUTE, &vm.path(&["instances", &vm.name]), None).await?;
-    let plan::Plan { labels, left_out } = plan::plan(keys, request, &current);
+    let plan::LabelPlan { labels, left_out } = plan::plan(keys, request, &current);
     if labels != current && !context.dry_run {
         let body = json!({"labels": labels, "labelFingerprint": label_fingerprint});
         finish(google, vm, google.call(COMPUTE, &vm.path(&["instances", &vm.name, "setLabels"]), Some(&body)).await?)

@@ -17,12 +17,12 @@ use crate::release::{API, Release};
 const INDEX_LASTS: SignedDuration = SignedDuration::from_mins(1);
 
 /// A namespace and a name.
-type Place = (String, String);
+type Address = (String, String);
 
 /// From where Helm stores a release to where its HelmReleases are.
 #[derive(Default)]
 struct Index {
-    owners: HashMap<Place, Vec<Place>>,
+    owners: HashMap<Address, Vec<Address>>,
     /// By the wall clock, since a monotonic one may stand still while Lambda is frozen.
     good_until: Timestamp,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Owners(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Index>>>>)
 
 impl Owners {
     /// Each is read afresh.
-    pub async fn of(&self, cluster: &str, connection: &Connection, storage: &Place) -> Result<Vec<Release>, Error> {
+    pub async fn of(&self, cluster: &str, connection: &Connection, storage: &Address) -> Result<Vec<Release>, Error> {
         let api = connection.api(API, "helmreleases");
         if let Some(namesake) = owner_at(&api, storage, storage).await? {
             return Ok(vec![namesake]);
@@ -45,7 +45,7 @@ impl Owners {
         Ok(owners)
     }
 
-    async fn look_up(&self, cluster: &str, api: &Api, storage: &Place) -> Result<Vec<Place>, Error> {
+    async fn look_up(&self, cluster: &str, api: &Api, storage: &Address) -> Result<Vec<Address>, Error> {
         let index = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_default().clone();
         let mut index = index.lock().await;
         if Timestamp::now() >= index.good_until {
@@ -61,12 +61,12 @@ impl Owners {
 }
 
 /// The HelmRelease at `place`, if there is one and this is its storage.
-async fn owner_at(api: &Api, (namespace, name): &Place, storage: &Place) -> Result<Option<Release>, Error> {
+async fn owner_at(api: &Api, (namespace, name): &Address, storage: &Address) -> Result<Option<Release>, Error> {
     let release: Option<Release> = api.clone().within(namespace.as_str()).get(name).await?;
     Ok(release.filter(|release| release.spec.kube_config.is_none() && storage_of(release) == *storage))
 }
 
-fn storage_of(release: &Release) -> Place {
+fn storage_of(release: &Release) -> Address {
     let (namespace, name) = release.storage();
     (namespace.into(), name)
 }

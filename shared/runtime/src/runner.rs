@@ -68,8 +68,8 @@ impl Runner {
     /// group too.
     pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
         let (mut lines, beats) = lines::form(deliveries, |event| self.admit(event));
-        let lanes = lines.chunks_mut(self.batch_size());
-        let mut outcomes = join_all(lanes.map(|lane| self.run_lane(lane, deadline))).await.concat();
+        let chunks = lines.chunks_mut(self.batch_size());
+        let mut outcomes = join_all(chunks.map(|chunk| self.run_lines(chunk, deadline))).await.concat();
         for (position, beat) in beats {
             info!(function = self.name, id = beat.id, cluster = beat.cluster, "heartbeat");
             outcomes.push((position, Outcome::skipped("a heartbeat")));
@@ -79,7 +79,7 @@ impl Runner {
     }
 
     /// Takes one job from each line at a time, so that the function can share calls between them.
-    async fn run_lane(&self, lines: &mut [Line], deadline: Instant) -> Vec<(usize, Outcome)> {
+    async fn run_lines(&self, lines: &mut [Line], deadline: Instant) -> Vec<(usize, Outcome)> {
         let mut outcomes = Vec::new();
         let mut settle =
             |job: &Job, outcome: &Outcome| outcomes.extend(job.positions.iter().map(|&at| (at, outcome.clone())));

@@ -26,7 +26,7 @@ pub const EVERY_EVENT: &[Change] = &[Change::Added, Change::Changed, Change::Del
 
 /// One way to write the configuration, and what its consumers should then hold.
 pub struct Edition {
-    pub setup: Arc<Setup>,
+    pub blueprint: Arc<Blueprint>,
     pub expectations: Vec<Expectation>,
 }
 
@@ -40,7 +40,10 @@ impl Edition {
     pub fn new(yaml: &str, limits: Limits, expectations: Vec<Expectation>) -> Self {
         let (plan, tuning) = configure(yaml);
         let limits = vec![limits; plan.sinks.len()];
-        Self { setup: Arc::new(Setup { plan, limits, tuning, is_paced: true, has_checkpoint: true }), expectations }
+        Self {
+            blueprint: Arc::new(Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint: true }),
+            expectations,
+        }
     }
 }
 
@@ -153,7 +156,7 @@ impl<'a> World<'a> {
             records: Records::default(),
             backup: None,
             api_away_until: now,
-            replicas: [1, 2].map(|number| Replica::start(&editions[0].setup, 0, number, now).into()),
+            replicas: [1, 2].map(|number| Replica::start(&editions[0].blueprint, 0, number, now).into()),
             processes: 2,
             consumer: Consumer::default(),
             last_writer: String::new(),
@@ -295,11 +298,11 @@ impl<'a> World<'a> {
         if !is_api_up {
             return;
         }
-        let finding = replica.election.look(self.records.lease.clone(), now);
-        if let Some(news) = finding.news {
+        let ruling = replica.election.look(self.records.lease.clone(), now);
+        if let Some(news) = ruling.news {
             news.apply_to(&mut replica.state, now);
         }
-        if !finding.may_write || finding.news == Some(News::Succeeded) {
+        if !ruling.may_write || ruling.news == Some(News::Succeeded) {
             if replica.stage != Stage::Standby {
                 replica.stand_down(now);
             }
@@ -391,7 +394,7 @@ impl<'a> World<'a> {
             _ => return false,
         }
         self.processes += 1;
-        self.replicas[number] = Replica::start(&self.editions[edition].setup, edition, self.processes, now).into();
+        self.replicas[number] = Replica::start(&self.editions[edition].blueprint, edition, self.processes, now).into();
         true
     }
 
@@ -469,7 +472,7 @@ impl<'a> World<'a> {
 
     pub fn check_budgets(&self) {
         for Replica { state, .. } in self.replicas.iter().map(|replica| &**replica) {
-            let budget = state.setup.tuning.outbox_bytes.get() / state.outboxes.len();
+            let budget = state.blueprint.tuning.outbox_bytes.get() / state.outboxes.len();
             assert!(state.outboxes.iter().all(|outbox| outbox.bytes() <= budget), "over budget");
         }
     }

@@ -14,7 +14,7 @@ pub(super) struct Observed {
 
 /// What the mode asks of a Jenkins before it can be served.
 #[derive(Clone, Copy)]
-pub(super) struct Needs {
+pub(super) struct Prerequisites {
     /// There is one ConfigMap, or one URL, so a namespace can have only one Jenkins.
     pub exclusive: bool,
     pub admin_secret: bool,
@@ -40,13 +40,13 @@ pub(super) struct Target<'a> {
     pub problems: Vec<String>,
 }
 
-pub(super) struct Plan<'a> {
+pub(super) struct NamespacePlan<'a> {
     pub targets: Vec<Target<'a>>,
     /// One for each library object.
     pub standings: Vec<Standing>,
 }
 
-pub(super) fn plan(observed: &Observed, needs: Needs) -> Plan<'_> {
+pub(super) fn plan(observed: &Observed, prerequisites: Prerequisites) -> NamespacePlan<'_> {
     let Observed { servers, libraries, terminating, incumbent } = observed;
     let server_of = |library: &SharedLibrary| {
         let found = servers.iter().find(|jenkins| library.owner().is_none_or(|owner| owner == jenkins.metadata.name));
@@ -60,23 +60,23 @@ pub(super) fn plan(observed: &Observed, needs: Needs) -> Plan<'_> {
     let in_use = names()
         .find(|name| Some(*name) == incumbent.as_ref())
         .or_else(|| names().find(|name| members(*name).next().is_some()));
-    let chosen = in_use.or_else(|| names().next().filter(|_| !needs.library_objects));
+    let chosen = in_use.or_else(|| names().next().filter(|_| !prerequisites.library_objects));
 
     let orphaned = |library: &SharedLibrary| match library.owner() {
         _ if library.is_leaving() => Standing::Free,
         Some(owner) => Standing::Waiting(format!("there is no Jenkins {owner:?} in this namespace")),
         None => Standing::Waiting("there is no Jenkins in this namespace".into()),
     };
-    let mut plan = Plan { targets: Vec::new(), standings: libraries.iter().map(orphaned).collect() };
+    let mut plan = NamespacePlan { targets: Vec::new(), standings: libraries.iter().map(orphaned).collect() };
     for jenkins in live() {
         let name = &jenkins.metadata.name;
-        if needs.exclusive && chosen != Some(name) {
+        if prerequisites.exclusive && chosen != Some(name) {
             for (at, _) in members(name).filter(|(_, library)| !library.is_leaving()) {
                 let chosen = chosen.map_or("", String::as_str);
                 plan.standings[at] =
                     Standing::Invalid(format!("only one Jenkins in a namespace can be served, and that is {chosen:?}"));
             }
-        } else if let Some(reason) = unready(jenkins, needs) {
+        } else if let Some(reason) = unready(jenkins, prerequisites) {
             members(name).for_each(|(at, _)| plan.standings[at] = Standing::Waiting(reason.into()));
         } else {
             let mut wanted = Wanted::default();
@@ -93,12 +93,12 @@ pub(super) fn plan(observed: &Observed, needs: Needs) -> Plan<'_> {
     plan
 }
 
-fn unready(jenkins: &Jenkins, needs: Needs) -> Option<&'static str> {
+fn unready(jenkins: &Jenkins, prerequisites: Prerequisites) -> Option<&'static str> {
     if jenkins.status.status != "ready" {
         // The operator's own words, which people search and alert on.
         return Some("root jenkins is not ready");
     }
-    (needs.admin_secret && jenkins.status.admin_secret_name.is_empty())
+    (prerequisites.admin_secret && jenkins.status.admin_secret_name.is_empty())
         .then_some("root jenkins has no admin secret yet")
 }
 
@@ -109,8 +109,8 @@ mod tests {
 
     use super::{Standing::*, *};
 
-    const DIRECT: Needs = Needs { exclusive: false, admin_secret: false, library_objects: false };
-    const RELAY: Needs = Needs { exclusive: true, admin_secret: false, library_objects: true };
+    const DIRECT: Prerequisites = Prerequisites { exclusive: false, admin_secret: false, library_objects: false };
+    const RELAY: Prerequisites = Prerequisites { exclusive: true, admin_secret: false, library_objects: true };
     const GONE: &str = "2026-01-01T00:00:00Z";
 
     fn jenkins(name: &str) -> Value {
@@ -132,7 +132,7 @@ mod tests {
         Observed { servers, libraries, terminating: false, incumbent: None }
     }
 
-    fn lists(plan: &Plan) -> Vec<String> {
+    fn lists(plan: &NamespacePlan) -> Vec<String> {
         let names = |target: &Target| {
             let name = |library: &Library| format!("{}{}", library.name, if library.faulty { "(kept)" } else { "" });
             target.libraries.iter().map(name).collect::<Vec<_>>().join(" ")

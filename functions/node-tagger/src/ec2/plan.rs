@@ -15,7 +15,7 @@ const MAX_KEY_CHARS: usize = 127;
 const MAX_VALUE_CHARS: usize = 256;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Plan {
+pub(super) struct TagPlan {
     pub set: Tags,
     pub remove: BTreeSet<String>,
     /// The new tags fit only once the old ones are gone.
@@ -26,8 +26,8 @@ pub(super) struct Plan {
 
 /// EC2's reads lag its writes. Just after a change `current` may be the state before last, so then
 /// every wanted tag is written, and every unwanted one that we can name is deleted.
-pub(super) fn plan(keys: &Keys, Request { wanted, prune, just_changed, .. }: &Request, current: &Tags) -> Plan {
-    let mut plan = Plan { left_out: wanted.conflicts(), ..Plan::default() };
+pub(super) fn plan(keys: &Keys, Request { wanted, prune, just_changed, .. }: &Request, current: &Tags) -> TagPlan {
+    let mut plan = TagPlan { left_out: wanted.conflicts(), ..TagPlan::default() };
     if *prune {
         let maybe_present = keys.tags().into_iter().filter(|tag| *just_changed && !tag.is_family).map(|tag| tag.stem);
         let present = current.keys().cloned();
@@ -63,7 +63,7 @@ mod tests {
     use super::*;
     use crate::keys::tests::{keys, tags};
 
-    fn planned(labels: &str, current: &str, adjust: impl FnOnce(&mut Request)) -> Plan {
+    fn planned(labels: &str, current: &str, adjust: impl FnOnce(&mut Request)) -> TagPlan {
         let keys = keys("team example.com/tier x*", "team", &[]).unwrap();
         let mut request =
             Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: false, created: None };
@@ -71,8 +71,8 @@ mod tests {
         plan(&keys, &request, &tags(current))
     }
 
-    fn writes(set: &str, remove: &str) -> Plan {
-        Plan { set: tags(set), remove: remove.split_whitespace().map(Into::into).collect(), ..Plan::default() }
+    fn writes(set: &str, remove: &str) -> TagPlan {
+        TagPlan { set: tags(set), remove: remove.split_whitespace().map(Into::into).collect(), ..TagPlan::default() }
     }
 
     #[test]
@@ -121,7 +121,7 @@ mod tests {
         let others: Vec<_> = (0..48).map(|n| format!("other{n}=1")).collect();
         let plan = planned("team=b x2=1 x3=1", &format!("{} aws:free=1 team=a x1=1", others.join(" ")), |_| {});
         let no_room = Failure::reject("tag x3: the instance already has 50 tags");
-        assert_eq!(plan, Plan { remove_first: true, left_out: vec![no_room], ..writes("team=b x2=1", "x1") });
+        assert_eq!(plan, TagPlan { remove_first: true, left_out: vec![no_room], ..writes("team=b x2=1", "x1") });
     }
 
     #[test]

@@ -69,20 +69,20 @@ pub(crate) fn warnings(keys: &Keys) -> Vec<String> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Plan {
+pub(super) struct LabelPlan {
     /// Everyone's, since `setLabels` replaces them all.
     pub labels: Tags,
     pub left_out: Vec<Failure>,
 }
 
-pub(super) fn plan(keys: &Keys, Request { wanted, prune, .. }: &Request, current: &Tags) -> Plan {
+pub(super) fn plan(keys: &Keys, Request { wanted, prune, .. }: &Request, current: &Tags) -> LabelPlan {
     let claims = by_label(keys, wanted.tags.keys().chain(wanted.contested.keys()));
     let families: Vec<_> = keys.tags().iter().filter(|tag| tag.is_family).map(|tag| cut(&fold(&tag.stem))).collect();
     let is_stale = |label: &String| match claims.get(label) {
         Some(tags) => problem(label, tags).is_none() && !tags.iter().any(|tag| wanted.mentions(tag)),
         None => !is_protected_label(label) && families.iter().any(|prefix| label.starts_with(prefix)),
     };
-    let mut plan = Plan { labels: current.clone(), left_out: wanted.conflicts() };
+    let mut plan = LabelPlan { labels: current.clone(), left_out: wanted.conflicts() };
     plan.labels.retain(|label, _| !(*prune && is_stale(label)));
 
     for (label, tags) in &claims {
@@ -107,7 +107,7 @@ mod tests {
         let keys = keys(settings, "", &[]).unwrap();
         let request =
             Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: true, created: None };
-        let Plan { labels, left_out } = plan(&keys, &request, &tags(current));
+        let LabelPlan { labels, left_out } = plan(&keys, &request, &tags(current));
         (labels, left_out.iter().map(ToString::to_string).collect())
     }
 

@@ -14,7 +14,7 @@ pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 
 /// Tracks the way to the two bulky fields that only their exact names select.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Landmark {
     Root,
     Metadata,
     Annotations,
@@ -25,12 +25,12 @@ enum Place {
 pub(super) struct Pick<'p> {
     /// What is left of each path that leads here. An empty one selects the whole value.
     paths: Vec<&'p [Step]>,
-    place: Place,
+    landmark: Landmark,
 }
 
 impl<'p> Pick<'p> {
     pub(super) fn new(paths: &'p [FieldPath]) -> Self {
-        Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), place: Place::Root }
+        Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), landmark: Landmark::Root }
     }
 
     /// Reads a map's entries until it ends, or until `is_last` says so of a key.
@@ -53,11 +53,13 @@ impl<'p> Pick<'p> {
     }
 
     fn field(&self, key: &str) -> Self {
-        let (place, bulky) = match (self.place, key) {
-            (Place::Root, "metadata") => (Place::Metadata, false),
-            (Place::Metadata, "annotations") => (Place::Annotations, false),
-            (Place::Metadata, "managedFields") | (Place::Annotations, LAST_APPLIED) => (Place::Elsewhere, true),
-            _ => (Place::Elsewhere, false),
+        let (landmark, bulky) = match (self.landmark, key) {
+            (Landmark::Root, "metadata") => (Landmark::Metadata, false),
+            (Landmark::Metadata, "annotations") => (Landmark::Annotations, false),
+            (Landmark::Metadata, "managedFields") | (Landmark::Annotations, LAST_APPLIED) => {
+                (Landmark::Elsewhere, true)
+            }
+            _ => (Landmark::Elsewhere, false),
         };
         let paths = self.paths.iter().filter_map(|&path| match path {
             [Step::Key(name), rest @ ..] if name == key => Some(rest),
@@ -65,7 +67,7 @@ impl<'p> Pick<'p> {
             [] if !bulky => Some(path),
             _ => None,
         });
-        Self { paths: paths.collect(), place }
+        Self { paths: paths.collect(), landmark }
     }
 
     /// `element` is needed only where a path tests its content.
@@ -76,7 +78,7 @@ impl<'p> Pick<'p> {
             [Step::Where { key, value }, rest @ ..] if element.is_some_and(|e| has(e, key, value)) => Some(rest),
             _ => None,
         });
-        Self { paths: paths.collect(), place: Place::Elsewhere }
+        Self { paths: paths.collect(), landmark: Landmark::Elsewhere }
     }
 
     fn tests(&self) -> impl Iterator<Item = (&'p String, &'p String)> {
@@ -114,7 +116,7 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
         if self.paths.is_empty() {
             IgnoredAny::deserialize(json).map(|_| None)
-        } else if self.place == Place::Elsewhere && self.paths.iter().any(|path| path.is_empty()) {
+        } else if self.landmark == Landmark::Elsewhere && self.paths.iter().any(|path| path.is_empty()) {
             Verbatim::deserialize(json).map(|Verbatim(whole)| Some(whole))
         } else {
             json.deserialize_any(self)

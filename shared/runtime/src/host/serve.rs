@@ -28,9 +28,9 @@ const MAX_CONNECTIONS: usize = 512;
 
 /// A request that reaches no function.
 #[derive(Debug)]
-struct Refusal(StatusCode, String);
+struct BadCall(StatusCode, String);
 
-impl Refusal {
+impl BadCall {
     fn new(status: StatusCode, reason: impl std::fmt::Display) -> Self {
         Self(status, reason.to_string())
     }
@@ -68,7 +68,7 @@ pub async fn serve(
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (delivery, _counted_until_the_answer) = match admit(&server, request).await {
         Ok(admitted) => admitted,
-        Err(Refusal(status, reason)) => {
+        Err(BadCall(status, reason)) => {
             tracing::warn!(status = status.as_u16(), reason, "refused a request");
             let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
             return (status, challenge, reason).into_response();
@@ -84,13 +84,13 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 /// Checks the caller before it reads a byte of the body.
-async fn admit(server: &Server, request: Request) -> Result<(Delivery, InHand<'_>), Refusal> {
+async fn admit(server: &Server, request: Request) -> Result<(Delivery, InHand<'_>), BadCall> {
     let (head, body) = request.into_parts();
     server.callers.check(&head.headers).await?;
     if head.method != Method::POST {
-        return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "events come by POST"));
+        return Err(BadCall::new(StatusCode::METHOD_NOT_ALLOWED, "events come by POST"));
     }
     let body = server.bodies.read(body).await?;
     let delivery = binding::delivery(&head.headers, &body.bytes);
-    Ok((delivery.map_err(|reason| Refusal(StatusCode::BAD_REQUEST, reason))?, body))
+    Ok((delivery.map_err(|reason| BadCall(StatusCode::BAD_REQUEST, reason))?, body))
 }

@@ -14,7 +14,7 @@ use crate::{
     election::Election,
     ids::{RouteId, SinkId, WatchId},
     state::{
-        Answer, Key, Lookup, Mark, Mishap, Request, Setup, State, Taken, Version,
+        Answer, Blueprint, Key, Lookup, Mark, Mishap, Request, State, Taken, Version,
         checkpoint::{Record, Saved},
         draft::Draft,
         watcher::Phase,
@@ -71,19 +71,19 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn start(setup: &Arc<Setup>, edition: usize, number: u64, now: Time) -> Self {
+    pub fn start(blueprint: &Arc<Blueprint>, edition: usize, number: u64, now: Time) -> Self {
         let name = format!("process-{number}");
-        let mut state = State::new(setup.clone(), number, now);
+        let mut state = State::new(blueprint.clone(), number, now);
         state.stand_down(now);
         Self {
             edition,
             state,
-            election: Election::new(&name, *setup.tuning.lease_duration),
+            election: Election::new(&name, *blueprint.tuning.lease_duration),
             stage: Stage::Standby,
             renewed: (Time::default(), 0),
             frozen_until: now,
             must_look: true,
-            listings: setup.plan.watches.iter().map(|_| None).collect(),
+            listings: blueprint.plan.watches.iter().map(|_| None).collect(),
             calls: Vec::new(),
             draft: None,
             content: Rc::default(),

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use google_cloud_auth::credentials::idtoken::verifier::{Builder, Verifier};
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{Refusal, unauthorized};
+use super::{BadCall, unauthorized};
 
 const KEYS_URL: &str = "https://www.googleapis.com/oauth2/v3/certs";
 const KEYS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,13 +23,13 @@ impl Accounts {
         Self { verifier: verifier.into(), emails: emails.into() }
     }
 
-    pub async fn check(&self, token: &str) -> Result<(), Refusal> {
+    pub async fn check(&self, token: &str) -> Result<(), BadCall> {
         let verify = async { self.verifier.lock().await.verify(token).await };
         let claims = match timeout(KEYS_TIMEOUT, verify).await {
             Ok(Ok(claims)) => serde_json::Value::Object(claims),
             Ok(Err(error)) => return Err(unauthorized(&error.to_string())),
             Err(_) => {
-                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "Google's keys did not arrive in time"));
+                return Err(BadCall::new(StatusCode::SERVICE_UNAVAILABLE, "Google's keys did not arrive in time"));
             }
         };
         // The library's own check of these panics where one is missing. Nor does it insist on an audience.
@@ -40,6 +40,6 @@ impl Accounts {
         if is_listed && claims["email_verified"] == true {
             return Ok(());
         }
-        Err(Refusal::new(StatusCode::FORBIDDEN, format!("the account {} is not allowed", claims["email"])))
+        Err(BadCall::new(StatusCode::FORBIDDEN, format!("the account {} is not allowed", claims["email"])))
     }
 }

@@ -29,7 +29,7 @@ pub(super) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 /// One watch's objects on the API server.
 #[derive(Clone)]
-pub(super) struct Source<'a> {
+pub(super) struct Collection<'a> {
     pub shared: &'a Shared,
     pub plural: String,
     api: Api,
@@ -38,7 +38,7 @@ pub(super) struct Source<'a> {
     metadata_only: bool,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Collection<'a> {
     pub async fn discover(shared: &'a Shared, watch: WatchId) -> Result<Self, Trouble> {
         let planned = &shared.plan.watches[watch];
         let selection = &planned.selection;
