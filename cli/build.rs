@@ -15,7 +15,8 @@ fn main() -> io::Result<()> {
     let list = fs::read_to_string(LIST)?;
     // Another compiler gives other hashes. Every instance of a listed function is then the next best guess.
     let without_hashes = list.lines().filter_map(|name| name.rsplit_once("17h")).map(|(path, _)| path);
-    let (hot, warm) = (sections(list.lines().collect()), sections(without_hashes.collect()));
+    let hot = sections(list.lines().collect());
+    let warm = sections(without_hashes.collect());
     let script = Path::new(&folder).join("hot.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{ *({hot}) *({warm}) }} }} INSERT BEFORE .text;"))?;
 

@@ -93,7 +93,9 @@ impl Entry {
             lines.extend(edits.iter().map(|edit| format!("    {}", difference(&edit.key, &edit.from, &edit.to))));
         }
         if matches!(status, Status::Waiting | Status::Rejected | Status::Failed) {
-            lines.extend(changes.is_empty().then(|| format!("  {object}")));
+            if changes.is_empty() {
+                lines.push(format!("  {object}"));
+            }
             let style = if *status == Status::Waiting { YELLOW } else { RED };
             lines.push(format!("    {}", paint(style, format_args!("! {status}: {reason}"))));
         }

@@ -30,7 +30,8 @@ pub async fn misfits(connection: &Connection, routes: &[Route]) -> Vec<Misfit> {
     let mut documents = HashMap::new();
     let mut misfits = Vec::new();
     for route in routes {
-        let (api_version, kind) = (&route.watch.api_version, &route.watch.kind);
+        let api_version = &route.watch.api_version;
+        let kind = &route.watch.kind;
         for path in of(route) {
             if !documents.contains_key(api_version) {
                 documents.insert(api_version, connection.openapi(api_version).await.unwrap_or_default());

@@ -49,7 +49,8 @@ impl<'a> Survey<'a> {
     }
 
     pub fn forwarder(&self, routes: &[Route], sink: Box<dyn Sink>, once: bool) -> anyhow::Result<Forwarder> {
-        let (mut plan, mut options) = (Plan::new(self.cluster), Options::default());
+        let mut plan = Plan::new(self.cluster);
+        let mut options = Options::default();
         for route in routes {
             plan.add(route, "survey", "survey")?;
         }

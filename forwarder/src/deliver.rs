@@ -32,8 +32,11 @@ pub(crate) async fn deliver(shared: &Shared, sink_id: SinkId, sink: &dyn Sink) -
 }
 
 async fn send(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, batch: Vec<Outgoing>) {
-    let (name, max_bytes) = (&shared.plan.sinks[sink_id], sink.limits().message_bytes);
-    let (mut keys, mut messages, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    let name = &shared.plan.sinks[sink_id];
+    let max_bytes = sink.limits().message_bytes;
+    let mut keys = Vec::new();
+    let mut messages = Vec::new();
+    let mut spans = Vec::new();
     for Outgoing { key, mut event, send_id } in batch {
         let span = info_span!(parent: None, "publish", sink = name, route = event.route, id = event.id, object = %event.object);
         event.traceparent = watchpost_telemetry::traceparent(&span);
@@ -59,7 +62,9 @@ async fn send(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, batch: Vec<Outg
 fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
     let mut retries = Vec::new();
     for (event, verdict) in messages.iter().filter_map(Message::event).zip(verdicts) {
-        let (id, route, object) = (&event.id, &event.route, event.object.to_string());
+        let id = &event.id;
+        let route = &event.route;
+        let object = event.object.to_string();
         match verdict {
             Verdict::Retry { reason, .. } => retries.push((object, reason)),
             Verdict::Refused(reason) => error!(sink, route, id, object, reason, "refused; it stays owed"),

@@ -55,8 +55,11 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 /// Reads everything from the state when asked, so that the hot path keeps plain integers.
 #[expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
 fn measure(shared: &Shared) -> Registry {
-    let (plan, now, leader) = (&shared.plan, shared.clock.now(), shared.is_leader());
-    let (mut state, vitals) = (shared.state(), shared.vitals());
+    let plan = &shared.plan;
+    let now = shared.clock.now();
+    let leader = shared.is_leader();
+    let mut state = shared.state();
+    let vitals = shared.vitals();
     let mut registry = Registry::with_prefix("watchpost");
     let routes = || {
         let all = plan.routes.iter_enumerated();

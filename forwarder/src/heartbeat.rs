@@ -17,7 +17,8 @@ const RECHECK: Duration = Duration::from_secs(1);
 
 /// A beat is never owed: one that fails is replaced by the next.
 pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, every: Duration) -> Infallible {
-    let (plan, name) = (&shared.plan, &shared.plan.sinks[sink_id]);
+    let plan = &shared.plan;
+    let name = &shared.plan.sinks[sink_id];
     let feeds_this_sink =
         |watch: WatchId| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == sink_id);
     loop {

@@ -88,7 +88,8 @@ impl Forwarder {
         options: Options,
     ) -> Self {
         assert_eq!(plan.sinks.len(), sinks.len(), "a sink for each that the plan names");
-        let (plan, clock) = (Arc::new(plan), Clock::start());
+        let plan = Arc::new(plan);
+        let clock = Clock::start();
         let limits = sinks.iter().map(|sink| sink.limits()).collect();
         let blueprint = Blueprint {
             plan: plan.clone(),
@@ -193,7 +194,8 @@ impl Forwarder {
         if shared.options.once {
             shared.state().relist();
         }
-        let (mut watchers, mut observing) = (JoinSet::new(), vec![keep_time(shared).boxed()]);
+        let mut watchers = JoinSet::new();
+        let mut observing = vec![keep_time(shared).boxed()];
         for (id, watch) in shared.plan.watches.iter_enumerated() {
             watch::spawn(&mut watchers, self.shared.clone(), id);
             observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, id, route).boxed()));

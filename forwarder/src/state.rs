@@ -173,7 +173,8 @@ impl State {
     /// Records a change, or what remains of one that the route filters out.
     fn owe(&mut self, key: &Key, change: Change, version: &Version, now: Time) {
         self.journal.note(key);
-        let (group, sends) = (self.group(key), self.plan.routes[key.route].sends(change));
+        let group = self.group(key);
+        let sends = self.plan.routes[key.route].sends(change);
         match self.outbox_mut(key.route) {
             outbox if sends => outbox.owe(key, group, change, version, now),
             outbox if change == Change::Deleted => outbox.orphan(key),
@@ -280,7 +281,9 @@ impl State {
     }
 
     fn outgoing(&self, key: Key, debt: Debt) -> Outgoing {
-        let (plan, route, object) = (&self.plan, &self.plan.routes[key.route], &key.object);
+        let plan = &self.plan;
+        let route = &self.plan.routes[key.route];
+        let object = &key.object;
         let version = debt.version.to_string();
         let round = if debt.change == Change::Resynced { debt.time.0.to_string() } else { String::new() };
         let id = digest([

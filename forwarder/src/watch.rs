@@ -60,7 +60,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn run(mut self) -> Infallible {
-        let (shared, watch) = (self.shared, self.watch);
+        let shared = self.shared;
+        let watch = self.watch;
         loop {
             let request = shared.state().next_request(watch);
             let result = tokio::select! {
@@ -108,7 +109,8 @@ impl<'a> Driver<'a> {
     }
 
     fn report(&self, trouble: &Trouble) {
-        let (route, plan) = (&self.routes, &self.shared.plan);
+        let route = &self.routes;
+        let plan = &self.shared.plan;
         let is_optional = plan.watches[self.watch].routes.iter().all(|&route| plan.routes[route].optional);
         let is_expected = is_optional && trouble.is_unknown_kind();
         if is_expected {

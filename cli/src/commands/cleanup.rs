@@ -43,7 +43,8 @@ impl Function for Leaving {
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let FunctionArgs { name, dry_run } = &args.function;
     let leaving = Leaving { function: setup.function(name)?.start(), purge: args.purge };
-    let (survey, mut diff) = (Survey::of(setup).await?, Diff::default());
+    let survey = Survey::of(setup).await?;
+    let mut diff = Diff::default();
     let runner = survey.runner(setup, name, Box::new(leaving), *dry_run);
     examine(setup, &survey, name, &runner, args.namespace.as_deref(), &mut diff).await?;
 

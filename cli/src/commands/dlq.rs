@@ -121,16 +121,21 @@ fn say_list(letters: &[Delivery], output: Output) -> anyhow::Result<()> {
 }
 
 async fn replay(dead: &DeadLetters<'_>, choice: &Choice, replayer: &Replayer<'_>) -> anyhow::Result<()> {
-    let (mut replayed, mut kept) = (0, 0);
+    let mut replayed = 0;
+    let mut kept = 0;
     let act = async |letter: &Delivery| {
         if !choice.includes(letter) {
             return false;
         }
-        let ([id, .., change, object], result) = (summary(letter), replayer.replay(letter).await);
+        let [id, .., change, object] = summary(letter);
+        let result = replayer.replay(letter).await;
         let said = result.as_ref().map_or_else(|error| format!("kept: {error:#}"), ToString::to_string);
         // The work goes on whether or not anyone reads of it.
         say(plain(format_args!("{id} {}: {said}", format!("{change} {object}").trim_end()))).ok();
-        *(if result.is_ok() { &mut replayed } else { &mut kept }) += 1;
+        match result {
+            Ok(_) => replayed += 1,
+            Err(_) => kept += 1,
+        }
         result.is_ok()
     };
     choice.among(dead.sweep(act).await?)?;

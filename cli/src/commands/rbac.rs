@@ -54,7 +54,8 @@ fn roles(name: &str, subject: &Value, rules: Vec<Rule>) -> Vec<Value> {
             Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
             None => ("ClusterRole", json!({"name": name})),
         };
-        let (api, rules) = (format!("{API}/v1"), lines.into_iter().map(line).collect::<Value>());
+        let api = format!("{API}/v1");
+        let rules = lines.into_iter().map(line).collect::<Value>();
         [
             json!({"apiVersion": api, "kind": kind, "metadata": metadata, "rules": rules}),
             json!({

@@ -55,7 +55,8 @@ pub async fn run(args: &Args, kube_context: Option<&str>) -> anyhow::Result<Exit
 
 fn overview(reports: &[Report]) -> anyhow::Result<String> {
     let row = |report: &Report| {
-        let (snapshot, stored) = (report.history.first(), report.stored.as_ref().map(|revisions| revisions.first()));
+        let snapshot = report.history.first();
+        let stored = report.stored.as_ref().map(|revisions| revisions.first());
         [
             report.namespace.clone(),
             report.name.clone(),
@@ -98,10 +99,8 @@ fn details(report: &Report) -> anyhow::Result<String> {
         .collect();
     let row = |version: u64| {
         let snapshot = report.history.iter().find(|snapshot| snapshot.version == version);
-        let (flux, helm) = (
-            snapshot.map(|snapshot| &snapshot.status),
-            stored().find(|revision| revision.version == version).map(|revision| &revision.status),
-        );
+        let flux = snapshot.map(|snapshot| &snapshot.status);
+        let helm = stored().find(|revision| revision.version == version).map(|revision| &revision.status);
         [Some(version.to_string()), flux.cloned(), helm.cloned(), snapshot.map(chart), snapshot.and_then(tests)]
             .map(Option::unwrap_or_default)
     };

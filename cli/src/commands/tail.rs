@@ -66,7 +66,8 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     fields::warn_of_misfits(&survey.connection, &routes).await;
 
     let stop = stop_on_signal()?;
-    let (view, unread) = (Mutex::new(View::default()), stop.clone());
+    let view = Mutex::new(View::default());
+    let unread = stop.clone();
     let sink: Box<dyn Sink> = match Output::chosen(args.output) {
         Output::Json => Box::new(Stdout),
         Output::Text => Box::new(Tap(move |event: &Event| {

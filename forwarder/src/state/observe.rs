@@ -72,7 +72,8 @@ impl State {
 
     /// Compares an object with the ledger, and owes the difference. True if there was one.
     pub(super) fn see(&mut self, sighting: &Sighting, list: u32, doubt: Doubt, now: Time) -> bool {
-        let (route, version) = (sighting.route, version_of(sighting));
+        let route = sighting.route;
+        let version = version_of(sighting);
         let mut key = Key::of(sighting);
         let mut news = false;
         match self.routes[route].ledger.namesake(&key.object).map(|(known, _)| known.clone()) {

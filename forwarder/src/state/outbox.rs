@@ -208,7 +208,9 @@ impl Outbox {
         let serial = self.next_number();
         self.update(key, |debt| {
             if !debt.gone {
-                (debt.version, debt.serial, debt.payload) = (version.clone(), serial, Payload::Dropped);
+                debt.version = version.clone();
+                debt.serial = serial;
+                debt.payload = Payload::Dropped;
             }
         });
     }
@@ -230,7 +232,8 @@ impl Outbox {
     pub fn fill(&mut self, key: &Key, payload_at: impl FnOnce(&Version) -> Option<Box<RawValue>>) -> bool {
         let Some(debt) = self.debts.get(key).filter(|debt| debt.is_dropped()) else { return true };
         let payload = payload_at(&debt.version);
-        let (bytes, quarter) = (self.bytes + payload.as_ref().map_or(0, |data| data.get().len()), self.budget / 4);
+        let bytes = self.bytes + payload.as_ref().map_or(0, |data| data.get().len());
+        let quarter = self.budget / 4;
         let fits = match debt.lane() {
             _ if !debt.is_due() => bytes <= quarter,
             // Or a payload larger than the budget would never go.

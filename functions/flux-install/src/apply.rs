@@ -62,7 +62,8 @@ impl<'a> Applier<'a> {
     }
 
     async fn rehearse_one(&self, mut object: Value) -> Result<Checked, Halt> {
-        let (api_version, name) = (text(&object, "/apiVersion"), text(&object, "/metadata/name").to_owned());
+        let api_version = text(&object, "/apiVersion");
+        let name = text(&object, "/metadata/name").to_owned();
         // Asked afresh each time, since an earlier stage may have brought the kind.
         let api = match self.connection.discover(api_version, text(&object, "/kind")).await {
             Err(Error::UnknownKind(_)) if self.dry_run => {
@@ -70,7 +71,8 @@ impl<'a> Applier<'a> {
             }
             Err(Error::UnknownKind(message)) => return Err(Halt::Waiting(Blocker { message, since: None })),
             resource => {
-                let (resource, namespace) = (resource?, object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE));
+                let resource = resource?;
+                let namespace = object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE);
                 self.connection.api(api_version, &resource.plural).within(resource.namespaced.then_some(namespace))
             }
         };

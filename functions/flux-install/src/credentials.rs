@@ -57,7 +57,8 @@ pub(crate) fn fill_in_provider(instance: &mut Value, pull_secret: &Value) -> Res
 /// A Secret's type can't be changed. Flux takes a Git login from an Opaque one too, as `flux bootstrap`
 /// makes it, but it looks for a registry's login only in a Secret of that type.
 pub(crate) fn keep_live_type(object: &mut Value, live: &Value) -> Result<(), Failure> {
-    let (wanted, present) = (text(object, "/type"), text(live, "/type"));
+    let wanted = text(object, "/type");
+    let present = text(live, "/type");
     if object["kind"] != "Secret" || wanted.is_empty() || wanted == present {
         return Ok(());
     }

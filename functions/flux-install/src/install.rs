@@ -98,7 +98,8 @@ impl Install<'_> {
         let first = self.applier.rehearse(first).await?;
         // Before any object, so that every later run installs this same version.
         if let Some(pin) = pin.filter(|_| !self.dry_run) {
-            let (metadata, api) = (&self.map.metadata, self.connection.api("v1", "configmaps"));
+            let metadata = &self.map.metadata;
+            let api = self.connection.api("v1", "configmaps");
             let patch =
                 json!({"metadata": {"resourceVersion": metadata.resource_version, "annotations": {PINNED: pin}}});
             api.within(metadata.namespace.as_deref()).patch::<IgnoredAny>(&metadata.name, &patch).await?;

@@ -42,7 +42,8 @@ struct FluxInstall {
 #[async_trait]
 impl Function for FluxInstall {
     async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
-        let (request, object) = (&self.settings.request, &event.object);
+        let request = &self.settings.request;
+        let object = &event.object;
         let is_another_map = object.kind == "ConfigMap"
             && (object.namespace.as_deref(), object.name.as_str()) != (Some(&request.namespace), &request.name);
         if event.change == Change::Deleted || is_another_map {
@@ -58,7 +59,8 @@ impl Function for FluxInstall {
             return Ok(Outcome::skipped("not the request's Secret"));
         }
 
-        let (dry_run, applier) = (context.dry_run, Applier::new(&connection, context.dry_run));
+        let dry_run = context.dry_run;
+        let applier = Applier::new(&connection, context.dry_run);
         let mut install = Install { function: self, connection: &connection, map: &map, dry_run, applier };
         let ended = install.run().await;
         if !dry_run {
@@ -82,12 +84,14 @@ impl Function for FluxInstall {
 impl FluxInstall {
     /// Progress, as Events on the request.
     fn notices(&self, install: &Install, ended: &Result<(), Halt>) -> Vec<Notice> {
-        let (request, edits) = (install.map.metadata.identity("v1", "ConfigMap"), &install.applier.edits);
+        let request = install.map.metadata.identity("v1", "ConfigMap");
+        let edits = &install.applier.edits;
         // An edited request starts a new story.
         let story = digest(install.map.data.iter().flat_map(|(key, value)| [key, value]));
         let notice = |warning, reason, note: &str| {
             let mut notice = Notice::warning(&request, reason, note);
-            (notice.warning, notice.key) = (warning, format!("{story}{note}"));
+            notice.warning = warning;
+            notice.key = format!("{story}{note}");
             notice
         };
         let applied: Vec<_> =
@@ -106,11 +110,15 @@ impl FluxInstall {
             Err(Halt::Failed(_)) => None,
         };
         let left_alone = &install.applier.left_alone;
-        let stood_back = (!left_alone.is_empty()).then(|| notice(false, "StandingBack", &left_alone.join("; ")));
-        [stood_back, (!applied.is_empty()).then(|| notice(false, "Applied", &applied.join(", "))), last]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut notices = Vec::new();
+        if !left_alone.is_empty() {
+            notices.push(notice(false, "StandingBack", &left_alone.join("; ")));
+        }
+        if !applied.is_empty() {
+            notices.push(notice(false, "Applied", &applied.join(", ")));
+        }
+        notices.extend(last);
+        notices
     }
 }
 
@@ -120,9 +128,14 @@ fn outcome(Applier { edits, unchanged, left_alone, .. }: Applier, ended: Result<
         Err(Halt::Waiting(blocker)) => Outcome::waiting(blocker.message).with_changes(edits),
         Err(Halt::Failed(failure)) => return Outcome::from(failure).with_changes(edits),
     };
-    let unchanged = (!unchanged.is_empty()).then(|| format!("unchanged: {}", unchanged.join(", ")));
-    let waiting_for = Some(outcome.reason).filter(|reason| !reason.is_empty());
-    let parts: Vec<_> = waiting_for.into_iter().chain(left_alone).chain(unchanged).collect();
+    let mut parts = Vec::new();
+    if !outcome.reason.is_empty() {
+        parts.push(outcome.reason);
+    }
+    parts.extend(left_alone);
+    if !unchanged.is_empty() {
+        parts.push(format!("unchanged: {}", unchanged.join(", ")));
+    }
     outcome.reason = parts.join("; ");
     outcome
 }

@@ -32,7 +32,8 @@ pub(crate) fn blocker(live: &Value) -> Option<Blocker> {
             condition("Established").is_none_or(|found| found["status"] != "True").then(|| "is not established".into())
         }
         "Deployment" => {
-            let (status, wanted) = (&live["status"], live["spec"]["replicas"].as_i64().unwrap_or(1));
+            let status = &live["status"];
+            let wanted = live["spec"]["replicas"].as_i64().unwrap_or(1);
             let rolled_out = ["replicas", "updatedReplicas", "availableReplicas"]
                 .iter()
                 .all(|count| status[count].as_i64().unwrap_or(0) == wanted);

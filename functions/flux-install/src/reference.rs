@@ -47,7 +47,9 @@ fn parse(text: &str) -> Option<Reference> {
     let is_valid = is_word(registry, ".-:")
         && repository.split('/').chain([tag]).all(|part| is_word(part, "._-"))
         && digest.is_none_or(is_digest);
-    let (registry, repository, tag) = (registry.into(), repository.into(), tag.into());
+    let registry = registry.into();
+    let repository = repository.into();
+    let tag = tag.into();
     is_valid.then(|| match digest {
         Some(digest) if rest.contains(':') => Reference::with_tag_and_digest(registry, repository, tag, digest.into()),
         Some(digest) => Reference::with_digest(registry, repository, digest.into()),

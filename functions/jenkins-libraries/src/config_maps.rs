@@ -42,7 +42,8 @@ impl ConfigMap {
 }
 
 pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
-    let (mut edits, mut applied) = (Vec::new(), None::<(Vec<Library>, Report)>);
+    let mut edits = Vec::new();
+    let mut applied = None::<(Vec<Library>, Report)>;
     for _ in 0..MAX_ROUNDS {
         let mut maps: Vec<ConfigMap> = task.api("v1", "configmaps").list(LABEL).await?;
         maps.retain(|map| map.metadata.deletion_timestamp.is_none());

@@ -36,7 +36,8 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
         admin_secret: direct.is_some_and(|direct| direct.credentials.is_none()),
         library_objects: direct.is_none(),
     };
-    let (mut edits, mut sent) = (Vec::new(), Sent::new());
+    let mut edits = Vec::new();
+    let mut sent = Sent::new();
     for _ in 0..MAX_ROUNDS {
         let observed = observe(task).await?;
         let plan = plan::plan(&observed, needs);

@@ -93,8 +93,8 @@ impl TryFrom<Written> for Settings {
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, resync } = written;
-        let (names_a_url, stands_alone) =
-            (url.is_some() || !allowed_urls.is_empty(), url.is_some() && credentials.is_some());
+        let names_a_url = url.is_some() || !allowed_urls.is_empty();
+        let stands_alone = url.is_some() && credentials.is_some();
         let source = source.unwrap_or(if stands_alone { DeclaredBy::ConfigMaps } else { DeclaredBy::Operator });
         match (&mode, source) {
             (Mode::Relay, _)

@@ -36,7 +36,9 @@ impl Function for NamespaceValues {
         let plans = cluster.plans(namespace, only).await?;
         let is_ours = !plans.is_empty();
 
-        let (mut own, mut edits, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut edits = Vec::new();
+        let mut failures = Vec::new();
         for (release, plan) in plans {
             if plan.patch.is_some() && !context.dry_run {
                 own.push(release);

@@ -79,7 +79,8 @@ impl Pacer {
     /// `has_work` says that the event's own releases need a patch.
     pub async fn turn(&self, cluster: &Cluster<'_>, name: &str, has_work: bool) -> Result<Turn, Failure> {
         let lulls = || self.lulls.lock().unwrap_or_else(PoisonError::into_inner);
-        let (now, lull) = (Timestamp::now(), lulls().get(name).copied());
+        let now = Timestamp::now();
+        let lull = lulls().get(name).copied();
         match lull {
             Some(Lull::Full { until }) if now < until => return Ok(Turn::default()),
             Some(Lull::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),

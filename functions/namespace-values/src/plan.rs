@@ -87,7 +87,8 @@ impl Release {
         let (ours, theirs): (Vec<_>, Vec<_>) =
             entries.partition(|(entry, value)| self.difference(key, Some(entry), value, Value::Null).rivals.is_empty());
 
-        let (mut patch, mut edits) = (json!({"metadata": {"resourceVersion": resource_version}}), Vec::new());
+        let mut patch = json!({"metadata": {"resourceVersion": resource_version}});
+        let mut edits = Vec::new();
         if let Some(mark) = annotations.get(OVERWROTE) {
             patch["metadata"]["annotations"] = json!({OVERWROTE: null});
             edits.push(Edit::new(self.target(), OVERWROTE, mark.as_str(), Value::Null));

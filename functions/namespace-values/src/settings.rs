@@ -86,10 +86,8 @@ impl TryFrom<Written> for Settings {
 impl Settings {
     /// Labels come first, so that an annotation wins.
     fn sources<T>(&self, labels: T, annotations: T) -> impl Iterator<Item = T> + use<T> {
-        let (labels, annotations) = (
-            (self.source != ReadFrom::Annotations).then_some(labels),
-            (self.source != ReadFrom::Labels).then_some(annotations),
-        );
+        let labels = (self.source != ReadFrom::Annotations).then_some(labels);
+        let annotations = (self.source != ReadFrom::Labels).then_some(annotations);
         labels.into_iter().chain(annotations)
     }
 

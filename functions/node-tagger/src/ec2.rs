@@ -136,7 +136,8 @@ impl<'a> Progress<'a> {
     }
 
     fn record(&mut self, write: &Write, result: Result<(), api::Error>) {
-        let (id, tags) = (&self.job.instance.id, write.tags());
+        let id = &self.job.instance.id;
+        let tags = write.tags();
         let edits = tags.iter().filter(|(key, value)| self.current.get(*key) != *value);
         let edits: Vec<_> =
             edits.map(|(key, value)| Edit::new(id, key, self.current.get(*key).cloned(), value.cloned())).collect();

@@ -74,7 +74,8 @@ fn stuck_pending(release: &Release, latest: &Revision, grace: SignedDuration) ->
 }
 
 fn out_of_band(release: &Release, stored: &[Revision], grace: SignedDuration) -> Option<Finding> {
-    let (snapshot, latest) = (release.latest()?, stored.last()?);
+    let snapshot = release.latest()?;
+    let latest = stored.last()?;
     let is_running = release.is("Reconciling").is_some()
         || latest.status == "uninstalling"
         || stored.iter().any(Revision::is_pending);
@@ -107,7 +108,9 @@ fn missing(release: &Release, stored: &[Revision], grace: SignedDuration) -> Opt
 }
 
 fn stale_ready(release: &Release, latest: Option<&Revision>, grace: SignedDuration) -> Option<Finding> {
-    let (ready, summary, snapshot) = (release.condition("Ready")?, release.summary(), release.latest());
+    let ready = release.condition("Ready")?;
+    let summary = release.summary();
+    let snapshot = release.latest();
     let deployed = snapshot.filter(|snapshot| {
         snapshot.status == "deployed"
             && latest.is_some_and(|stored| stored.version == snapshot.version && stored.status == "deployed")

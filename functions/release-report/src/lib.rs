@@ -38,7 +38,9 @@ impl Function for ReleaseReport {
         if releases.is_empty() {
             return Ok(Outcome::skipped("it concerns no HelmRelease"));
         }
-        let (mut edits, mut headlines, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut headlines = Vec::new();
+        let mut failures = Vec::new();
         let mut in_grace = false;
         for release in &releases {
             let report = Report::on(&connection, release, *self.settings.grace).await?;

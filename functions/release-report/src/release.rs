@@ -201,7 +201,9 @@ pub(crate) mod tests {
 
     #[test]
     fn the_newest_candidate_wins_and_priority_breaks_ties() {
-        let (on, ignoring, off) = (json!({"enable": true}), json!({"enable": true, "ignoreFailures": true}), json!({}));
+        let on = json!({"enable": true});
+        let ignoring = json!({"enable": true, "ignoreFailures": true});
+        let off = json!({});
         for (test, conditions, expected) in [
             (&on, "Released=True@4 TestSuccess=False@4", "False TestSuccess"),
             (&ignoring, "Released=True@4 TestSuccess=False@4", "True Released"),

@@ -44,10 +44,8 @@ impl Report {
     pub(crate) async fn on(connection: &Connection, release: &Release, grace: Duration) -> Result<Self, Error> {
         let mut notes = Vec::new();
         let stored = storage::revisions(connection, release, &mut notes).await?;
-        let (now, mut found) = (
-            Timestamp::now(),
-            findings::find(release, stored.as_deref(), grace.try_into().unwrap_or(SignedDuration::MAX)),
-        );
+        let now = Timestamp::now();
+        let mut found = findings::find(release, stored.as_deref(), grace.try_into().unwrap_or(SignedDuration::MAX));
         // Its storage is meant to go.
         found.retain(|_| release.metadata.deletion_timestamp.is_none());
         let (findings, unconfirmed) = found.into_iter().partition(|finding| finding.due <= now);

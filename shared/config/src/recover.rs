@@ -19,13 +19,16 @@ const MAX_ROUNDS: usize = 50;
 
 /// Whatever could be read, and the mistakes that were left out of it.
 pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>) {
-    let (mut text, mut blanked, mut mistakes) = (text.to_owned(), Vec::new(), Vec::new());
+    let mut text = text.to_owned();
+    let mut blanked = Vec::new();
+    let mut mistakes = Vec::new();
     for _ in 0..MAX_ROUNDS {
         let (error, path) = match deserialize(&text) {
             Ok(value) => return (Some(value), mistakes),
             Err(failure) => failure,
         };
-        let (problem, offset) = (describe(error.without_snippet()), offset_in(&text, &error));
+        let problem = describe(error.without_snippet());
+        let offset = offset_in(&text, &error);
         let outline = outline(&text);
         let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
             // Blanking may have taken an anchor away.
@@ -46,7 +49,8 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>)
 }
 
 pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<serde_saphyr::Error>, Vec<String>)> {
-    let (options, mut track) = (yaml::options(), Track::new());
+    let options = yaml::options();
+    let mut track = Track::new();
     let read = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
         T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
     });
@@ -139,7 +143,11 @@ fn entry_at(text: &str, outline: &[(Token, usize)], path: &[String]) -> Option<R
             let (key, _) = outline.get(at).filter(|(token, _)| *token != Token::End)?;
             let value = if is_map { after(outline, at)? } else { at };
             let next = after(outline, value)?;
-            if if is_map { matches!(key, Token::Leaf(key) if key == step) } else { step.parse() == Ok(index) } {
+            let is_wanted = match key {
+                Token::Leaf(key) if is_map => key == step,
+                _ => !is_map && step.parse() == Ok(index),
+            };
+            if is_wanted {
                 return Some((value, start(at)?..start(next)?));
             }
             at = next;

@@ -92,7 +92,9 @@ impl Source {
     pub(crate) fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
         mistakes.sort_by_key(|mistake| mistake.offset);
         let mut rendered: Vec<_> = mistakes.iter().take(MAX_SHOWN).map(|mistake| self.render(mistake)).collect();
-        rendered.extend((mistakes.len() > MAX_SHOWN).then(|| format!("{}: and more", self.name)));
+        if mistakes.len() > MAX_SHOWN {
+            rendered.push(format!("{}: and more", self.name));
+        }
         Error(rendered.join("\n"))
     }
 
@@ -103,7 +105,8 @@ impl Source {
             return format!("{name}: {problem}");
         };
         let start = before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}');
-        let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
+        let line = before.matches('\n').count() + 1;
+        let column = start.chars().count() + 1;
         let text = [start, after.lines().next().unwrap_or_default()].concat();
         let hint = if text.contains('\u{a0}') { "; this line has a no-break space, as pasted text may" } else { "" };
         let headline = format!("{name}:{line}:{column}: {problem}{hint}");

@@ -30,15 +30,20 @@ impl<'a> DeadLetters<'a> {
 
     /// Shows each letter to `act`, removes those that it is done with, and gives all that it saw.
     pub async fn sweep(&self, mut act: impl AsyncFnMut(&Delivery) -> bool) -> anyhow::Result<Vec<Delivery>> {
-        let (mut seen, mut ids, mut held) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut seen = Vec::new();
+        let mut ids = HashSet::new();
+        let mut held = Vec::new();
         let read = async {
             loop {
                 let (letters, receipt) = self.queue.receive(Duration::from_secs(1)).await?;
-                let (mut done, seen_before) = (Vec::new(), seen.len());
+                let mut done = Vec::new();
+                let seen_before = seen.len();
                 for letter in letters {
                     let is_new = ids.insert(letter.id.clone());
                     done.push(is_new && act(&letter).await);
-                    seen.extend(is_new.then_some(letter));
+                    if is_new {
+                        seen.push(letter);
+                    }
                 }
                 // One that stays must stay hidden to the end, or it would come again in place of others.
                 if done.contains(&false) {

@@ -26,7 +26,8 @@ impl<'a> Replayer<'a> {
     /// Says what it did. After that the letter may go.
     pub async fn replay(&self, letter: &Delivery) -> anyhow::Result<&'static str> {
         let Content::Event(event) = Content::parse(&letter.body)? else { return Ok("there is nothing to replay") };
-        let (cluster, object) = (&event.cluster, &event.object);
+        let cluster = &event.cluster;
+        let object = &event.object;
         let unconnected = || format!("there is no connection to cluster {cluster}; use its file and kubeconfig");
         let connection = self.fleet.connection(cluster).await?.with_context(unconnected)?;
 

@@ -47,7 +47,8 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
         checkup.problem(misfit.fault, misfit.fix);
     }
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
-    let (rules, other) = (rights::of_forwarder(setup, lease.clone()), args.user.as_deref());
+    let rules = rights::of_forwarder(setup, lease.clone());
+    let other = args.user.as_deref();
     let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, checkup).await;
     if let Some(lease) = &lease {
         leader(&connection, lease, checkup).await;
@@ -58,7 +59,8 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
 
 /// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
 pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
-    let (config, fleet) = (&setup.config, Fleet::new(&setup.config.clusters));
+    let config = &setup.config;
+    let fleet = Fleet::new(&setup.config.clusters);
     for name in config.clusters.keys() {
         #[cfg(feature = "aws")]
         if let Some(role) = &config.clusters[name].aws.role_arn {
@@ -90,7 +92,8 @@ async fn whoami(connection: &Connection) -> Result<String, Error> {
 }
 
 async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checkup: &mut Checkup) -> bool {
-    let (about, kind) = (format!("route {}", **name), &watch.kind);
+    let about = format!("route {}", **name);
+    let kind = &watch.kind;
     match connection.discover(&watch.api_version, kind).await {
         Err(Error::UnknownKind(_)) if watch.optional => checkup.note(format_args!("{about}: {kind} is not served yet")),
         Err(error) => {
@@ -143,9 +146,12 @@ async fn permissions(
             }
         }
     }
-    let enough = format!("{user} has the {} that {needer} needs", count(wishes.len(), "permission"));
-    let lacking = format!("for {needer}, {user} can't {}", missing.iter().cloned().collect::<Vec<_>>().join(", "));
-    checkup.check(missing.is_empty().then_some(enough).ok_or(lacking), GRANT)
+    if missing.is_empty() {
+        checkup.fine(format_args!("{user} has the {} that {needer} needs", count(wishes.len(), "permission")));
+        return true;
+    }
+    checkup.problem(format_args!("for {needer}, {user} can't {}", Vec::from_iter(missing).join(", ")), GRANT);
+    false
 }
 
 async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, verb: &str) -> Result<bool, Error> {

@@ -12,7 +12,8 @@ use crate::{output::count, setup::Setup, survey::Survey};
 const SAMPLES: usize = 10;
 
 pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
-    let (config, mut survey) = (&setup.config, Survey::of(setup).await?);
+    let config = &setup.config;
+    let mut survey = Survey::of(setup).await?;
     survey.tuning.once_timeout = PATIENCE.into();
     let is_connected = config.clusters.get(&**survey.cluster).is_some_and(|cluster| cluster.api.is_some());
     for (name, settings) in config.functions.iter() {
@@ -47,8 +48,9 @@ pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()
 fn samples(cluster: &str, Route { name, watch, .. }: &Route, events: &[Event]) -> Vec<Event> {
     let mut samples: Vec<_> = events.iter().filter(|event| event.route == ***name).take(SAMPLES).cloned().collect();
     if let (true, Some(namespace)) = (samples.is_empty(), watch.namespaces.first()) {
-        let (api_version, kind, namespace) =
-            (watch.api_version.clone(), watch.kind.clone(), Some(namespace.to_string()));
+        let api_version = watch.api_version.clone();
+        let kind = watch.kind.clone();
+        let namespace = Some(namespace.to_string());
         let object = Identity { api_version, kind, namespace, name: "watchpost-doctor".into(), ..Identity::default() };
         samples.push(Event::new("doctor".into(), cluster.into(), Change::Added, object));
     }

@@ -31,11 +31,14 @@ pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<S
             }
         }
         for (name, cluster) in clusters {
-            let (mut project, mut there) = (SOME_PROJECT.to_owned(), settings.needs(name).google);
+            let mut project = SOME_PROJECT.to_owned();
+            let mut there = settings.needs(name).google;
             if let Some(Api::Gke(gke)) = &cluster.api {
                 project = format!("projects/{}", gke.project);
                 there.push("container.clusters.get");
-                there.extend(gke.dns_endpoint.then_some("container.clusters.connect"));
+                if gke.dns_endpoint {
+                    there.push("container.clusters.connect");
+                }
             }
             for permission in there {
                 add(identity, &project, permission);

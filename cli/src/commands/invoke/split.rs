@@ -14,7 +14,8 @@ pub fn split(mut input: impl BufRead, mut emit: impl FnMut(Delivery) -> anyhow::
     let mut flush = |value: &mut Vec<u8>, first_line: usize| {
         deliveries(std::mem::take(value), first_line)?.into_iter().try_for_each(&mut emit)
     };
-    let (mut value, mut first_line) = (Vec::new(), 0);
+    let mut value = Vec::new();
+    let mut first_line = 0;
     for number in 1.. {
         let mut line = Vec::new();
         if input.by_ref().take(MAX_VALUE_BYTES + 1).read_until(b'\n', &mut line)? == 0 {

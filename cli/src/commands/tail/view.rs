@@ -26,7 +26,9 @@ impl View {
             flatten(String::new(), event.decode().unwrap_or_default(), &mut after);
             for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
                 let [from, to] = [&before, &after].map(|fields| fields.get(path).unwrap_or(&Value::Null));
-                lines.extend((from != to).then(|| format!("  {}", difference(path, from, to))));
+                if from != to {
+                    lines.push(format!("  {}", difference(path, from, to)));
+                }
             }
             self.0.insert(event.object.uid.clone(), after);
         }
@@ -52,6 +54,9 @@ fn flatten(path: String, value: Value, fields: &mut Fields) {
                 flatten(format!("{path}[{index}]"), item, fields);
             }
         }
-        leaf => fields.extend((!IDENTITY.contains(&path.as_str())).then_some((path, leaf))),
+        _ if IDENTITY.contains(&path.as_str()) => {}
+        leaf => {
+            fields.insert(path, leaf);
+        }
     }
 }

@@ -87,19 +87,18 @@ pub(super) struct Flight {
 
 impl Debt {
     pub(super) fn new(change: Change, version: Version, group: Group, time: Time) -> Self {
-        let (payload, place) = (Payload::Dropped, Place::Nowhere);
         Self {
             change,
             version,
             time,
             since: time,
-            payload,
+            payload: Payload::Dropped,
             serial: 0,
             group,
             gone: false,
             is_unheard: false,
             failures: 0,
-            place,
+            place: Place::Nowhere,
             flight: None,
         }
     }

@@ -98,8 +98,10 @@ fn unready(jenkins: &Jenkins, prerequisites: Prerequisites) -> Option<&'static s
         // The operator's own words, which people search and alert on.
         return Some("root jenkins is not ready");
     }
-    (prerequisites.admin_secret && jenkins.status.admin_secret_name.is_empty())
-        .then_some("root jenkins has no admin secret yet")
+    if prerequisites.admin_secret && jenkins.status.admin_secret_name.is_empty() {
+        return Some("root jenkins has no admin secret yet");
+    }
+    None
 }
 
 #[cfg(test)]

@@ -91,7 +91,8 @@ pub(super) async fn write(client: &Client, instances: &[&str], write: &Write) ->
     if tags.is_empty() {
         return Ok(());
     }
-    let (resources, tags) = (Some(instances.iter().map(|&id| id.into()).collect()), Some(tags));
+    let resources = Some(instances.iter().map(|&id| id.into()).collect());
+    let tags = Some(tags);
     match write {
         Write::Set(_) => {
             client.create_tags().set_resources(resources).set_tags(tags).send().await.map(drop).map_err(classify)

@@ -88,11 +88,12 @@ pub(super) fn plan(keys: &Keys, Request { wanted, prune, .. }: &Request, current
     for (label, tags) in &claims {
         let Some(value) = tags.iter().find_map(|tag| wanted.tags.get(tag)) else { continue };
         let is_full = plan.labels.len() >= MAX_LABELS && !plan.labels.contains_key(label);
-        match problem(label, tags)
-            .or_else(|| is_full.then(|| format!("{label}: the VM already has {MAX_LABELS} labels")))
-        {
-            Some(problem) => plan.left_out.push(Failure::reject(problem)),
-            None => drop(plan.labels.insert(label.clone(), label_value(value))),
+        if let Some(problem) = problem(label, tags) {
+            plan.left_out.push(Failure::reject(problem));
+        } else if is_full {
+            plan.left_out.push(Failure::reject(format!("{label}: the VM already has {MAX_LABELS} labels")));
+        } else {
+            plan.labels.insert(label.clone(), label_value(value));
         }
     }
     plan

@@ -91,7 +91,8 @@ impl Admin {
             if reply.status().is_success() {
                 return Ok(reply.json().await?);
             }
-            let (status, said) = (reply.status(), reply.json::<Value>().await.unwrap_or_default());
+            let status = reply.status();
+            let said = reply.json::<Value>().await.unwrap_or_default();
             anyhow::bail!("{} (HTTP {})", said["error"]["message"].as_str().unwrap_or_default(), status.as_u16())
         };
         call.await.map_err(|error: anyhow::Error| Error(format!("{path}: {error:#}")))

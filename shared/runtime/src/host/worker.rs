@@ -57,7 +57,8 @@ async fn peek(
     tuning: &Tuning,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let (mut seen, mut receipts) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut receipts = Vec::new();
     let looked = stop.run_until_cancelled(async {
         loop {
             let (deliveries, receipt) = queue.receive(Duration::from_secs(2)).await?;

@@ -52,7 +52,8 @@ enum Auth {
 impl Serving {
     /// Serves until a signal comes.
     pub async fn run(&self, runner: Runner, tuning: &Tuning) -> anyhow::Result<()> {
-        let (callers, stop) = (self.callers()?, stop_on_signal()?);
+        let callers = self.callers()?;
+        let stop = stop_on_signal()?;
         let address = self.listen.map_or_else(from_port, Ok)?;
         let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
         tracing::info!(function = runner.name(), address = %listener.local_addr()?, "listening");

@@ -32,7 +32,8 @@ pub(super) fn form(
     deliveries: &[Delivery],
     admit: impl Fn(Event) -> Result<Event, Failure>,
 ) -> (Vec<Line>, Vec<(usize, Heartbeat)>) {
-    let (mut lines, mut beats) = (Vec::<Line>::new(), Vec::new());
+    let mut lines = Vec::<Line>::new();
+    let mut beats = Vec::new();
     let mut line_of_group = HashMap::new();
     for (position, delivery) in deliveries.iter().enumerate() {
         let event = match Content::parse(&delivery.body) {

@@ -21,7 +21,9 @@ pub(super) fn lines(function: &str, deliveries: &[Delivery], outcomes: &[Outcome
     let line = |((cluster, metric), count): ((String, &str), usize)| {
         let mut dimensions = vec![json!(["FunctionName", "Cluster"])];
         // So that one alarm covers a fleet.
-        dimensions.extend((metric == "Rejected").then(|| json!(["FunctionName"])));
+        if metric == "Rejected" {
+            dimensions.push(json!(["FunctionName"]));
+        }
         let declared =
             json!({"Namespace": "watchpost", "Dimensions": dimensions, "Metrics": [{"Name": metric, "Unit": "Count"}]});
         json!({
