@@ -1,13 +1,15 @@
 //! Every history of the model within small bounds: two names, two values, two replicas, and a few edits and faults.
 //!
 //! The forwarder's moves, the edits and the faults come in every order. Time passes only when no move is
-//! left, except for a replica that is frozen. `WATCHPOST_TEST_BOUND=EDITS,FAULTS` sets a larger bound.
+//! left, except for a replica that is frozen. `WATCHPOST_TEST_BOUND=EDITS,FAULTS` sets another bound.
 
 use std::{collections::HashSet, fmt::Write};
 
 use super::{model::*, *};
 
 const NAMES: [Name; 2] = [("m", "x"), ("m", "y")];
+/// Edits and faults. Each one more makes some fifty times as many states.
+const BOUNDS: &str = "3,0 1,1 0,2";
 /// More steps of time than any recovery takes.
 const PATIENCE: u8 = 20;
 
@@ -92,10 +94,13 @@ fn every_fault(world: &World) -> Vec<Action> {
 
 #[test]
 fn every_history_within_the_bound_is_safe_and_converges() {
-    let bound = std::env::var("WATCHPOST_TEST_BOUND").unwrap_or_else(|_| "2,1".into());
-    let (edits, faults) = bound.split_once(',').unwrap();
-    let bound = Bound { edits: edits.parse().unwrap(), faults: faults.parse().unwrap(), passes: PATIENCE };
+    let bounds = std::env::var("WATCHPOST_TEST_BOUND").unwrap_or_else(|_| BOUNDS.into());
+    for (edits, faults) in bounds.split(' ').map(|bound| bound.split_once(',').unwrap()) {
+        search(Bound { edits: edits.parse().unwrap(), faults: faults.parse().unwrap(), passes: PATIENCE });
+    }
+}
 
+fn search(bound: Bound) {
     let yaml = format!("{}\ntuning: {{{TUNING}}}", route("").replace("name: r", "name: main"));
     let expectation = Expectation { route: "main", selects: |_| true, with_b: true, events: EVERY_EVENT };
     let editions = [Edition::new(&yaml, Limits { batch: 1, calls: 2, message_bytes: usize::MAX }, vec![expectation])];
@@ -109,6 +114,6 @@ fn every_history_within_the_bound_is_safe_and_converges() {
 
     let mut search = Search::default();
     search.visit(&world, bound);
-    eprintln!("{} states, of which {} are settled", search.visited.len(), search.settled);
+    eprintln!("{bound:?}: {} states, of which {} are settled", search.visited.len(), search.settled);
     assert!(search.settled > 1);
 }
