@@ -15,7 +15,7 @@ use crate::{
 pub(crate) async fn deliver(shared: &Shared, sink_id: SinkId, sink: &dyn Sink) -> Infallible {
     let mut calls = FuturesUnordered::new();
     let take = |state: &mut State, now| {
-        // A rest that has ended may have left a payload to be read.
+        // A retry that has come due may need its payload read again, which another task does.
         let unread = state.unread_count(sink_id);
         let batch = state.take(sink_id, now);
         if state.unread_count(sink_id) > unread {

@@ -69,7 +69,7 @@ pub(crate) enum Version {
 impl From<&str> for Version {
     fn from(text: &str) -> Self {
         match text.parse() {
-            // It must go back to the server exactly as it came.
+            // A version goes back to the server exactly as it came, which a number with a leading `0` or `+` would not.
             Ok(number) if !text.starts_with(['0', '+']) => Self::Number(number),
             _ => Self::Opaque(text.into()),
         }

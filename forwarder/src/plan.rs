@@ -143,7 +143,7 @@ impl Plan {
         let Route { name, api_version, kind, projection, .. } = &self.routes[route];
         let object = match projection.skim(json) {
             Ok(object) => object,
-            // Say it nests too deep. One such object must not block all that come after it.
+            // A chosen field may nest too deep to read. One such object must not block all that come after it.
             Err(error) => {
                 let object = Projection::new(api_version, kind, &[FieldPath::of(["metadata", "resourceVersion"])])
                     .apply(json)?;

@@ -226,7 +226,7 @@ impl State {
 
     /// Up to `at_most` objects of one watch whose payloads are worth reading now.
     pub fn unread(&self, watch: WatchId, route: RouteId, at_most: usize) -> Vec<ObjectId> {
-        // Until a watch is listed, its list will bring them.
+        // A watch that has yet to list is left out, since its list brings every payload anyway.
         if self.position(watch).is_none() || !self.has_room(route) {
             return Vec::new();
         }

@@ -157,7 +157,7 @@ async fn discard(dead: &DeadLetters<'_>, choice: &Choice, is_sure: bool) -> anyh
         confirmed =
             Some(Choice { name: choice.name.clone(), ids: letters.into_iter().map(|letter| letter.id).collect() });
     }
-    // One that has arrived since the question was not asked about.
+    // Only the letters that the user saw are dropped, and none that has arrived since.
     let choice = confirmed.as_ref().unwrap_or(choice);
     let dropped = choice.among(dead.sweep(async |letter| choice.includes(letter)).await?)?;
     say(format_args!("{} dropped", count(dropped.len(), "dead letter")))

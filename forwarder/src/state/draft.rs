@@ -57,7 +57,7 @@ impl State {
         if let Some(&walk) = draft.walks.last() {
             return self.walk(draft, walk, size);
         }
-        // Each slice leaves fewer than the last, however many have changed since.
+        // `left` shrinks with every slice, however many objects change meanwhile, so the draft comes to an end.
         let changed = self.journal.changed.get_or_insert_default();
         draft.left = draft.left.min(changed.len()).saturating_sub(size);
         let keys: Vec<_> = (draft.left..changed.len()).filter_map(|_| changed.pop_first()).collect();

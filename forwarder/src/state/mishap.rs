@@ -33,7 +33,7 @@ impl Mark {
     pub fn meet(&mut self, found: Option<&Self>) -> Result<Option<Mishap>, Taken> {
         match found {
             None => Ok(Some(Mishap::Emptied)),
-            // A successor counts on from where we were, so this is no successor's doing, whoever wrote it.
+            // A successor would count on from our number of saves. So a lower number is a rollback, whoever wrote it.
             Some(found) if found.saves < self.saves => Ok(Some(Mishap::RolledBack)),
             Some(found) if found.writer != self.writer => Err(Taken),
             Some(found) => {

@@ -52,7 +52,7 @@ impl State {
         let version = version_of(sighting);
         match self.routes[sighting.route].ledger.namesake(&ObjectId::of(sighting.object.identity())) {
             Some((_, seen)) => version < seen.version,
-            // It was last written before the floor, so if it still lived then, the ledger would hold it.
+            // The ledger lacks an object that is older than the floor, so it was deleted by then, and this item is out of date.
             None => sighting.selected && version <= *floor,
         }
     }

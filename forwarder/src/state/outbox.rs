@@ -236,7 +236,7 @@ impl Outbox {
         let quarter = self.budget / 4;
         let fits = match debt.lane() {
             _ if !debt.is_due() => bytes <= quarter,
-            // Or a payload larger than the budget would never go.
+            // A nearly empty outbox takes any payload, or one that is larger than the budget would never go.
             _ if self.bytes <= quarter => true,
             Lane::Background => bytes <= 3 * quarter,
             Lane::Live | Lane::Retry => bytes <= self.budget,

@@ -194,7 +194,7 @@ impl State {
             }
             (Answer::Failed, _) => watcher.disconnect(),
 
-            // It answers a request of another phase.
+            // A late answer to a request from an earlier phase changes nothing.
             _ => return Err(Halt::Interrupted),
         }
         Ok(is_news)

@@ -94,7 +94,7 @@ impl Writer {
         let mut file = File::options().append(true).open(&self.path)?;
         let written = file.write_all(&self.staged).and_then(|()| file.sync_data());
         if written.is_err() {
-            // So that the next try starts from the same place.
+            // Cuts off what a failed write left, so that the next try starts from the same place.
             file.set_len(length).ok();
         }
         written
@@ -106,7 +106,7 @@ impl Writer {
         file.write_all(&self.staged)?;
         file.sync_all()?;
         fs::rename(draft, &self.path)?;
-        // Or a power cut could bring back a checkpoint that is still marked clean.
+        // Without syncing the folder, a power cut could bring back an older checkpoint that is still marked clean.
         File::open(std::path::absolute(&self.path)?.parent().unwrap_or(&self.path))?.sync_all()
     }
 }

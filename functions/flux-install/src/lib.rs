@@ -86,7 +86,7 @@ impl FluxInstall {
     fn notices(&self, install: &Install, ended: &Result<(), Halt>) -> Vec<Notice> {
         let request = install.map.metadata.identity("v1", "ConfigMap");
         let edits = &install.applier.edits;
-        // An edited request starts a new story.
+        // The key holds a hash of the request, so that an edited request gets Events of its own.
         let story = digest(install.map.data.iter().flat_map(|(key, value)| [key, value]));
         let notice = |warning, reason, note: &str| {
             let mut notice = Notice::warning(&request, reason, note);

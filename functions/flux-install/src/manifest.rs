@@ -79,7 +79,7 @@ fn set_variable(deployment: &mut Value, name: &str, value: &str) -> Result<(), F
         .and_then(Value::as_object_mut)
         .ok_or(no_container)?;
     let mut variables = container.get("env").and_then(Value::as_array).cloned().unwrap_or_default();
-    // In its place, since a later variable may refer to it.
+    // A variable is replaced where it stands, since a later one may refer to it.
     let place = variables.iter().position(|variable| variable["name"] == name).unwrap_or(variables.len());
     variables.retain(|variable| variable["name"] != name);
     variables.insert(place, json!({"name": name, "value": value}));

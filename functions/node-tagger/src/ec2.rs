@@ -145,7 +145,7 @@ impl<'a> Progress<'a> {
 
         let failure = match (error.cause, write) {
             (Cause::NotFound, Write::Remove(_)) => return,
-            // It was deleted only in case it was there.
+            // We deleted a tag that we had not seen, in case the read lagged, so EC2's refusal of its name is harmless.
             (Cause::Invalid, Write::Remove(_)) if edits.is_empty() => return,
             (Cause::NotFound, _) => return self.ended = Some(self.job.request.vm_not_found(id, &error.message)),
             (Cause::Invalid, _) => Failure::reject(error.message),

@@ -79,7 +79,7 @@ impl Notifier {
             Notify::Url(url) => self.post_to(url, &body).await,
         };
         match posted {
-            // Its 429 means a duplicate. The API server's own says to try again.
+            // From notification-controller, 429 means a duplicate. From the API server's proxy, it means to try again.
             Err(error) if error.is(429) && !error.to_string().contains("try again later") => Ok(()),
             Err(error) if error.is(400) => Err(Failure::reject(error).about("notification-controller")),
             posted => posted.map_err(|error| Failure::retry(error).about("notification-controller")),

@@ -46,7 +46,7 @@ impl Report {
         let stored = storage::revisions(connection, release, &mut notes).await?;
         let now = Timestamp::now();
         let mut found = findings::find(release, stored.as_deref(), grace.try_into().unwrap_or(SignedDuration::MAX));
-        // Its storage is meant to go.
+        // A release that is being deleted is meant to lose its storage.
         found.retain(|_| release.metadata.deletion_timestamp.is_none());
         let (findings, unconfirmed) = found.into_iter().partition(|finding| finding.due <= now);
 

@@ -104,7 +104,7 @@ impl<F: DeserializeOwned + Default> Config<F> {
         let (config, mut mistakes) = recover::read::<Self>(&text);
         let Some(mut config) = config else { return Err(source.errors(mistakes)) };
         if !mistakes.is_empty() {
-            // Naming a sink that has a mistake is not another.
+            // A route that names a faulty sink is not reported as a second mistake.
             for name in declared_sinks(&text) {
                 config.sinks.entry(name).or_insert(Sink::Stdout {});
             }

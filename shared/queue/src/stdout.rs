@@ -44,7 +44,7 @@ impl Sink for Stdout {
             Err(error) => {
                 if error.kind() == std::io::ErrorKind::BrokenPipe {
                     CLOSED.notify_one();
-                    // Whoever waits for that goes first, so that it is not logged as an outage.
+                    // Lets the program end first, so that a closed pipe is not logged as an outage.
                     tokio::task::yield_now().await;
                 }
                 Verdict::retry(format!("can't write to standard output: {error}"))

@@ -39,7 +39,7 @@ pub async fn serve(listener: TcpListener, routes: Router, max_connections: usize
                 Ok((stream, _)) => {
                     make_room(&mut open, max_connections).await;
                     open.push_back(Connection::spawn(stream, routes.clone(), shutdown.watcher()));
-                    // Lets it be read before a flood of newer ones makes it the oldest.
+                    // Lets this connection's request be read before a flood of newer ones makes it the oldest, which is closed first.
                     yield_now().await;
                 }
                 Err(error) => {

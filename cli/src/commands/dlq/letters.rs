@@ -45,7 +45,7 @@ impl<'a> DeadLetters<'a> {
                         seen.push(letter);
                     }
                 }
-                // One that stays must stay hidden to the end, or it would come again in place of others.
+                // A letter that is kept stays hidden until the end, or the queue would hand it out again in place of others.
                 if done.contains(&false) {
                     held.push((receipt, done));
                 } else {

@@ -175,7 +175,7 @@ impl Outbox {
         let has_new_state = debt.changed_in_flight().is_some_and(|change| change != Change::Resynced);
 
         let place = if refused && has_new_state {
-            // That may please the sink, so it needn't wait.
+            // The sink refused an older state and may take the new one, so that needn't wait.
             self.turns.release(group);
             debt.place
         } else if !refused && failures < TRIES_IN_ORDER {

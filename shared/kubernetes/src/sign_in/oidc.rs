@@ -57,7 +57,7 @@ pub(super) async fn id_token(access: &mut Access) -> anyhow::Result<(SecretStrin
         && let Err(error) = save(file, &before, settings)
     {
         tracing::warn!(file = %file.display(), %error, "can't save the refreshed OIDC login, so kubectl may need a new one");
-        // The file is now behind what we hold.
+        // The kubeconfig could not be updated, so reading it again would bring back the old tokens.
         access.origin = None;
     }
     Ok((tokens.id_token.into(), expires))

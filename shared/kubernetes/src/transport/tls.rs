@@ -119,7 +119,7 @@ fn check_dates(certificate: &TbsCertificate, now: UnixTime) -> Result<(), Certif
 fn may_sign(certificate: &TbsCertificate) -> bool {
     let is_ca = match certificate.get::<BasicConstraints>() {
         Ok(Some((_, constraints))) => constraints.ca,
-        // Earlier versions had no way to say.
+        // A certificate before X.509 version 3 can't say whether it is an authority.
         _ => certificate.version != Version::V3,
     };
     let usage = certificate.get::<KeyUsage>();

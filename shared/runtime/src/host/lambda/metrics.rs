@@ -20,7 +20,7 @@ pub(super) fn lines(function: &str, deliveries: &[Delivery], outcomes: &[Outcome
     }
     let line = |((cluster, metric), count): ((String, &str), usize)| {
         let mut dimensions = vec![json!(["FunctionName", "Cluster"])];
-        // So that one alarm covers a fleet.
+        // Rejections are also counted without the cluster, so that one alarm covers a fleet.
         if metric == "Rejected" {
             dimensions.push(json!(["FunctionName"]));
         }
