@@ -1,13 +1,16 @@
 //! AWS identities, Secrets Manager, and signing in to EKS.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    env, iter,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Context;
 pub use aws_config::SdkConfig;
 use aws_config::{BehaviorVersion, Region, sts::AssumeRoleProvider, timeout::TimeoutConfig};
 use aws_credential_types::{
     Credentials,
-    provider::{ProvideCredentials, SharedCredentialsProvider},
+    provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
 };
 pub use aws_sdk_sts::error::ProvideErrorMetadata;
 use aws_sigv4::{
@@ -21,12 +24,39 @@ use watchpost_config::Aws;
 
 use crate::{Error, ManagedCluster};
 
+/// EKS sets one of the first two in a Pod that has an identity. People set the others.
+const IDENTITY_VARIABLES: [&str; 4] =
+    ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ACCESS_KEY_ID", "AWS_PROFILE"];
+const POD_HAS_NO_IDENTITY: &str = "this Pod has no AWS identity, which EKS adds only as a Pod is made; \
+    check its service account's Pod Identity association or IRSA annotation, and then run `kubectl rollout restart`";
+const NOT_SIGNED_IN: &str = "there are no AWS credentials; sign in, so that `aws sts get-caller-identity` works";
+
 /// An AWS error without the raw reply: its code and message, or else its chain of causes.
 pub fn explain(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> anyhow::Error {
-    match error.code() {
+    let lacks_credentials = lacks_credentials(&error);
+    // A Pod with no identity may get its node's, and is then denied.
+    let is_denied = error.code().is_some_and(|code| code.contains("AccessDenied") || code == "UnauthorizedOperation");
+    let explained = match error.code() {
         Some(code) => anyhow::anyhow!("{code}: {}", error.message().unwrap_or_default()),
         None => error.into(),
+    };
+    if (lacks_credentials || is_denied) && is_pod_without_identity() {
+        explained.context(POD_HAS_NO_IDENTITY)
+    } else if lacks_credentials {
+        explained.context(NOT_SIGNED_IN)
+    } else {
+        explained
     }
+}
+
+fn lacks_credentials(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = iter::successors(Some(error), |error| error.source());
+    causes.any(|cause| matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_))))
+}
+
+fn is_pod_without_identity() -> bool {
+    let is_set = |name: &str| env::var_os(name).is_some();
+    is_set("KUBERNETES_SERVICE_HOST") && !IDENTITY_VARIABLES.into_iter().any(is_set)
 }
 
 /// The program's own identity and region, from the SDK's usual sources.

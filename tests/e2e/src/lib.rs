@@ -2,6 +2,7 @@
 //! change and waits for that one.
 #![cfg(test)]
 
+mod aws_identities;
 mod bad_input;
 mod commands;
 mod deploy;
