@@ -81,7 +81,9 @@ pub async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -
     }
     let theirs = theirs.build();
     let Some(arn) = role_arn else { return theirs };
-    let role = AssumeRoleProvider::builder(arn).session_name("watchpost").configure(&theirs).build().await;
+    // STS in their region would refuse us, unless both accounts have opted in to that region.
+    let asking_from = if ours.region().is_some() { ours } else { &theirs };
+    let role = AssumeRoleProvider::builder(arn).session_name("watchpost").configure(asking_from).build().await;
     theirs.into_builder().credentials_provider(SharedCredentialsProvider::new(role)).build()
 }
 

@@ -42,6 +42,9 @@ clusters:
         kube.label_node("worker", json!({"team": name})).await;
         becomes(format!("Name=vm team={name}"), async || ec2.tags(&vm).await).await;
     }
+    for call in ec2.calls("AssumeRole") {
+        assert!(call.header("authorization").contains("/us-east-1/sts/"), "a role is assumed in our own region");
+    }
     assert_eq!(eks.described.count(), 1, "the connection is reused between invocations");
     assert!(eks.described.fired(1).await.header("authorization").contains(&format!("/{REGION}/eks/")));
 }
