@@ -12,6 +12,7 @@ use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
 };
+use aws_sdk_sts::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
 pub use aws_sdk_sts::error::ProvideErrorMetadata;
 use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign},
@@ -111,15 +112,15 @@ pub async fn eks_cluster(config: &SdkConfig, name: &str) -> Result<ManagedCluste
     Ok(ManagedCluster {
         server: cluster.endpoint.context("the EKS cluster has no endpoint yet")?,
         authority: cluster.certificate_authority.and_then(|authority| authority.data),
-        token: eks_token(&credentials, region.as_ref(), name, SystemTime::now())?.into(),
+        token: eks_token(&credentials, region.as_ref(), name, SystemTime::now()).await?.into(),
         expires: credentials.expiry(),
     })
 }
 
 /// A presigned `GetCallerIdentity` call. We never make it: EKS does, to learn who we are.
-fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: SystemTime) -> anyhow::Result<String> {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let mut url = Url::parse(&format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15"))?;
+async fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: SystemTime) -> anyhow::Result<String> {
+    let mut url = sts_endpoint(region).await?;
+    url.set_query(Some("Action=GetCallerIdentity&Version=2011-06-15"));
 
     let mut settings = SigningSettings::default();
     settings.signature_location = SignatureLocation::QueryParams;
@@ -132,4 +133,28 @@ fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: System
 
     url.query_pairs_mut().extend_pairs(signature.params());
     Ok(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url.as_str())))
+}
+
+/// The public one, whatever endpoint we call ourselves: EKS accepts no other.
+async fn sts_endpoint(region: &str) -> anyhow::Result<Url> {
+    let resolver = DefaultResolver::new();
+    let params = Params::builder().region(region).build()?;
+    let endpoint = ResolveEndpoint::resolve_endpoint(&resolver, &params).await.map_err(anyhow::Error::from_boxed)?;
+    Ok(endpoint.url().parse()?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn each_partition_has_its_own_sts() {
+        for (region, domain) in [
+            ("us-east-1", "amazonaws.com"),
+            ("cn-north-1", "amazonaws.com.cn"),
+            ("eusc-de-east-1", "amazonaws.eu"),
+            ("us-isob-east-1", "sc2s.sgov.gov"),
+        ] {
+            let found = super::sts_endpoint(region).await.unwrap();
+            assert_eq!(found.as_str(), format!("https://sts.{region}.{domain}/"));
+        }
+    }
 }

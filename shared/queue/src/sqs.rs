@@ -11,7 +11,12 @@ mod transport;
 use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, retry::RetryConfig, timeout::TimeoutConfig};
-use aws_sdk_sqs::{Client, error::ProvideErrorMetadata};
+use aws_sdk_sqs::{
+    Client,
+    config::endpoint::{DefaultResolver, Params, ResolveEndpoint},
+    error::ProvideErrorMetadata,
+};
+use futures::FutureExt;
 use watchpost_config::SqsSink;
 
 pub use inspect::{Attributes, attributes};
@@ -20,6 +25,17 @@ pub use send::Sqs;
 
 /// SQS's limit on the messages in one call, sent or received.
 const MAX_BATCH: usize = 10;
+
+/// How a region's name begins, outside the partition `aws`. The SDK knows this too, but doesn't tell.
+const PARTITIONS: [(&str, &str); 7] = [
+    ("cn-", "aws-cn"),
+    ("eu-isoe-", "aws-iso-e"),
+    ("eusc-", "aws-eusc"),
+    ("us-gov-", "aws-us-gov"),
+    ("us-iso-", "aws-iso"),
+    ("us-isob-", "aws-iso-b"),
+    ("us-isof-", "aws-iso-f"),
+];
 
 #[derive(Clone)]
 struct Queue {
@@ -48,15 +64,23 @@ pub fn region(settings: &SqsSink) -> Option<String> {
 pub fn arn(settings @ SqsSink { queue_url: url, .. }: &SqsSink) -> String {
     let region = region(settings);
     let region = region.as_deref().unwrap_or("*");
-    let partitions = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")];
-    let partition = partitions.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, name)| name);
+    let partition = PARTITIONS.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, name)| name);
     format!("arn:{partition}:sqs:{region}{}", url.path().trim_end_matches('/').replace('/', ":"))
 }
 
 /// A queue's URL names its region, which need not be the cluster's.
 fn region_of(host: &str) -> Option<&str> {
     let (region, domain) = host.strip_prefix("sqs.")?.split_once('.')?;
-    domain.starts_with("amazonaws.").then_some(region)
+    let is_aws = domain.starts_with("amazonaws.") || usual_endpoint(region)? == format!("https://{host}");
+    is_aws.then_some(region)
+}
+
+fn usual_endpoint(region: &str) -> Option<String> {
+    let resolver = DefaultResolver::new();
+    let params = Params::builder().region(region).build().ok()?;
+    // It looks in a table, so it is ready at once.
+    let endpoint = ResolveEndpoint::resolve_endpoint(&resolver, &params).now_or_never()?;
+    Some(endpoint.ok()?.url().into())
 }
 
 fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
@@ -65,12 +89,28 @@ fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync +
 
 #[cfg(test)]
 mod tests {
-    use super::region_of;
+    use super::*;
 
     #[test]
     fn the_region_comes_from_an_aws_queue_url() {
         assert_eq!(region_of("sqs.eu-west-1.amazonaws.com"), Some("eu-west-1"));
         assert_eq!(region_of("sqs.cn-north-1.amazonaws.com.cn"), Some("cn-north-1"));
         assert_eq!(region_of("sqs.example.org"), None);
+    }
+
+    #[test]
+    fn an_arn_names_the_queues_partition() {
+        for (region, domain, partition) in [
+            ("us-gov-west-1", "amazonaws.com", "aws-us-gov"),
+            ("eusc-de-east-1", "amazonaws.eu", "aws-eusc"),
+            ("us-iso-east-1", "c2s.ic.gov", "aws-iso"),
+            ("us-isob-east-1", "sc2s.sgov.gov", "aws-iso-b"),
+            ("eu-isoe-west-1", "cloud.adc-e.uk", "aws-iso-e"),
+            ("us-isof-south-1", "csp.hci.ic.gov", "aws-iso-f"),
+        ] {
+            let settings = serde_json::json!({"queueUrl": format!("https://sqs.{region}.{domain}/1/q.fifo")});
+            let found = arn(&serde_json::from_value(settings).unwrap());
+            assert_eq!(found, format!("arn:{partition}:sqs:{region}:1:q.fifo"));
+        }
     }
 }
