@@ -9,7 +9,7 @@ kubernetes:
       - {group: events.k8s.io, resource: events, verbs: create, within: default}
 
 aws:
-  - {Effect: Allow, Action: ["ec2:DescribeTags"], Resource: ["*"]}
+  - {Effect: Allow, Action: ["ec2:DescribeInstanceStatus", "ec2:DescribeTags"], Resource: ["*"]}
   - Effect: Allow
     Action: ["ec2:CreateTags", "ec2:DeleteTags"]
     Resource: ["arn:*:ec2:*:*:instance/*"]

@@ -92,7 +92,15 @@ async fn apply(client: &Client, write: Write, instances: Vec<&mut Progress<'_>>,
         together_or_singly(&ids, async |ids| api::write(client, &ids, &write).await).await
     };
     let write = &write;
-    let finishing = instances.into_iter().zip(results).map(|(progress, result)| async move {
+    let finishing = instances.into_iter().zip(results).map(|(progress, mut result)| async move {
+        // Our policy asks for a tag on the instance, so a write to one that is gone is denied.
+        if let Err(error) = &mut result
+            && error.cause == Cause::Denied
+            && progress.current.is_empty()
+            && api::is_gone(client, &progress.job.instance.id).await
+        {
+            error.cause = Cause::NotFound;
+        }
         // EC2 doesn't say which tag it refused, and a policy may deny just one.
         if write.tags().len() > 1
             && result.as_ref().is_err_and(|error| matches!(error.cause, Cause::Invalid | Cause::Denied))

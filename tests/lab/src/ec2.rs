@@ -21,8 +21,15 @@ pub struct Ec2 {
     /// What STS has issued.
     pub sessions: Sessions,
     moto: Upstream,
-    with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
+    rules: Arc<Mutex<Rules>>,
     _server: Process,
+}
+
+/// What a test has asked us to enforce.
+#[derive(Default)]
+struct Rules {
+    with_metadata_tags: BTreeSet<String>,
+    required_tag: Option<String>,
 }
 
 /// By access key: the secret key, and the role that was assumed.
@@ -50,15 +57,11 @@ impl Ec2 {
         let moto = Upstream { client: http_client().build().unwrap(), url: format!("http://127.0.0.1:{port}") };
         server.serves(&format!("{}/moto-api/", moto.url)).await;
 
-        let (with_metadata_tags, sessions) = (Arc::<Mutex<BTreeSet<_>>>::default(), Sessions::default());
-        let proxy = Proxy::start(Strict {
-            moto: moto.clone(),
-            with_metadata_tags: with_metadata_tags.clone(),
-            sessions: sessions.clone(),
-        })
-        .await;
+        let rules = Arc::<Mutex<Rules>>::default();
+        let sessions = Sessions::default();
+        let proxy = Proxy::start(Strict { moto: moto.clone(), rules: rules.clone(), sessions: sessions.clone() }).await;
         lab.set_env("AWS_ENDPOINT_URL", &proxy.url);
-        Self { proxy, sessions, moto, with_metadata_tags, _server: server }
+        Self { proxy, sessions, moto, rules, _server: server }
     }
 
     /// Stores a secret in the SDK's own account and region.
@@ -114,7 +117,16 @@ impl Ec2 {
 
     /// From now on the instance refuses keys that its metadata service could not show.
     pub fn expose_tags_in_metadata(&self, instance: &Instance) {
-        self.with_metadata_tags.lock().unwrap().insert(instance.id.clone());
+        self.rules.lock().unwrap().with_metadata_tags.insert(instance.id.clone());
+    }
+
+    /// From now on, as under our policy, a write is denied unless its instance has this tag. One that is gone has none.
+    pub fn require_tag(&self, key: &str) {
+        self.rules.lock().unwrap().required_tag = Some(key.into());
+    }
+
+    pub async fn remove_tag(&self, Instance { id, account }: &Instance, key: &str) {
+        self.call(account, &[("Action", "DeleteTags"), ("ResourceId.1", id), ("Tag.1.Key", key)]).await;
     }
 
     pub async fn set_tag(&self, Instance { id, account }: &Instance, key: &str, value: &str) {
@@ -175,7 +187,7 @@ pub(crate) fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a
 struct Strict {
     sessions: Sessions,
     moto: Upstream,
-    with_metadata_tags: Arc<Mutex<BTreeSet<String>>>,
+    rules: Arc<Mutex<Rules>>,
 }
 
 impl Strict {
@@ -185,8 +197,11 @@ impl Strict {
         if keys.is_empty() {
             return Some(error(403, "UnauthorizedOperation", "The request names no tag"));
         }
+        if !self.all_have_the_required_tag(call, &ids).await {
+            return Some(error(403, "UnauthorizedOperation", "You are not authorized to perform this operation"));
+        }
         let in_metadata = call.param("Action") == "CreateTags"
-            && ids.iter().any(|id| self.with_metadata_tags.lock().unwrap().contains(id));
+            && ids.iter().any(|id| self.rules.lock().unwrap().with_metadata_tags.contains(id));
         let is_bad = |key: &&String| {
             key.chars().count() > 127
                 || key.to_lowercase().starts_with("aws:")
@@ -211,6 +226,18 @@ impl Strict {
             }
         }
         None
+    }
+
+    async fn all_have_the_required_tag(&self, call: &Call, ids: &[String]) -> bool {
+        let Some(required) = self.rules.lock().unwrap().required_tag.clone() else { return true };
+        for id in ids {
+            let body = format!("Action=DescribeTags&Filter.1.Name=resource-id&Filter.1.Value.1={id}").into();
+            let tags = Reply::of(self.moto.answer(Call { body, ..call.clone() }).await).await;
+            if !elements(tags.text(), "key").any(|key| key == required) {
+                return false;
+            }
+        }
+        true
     }
 
     async fn page(&self, call: Call) -> Reply {

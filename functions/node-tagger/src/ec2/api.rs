@@ -1,11 +1,11 @@
-//! EC2's three tag calls.
+//! Our calls to EC2.
 
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::{
     Client,
     error::ProvideErrorMetadata,
-    types::{Filter, Tag},
+    types::{Filter, InstanceStateName, Tag},
 };
 use watchpost_cluster::aws::describe;
 
@@ -79,6 +79,18 @@ pub(super) async fn read(client: &Client, instances: &[&str]) -> Result<BTreeMap
         tags.insert(tag.key.unwrap_or_default(), tag.value.unwrap_or_default());
     }
     Ok(found)
+}
+
+/// Whether EC2 says that an instance is terminated, or has never heard of it.
+pub(super) async fn is_gone(client: &Client, instance: &str) -> bool {
+    let call = client.describe_instance_status().instance_ids(instance).include_all_instances(true);
+    match call.send().await.map_err(classify) {
+        Ok(reply) => {
+            let mut states = reply.instance_statuses().iter().filter_map(|status| status.instance_state()?.name());
+            states.all(|state| *state == InstanceStateName::Terminated)
+        }
+        Err(error) => error.cause == Cause::NotFound,
+    }
 }
 
 pub(super) async fn write(client: &Client, instances: &[&str], write: &Write) -> Result<(), Error> {

@@ -136,6 +136,14 @@ async fn an_error_is_retried_only_where_a_retry_can_help() {
     event["data"]["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z".into();
     assert_eq!(tag(&lab, KEYS, &event).await["outcome"], "skipped", "an old Node's instance is gone, not late");
 
+    ec2.require_tag("kubernetes.io/cluster/lab");
+    assert_eq!(tag(&lab, KEYS, &event).await["outcome"], "skipped", "it is gone, though EC2 now says denied");
+    let [vm] = ec2.launch().await;
+    ec2.remove_tag(&vm, "Name").await;
+    event["data"]["spec"]["providerID"] = vm.provider_id().into();
+    let outcome = tag(&lab, KEYS, &event).await;
+    assert!(outcome["outcome"] == "failed" && text(&outcome, "/reason").contains("UnauthorizedOperation"), "{outcome}");
+
     for (status, code, expected) in [
         (503, "RequestLimitExceeded", "failed"),
         (500, "InternalError", "failed"),
