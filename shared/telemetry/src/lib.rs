@@ -1,5 +1,7 @@
 //! Logs on standard error, and OTLP traces when `OTEL_*` asks for them.
 
+mod severity;
+
 use std::{
     collections::HashMap,
     env,
@@ -11,6 +13,8 @@ use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::Sd
 use tracing::{Level, Metadata, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{EnvFilter, Layer, filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+
+use severity::WithSeverity;
 
 const TRACEPARENT: &str = "traceparent";
 
@@ -27,7 +31,8 @@ impl Telemetry {
         let logs = if io::stderr().is_terminal() {
             logs.with_target(false).boxed()
         } else {
-            logs.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+            let json = logs.json().flatten_event(true).with_current_span(false).with_span_list(false);
+            json.map_event_format(WithSeverity).boxed()
         };
         let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
 

@@ -38,6 +38,18 @@ async fn it_will_not_start_until_told_how_callers_are_checked() {
 }
 
 #[tokio::test]
+async fn cloud_run_can_tell_errors_and_warnings_from_the_rest() {
+    let lab = Lab::default();
+    let server = serve(&lab, "--auth platform");
+    post(&server, None, "junk".into()).await;
+    post(&server, None, push(&node_event("gce://lab/europe-west1-b/vm", "a"))).await;
+    for (message, severity) in [("listening", "INFO"), ("refused a request", "WARNING"), ("failed", "ERROR")] {
+        let line: Value = serde_json::from_str(&server.logs(&[message]).await).unwrap();
+        assert_eq!(line["severity"], severity, "{line}");
+    }
+}
+
+#[tokio::test]
 async fn a_bad_request_gets_its_status_and_one_log_line_and_touches_nothing() {
     let lab = Lab::default();
     let (google, signer, impostor) = tokio::join!(Google::start(&lab), Signer::start(), Signer::start());
