@@ -108,11 +108,15 @@ impl Google {
     pub async fn gke_cluster(&self, gke: &Gke) -> Result<ManagedCluster, Error> {
         let path = ["v1", "projects", &gke.project, "locations", &gke.location, "clusters", &gke.name];
         let cluster: Value = self.call(GKE, &path, None).await?;
-        // The DNS endpoint has a public certificate.
+        let endpoints = &cluster["controlPlaneEndpointsConfig"];
+        let own_authority = cluster["masterAuth"]["clusterCaCertificate"].as_str();
         let (host, authority) = if gke.dns_endpoint {
-            (&cluster["controlPlaneEndpointsConfig"]["dnsEndpointConfig"]["endpoint"], None)
+            // It has a public certificate.
+            (&endpoints["dnsEndpointConfig"]["endpoint"], None)
+        } else if gke.private_endpoint {
+            (&endpoints["ipEndpointsConfig"]["privateEndpoint"], own_authority)
         } else {
-            (&cluster["endpoint"], cluster["masterAuth"]["clusterCaCertificate"].as_str())
+            (&cluster["endpoint"], own_authority)
         };
         let host = host.as_str().context("the GKE cluster has no such endpoint")?;
         Ok(ManagedCluster {

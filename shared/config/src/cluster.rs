@@ -71,6 +71,9 @@ pub struct Gke {
     /// Whether to use the DNS endpoint in place of the IP one.
     #[serde(default)]
     pub dns_endpoint: bool,
+    /// Whether to use the private IP endpoint, from inside the cluster's network.
+    #[serde(default)]
+    pub private_endpoint: bool,
 }
 
 /// Where a credential is kept. The configuration itself holds none.

@@ -114,6 +114,12 @@ impl<F: DeserializeOwned + Default> Config<F> {
         }
         let bad_names = config.sinks.keys().filter_map(|name| name.parse::<Name>().err());
         mistakes.extend(bad_names.map(|problem| Mistake::new(format!("in sinks: {problem}"))));
+        for (name, cluster) in &config.clusters {
+            if matches!(&cluster.api, Some(Api::Gke(gke)) if gke.dns_endpoint && gke.private_endpoint) {
+                mistakes
+                    .push(Mistake::new(format!("clusters.{name}: give `dnsEndpoint` or `privateEndpoint`, not both")));
+            }
+        }
         let mut names = BTreeSet::new();
         for route in &config.routes {
             mistakes.extend(config.check_route(route, names.insert(&*route.name)).err());

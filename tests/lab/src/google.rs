@@ -17,9 +17,10 @@ use base64::{
 };
 use serde_json::{Value, json};
 
-use crate::{Call, Lab, Proxy, Reply, kube::Kube};
+use crate::{Call, Lab, Proxy, Reply, free_port, kube::Kube};
 
 pub const ACCOUNT: &str = "watchpost@lab.iam.gserviceaccount.com";
+const GKE_CLUSTER: &str = "/v1/projects/lab/locations/europe-west1/clusters/prod";
 const WITH_EMAIL: &str = "token-with-email-hunter2";
 const WITHOUT_EMAIL: &str = "token-without-email-hunter2";
 
@@ -101,10 +102,18 @@ impl Google {
         let cluster = json!({
             "endpoint": host,
             "masterAuth": {"clusterCaCertificate": BASE64_STANDARD.encode(&kube.certificate)},
-            "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": host, "allowExternalTraffic": true}},
+            "controlPlaneEndpointsConfig": {
+                "dnsEndpointConfig": {"endpoint": host, "allowExternalTraffic": true},
+                "ipEndpointsConfig": {"privateEndpoint": host},
+            },
         });
-        self.cloud().documents.insert("/v1/projects/lab/locations/europe-west1/clusters/prod".into(), cluster);
+        self.cloud().documents.insert(GKE_CLUSTER.into(), cluster);
         (kube, webhook)
+    }
+
+    /// As its authorized networks would, for a caller that is not among them.
+    pub fn close_public_gke_endpoint(&self) {
+        self.cloud().documents.get_mut(GKE_CLUSTER).unwrap()["endpoint"] = format!("127.0.0.1:{}", free_port()).into();
     }
 }
 

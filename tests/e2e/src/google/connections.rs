@@ -10,7 +10,7 @@ use super::{local, node_event};
 use crate::support::{event_for, invoke, statuses, text};
 
 #[tokio::test]
-async fn gke_is_reached_by_its_own_ca_or_its_dns_endpoint_as_the_accounts_email() {
+async fn gke_is_reached_by_each_of_its_endpoints_as_the_accounts_email() {
     let lab = Lab::default();
     let google = Google::start(&lab).await;
     let (kube, _webhook) = google.start_gke(&lab).await;
@@ -26,6 +26,10 @@ async fn gke_is_reached_by_its_own_ca_or_its_dns_endpoint_as_the_accounts_email(
     };
     handle("").await;
     assert_eq!(google.labels("vm"), "team=live");
+
+    google.close_public_gke_endpoint();
+    assert_eq!(handle("").await["outcome"], "failed");
+    assert_eq!(handle("privateEndpoint: true").await["outcome"], "unchanged");
 
     assert!(
         text(&handle("dnsEndpoint: true").await, "/reason").contains("invalid peer certificate"),
