@@ -1,6 +1,10 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use axum::{
     Router,
@@ -27,6 +31,19 @@ use crate::{
 const MAX_CONNECTIONS: usize = 64;
 
 type Labels = Vec<(&'static str, String)>;
+
+pub(crate) async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    TcpListener::bind(&in_order_of_preference(address)[..]).await
+}
+
+/// On Linux, `[::]` takes IPv4 callers too. A kernel with IPv6 turned off refuses it, and so gets `0.0.0.0`.
+fn in_order_of_preference(address: SocketAddr) -> Vec<SocketAddr> {
+    if address.ip() == Ipv6Addr::UNSPECIFIED {
+        vec![address, (Ipv4Addr::UNSPECIFIED, address.port()).into()]
+    } else {
+        vec![address]
+    }
+}
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     // A restart mends no outage, so liveness asks only whether this process still answers.
@@ -121,4 +138,14 @@ fn measure(shared: &Shared) -> Registry {
     leading.set(leader.into());
     registry.register("leader", "Whether this process is the one that sends", leading);
     registry
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_ipv6_wildcard_has_a_second_choice() {
+        let choices = |address: &str| format!("{:?}", super::in_order_of_preference(address.parse().unwrap()));
+        assert_eq!(choices("[::]:8080"), "[[::]:8080, 0.0.0.0:8080]");
+        assert_eq!(choices("[::1]:8080"), "[[::1]:8080]");
+    }
 }

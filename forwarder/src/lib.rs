@@ -40,7 +40,6 @@ use std::{convert::Infallible, env, future::pending, panic::resume_unwind, pin::
 use anyhow::Context;
 use futures::{FutureExt, future::join_all};
 use tokio::{
-    net::TcpListener,
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -116,7 +115,7 @@ impl Forwarder {
     pub async fn run(&self, stop: &CancellationToken) -> anyhow::Result<()> {
         let health = async {
             let Some(address) = self.shared.options.listen else { return pending().await };
-            let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
+            let listener = health::listen(address).await.with_context(|| format!("can't listen on {address}"))?;
             info!(address = %listener.local_addr()?, "listening");
             health::serve(listener, self.shared.clone()).await;
             Ok(())

@@ -25,9 +25,9 @@ rbac:
   # The default is the group RELEASE:FUNCTION.
   subjects: {}
 
-# For the probes and the metrics. On an IPv6 cluster the host is "[::]".
+# For the probes and the metrics. This host serves both IPv4 and IPv6.
 listen:
-  host: 0.0.0.0
+  host: "[::]"
   port: 8080
 
 resources:
