@@ -90,6 +90,9 @@ impl ReleaseReport {
     async fn concerned(&self, event: &Event, connection: &Connection) -> Result<Vec<Release>, Failure> {
         let object = &event.object;
         let namespace = object.namespace.as_deref().unwrap_or_default();
+        if !self.settings.covers(namespace) {
+            return Ok(Vec::new());
+        }
         if object.kind == "HelmRelease" && event.change != Change::Deleted {
             let release = connection.api(API, "helmreleases").within(namespace).get(&object.name).await?;
             return Ok(Vec::from_iter(release));

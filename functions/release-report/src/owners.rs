@@ -10,6 +10,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use watchpost_cluster::{Api, Connection, Error};
+use watchpost_config::Name;
 
 use crate::release::{API, Release};
 
@@ -27,11 +28,18 @@ struct Index {
     good_until: Timestamp,
 }
 
-/// An index for each cluster, behind a lock of its own so that a burst of events shares one list.
-#[derive(Default)]
-pub(crate) struct Owners(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Index>>>>);
+pub(crate) struct Owners {
+    /// Where HelmReleases are looked for. None means everywhere.
+    namespaces: Vec<Name>,
+    /// One for each cluster, behind a lock of its own so that a burst of events shares one list.
+    indexes: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Index>>>>,
+}
 
 impl Owners {
+    pub fn within(namespaces: &[Name]) -> Self {
+        Self { namespaces: namespaces.into(), indexes: Mutex::default() }
+    }
+
     /// Each is read afresh.
     pub async fn of(&self, cluster: &str, connection: &Connection, storage: &Address) -> Result<Vec<Release>, Error> {
         let api = connection.api(API, "helmreleases");
@@ -46,10 +54,11 @@ impl Owners {
     }
 
     async fn look_up(&self, cluster: &str, api: &Api, storage: &Address) -> Result<Vec<Address>, Error> {
-        let index = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_default().clone();
+        let index =
+            self.indexes.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_default().clone();
         let mut index = index.lock().await;
         if Timestamp::now() >= index.good_until {
-            let releases: Vec<Release> = api.list("").await?;
+            let releases = self.list(api).await?;
             *index = Index { owners: HashMap::new(), good_until: Timestamp::now() + INDEX_LASTS };
             for release in releases {
                 let place = (release.namespace().into(), release.metadata.name.clone());
@@ -57,6 +66,17 @@ impl Owners {
             }
         }
         Ok(index.owners.get(storage).cloned().unwrap_or_default())
+    }
+
+    async fn list(&self, api: &Api) -> Result<Vec<Release>, Error> {
+        if self.namespaces.is_empty() {
+            return api.list("").await;
+        }
+        let mut releases = Vec::new();
+        for namespace in &self.namespaces {
+            releases.extend(api.clone().within(&**namespace).list("").await?);
+        }
+        Ok(releases)
     }
 }
 

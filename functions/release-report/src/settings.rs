@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_config::{Located, Period, Route};
+use watchpost_config::{List, Located, Name, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     sink: Option<Located<String>>,
+    /// Where HelmReleases and their storage are. None means everywhere.
+    pub(crate) namespaces: List<Name>,
     pub(crate) grace: Period,
     pub(crate) notify: Option<Notify>,
     resync: Period,
@@ -23,7 +25,19 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { sink: None, grace: Period::seconds(120), notify: None, resync: Period::seconds(3600) }
+        Self {
+            sink: None,
+            namespaces: List::default(),
+            grace: Period::seconds(120),
+            notify: None,
+            resync: Period::seconds(3600),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|listed| **listed == *namespace)
     }
 }
 
@@ -57,6 +71,7 @@ impl watchpost_runtime::Settings for Settings {
         let waits = [self.grace, Period::seconds(5 * 60), Period::seconds(15 * 60)];
         for route in [&mut releases, &mut storage] {
             route.follow_up = waits.into_iter().map(Period::with_margin).collect();
+            route.watch.namespaces = self.namespaces.clone();
         }
         vec![releases, storage]
     }
@@ -66,10 +81,12 @@ impl watchpost_runtime::Settings for Settings {
             Some(Notify::Service(service)) => json!({"service": service.to_string()}),
             Some(Notify::Url(_)) | None => json!({}),
         };
-        facts::needs(include_str!("../facts.yaml"), &json!({"notify": notify}))
+        let namespaces: Vec<_> = self.namespaces.iter().map(Name::to_string).collect();
+        facts::needs(include_str!("../facts.yaml"), &json!({"notify": notify, "namespaces": namespaces}))
     }
 
     fn start(&self) -> Box<dyn Function> {
-        Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default(), owners: Owners::default() })
+        let owners = Owners::within(&self.namespaces);
+        Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default(), owners })
     }
 }

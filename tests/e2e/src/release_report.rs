@@ -273,6 +273,20 @@ async fn under_the_chart_it_may_report_and_no_more() {
 }
 
 #[tokio::test]
+async fn with_namespaces_it_reads_secrets_only_there() {
+    let shop = Shop::start().await;
+    let release = Release::with_local(&shop.lab, &shop.kube, "release-report", "grace: 1s, namespaces: default").await;
+    let forwarder = release.run().await;
+    // No HelmRelease is named like this one, so they are listed.
+    let stray = json!({"name": "sh.helm.release.v1.by-hand.v1", "labels": {"owner": "helm"}});
+    shop.kube.create(SECRETS, json!({"metadata": stray})).await;
+    forwarder.logs(&["by-hand", "skipped"]).await;
+    shop.helm("rollback shop 1").await;
+    becomes([ROLLED_BACK], async || notices(&shop.kube).await).await;
+    release.had_just_enough(forwarder, &["get /secrets", "list /secrets", "watch /secrets"]).await;
+}
+
+#[tokio::test]
 async fn helm_secrets_that_flux_does_not_own_share_one_list_of_releases() {
     let shop = Shop::start().await;
     shop.kube.create_namespace("flux").await;

@@ -51,6 +51,7 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
         ("flux-install", "request: setup/flux".into()),
         ("release-report", "notify: {service: flux-system/notification-controller}".into()),
         ("release-report", "grace: 1m".into()),
+        ("release-report", "namespaces: [a, b]".into()),
         ("jenkins-libraries", "mode: relay".into()),
         ("jenkins-libraries", "mode: direct, allowedUrls: ['https://ci.example.org'], namespaces: [a, b]".into()),
         ("jenkins-libraries", format!("{direct}, namespaces: ci, credentials: {{secret: keys/jenkins}}")),
