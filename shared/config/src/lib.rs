@@ -10,6 +10,7 @@
 //! assert!(error.to_string().starts_with("watchpost.yaml:1:1: unknown key `clustr`; did you mean `cluster`?"));
 //! ```
 
+mod chart;
 mod cluster;
 mod quote;
 mod recover;
@@ -91,7 +92,7 @@ pub enum Checkpoint {
 }
 
 impl<F: DeserializeOwned + Default> Config<F> {
-    /// Reads the file and checks what can be checked without knowing the functions.
+    /// Reads the file, which may also be the Helm chart's values, and checks what can be checked without knowing the functions.
     pub fn parse(source: &Source) -> Result<Self, Error> {
         Self::parse_and(source, |_| Vec::new())
     }
@@ -101,7 +102,7 @@ impl<F: DeserializeOwned + Default> Config<F> {
     pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Mistake>) -> Result<Self, Error> {
         let text = yaml::without_empty_documents(source.text());
         yaml::check_limits(&text).map_err(|mistake| source.error(mistake))?;
-        let (config, mut mistakes) = recover::read::<Self>(&text);
+        let (config, mut mistakes) = chart::read_either::<Self>(&text);
         let Some(mut config) = config else { return Err(source.errors(mistakes)) };
         if !mistakes.is_empty() {
             // A route that names a faulty sink is not reported as a second mistake.
@@ -134,7 +135,8 @@ fn declared_sinks(text: &str) -> Vec<String> {
     struct Declared {
         sinks: BTreeMap<String, Option<IgnoredAny>>,
     }
-    recover::deserialize(text).map(|file: Declared| file.sinks.into_keys().collect()).unwrap_or_default()
+    let (file, _) = chart::read_either::<Declared>(text);
+    file.map(|file| file.sinks.into_keys().collect()).unwrap_or_default()
 }
 
 impl<F> Config<F> {

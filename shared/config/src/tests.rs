@@ -149,3 +149,14 @@ fn an_error_shows_no_password_and_speaks_no_escape_to_the_terminal() {
         assert!(!error.contains(['\u{1b}', '\u{202e}']) && error.lines().count() == 3, "{error:?}");
     }
 }
+
+#[test]
+fn a_charts_values_are_read_for_their_configuration() {
+    let values = format!("replicas: 1\nconfig:\n  {}\nenv:\n", CLEAN.replace('\n', "\n  "));
+    assert_eq!(*parse(&values).unwrap().routes[0].name.to_string(), *"images");
+
+    let error = parse(&values.replace("resync", "resynk")).unwrap_err().to_string();
+    assert!(error.starts_with("watchpost.yaml:10:") && error.contains("did you mean `resync`"), "{error}");
+    let error = parse(&format!("{CLEAN}config: {{}}")).unwrap_err().to_string();
+    assert!(error.contains("unknown key `config`"), "{error}");
+}
