@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::Stream;
+use futures::{FutureExt, Stream};
 use http::{
     Method, Request, Response,
     header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
@@ -87,7 +87,7 @@ impl Connection {
     async fn open(access: Access) -> Result<Self, Error> {
         let default_namespace = access.namespace.as_deref().unwrap_or("default").into();
         // Boxed, or this large future would swell every caller's.
-        let session = Box::pin(Session::open(access)).await.map_err(sign_in_error)?;
+        let session = Session::open(access).boxed().await.map_err(sign_in_error)?;
         Ok(Self { session: Arc::new(session), default_namespace, suspect: Arc::default() })
     }
 

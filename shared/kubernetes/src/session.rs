@@ -8,6 +8,7 @@ use std::{
     time::SystemTime,
 };
 
+use futures::FutureExt;
 use tokio::sync::Mutex;
 
 use crate::{
@@ -79,7 +80,7 @@ impl Session {
                 *access = newer;
             }
             // Boxed, or this large future would swell that of every call.
-            *login = Arc::new(Box::pin(Login::new(access)).await?);
+            *login = Arc::new(Login::new(access).boxed().await?);
         }
         Ok(login.clone())
     }
