@@ -160,3 +160,10 @@ fn a_charts_values_are_read_for_their_configuration() {
     let error = parse(&format!("{CLEAN}config: {{}}")).unwrap_err().to_string();
     assert!(error.contains("unknown key `config`"), "{error}");
 }
+
+#[test]
+fn a_gke_cluster_is_reached_by_one_endpoint() {
+    let gke = "{project: a, location: b, name: c, dnsEndpoint: true, privateEndpoint: true}";
+    let error = parse(&format!("clusters: {{prod: {{api: {{gke: {gke}}}}}}}")).unwrap_err().to_string();
+    assert!(error.contains("clusters.prod: give `dnsEndpoint` or `privateEndpoint`"), "{error}");
+}
