@@ -5,12 +5,8 @@ use std::{collections::BTreeSet, path::Path};
 use jiff::{SignedDuration, Timestamp};
 use watchpost_cluster::{
     Connection, Error, Fleet, Rule,
-    k8s_openapi::api::{
-        authentication::v1::SelfSubjectReview,
-        authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SubjectAccessReview},
-        coordination::v1::{Lease, LeaseSpec},
-    },
-    kube::{Api, api::PostParams},
+    k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
+    kube::Api,
 };
 use watchpost_config::{Checkpoint, NamespacedName, Route};
 use watchpost_queue::Checkup;
@@ -25,7 +21,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     let title = format!("Cluster {}", setup.cluster()?);
     let signed_in = async {
         let connection = setup.connection().await?;
-        anyhow::Ok((whoami(&connection).await?, connection))
+        anyhow::Ok((connection.user().await?, connection))
     };
     let signed_in = signed_in.await;
     checkup.section(
@@ -73,7 +69,7 @@ pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
         checkup.section(format_args!("The connection to {name}"), format_args!("the credentials in clusters.{name}"));
         let signed_in = async {
             let connection = connection?;
-            anyhow::Ok((whoami(&connection).await?, connection))
+            anyhow::Ok((connection.user().await?, connection))
         };
         let fix = format!("correct clusters.{name}.api, and let that identity into the cluster");
         let Some((user, connection)) = checkup.require(signed_in.await, fix) else { continue };
@@ -82,13 +78,6 @@ pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
             permissions(&connection, None, &user, function, &settings.needs(name).kubernetes, checkup).await;
         }
     }
-}
-
-/// Like the reviews below, this is a question: the server stores nothing.
-async fn whoami(connection: &Connection) -> Result<String, Error> {
-    let review = Api::all(connection.client()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let user = review.status.and_then(|status| status.user_info?.username);
-    Ok(user.unwrap_or_default())
 }
 
 async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checkup: &mut Checkup) -> bool {
@@ -132,51 +121,15 @@ async fn permissions(
     rules: &[Rule],
     checkup: &mut Checkup,
 ) -> bool {
+    let fix = "ask for the right to create SubjectAccessReviews, or leave out --as";
+    let Some(missing) = checkup.require(connection.forbidden(other, rules).await, fix) else { return false };
+    if !missing.is_empty() {
+        checkup.problem(format_args!("for {needer}, {user} can't {}", missing.join(", ")), GRANT);
+        return false;
+    }
     let wishes: BTreeSet<_> = rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
-    let mut missing = BTreeSet::new();
-    for (rule, verb) in &wishes {
-        let fix = "ask for the right to create SubjectAccessReviews, or leave out --as";
-        match checkup.require(is_allowed(connection, other, rule, verb).await, fix) {
-            None => return false,
-            Some(true) => {}
-            Some(false) => {
-                let group = if rule.group.is_empty() { String::new() } else { format!(".{}", rule.group) };
-                let place = rule.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-                missing.insert(format!("{verb} {}{group}{place}", rule.resource));
-            }
-        }
-    }
-    if missing.is_empty() {
-        checkup.fine(format_args!("{user} has the {} that {needer} needs", count(wishes.len(), "permission")));
-        return true;
-    }
-    checkup.problem(format_args!("for {needer}, {user} can't {}", Vec::from_iter(missing).join(", ")), GRANT);
-    false
-}
-
-async fn is_allowed(connection: &Connection, user: Option<&str>, rule: &Rule, verb: &str) -> Result<bool, Error> {
-    let (resource, subresource) = rule.resource.split_once('/').unwrap_or((&rule.resource, ""));
-    let attributes = Some(ResourceAttributes {
-        verb: Some(verb.into()),
-        group: Some(rule.group.clone()),
-        resource: Some(resource.into()),
-        subresource: Some(subresource.into()),
-        namespace: rule.namespace.clone(),
-        name: rule.name.clone(),
-        ..ResourceAttributes::default()
-    });
-    let status = if let Some(user) = user {
-        let mut review = SubjectAccessReview::default();
-        review.spec.resource_attributes = attributes;
-        review.spec.user = Some(user.into());
-        review.spec.groups = Some(vec!["system:authenticated".into()]);
-        Api::all(connection.client()).create(&PostParams::default(), &review).await?.status
-    } else {
-        let mut review = SelfSubjectAccessReview::default();
-        review.spec.resource_attributes = attributes;
-        Api::all(connection.client()).create(&PostParams::default(), &review).await?.status
-    };
-    Ok(status.is_some_and(|status| status.allowed))
+    checkup.fine(format_args!("{user} has the {} that {needer} needs", count(wishes.len(), "permission")));
+    true
 }
 
 async fn leader(connection: &Connection, lease: &NamespacedName, checkup: &mut Checkup) {
