@@ -56,7 +56,7 @@ pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let to_send = grants_to_send(setup)?;
 
     let is_on_google = to_send.iter().any(|grant| matches!(grant, Grant::Google(..)))
-        || config.clusters.values().any(|cluster| matches!(cluster.api, Some(Api::Gke(_))));
+        || config.clusters.values().any(|cluster| cluster.google_project().is_some());
     let likely_cloud = if is_on_google { Cloud::Google } else { Cloud::Aws };
     let policies = match args.cloud.unwrap_or(likely_cloud) {
         Cloud::Aws => aws::policies(&to_send, &functions),

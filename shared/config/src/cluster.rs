@@ -15,6 +15,8 @@ pub struct Cluster {
     /// Serves the cluster's EC2 and EKS calls.
     #[serde(default)]
     pub aws: Aws,
+    /// Where its VMs are, on Google Cloud.
+    pub google: Option<Google>,
     /// The connection to its API server.
     pub api: Option<Api>,
 }
@@ -27,6 +29,28 @@ impl Cluster {
             _ => None,
         }
     }
+
+    /// Whether the file says anything of it that only AWS has.
+    pub fn is_in_aws(&self) -> bool {
+        self.aws.region.is_some() || self.aws.role_arn.is_some() || self.name_in_aws().is_some()
+    }
+
+    /// Its project on Google Cloud, where the file says.
+    pub fn google_project(&self) -> Option<&Name> {
+        match (&self.google, &self.api) {
+            (Some(Google { project }), _) | (None, Some(Api::Gke(Gke { project, .. }))) => Some(project),
+            _ => None,
+        }
+    }
+}
+
+/// Where a cluster lives on Google Cloud.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Google {
+    /// The project's id, for `watchpost iam` and a function's self-check.
+    pub project: Name,
 }
 
 /// Where a cluster lives in AWS.
@@ -38,7 +62,7 @@ pub struct Aws {
     pub region: Option<Name>,
     /// A role to assume, in the cluster's account.
     pub role_arn: Option<String>,
-    /// The name in its instances' tag `kubernetes.io/cluster/NAME`, for `watchpost iam`.
+    /// The name in its instances' tag `kubernetes.io/cluster/NAME`, for `watchpost iam` and the tagger's self-check.
     pub cluster_name: Option<Name>,
 }
 

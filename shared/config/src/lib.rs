@@ -33,7 +33,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-pub use cluster::{Api, Aws, Cluster, Gke, SecretRef};
+pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
 pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};

@@ -31,10 +31,9 @@ pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<S
             }
         }
         for (name, cluster) in clusters {
-            let mut project = SOME_PROJECT.to_owned();
+            let project = cluster.google_project().map_or(SOME_PROJECT.into(), |id| format!("projects/{id}"));
             let mut there = settings.needs(name).google;
             if let Some(Api::Gke(gke)) = &cluster.api {
-                project = format!("projects/{}", gke.project);
                 there.push("container.clusters.get");
                 if gke.dns_endpoint {
                     there.push("container.clusters.connect");
