@@ -86,7 +86,7 @@ impl Setup {
             }
             fleet => fleet?,
         };
-        Ok(Runner::new(name, settings.start(), Context::new(fleet, *dry_run)))
+        Ok(Runner::new(name, settings.start(), Context::new(fleet, *dry_run)).needing(settings.needs("")))
     }
 
     /// The queue that a function's events wait in.

@@ -55,7 +55,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     output::conclude(&format!("\n{summary}. {caveat}"), code)
 }
 
-fn print(remark: Remark) {
+fn print(remark: &Remark) {
     let line = match remark {
         Remark::Section { title, credentials } => format!("{}, with {}", paint(BOLD, title), plain(credentials)),
         Remark::Fine(fact) => format!("  {} {}", paint(GREEN, "✔"), plain(fact)),

@@ -13,7 +13,7 @@ mod settings;
 
 use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_event::Event;
-use watchpost_runtime::{Context, Edit, Failure, Function, Outcome, async_trait};
+use watchpost_runtime::{Checkup, Context, Edit, Failure, Function, Outcome, async_trait};
 
 use direct::{Console, Login};
 use library::Library;
@@ -57,6 +57,22 @@ impl Function for JenkinsLibraries {
             DeclaredBy::Operator => operator::reconcile(&task).await,
             DeclaredBy::ConfigMaps => config_maps::reconcile(&task).await,
         }
+    }
+
+    async fn examine(&self, cluster: &str, context: &Context, checkup: &mut Checkup) {
+        let Some(direct) = &self.settings.direct else { return };
+        let (Some(url), Some(credentials)) = (&direct.url, &direct.credentials) else {
+            return checkup.note("each Jenkins and its login are found from an event, so none was tried");
+        };
+        // The runtime has reported a missing connection already.
+        let Ok(Some(connection)) = context.fleet.connection(cluster).await else { return };
+        let signed_in = async {
+            let login = Login::read(credentials, &connection, &context.fleet).await?;
+            let dry_run_of_nothing = Document::new(cluster, "", Vec::new(), true);
+            self.console.run(direct, url, &login, &dry_run_of_nothing).await
+        };
+        let fix = "correct `url` and `credentials`, and give that login Overall/Administer";
+        checkup.check(signed_in.await.map(|_| "Jenkins runs its scripts"), fix);
     }
 
     async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {

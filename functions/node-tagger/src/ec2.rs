@@ -2,6 +2,7 @@
 
 mod api;
 mod plan;
+mod self_check;
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use watchpost_cluster::Meta;
 use watchpost_event::{Change, Event};
-use watchpost_runtime::{Context, Failure, Function, Outcome, async_trait};
+use watchpost_runtime::{Checkup, Context, Failure, Function, Outcome, async_trait};
 
 use keys::{Keys, Wanted};
 use machine::{Ec2Instance, GceInstance, Machine};
@@ -123,6 +123,17 @@ impl Function for NodeTagger {
     async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
         let reads = join_all(events.iter().map(|event| self.read(event, context))).await;
         self.write(events, reads, context).await
+    }
+
+    /// Its permissions on Google Cloud are declared, so the runtime checks those.
+    async fn examine(&self, cluster: &str, context: &Context, checkup: &mut Checkup) {
+        let settings = context.fleet.settings(cluster);
+        if !settings.is_some_and(|settings| settings.is_in_aws() || settings.google_project().is_some()) {
+            checkup
+                .note(format_args!("its cloud is unknown; set clusters.{cluster}.aws.clusterName or .google.project"));
+        }
+        #[cfg(feature = "aws")]
+        self.ec2.examine(cluster, &self.keys, self.prune, context, checkup).await;
     }
 
     async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {

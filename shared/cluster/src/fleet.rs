@@ -21,6 +21,7 @@ const REUSE: Duration = Duration::from_mins(10);
 /// The `clusters:` section, with clients made on first use and kept.
 #[derive(Default)]
 pub struct Fleet {
+    settings: BTreeMap<String, Cluster>,
     /// The clusters that have an `api`.
     members: BTreeMap<String, Member>,
     own: Option<(String, Connection)>,
@@ -46,6 +47,7 @@ impl Fleet {
             }
         }
         Self {
+            settings: clusters.clone(),
             members,
             #[cfg(feature = "aws")]
             aws: aws::Identities::new(clusters),
@@ -57,6 +59,11 @@ impl Fleet {
     #[must_use]
     pub fn with_own(self, cluster: &str, connection: Connection) -> Self {
         Self { own: Some((cluster.into(), connection)), ..self }
+    }
+
+    /// A cluster's entry in `clusters:`.
+    pub fn settings(&self, cluster: &str) -> Option<&Cluster> {
+        self.settings.get(cluster)
     }
 
     /// The connection to a cluster, or `None` if none is configured.

@@ -1,8 +1,12 @@
-//! What `watchpost doctor` finds, passed on as it comes.
+//! What `watchpost doctor` or a function's self-check finds.
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Serialize};
+
 /// One line of a [`Checkup`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Remark {
     /// What the next lines are about.
     Section {
@@ -26,40 +30,49 @@ pub enum Remark {
 
 /// A series of checks that change nothing.
 pub struct Checkup {
-    show: fn(Remark),
-    problems: usize,
+    show: fn(&Remark),
+    remarks: Vec<Remark>,
 }
 
 impl Checkup {
-    /// Hands each remark to `show`.
-    pub fn new(show: fn(Remark)) -> Self {
-        Self { show, problems: 0 }
+    /// Hands each remark to `show` as it is made.
+    pub fn new(show: fn(&Remark)) -> Self {
+        Self { show, remarks: Vec::new() }
+    }
+
+    /// Those made so far.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
     }
 
     /// How many it has found so far.
     pub fn problems(&self) -> usize {
-        self.problems
+        self.remarks.iter().filter(|remark| matches!(remark, Remark::Problem { .. })).count()
+    }
+
+    pub(crate) fn add(&mut self, remark: Remark) {
+        (self.show)(&remark);
+        self.remarks.push(remark);
     }
 
     /// Makes a [`Remark::Section`].
-    pub fn section(&self, title: impl Display, credentials: impl Display) {
-        (self.show)(Remark::Section { title: title.to_string(), credentials: credentials.to_string() });
+    pub fn section(&mut self, title: impl Display, credentials: impl Display) {
+        self.add(Remark::Section { title: title.to_string(), credentials: credentials.to_string() });
     }
 
     /// Makes a [`Remark::Fine`].
-    pub fn fine(&self, fact: impl Display) {
-        (self.show)(Remark::Fine(fact.to_string()));
+    pub fn fine(&mut self, fact: impl Display) {
+        self.add(Remark::Fine(fact.to_string()));
     }
 
     /// Makes a [`Remark::Note`].
-    pub fn note(&self, fact: impl Display) {
-        (self.show)(Remark::Note(fact.to_string()));
+    pub fn note(&mut self, fact: impl Display) {
+        self.add(Remark::Note(fact.to_string()));
     }
 
     /// Makes a [`Remark::Problem`].
     pub fn problem(&mut self, fault: impl Display, fix: impl Display) {
-        self.problems += 1;
-        (self.show)(Remark::Problem { fault: format!("{fault:#}"), fix: fix.to_string() });
+        self.add(Remark::Problem { fault: format!("{fault:#}"), fix: fix.to_string() });
     }
 
     /// Gives what further checks need, or else reports the fault with this fix.

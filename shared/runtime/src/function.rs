@@ -2,6 +2,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use watchpost_cluster::{Connection, Fleet, kube};
 use watchpost_event::Event;
+use watchpost_queue::Checkup;
 
 use crate::{Failure, Outcome};
 
@@ -21,6 +22,9 @@ pub trait Function: Send + Sync {
         let results = join_all(events.iter().map(|event| self.handle(event, context))).await;
         results.into_iter().map(|result| result.unwrap_or_else(Outcome::from)).collect()
     }
+
+    /// For its self-check: tries its login and rights at one cluster's target, and changes nothing.
+    async fn examine(&self, _cluster: &str, _context: &Context, _checkup: &mut Checkup) {}
 
     /// For `watchpost cleanup`: lets go of the event's object, and if `purge`, takes back what was written for it.
     async fn clean_up(&self, _event: &Event, _context: &Context, _purge: bool) -> Result<Outcome, Failure> {

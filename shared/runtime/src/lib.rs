@@ -13,6 +13,7 @@ mod outcome;
 #[cfg(feature = "commands")]
 pub mod program;
 mod runner;
+mod self_check;
 pub mod testing;
 
 pub use async_trait::async_trait;
@@ -23,3 +24,4 @@ pub use outcome::{Edit, Failure, Outcome, Status};
 pub use runner::Runner;
 pub use watchpost_cluster::{Rule, k8s_openapi, kube};
 pub use watchpost_event::{Change, Event};
+pub use watchpost_queue::Checkup;

@@ -1,10 +1,11 @@
 //! Runs a batch: in order within a group, groups side by side, and never past the deadline.
 
+mod heartbeats;
 mod lines;
 #[cfg(test)]
 mod tests;
 
-use std::panic::AssertUnwindSafe;
+use std::{panic::AssertUnwindSafe, sync::Mutex};
 
 use futures::{FutureExt, future::join_all};
 use tokio::time::{Instant, timeout_at};
@@ -13,7 +14,7 @@ use watchpost_cluster::Notice;
 use watchpost_event::Event;
 use watchpost_queue::Delivery;
 
-use crate::{Context, Failure, Function, Outcome, Status};
+use crate::{Context, Failure, Function, Needs, Outcome, Status, self_check::History};
 use lines::{Job, Line};
 
 /// A function and its context, ready for any host.
@@ -23,12 +24,27 @@ pub struct Runner {
     context: Context,
     /// `None` takes the events of any route.
     own_routes: Option<Vec<String>>,
+    needs: Needs,
+    history: Mutex<History>,
 }
 
 impl Runner {
     /// `name` appears in logs and Events.
     pub fn new(name: &str, function: Box<dyn Function>, context: Context) -> Self {
-        Self { name: name.into(), function, context, own_routes: None }
+        Self {
+            name: name.into(),
+            function,
+            context,
+            own_routes: None,
+            needs: Needs::default(),
+            history: Mutex::default(),
+        }
+    }
+
+    /// What its self-check tries, besides [`Function::examine`].
+    #[must_use]
+    pub fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
     }
 
     /// For a queue's host. An event of any other route fails, since to acknowledge it would take it from
@@ -69,11 +85,10 @@ impl Runner {
     pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
         let (mut lines, beats) = lines::form(deliveries, |event| self.admit(event));
         let chunks = lines.chunks_mut(self.batch_size());
-        let mut outcomes = join_all(chunks.map(|chunk| self.run_lines(chunk, deadline))).await.concat();
-        for (position, beat) in beats {
-            info!(function = self.name, id = beat.id, cluster = beat.cluster, "heartbeat");
-            outcomes.push((position, Outcome::skipped("a heartbeat")));
-        }
+        let handling = join_all(chunks.map(|chunk| self.run_lines(chunk, deadline)));
+        let hearing = join_all(beats.iter().map(|(_, beat)| self.hear(beat, deadline)));
+        let mut outcomes = futures::join!(handling, hearing).0.concat();
+        outcomes.extend(beats.iter().map(|(position, _)| (*position, Outcome::skipped("a heartbeat"))));
         outcomes.sort_by_key(|(position, _)| *position);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

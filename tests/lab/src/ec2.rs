@@ -159,6 +159,10 @@ impl Ec2 {
 }
 
 pub fn is_write(call: &Call) -> bool {
+    is_write_or_dry_run(call) && call.param("DryRun") != "true"
+}
+
+pub fn is_write_or_dry_run(call: &Call) -> bool {
     matches!(call.param("Action").as_str(), "CreateTags" | "DeleteTags")
 }
 
@@ -270,7 +274,7 @@ impl Backend for Strict {
         if call.param("Action") == "DescribeTags" {
             return self.page(call).await.into();
         }
-        if is_write(&call)
+        if is_write_or_dry_run(&call)
             && let Some(refusal) = self.refusal(&call).await
         {
             return refusal.into();

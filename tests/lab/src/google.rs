@@ -1,4 +1,4 @@
-//! Stand-ins for Google's token service, Compute Engine, GKE and Secret Manager. Paths and shapes
+//! Stand-ins for Google's token service, Compute Engine, GKE, Secret Manager and IAM. Paths and shapes
 //! follow the APIs' discovery documents.
 
 use std::{
@@ -32,6 +32,8 @@ struct Cloud {
     vms: BTreeMap<String, (Labels, u32)>,
     operations: Vec<Operation>,
     fail_next_operation: bool,
+    /// What the caller holds in the project.
+    permissions: Vec<String>,
     /// Answers to GETs, by path.
     documents: BTreeMap<String, Value>,
 }
@@ -83,6 +85,11 @@ impl Google {
         self.cloud().fail_next_operation = true;
     }
 
+    /// Only `testIamPermissions` heeds this.
+    pub fn grant(&self, permission: &str) {
+        self.cloud().permissions.push(permission.into());
+    }
+
     pub fn put_secret(&self, name: &str, text: &str) {
         let path = format!("/v1/projects/lab/secrets/{name}/versions/latest:access");
         self.cloud().documents.insert(path, json!({"payload": {"data": BASE64_STANDARD.encode(text)}}));
@@ -122,7 +129,9 @@ impl Lab {
     pub(crate) fn use_google_at(&self, url: &str) {
         let login = json!({"type": "authorized_user", "client_id": "test", "client_secret": "test", "refresh_token": "test", "token_uri": format!("{url}/token")});
         self.set_env("GOOGLE_APPLICATION_CREDENTIALS", &self.write("google.json", login.to_string()));
-        for (service, path) in [("COMPUTE", "compute/v1/"), ("CONTAINER", ""), ("SECRETMANAGER", "")] {
+        for (service, path) in
+            [("COMPUTE", "compute/v1/"), ("CONTAINER", ""), ("CLOUDRESOURCEMANAGER", ""), ("SECRETMANAGER", "")]
+        {
             self.set_env(&format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{service}"), &format!("{url}/{path}"));
         }
     }
@@ -147,6 +156,12 @@ impl Cloud {
         }
         if ![WITH_EMAIL, WITHOUT_EMAIL].contains(&call.header("authorization").trim_start_matches("Bearer ")) {
             return error(401, "authError", "Invalid Credentials");
+        }
+        if call.path() == "/v1/projects/lab:testIamPermissions" {
+            let asked = call.json()["permissions"].take();
+            let held: Vec<_> =
+                self.permissions.iter().filter(|name| asked.as_array().unwrap().contains(&json!(name))).collect();
+            return Reply::json(200, &if held.is_empty() { json!({}) } else { json!({"permissions": held}) });
         }
         let in_zone = call.path().strip_prefix("/compute/v1/projects/lab/zones/europe-west1-b/").unwrap_or_default();
         let found = match (call.method.as_str(), &in_zone.split('/').collect::<Vec<_>>()[..]) {

@@ -20,6 +20,8 @@ pub(super) enum Cause {
     /// EC2 will never take this input.
     Invalid,
     Denied,
+    /// EC2's answer to a dry run that it would have carried out.
+    WouldSucceed,
     /// Down, slow or unknown.
     Other,
 }
@@ -40,6 +42,7 @@ fn classify(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync +
         | "TagLimitExceeded"
         | "TagPolicyViolation" => Cause::Invalid,
         "UnauthorizedOperation" => Cause::Denied,
+        "DryRunOperation" => Cause::WouldSucceed,
         _ => Cause::Other,
     };
     Error { cause, message: describe(error) }
@@ -81,6 +84,14 @@ pub(super) async fn read(client: &Client, instances: &[&str]) -> Result<BTreeMap
     Ok(found)
 }
 
+/// Any one instance that has this tag.
+pub(super) async fn find_tagged(client: &Client, key: &str) -> Result<Option<String>, Error> {
+    let filter = |name: &str, value: &str| Filter::builder().name(name).values(value).build();
+    let call = client.describe_tags().filters(filter("resource-type", "instance")).filters(filter("key", key));
+    let first = call.max_results(1000).into_paginator().items().send().try_next().await.map_err(classify)?;
+    Ok(first.and_then(|tag| tag.resource_id))
+}
+
 /// Whether EC2 says that an instance is terminated, or has never heard of it.
 pub(super) async fn is_gone(client: &Client, instance: &str) -> bool {
     let call = client.describe_instance_status().instance_ids(instance).include_all_instances(true);
@@ -94,6 +105,18 @@ pub(super) async fn is_gone(client: &Client, instance: &str) -> bool {
 }
 
 pub(super) async fn write(client: &Client, instances: &[&str], write: &Write) -> Result<(), Error> {
+    send(client, instances, write, None).await
+}
+
+/// Has EC2 judge a write, and not make it.
+pub(super) async fn rehearse(client: &Client, instance: &str, write: &Write) -> Result<(), Error> {
+    match send(client, &[instance], write, Some(true)).await {
+        Err(error) if error.cause != Cause::WouldSucceed => Err(error),
+        _ => Ok(()),
+    }
+}
+
+async fn send(client: &Client, instances: &[&str], write: &Write, dry_run: Option<bool>) -> Result<(), Error> {
     let tags: Vec<_> = write
         .tags()
         .into_iter()
@@ -107,10 +130,12 @@ pub(super) async fn write(client: &Client, instances: &[&str], write: &Write) ->
     let tags = Some(tags);
     match write {
         Write::Set(_) => {
-            client.create_tags().set_resources(resources).set_tags(tags).send().await.map(drop).map_err(classify)
+            let call = client.create_tags().set_resources(resources).set_tags(tags).set_dry_run(dry_run);
+            call.send().await.map(drop).map_err(classify)
         }
         Write::Remove(_) => {
-            client.delete_tags().set_resources(resources).set_tags(tags).send().await.map(drop).map_err(classify)
+            let call = client.delete_tags().set_resources(resources).set_tags(tags).set_dry_run(dry_run);
+            call.send().await.map(drop).map_err(classify)
         }
     }
 }

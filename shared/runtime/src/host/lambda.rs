@@ -51,7 +51,7 @@ fn configured<S: Named>() -> anyhow::Result<Runner> {
     let dry_run = env::var("WATCHPOST_DRY_RUN").map_or(Ok(false), |text| text.parse()).context("WATCHPOST_DRY_RUN")?;
     let runner = Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run));
     let routes = settings.routes().into_iter().map(|route| route.name.to_string());
-    Ok(runner.only_for_routes(routes.chain([S::NAME.into()])))
+    Ok(runner.needing(settings.needs("")).only_for_routes(routes.chain([S::NAME.into()])))
 }
 
 pub(crate) async fn on_lambda(runner: &Runner, telemetry: &Telemetry) -> anyhow::Result<()> {
@@ -80,7 +80,8 @@ async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<S
 
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     if !runner.is_dry_run() {
-        for line in metrics::lines(&context.env_config.function_name, &deliveries, &outcomes, now) {
+        let counts = metrics::count(&deliveries, &outcomes, |cluster| runner.failed_checks(cluster));
+        for line in metrics::lines(&context.env_config.function_name, counts, now) {
             // A lost metric must not fail finished work.
             writeln!(io::stdout(), "{line}").ok();
         }

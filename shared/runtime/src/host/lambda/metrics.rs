@@ -7,21 +7,34 @@ use watchpost_queue::{Content, Delivery};
 
 use crate::{Outcome, Status};
 
-/// One line for each cluster and metric. Zeros are left out, since each series is billed by the hour.
-pub(super) fn lines(function: &str, deliveries: &[Delivery], outcomes: &[Outcome], unix_millis: u128) -> Vec<Value> {
-    let mut counts = BTreeMap::<_, usize>::new();
+/// By cluster and metric. Zeros are left out, since each series is billed by the hour.
+type Counts = BTreeMap<(String, &'static str), usize>;
+
+/// Counted without the cluster too, so that one alarm covers a fleet.
+const FLEET_WIDE: [&str; 2] = ["FailedChecks", "Rejected"];
+
+/// Every heartbeat repeats how many checks last failed, so that an alarm stays up between self-checks.
+pub(super) fn count(deliveries: &[Delivery], outcomes: &[Outcome], failed_checks: impl Fn(&str) -> usize) -> Counts {
+    let mut counts = Counts::new();
     for (delivery, outcome) in deliveries.iter().zip(outcomes) {
         let series = match Content::parse(&delivery.body) {
-            Ok(Content::Heartbeat(beat)) => (beat.cluster, "Heartbeats"),
+            Ok(Content::Heartbeat(beat)) => {
+                counts.insert((beat.cluster.clone(), "FailedChecks"), failed_checks(&beat.cluster));
+                (beat.cluster, "Heartbeats")
+            }
             Ok(Content::Event(event)) => (event.cluster, metric(outcome.status)),
             Err(_) => ("unknown".into(), metric(outcome.status)),
         };
         *counts.entry(series).or_default() += 1;
     }
+    counts.retain(|_, count| *count > 0);
+    counts
+}
+
+pub(super) fn lines(function: &str, counts: Counts, unix_millis: u128) -> Vec<Value> {
     let line = |((cluster, metric), count): ((String, &str), usize)| {
         let mut dimensions = vec![json!(["FunctionName", "Cluster"])];
-        // Rejections are also counted without the cluster, so that one alarm covers a fleet.
-        if metric == "Rejected" {
+        if FLEET_WIDE.contains(&metric) {
             dimensions.push(json!(["FunctionName"]));
         }
         let declared =
@@ -62,7 +75,7 @@ mod tests {
         let outcomes =
             [Outcome::done(Vec::new()), rejected(), rejected(), Outcome::skipped(""), Failure::retry("no").into()];
 
-        let lines = lines("f", &deliveries, &outcomes, 7);
+        let lines = lines("f", count(&deliveries, &outcomes, |_| 0), 7);
         let summary = |line: &Value| {
             let name = line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"].as_str().unwrap();
             format!("{} {name} {}", line["Cluster"].as_str().unwrap(), line[name])

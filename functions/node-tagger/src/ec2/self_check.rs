@@ -1,0 +1,62 @@
+//! Dry runs of the tagger's writes, on one of a cluster's instances.
+
+use watchpost_runtime::{Checkup, Context};
+
+use super::{
+    Clients,
+    api::{self, Cause, Write},
+};
+use crate::keys::{Keys, Pattern};
+
+/// The value of each tag, and the end of each family's key.
+const SAMPLE: &str = "watchpost-check";
+/// As many as an instance can have.
+const MAX_TAGS: usize = 50;
+
+impl Clients {
+    pub async fn examine(&self, cluster: &str, keys: &Keys, prune: bool, context: &Context, checkup: &mut Checkup) {
+        let Some(settings) = context.fleet.settings(cluster).filter(|settings| settings.is_in_aws()) else { return };
+        let name_in_aws = settings.name_in_aws().map(|name| &**name);
+        let cluster_tag = format!("kubernetes.io/cluster/{}", name_in_aws.unwrap_or(cluster));
+        let (grant, fix_for_reading) = match &settings.aws.role_arn {
+            Some(role) => (
+                format!("give {role} the policy from `watchpost iam node-tagger@{cluster}`"),
+                format!("let the function assume {role}, and allow that role ec2:DescribeTags"),
+            ),
+            None => ("give its role the policy from `watchpost iam`".into(), "allow its role ec2:DescribeTags".into()),
+        };
+
+        let client = self.client((cluster.into(), None), context).await;
+        let found = api::find_tagged(&client, &cluster_tag).await;
+        let found = found.map_err(|error| format!("it can't read tags: {}", error.message));
+        let Some(found) = checkup.require(found, fix_for_reading) else { return };
+        let Some(instance) = found else {
+            let fact = format!("no instance has the tag {cluster_tag}");
+            return match name_in_aws {
+                Some(_) => checkup.problem(fact, "tag the cluster's instances so, or correct its name and region"),
+                None => checkup.note(format_args!("{fact}, so no write was tried; set `aws.clusterName`")),
+            };
+        };
+
+        for (action, write) in sample_writes(keys, prune) {
+            match api::rehearse(&client, &instance, &write).await {
+                Ok(()) => checkup.fine(format_args!("it may call {action} for its tags on {instance}")),
+                Err(error) if error.cause == Cause::Denied => {
+                    checkup.problem(format_args!("it is denied {action} for its tags on {instance}"), &grant);
+                }
+                Err(error) => checkup.note(format_args!("EC2 did not judge {action}: {}", error.message)),
+            }
+        }
+    }
+}
+
+fn sample_writes(keys: &Keys, prune: bool) -> Vec<(&'static str, Write)> {
+    let sample = |tag: Pattern| if tag.is_family { tag.stem + SAMPLE } else { tag.stem };
+    let names: Vec<_> = keys.tags().into_iter().map(sample).take(MAX_TAGS).collect();
+    let tags = names.iter().map(|name| (name.clone(), SAMPLE.into())).collect();
+    let mut writes = vec![("ec2:CreateTags", Write::Set(tags))];
+    if prune {
+        writes.push(("ec2:DeleteTags", Write::Remove(names)));
+    }
+    writes
+}
