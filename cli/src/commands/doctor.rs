@@ -1,6 +1,7 @@
 //! `watchpost doctor`
 
 mod cluster;
+mod deployed;
 mod functions;
 
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
@@ -19,6 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Instead, ask each Lambda to check its own rights with its own identity
+    #[arg(long, conflicts_with = "user")]
+    deployed: bool,
+
     /// Check the forwarder's permissions for this user, not for you
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
@@ -28,8 +33,24 @@ pub struct Args {
 }
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
-    let config = &setup.config;
     let mut checkup = Checkup::new(print);
+    let caveat = if args.deployed {
+        deployed::ask(setup, &mut checkup).await?;
+        ""
+    } else {
+        from_here(setup, args, &mut checkup).await?;
+        " A forwarder or function that runs elsewhere has credentials of its own."
+    };
+    let (summary, code) = match checkup.problems() {
+        0 => ("No problems".into(), ExitCode::SUCCESS),
+        some => (count(some, "problem"), ExitCode::FAILURE),
+    };
+    output::conclude(&format!("\n{summary}.{caveat}"), code)
+}
+
+/// Tries each link with the user's own credentials.
+async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<()> {
+    let config = &setup.config;
     let warnings = lint::warnings(config);
     if !warnings.is_empty() {
         checkup.section("The configuration", "no credentials");
@@ -37,22 +58,17 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     for warning in warnings {
         checkup.note(format_args!("warning: {warning}"));
     }
-    let is_readable = config.cluster.is_some() && cluster::own(setup, args, &mut checkup).await?;
+    let is_readable = config.cluster.is_some() && cluster::own(setup, args, checkup).await?;
 
     let used: BTreeSet<_> = lint::sink_names(config).map(|name| &**name).collect();
     for (name, sink) in config.sinks.iter().filter(|(name, _)| used.contains(name)) {
-        transport(sink)?.examine(name, &mut checkup).await;
+        transport(sink)?.examine(name, checkup).await;
     }
-    cluster::fleet(setup, &mut checkup).await;
+    cluster::fleet(setup, checkup).await;
     if is_readable {
-        functions::rehearse(setup, &mut checkup).await?;
+        functions::rehearse(setup, checkup).await?;
     }
-    let (summary, code) = match checkup.problems() {
-        0 => ("No problems".into(), ExitCode::SUCCESS),
-        some => (count(some, "problem"), ExitCode::FAILURE),
-    };
-    let caveat = "A forwarder or function that runs elsewhere has credentials of its own.";
-    output::conclude(&format!("\n{summary}. {caveat}"), code)
+    Ok(())
 }
 
 fn print(remark: &Remark) {

@@ -5,12 +5,14 @@ mod inspect;
 #[cfg(feature = "lambda")]
 mod lambda;
 mod receive;
+#[cfg(feature = "lambda")]
+mod self_check;
 mod send;
 mod transport;
 
 use std::time::Duration;
 
-use aws_config::{BehaviorVersion, Region, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_sqs::{
     Client,
     config::endpoint::{DefaultResolver, Params, ResolveEndpoint},
@@ -58,6 +60,13 @@ impl Queue {
 /// The region in a queue's URL, else in `AWS_REGION`.
 pub fn region(settings: &SqsSink) -> Option<String> {
     settings.queue_url.host_str().and_then(region_of).map(Into::into).or_else(|| std::env::var("AWS_REGION").ok())
+}
+
+/// Our own identity, in a queue's region.
+async fn sdk_config(settings: &SqsSink) -> SdkConfig {
+    let ours = watchpost_cloud::aws::load().await;
+    let region = region(settings).map(Region::new).or_else(|| ours.region().cloned());
+    ours.into_builder().region(region).build()
 }
 
 /// A queue's ARN, worked out from its URL.

@@ -15,6 +15,11 @@ pub trait Transport: Sync {
     /// Tries each link behind the sink called `name`, for `watchpost doctor`.
     async fn examine(&self, name: &str, checkup: &mut Checkup);
 
+    /// Has the function behind it check itself for each cluster, for `watchpost doctor --deployed`.
+    async fn ask_function(&self, _clusters: &[&str], checkup: &mut Checkup) {
+        checkup.note("only a Lambda can be asked; look for `self-check` in this function's log");
+    }
+
     /// What a consumer takes messages from. Two consumers of the same one would each get only some.
     fn queue(&self) -> Option<&str> {
         None

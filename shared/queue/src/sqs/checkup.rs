@@ -1,16 +1,13 @@
 //! For `watchpost doctor`: a queue and its dead letters.
 
-use aws_config::Region;
 use watchpost_cloud::aws;
 use watchpost_config::SqsSink;
 
-use super::{Attributes, attributes, region};
+use super::{Attributes, attributes, sdk_config};
 use crate::Checkup;
 
 pub(super) async fn queue(name: &str, settings: &SqsSink, checkup: &mut Checkup) {
-    let ours = aws::load().await;
-    let region = region(settings).map(Region::new).or_else(|| ours.region().cloned());
-    let config = ours.into_builder().region(region).build();
+    let config = sdk_config(settings).await;
     let caller = aws::caller(&config).await;
     checkup.section(
         format_args!("Sink {name}"),

@@ -16,6 +16,11 @@ impl Transport for SqsSink {
         checkup::queue(name, self, checkup).await;
     }
 
+    #[cfg(feature = "lambda")]
+    async fn ask_function(&self, clusters: &[&str], checkup: &mut Checkup) {
+        super::self_check::ask(self, clusters, checkup).await;
+    }
+
     fn queue(&self) -> Option<&str> {
         Some(self.queue_url.as_str())
     }

@@ -11,9 +11,13 @@ use std::{
 };
 
 use anyhow::Context as _;
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsMessage};
 use lambda_runtime::{LambdaEvent, service_fn};
-use serde::de::{IgnoredAny, MapAccess};
+use serde::{
+    Deserialize,
+    de::{IgnoredAny, MapAccess},
+};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use watchpost_cluster::Fleet;
 use watchpost_config::{Config, Source};
@@ -65,10 +69,22 @@ pub(crate) async fn on_lambda(runner: &Runner, telemetry: &Telemetry) -> anyhow:
     lambda_runtime::run(handler).await.map_err(anyhow::Error::from_boxed)
 }
 
-async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<SqsEvent>) -> SqsBatchResponse {
+/// A batch from SQS, or a question from `watchpost doctor --deployed`.
+#[derive(Deserialize)]
+struct Invocation {
+    #[serde(rename = "Records")]
+    records: Vec<SqsMessage>,
+    #[serde(rename = "selfCheck")]
+    cluster_to_check: Option<String>,
+}
+
+async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<Invocation>) -> Value {
     // A timeout would redeliver the finished messages too, so stop in time to reply.
     let left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
     let deadline = Instant::now() + left.saturating_sub((left / 5).min(Duration::from_secs(2)));
+    if let Some(cluster) = payload.cluster_to_check {
+        return json!({"remarks": runner.check_itself(&cluster, deadline).await.remarks()});
+    }
 
     let deliveries: Vec<_> = (payload.records.into_iter())
         .map(|record| {
@@ -93,5 +109,5 @@ async fn handle(runner: &Runner, LambdaEvent { payload, context }: LambdaEvent<S
             reply.add_failure(delivery.id);
         }
     }
-    reply
+    json!(reply)
 }

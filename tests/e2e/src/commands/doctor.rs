@@ -170,3 +170,31 @@ mod pubsub {
         }
     }
 }
+
+#[tokio::test]
+async fn a_deployed_lambda_is_asked_to_check_itself() {
+    let lab = Lab::default();
+    let (sqs, ec2) = tokio::join!(Sqs::start(&lab), Ec2::start(&lab));
+    let config = format!(
+        "sinks: {{tags: {}}}\nfunctions: {{node-tagger: {{sink: tags, labels: team}}}}\nclusters: {{lab: {{aws: {{region: {}}}}}}}",
+        sqs.create("tags").await,
+        ec2::REGION,
+    );
+    lab.set_env("AWS_ENDPOINT_URL_LAMBDA", &sqs.proxy.url);
+    let doctor = async || transcript(lab.start(&mut lab.watchpost_command(&config, "doctor --deployed"))).await;
+    assert_names(&doctor().await, "no Lambda reads its queue", "deploy it");
+
+    let _lambda = Lambda::behind(&lab, &sqs, "tags", "node-tagger", &config).await;
+    let [vm] = ec2.launch().await;
+    ec2.set_tag(&vm, "kubernetes.io/cluster/lab", "owned").await;
+    let report = doctor().await;
+    assert!(report.contains("✔ it may call ec2:DeleteTags") && report.ends_with("exit 0"), "{report}");
+
+    let denial = Fault::Answer(ec2::error(403, "UnauthorizedOperation", "no"));
+    let _denied = ec2.proxy.inject(|call| call.param("Action") == "CreateTags", denial);
+    assert_names(&doctor().await, "it is denied ec2:CreateTags", "watchpost iam");
+
+    let as_the_first_release = Fault::Answer(Reply::json(200, &json!({"batchItemFailures": []})));
+    let _old = sqs.proxy.inject(|call| call.path().ends_with("/invocations"), as_the_first_release);
+    assert_names(&doctor().await, "it gave no self-check", "deploy the zip");
+}
