@@ -61,7 +61,7 @@ resource "aws_iam_role_policy" "function" {
     Version = "2012-10-17"
     Statement = concat([local.consume[each.key]], local.read_secrets[each.key], [
       for _ in range(min(1, length(local.clusters))) :
-      { Effect = "Allow", Action = ["sts:AssumeRole"], Resource = [for prefix in local.role_prefix : "${prefix}-${each.key}"] }
+      { Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Resource = [for prefix in local.role_prefix : "${prefix}-${each.key}"] }
     ])
   })
 }

@@ -26,13 +26,18 @@ locals {
   } }
 
   # An ARN ends in six random characters.
-  read_secrets = { for name, secret in module.settings.secrets : name => [
-    for id in compact([try(secret.awsSecret, "")]) : {
-      Effect   = "Allow"
-      Action   = ["secretsmanager:GetSecretValue"]
-      Resource = [startswith(id, "arn:") ? id : "arn:*:secretsmanager:*:*:secret:${id}-??????"]
-    }
+  secret_arns = { for name, secret in module.settings.secrets : name => [
+    for id in compact([try(secret.awsSecret, "")]) : startswith(id, "arn:") ? id : "arn:*:secretsmanager:*:*:secret:${id}-??????"
   ] }
+
+  # The second is for a secret under a customer's key, whichever key that is.
+  read_secrets = { for name, arns in local.secret_arns : name => flatten([for arn in arns : [
+    { Effect = "Allow", Action = ["secretsmanager:GetSecretValue"], Resource = [arn] },
+    {
+      Effect    = "Allow", Action = ["kms:Decrypt"], Resource = ["*"]
+      Condition = { StringLike = { "kms:ViaService" = "secretsmanager.*", "kms:EncryptionContext:SecretARN" = arn } }
+    },
+  ]]) }
 
   hub = {
     name         = var.name

@@ -12,6 +12,14 @@ fn allow(actions: &[&str], resource: &str) -> Value {
     json!({"Effect": "Allow", "Action": actions, "Resource": [resource]})
 }
 
+/// For a secret under a customer's key, whichever key that is.
+fn decrypt_secret(arn: &str) -> Value {
+    let mut statement = allow(&["kms:Decrypt"], "*");
+    statement["Condition"] =
+        json!({"StringLike": {"kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": arn}});
+    statement
+}
+
 /// The role that a function assumes for a cluster is called `FUNCTION@CLUSTER`.
 pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
     let mut statements = BTreeMap::<String, Vec<Value>>::new();
@@ -36,6 +44,7 @@ pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<Stri
                 let arn =
                     if id.starts_with("arn:") { id } else { format!("arn:*:secretsmanager:*:*:secret:{id}-??????") };
                 add(identity, allow(&["secretsmanager:GetSecretValue"], &arn));
+                add(identity, decrypt_secret(&arn));
             }
         }
         for (name, cluster) in clusters {
@@ -46,7 +55,8 @@ pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<Stri
             }
             let acting = match &cluster.aws.role_arn {
                 Some(role) if !there.is_empty() => {
-                    add(identity, allow(&["sts:AssumeRole"], role));
+                    // A Pod Identity session's tags pass on to each role that it assumes.
+                    add(identity, allow(&["sts:AssumeRole", "sts:TagSession"], role));
                     &format!("{identity}@{name}")
                 }
                 _ => *identity,

@@ -95,7 +95,7 @@ resource "aws_iam_role" "function" {
   tags     = var.hub.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { AWS = each.value.role_arn } }]
+    Statement = [{ Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Principal = { AWS = each.value.role_arn } }]
   })
 }
 
