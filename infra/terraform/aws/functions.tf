@@ -13,7 +13,8 @@ locals {
   }) }
 }
 
-data "archive_file" "config" {
+# A data source would write the zip at plan time, and the apply may run on another machine.
+resource "archive_file" "config" {
   for_each    = module.settings.remote
   type        = "zip"
   output_path = "${path.root}/.terraform/watchpost/${var.name}-${each.key}.zip"
@@ -24,16 +25,13 @@ data "archive_file" "config" {
   }
 }
 
-# Lambda's environment holds 4 KB, which a fleet outgrows.
+# Lambda's environment holds 4 KB, which a fleet outgrows. A function keeps a layer that is deleted, so this
+# needs no `create_before_destroy`. That would spread to the queues, whose replacement it would then delete.
 resource "aws_lambda_layer_version" "config" {
   for_each         = module.settings.remote
   layer_name       = "${var.name}-${each.key}-config"
-  filename         = data.archive_file.config[each.key].output_path
-  source_code_hash = data.archive_file.config[each.key].output_base64sha256
-
-  lifecycle {
-    create_before_destroy = true
-  }
+  filename         = archive_file.config[each.key].output_path
+  source_code_hash = archive_file.config[each.key].output_base64sha256
 }
 
 resource "aws_cloudwatch_log_group" "function" {
