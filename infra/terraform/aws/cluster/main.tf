@@ -88,6 +88,13 @@ resource "aws_eks_pod_identity_association" "forwarder" {
   tags            = var.hub.tags
 }
 
+# EKS takes some seconds to heed an association, and a Pod that is made before then never gets its identity.
+resource "time_sleep" "pod_identity" {
+  count           = local.uses_irsa ? 0 : 1
+  create_duration = "30s"
+  triggers        = { association = aws_eks_pod_identity_association.forwarder[0].association_id }
+}
+
 # A role for each function, so that none holds another's rights in the cluster.
 resource "aws_iam_role" "function" {
   for_each = var.hub.functions

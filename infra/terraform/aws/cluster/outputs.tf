@@ -13,7 +13,7 @@ output "helm_values" {
   })
 
   # A Pod gets its identity only when it is created.
-  depends_on = [aws_eks_pod_identity_association.forwarder, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function]
+  depends_on = [time_sleep.pod_identity, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function]
 }
 
 output "forwarder_role_arn" {

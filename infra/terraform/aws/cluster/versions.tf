@@ -2,6 +2,7 @@ terraform {
   required_version = ">= 1.9"
 
   required_providers {
-    aws = { source = "hashicorp/aws", version = "~> 6.46" }
+    aws  = { source = "hashicorp/aws", version = "~> 6.46" }
+    time = { source = "hashicorp/time", version = "~> 0.13" }
   }
 }

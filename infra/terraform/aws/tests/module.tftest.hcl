@@ -8,6 +8,8 @@ mock_provider "aws" {
   mock_resource "aws_lambda_function" { defaults = { arn = "arn:aws:lambda:eu-west-1:111122223333:function:mock" } }
 }
 
+mock_provider "time" {}
+
 variables {
   packages  = ".terraform/packages"
   clusters  = [{ name = "prod" }]
