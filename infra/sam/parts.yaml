@@ -105,6 +105,22 @@ Resources:
       AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
       OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
 
+  SelfCheckAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The function lacks a right, or can't reach something. `watchpost doctor --deployed` gives the fix.
+      Namespace: watchpost
+      MetricName: FailedChecks
+      Dimensions: [{Name: FunctionName, Value: !Sub "${Stack}-${Function}"}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 600 # two heartbeats
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+      OKActions: !If [HasAlarmActions, !Split [",", !Ref AlarmActions], []]
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

@@ -19,6 +19,12 @@ locals {
       namespace   = "watchpost", metric = "Rejected", statistic = "Sum", above = 0
       dimensions  = { FunctionName = "${var.name}-${function}" }
     } },
+    # Only heartbeats bring this metric, so its period must be long enough to hold one.
+    { for function in setintersection([name], module.settings.remote) : "${function}-self-check" => {
+      description = "${function} lacks a right, or can't reach something. `watchpost doctor --deployed` gives the fix."
+      namespace   = "watchpost", metric = "FailedChecks", statistic = "Maximum", above = 0, period = 120 * var.heartbeat_minutes
+      dimensions  = { FunctionName = "${var.name}-${function}" }
+    } },
   )]...)
 }
 
@@ -32,7 +38,7 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   statistic           = each.value.statistic
   comparison_operator = "GreaterThanThreshold"
   threshold           = each.value.above
-  period              = 300
+  period              = try(each.value.period, 300)
   evaluation_periods  = 1
   treat_missing_data  = "notBreaching"
   alarm_actions       = var.alarm_actions

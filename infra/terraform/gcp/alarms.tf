@@ -1,10 +1,14 @@
 # A dead forwarder leaves its topic empty, and a rejection is acknowledged, so Pub/Sub alone would show neither.
 
 resource "google_logging_metric" "this" {
-  for_each = { heartbeats = "jsonPayload.message=\"heartbeat\"", rejections = "jsonPayload.outcome=\"rejected\"" }
-  project  = var.project
-  name     = replace("${var.name}_${each.key}", "-", "_")
-  filter   = "resource.type=\"cloud_run_revision\" AND resource.labels.service_name=~\"^${var.name}-\" AND ${each.value}"
+  for_each = {
+    failed_checks = "jsonPayload.failed_checks>0"
+    heartbeats    = "jsonPayload.message=\"heartbeat\""
+    rejections    = "jsonPayload.outcome=\"rejected\""
+  }
+  project = var.project
+  name    = replace("${var.name}_${each.key}", "-", "_")
+  filter  = "resource.type=\"cloud_run_revision\" AND resource.labels.service_name=~\"^${var.name}-\" AND ${each.value}"
 
   label_extractors = { source_cluster = "EXTRACT(jsonPayload.cluster)" }
 
@@ -35,6 +39,10 @@ locals {
     { for name in module.settings.remote : "${name}-rejections" => {
       description = "An object asked ${name} for the impossible. Its log says which."
       query       = "sum by (source_cluster) (increase(${local.logged.rejections},service_name=\"${var.name}-${name}\"}[10m])) > 0"
+    } },
+    { for name in module.settings.remote : "${name}-self-check" => {
+      description = "${name} lacks a right, or can't reach something. Look for `self-check failed` in its log, which gives the fix."
+      query       = "sum by (source_cluster) (increase(${local.logged.failed_checks},service_name=\"${var.name}-${name}\"}[${3 * var.heartbeat_minutes}m])) > 0"
     } },
     # `or vector(0)` covers a cluster that has never been heard from.
     { for pair in setproduct(module.settings.remote, keys(local.clusters)) : "${pair[0]}-heartbeat-${pair[1]}" => {

@@ -1,11 +1,20 @@
 locals {
+  gke = { for key, cluster in local.clusters : key => {
+    project         = cluster.project
+    location        = cluster.location
+    name            = cluster.gke_name
+    dnsEndpoint     = cluster.dns_endpoint
+    privateEndpoint = cluster.private_endpoint
+  } }
+
   function_config = { for name in module.settings.remote : name => jsonencode({
     sinks     = { (name) = local.sinks[name] }
     functions = { (name) = module.settings.functions[name] }
     tuning    = { functionTimeout = "${var.timeout}s" }
-    clusters = { for key, cluster in local.clusters : key => contains(module.settings.connected, name) ? {
-      api = { gke = { project = cluster.project, location = cluster.location, name = cluster.gke_name, dnsEndpoint = cluster.dns_endpoint } }
-    } : {} }
+    clusters = { for key, cluster in local.clusters : key => merge(
+      { google = { project = cluster.project } },
+      contains(module.settings.connected, name) ? { api = { gke = local.gke[key] } } : {},
+    ) }
   }) }
 }
 

@@ -38,6 +38,7 @@ variable "clusters" {
     gke_name        = optional(string) # default: name
     project         = optional(string) # default: the module's
     dns_endpoint    = optional(bool, false)
+    private_endpoint = optional(bool, false) # needs `vpc`
     namespace       = optional(string, "watchpost")
     service_account = optional(string, "watchpost")
   }))
@@ -50,6 +51,11 @@ variable "clusters" {
   validation {
     condition     = alltrue([for cluster in var.clusters : can(regex("^[A-Za-z0-9][\\w.-]*$", cluster.name))])
     error_message = "A cluster's name is letters, digits, `-`, `_` and `.`."
+  }
+
+  validation {
+    condition     = alltrue([for cluster in var.clusters : !cluster.dns_endpoint && var.vpc != null if cluster.private_endpoint])
+    error_message = "A `private_endpoint` is reached through `vpc`, and takes the place of `dns_endpoint`."
   }
 }
 

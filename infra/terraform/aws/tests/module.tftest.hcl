@@ -67,8 +67,8 @@ run "a_fleet_shares_one_set_of_functions" {
     error_message = "The tagger stays out of the VPC."
   }
   assert {
-    condition     = length(aws_cloudwatch_metric_alarm.this) == 8 && length(aws_cloudwatch_metric_alarm.heartbeat) == 6
-    error_message = "Each queue has two alarms, and each function one, and one more for each cluster."
+    condition     = length(aws_cloudwatch_metric_alarm.this) == 10 && length(aws_cloudwatch_metric_alarm.heartbeat) == 6
+    error_message = "Each queue has two alarms, and each function two, and one more for each cluster."
   }
   assert {
     condition     = alltrue([for alarm in aws_cloudwatch_metric_alarm.heartbeat : alarm.treat_missing_data == "breaching" && length(alarm.alarm_actions) == 1])

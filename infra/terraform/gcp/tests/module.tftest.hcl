@@ -60,8 +60,8 @@ run "a_fleet_shares_one_set_of_functions" {
     error_message = "Two clusters of one project are one identity."
   }
   assert {
-    condition     = length(google_monitoring_alert_policy.this) == 14
-    error_message = "Each topic has two alerts, and each function one, and one more for each cluster."
+    condition     = length(google_monitoring_alert_policy.this) == 16
+    error_message = "Each topic has two alerts, and each function two, and one more for each cluster."
   }
   assert {
     condition     = keys(yamldecode(output.helm_values.shop).rbac.subjects) == ["jenkins-libraries"]

@@ -37,8 +37,7 @@ async fn the_terraform_module_grants_the_permissions_that_iam_prints() {
         let is_its = |resource: &&Value| text(resource, "/index").split('/').next() == Some(function);
         let mut granted = BTreeSet::new();
         for role in made("google_project_iam_custom_role").into_iter().filter(is_its) {
-            // The tagger learns a VM's project from its Node, so its file names none.
-            let project = if function == "node-tagger" { "-" } else { text(role, "/values/project") };
+            let project = text(role, "/values/project");
             granted.extend(flat(&json!({format!("projects/{project}"): role["values"]["permissions"]})));
         }
         for grant in made("google_secret_manager_secret_iam_member").into_iter().filter(is_its) {
