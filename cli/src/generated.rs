@@ -1,6 +1,7 @@
 //! The files that are made from the functions' facts and schemas. `infra/generate` writes them.
 
 mod catalog;
+mod keys;
 mod sam;
 mod values_schema;
 

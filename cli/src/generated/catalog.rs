@@ -9,6 +9,7 @@ use watchpost_config::{Checkpoint, Config, Source};
 use watchpost_forwarder::{BUILT_IN_GROUPS, Options};
 use watchpost_runtime::Functions;
 
+use super::keys;
 use crate::functions::{BuiltIn, NAMES};
 
 #[derive(Serialize)]
@@ -19,6 +20,7 @@ pub struct Catalog {
     /// What it needs whatever it watches, in the form of a function's `kubernetes`.
     forwarder: Vec<Value>,
     built_in_groups: &'static [&'static str],
+    route_keys: Vec<String>,
 }
 
 /// A `facts.yaml`, with every key present.
@@ -34,6 +36,9 @@ pub struct Facts {
     /// What the forwarder needs for this function's routes, in the form of `kubernetes`.
     #[serde(skip_deserializing)]
     watches: Vec<Value>,
+    /// Those of its settings.
+    #[serde(skip_deserializing)]
+    keys: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,9 +75,16 @@ impl Catalog {
             let Deployment { examples, watches_within, .. } = &facts.deployment;
             assert!(!examples.is_empty(), "{name} has no example");
             facts.watches = examples.iter().map(|example| watches(name, example, watches_within)).collect();
+            facts.keys = keys::of_function(name);
             functions.insert(*name, facts);
         }
-        Self { generated_by: "infra/generate", functions, forwarder: forwarder(), built_in_groups: BUILT_IN_GROUPS }
+        Self {
+            generated_by: "infra/generate",
+            functions,
+            forwarder: forwarder(),
+            built_in_groups: BUILT_IN_GROUPS,
+            route_keys: keys::of_route(),
+        }
     }
 }
 

@@ -6,6 +6,11 @@ output "helm_values" {
   depends_on  = [aws_lambda_event_source_mapping.this]
 }
 
+output "config" {
+  description = "The configuration file by cluster, for `watchpost check` and `watchpost doctor`."
+  value       = { for name, cluster in module.cluster : name => cluster.config }
+}
+
 output "hub" {
   description = "For the `cluster` submodule. Its content is not an interface."
   value       = local.hub

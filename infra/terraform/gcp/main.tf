@@ -17,6 +17,14 @@ locals {
     { topic = "projects/${var.project}/topics/${google_pubsub_topic.events[name].name}", endpoint = "https://${var.region}-pubsub.googleapis.com" },
     contains(module.settings.remote, name) ? { heartbeat = "${var.heartbeat_minutes}m" } : {},
   ) } }
+
+  config = { for name, cluster in local.clusters : name => {
+    cluster   = name
+    clusters  = { (name) = { google = { project = cluster.project } } }
+    sinks     = local.sinks
+    functions = module.settings.functions
+    routes    = module.settings.routes
+  } }
 }
 
 data "google_project" "this" {

@@ -1,7 +1,7 @@
 output "helm_values" {
   description = "The chart's values as YAML, by cluster."
   value = { for name, cluster in local.clusters : name => yamlencode({
-    config         = { cluster = name, sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes }
+    config         = local.config[name]
     serviceAccount = { name = cluster.service_account }
     rbac = { subjects = {
       for function in module.settings.connected : function => [{ kind = "User", name = google_service_account.function[function].email }]
@@ -10,6 +10,11 @@ output "helm_values" {
 
   # A topic drops what is published before it has a subscription, and functions must be upgraded first.
   depends_on = [google_pubsub_subscription.events, google_pubsub_topic_iam_member.forwarder, google_project_iam_member.function]
+}
+
+output "config" {
+  description = "The configuration file by cluster, for `watchpost check` and `watchpost doctor`."
+  value       = { for name, config in local.config : name => yamlencode(config) }
 }
 
 output "function_config" {

@@ -44,7 +44,8 @@ variable "consumers" {
 }
 
 locals {
-  catalog      = jsondecode(file("${path.module}/catalog.json")).functions
+  whole_catalog = jsondecode(file("${path.module}/catalog.json"))
+  catalog      = local.whole_catalog.functions
   needs_one_of = { for name, facts in local.catalog : name => facts.deployment.needsOneOf if length(facts.deployment.needsOneOf) > 0 }
 
   local  = toset([for name, settings in var.functions : name if can(settings.sink)])
@@ -78,6 +79,11 @@ output "connected" {
 output "functions" {
   description = "The `functions:` section, with a sink named like each function that has a queue."
   value       = { for name, settings in var.functions : name => merge({ sink = name }, settings) }
+
+  precondition {
+    condition     = length(local.typos) == 0
+    error_message = join("\n", local.typos)
+  }
 }
 
 output "routes" {

@@ -8,6 +8,11 @@ locals {
   uses_irsa = local.cluster.identity == "irsa"
   connected = toset([for name, function in var.hub.functions : name if function.connected])
 
+  config = merge(jsondecode(var.hub.config), {
+    cluster  = var.name
+    clusters = { (var.name) = { aws = { region = local.cluster.region, clusterName = local.cluster.eks_name } } }
+  })
+
   catalog = jsondecode(file("${path.module}/../../settings/catalog.json")).functions
   names   = setunion(keys(var.hub.functions), var.hub.local)
 

@@ -1,10 +1,7 @@
 output "helm_values" {
   description = "The chart's values, as YAML."
   value = yamlencode({
-    config = merge(jsondecode(var.hub.config), {
-      cluster  = var.name
-      clusters = { (var.name) = { aws = { region = local.cluster.region, clusterName = local.cluster.eks_name } } }
-    })
+    config = local.config
     serviceAccount = {
       name        = local.cluster.service_account
       annotations = local.uses_irsa ? { "eks.amazonaws.com/role-arn" = aws_iam_role.forwarder.arn } : {}
@@ -14,6 +11,11 @@ output "helm_values" {
 
   # A Pod gets its identity only when it is created.
   depends_on = [time_sleep.pod_identity, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function]
+}
+
+output "config" {
+  description = "The configuration file, for `watchpost check` and `watchpost doctor`."
+  value       = yamlencode(local.config)
 }
 
 output "forwarder_role_arn" {

@@ -33,3 +33,17 @@ run "an_unknown_function_is_refused" {
   variables { functions = { tagger = { labels = ["team"] } } }
   expect_failures = [var.functions]
 }
+
+run "a_mistyped_key_is_named_at_either_level" {
+  command = plan
+  variables {
+    functions = { namespace-values = { allReleases = true, resynk = "1h", pace = { pre = "1m" } } }
+    consumers = { images = { route = { feilds = [], watch = { apiVersion = "v1", kind = "Pod", namespace = "shop" } } } }
+  }
+  expect_failures = [output.functions]
+
+  assert {
+    condition     = [for typo in local.typos : split("`", typo)[1]] == ["feilds", "watch.namespace", "pace.pre", "resynk"]
+    error_message = "These are not the mistyped keys."
+  }
+}

@@ -106,6 +106,11 @@ async fn bad_values_are_refused_with_the_reason() {
         ("config: {cluster: lab}", "nothing to watch"),
         ("config: {cluster: lab, functions: {tagger: {sink: local}}}", "tagger"),
         ("config: {cluster: lab, functions: {release-report: {}}}", "sink"),
+        ("config: {cluster: lab, functions: {release-report: {sink: local, resynk: 1h}}}", "resynk"),
+        (
+            "config: {cluster: lab, routes: [{name: r, sink: s, watch: {apiVersion: v1, kind: Pod}, feilds: []}]}",
+            "feilds",
+        ),
         ("{replica: 1, config: {cluster: lab, functions: {release-report: {sink: local}}}}", "replica"),
     ] {
         let mut helm = Process::start(&lab, &mut lab.helm("template", values));
