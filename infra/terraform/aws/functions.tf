@@ -1,5 +1,4 @@
 locals {
-  zips   = { for name in module.settings.remote : name => "${var.packages}/${var.architecture}/${name}.zip" }
   in_vpc = var.vpc == null ? toset([]) : coalesce(var.vpc.functions, module.settings.connected)
 
   # Each function assumes a role of its own in each cluster's account, so each has its own file.
@@ -7,7 +6,7 @@ locals {
     sinks     = { (name) = local.sinks[name] }
     functions = { (name) = module.settings.functions[name] }
     clusters = { for key, cluster in local.clusters : key => merge(
-      { aws = { region = cluster.region, roleArn = "${local.role_prefix[key]}-${name}", clusterName = cluster.eks_name } },
+      { aws = { region = cluster.region, roleArn = lookup(local.assumed_roles[name], key, null), clusterName = cluster.eks_name } },
       contains(module.settings.connected, name) ? { api = { eks = { name = cluster.eks_name } } } : {},
     ) }
   }) }
@@ -38,65 +37,26 @@ resource "aws_cloudwatch_log_group" "function" {
   for_each          = module.settings.remote
   name              = "/aws/lambda/${var.name}-${each.key}"
   retention_in_days = var.log_retention_days
+  kms_key_id = var.kms_key_arn
   tags              = var.tags
-}
-
-resource "aws_iam_role" "function" {
-  for_each = module.settings.remote
-  name     = "${var.name}-${each.key}"
-  tags     = var.tags
-  assume_role_policy = jsonencode({
-    Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
-  })
-}
-
-resource "aws_iam_role_policy" "function" {
-  for_each = module.settings.remote
-  name     = "watchpost"
-  role     = aws_iam_role.function[each.key].name
-  policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = concat([local.consume[each.key]], local.read_secrets[each.key], [
-      for _ in range(min(1, length(local.clusters))) :
-      { Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Resource = [for prefix in local.role_prefix : "${prefix}-${each.key}"] }
-    ])
-  })
-}
-
-resource "aws_iam_role_policy" "logs" {
-  for_each = module.settings.remote
-  name     = "logs"
-  role     = aws_iam_role.function[each.key].name
-  policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = [{
-      Effect   = "Allow"
-      Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
-      Resource = ["${aws_cloudwatch_log_group.function[each.key].arn}:*"]
-    }]
-  })
-}
-
-resource "aws_iam_role_policy_attachment" "vpc" {
-  for_each   = setintersection(module.settings.remote, local.in_vpc)
-  role       = aws_iam_role.function[each.key].name
-  policy_arn = "arn:${local.partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
 }
 
 resource "aws_lambda_function" "this" {
   for_each         = module.settings.remote
   function_name    = "${var.name}-${each.key}"
-  role             = aws_iam_role.function[each.key].arn
+  role             = local.function_roles[each.key]
   runtime          = "provided.al2023"
   handler          = "bootstrap"
   architectures    = [var.architecture]
-  filename         = local.zips[each.key]
-  source_code_hash = filebase64sha256(local.zips[each.key])
   layers           = [aws_lambda_layer_version.config[each.key].arn]
   memory_size      = var.memory_size
   timeout          = var.timeout
   tags             = var.tags
+
+  filename         = lookup(local.zips_on_disk, each.key, null)
+  s3_bucket        = try(data.aws_s3_object.zip[each.key].bucket, null)
+  s3_key           = try(data.aws_s3_object.zip[each.key].key, null)
+  source_code_hash = try(data.aws_s3_object.zip[each.key].etag, filebase64sha256(local.zips[each.key]))
 
   environment {
     variables = merge(var.environment, { WATCHPOST_CONFIG = "/opt/watchpost.yaml" })
@@ -112,7 +72,7 @@ resource "aws_lambda_function" "this" {
 
   lifecycle {
     precondition {
-      condition     = fileexists(local.zips[each.key])
+      condition     = contains(keys(local.zips_in_s3), each.key) || fileexists(local.zips[each.key])
       error_message = "There is no ${local.zips[each.key]}. Build it with infra/package."
     }
   }

@@ -18,8 +18,11 @@ locals {
   }) }
   elsewhere = [for cluster in var.clusters : cluster.name if cluster.account_id != null]
 
-  # The submodule makes these roles. Their names are agreed here, so that neither side waits for the other.
-  role_prefix = { for name, cluster in local.clusters : name => "arn:${local.partition}:iam::${cluster.account_id}:role/${var.name}-${name}" }
+  # The submodule makes these roles, unless they are given. Their names are agreed here, so that neither side waits for the other.
+  cluster_roles = { for name, cluster in local.clusters : name => {
+    for user in setunion(module.settings.remote, ["forwarder"]) :
+    user => lookup(cluster.roles, user, "arn:${local.partition}:iam::${cluster.account_id}:role${var.iam_path}${var.name}-${name}-${user}")
+  } }
 
   sinks = { for name, queue in aws_sqs_queue.events : name => {
     sqs = merge({ queueUrl = queue.url }, contains(module.settings.remote, name) ? { heartbeat = "${var.heartbeat_minutes}m" } : {})
@@ -41,8 +44,9 @@ locals {
 
   hub = {
     name         = var.name
+    iam_path     = var.iam_path
     clusters     = local.clusters
-    functions    = { for name, role in aws_iam_role.function : name => { role_arn = role.arn, connected = contains(module.settings.connected, name) } }
+    functions    = { for name, arn in local.function_roles : name => { role_arn = arn, connected = contains(module.settings.connected, name) } }
     local        = module.settings.local
     tag_names    = module.settings.tag_names
     tag_names_of = module.settings.tag_names_of
@@ -50,6 +54,8 @@ locals {
       [for queue in aws_sqs_queue.events : { Effect = "Allow", Action = ["sqs:SendMessage"], Resource = [queue.arn] }],
       [for name in module.settings.local : local.read_secrets[name]]...
     ) : jsonencode(statement)]
+    # Apart from those, since how many there are must be known before a new key's ARN is.
+    key_statements = [for statement in [local.encrypt_messages] : jsonencode(statement) if var.kms_key_arn != null]
     config = jsonencode({ sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes })
     tags   = var.tags
   }
@@ -60,4 +66,6 @@ module "cluster" {
   for_each = setsubtract(keys(local.clusters), local.elsewhere)
   hub      = local.hub
   name     = each.key
+
+  permissions_boundary = var.permissions_boundary
 }

@@ -24,10 +24,18 @@ output "function_config" {
 
 output "function_role_arns" {
   description = "Each function's own role."
-  value       = { for name, role in aws_iam_role.function : name => role.arn }
+  value       = local.function_roles
 }
 
 output "queue_urls" {
   description = "By function or consumer."
   value       = { for name, queue in aws_sqs_queue.events : name => queue.url }
+}
+
+output "policies" {
+  description = "For roles of your own: the policy of each function's role, and as FUNCTION@CLUSTER and forwarder@CLUSTER those in this account's clusters."
+  value = merge(
+    { for name, statements in local.function_statements : name => jsonencode({ Version = "2012-10-17", Statement = concat(statements, [local.write_logs[name]]) }) },
+    [for name, cluster in module.cluster : { for user, policy in cluster.policies : "${user}@${name}" => policy }]...
+  )
 }

@@ -26,6 +26,7 @@ variable "clusters" {
     oidc_provider_arn = optional(string) # for identity = "irsa"
     namespace         = optional(string, "watchpost")
     service_account   = optional(string, "watchpost")
+    roles             = optional(map(string), {}) # ARNs of your own in its account, by function or `forwarder`
   }))
 
   validation {
@@ -42,6 +43,13 @@ variable "clusters" {
     condition     = alltrue([for cluster in var.clusters : can(regex("^[A-Za-z0-9][\\w.-]*$", cluster.name)) && length("${var.name}${cluster.name}") <= 45])
     error_message = "A cluster's name is letters, digits, `-`, `_` and `.`. It goes into roles' names, so with `name` it has at most 45 characters."
   }
+
+  validation {
+    condition = alltrue(flatten([for cluster in var.clusters : [for name, arn in cluster.roles :
+      (name == "forwarder" || (can(var.functions[name]) && !can(var.functions[name].sink))) && can(regex("^arn:[a-z-]+:iam::\\d{12}:role/.", arn))
+    ]]))
+    error_message = "A cluster's `roles` gives a role's ARN for `forwarder`, or for a function that runs on Lambda."
+  }
 }
 
 variable "consumers" {
@@ -56,8 +64,68 @@ variable "consumers" {
 }
 
 variable "packages" {
-  description = "The folder that `infra/package` wrote, which holds ARCHITECTURE/FUNCTION.zip."
+  description = "The folder that `infra/package` wrote, or a copy of it as s3://BUCKET/PREFIX. It holds ARCHITECTURE/FUNCTION.zip."
   type        = string
+  default     = null
+
+  validation {
+    condition     = var.packages != null || alltrue([for settings in values(var.functions) : can(settings.sink)])
+    error_message = "A function that runs on Lambda needs `packages`. Build them with infra/package."
+  }
+
+  validation {
+    condition     = !can(regex("^s3:", var.packages)) || can(regex("^s3://[a-z0-9][a-z0-9.-]{2,62}(/.*)?$", var.packages))
+    error_message = "In S3, give s3://BUCKET or s3://BUCKET/PREFIX."
+  }
+}
+
+variable "permissions_boundary" {
+  description = "The ARN of a policy that bounds each role that the module makes in this account."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.permissions_boundary == null || can(regex("^arn:[a-z-]+:iam::(\\d{12}|aws):policy/.", var.permissions_boundary))
+    error_message = "Give a policy's ARN, as in arn:aws:iam::111122223333:policy/boundary."
+  }
+}
+
+variable "iam_path" {
+  description = "The path of each role that the module makes, in every account."
+  type        = string
+  default     = "/"
+
+  validation {
+    condition     = can(regex("^/([\\w+=,.@-]+/)*$", var.iam_path)) && length(var.iam_path) <= 512
+    error_message = "A path begins and ends with a slash, as in /platform/."
+  }
+}
+
+variable "roles" {
+  description = "By function, the ARN of an execution role of your own. The module attaches nothing to it: see the output `policies`."
+  type        = map(string)
+  default     = {}
+
+  validation {
+    condition     = alltrue([for name in keys(var.roles) : can(var.functions[name]) && !can(var.functions[name].sink)])
+    error_message = "Each key of `roles` is a function that runs on Lambda. The forwarder's role goes in its cluster's `roles`."
+  }
+
+  validation {
+    condition     = alltrue([for arn in values(var.roles) : can(regex("^arn:[a-z-]+:iam::\\d{12}:role/.", arn))])
+    error_message = "Give each role's ARN, as in arn:aws:iam::111122223333:role/tagger."
+  }
+}
+
+variable "kms_key_arn" {
+  description = "A key of your own for the queues and the logs, in this region. Its policy must let CloudWatch Logs use it."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key_arn == null || can(regex("^arn:[a-z-]+:kms:[a-z0-9-]+:\\d{12}:key/.", var.kms_key_arn))
+    error_message = "Give the key's ARN. Neither a log group nor a policy takes an alias."
+  }
 }
 
 variable "architecture" {

@@ -1,12 +1,32 @@
 # One cluster's side, in that cluster's account.
 
-data "aws_caller_identity" "this" {}
+data "aws_caller_identity" "this" {
+  lifecycle {
+    postcondition {
+      condition     = self.account_id == local.cluster.account_id
+      error_message = "The cluster ${var.name} is in account ${local.cluster.account_id}. Give this module that account's provider."
+    }
+  }
+}
 
 locals {
   cluster   = var.hub.clusters[var.name]
   prefix    = "${var.hub.name}-${var.name}"
   uses_irsa = local.cluster.identity == "irsa"
   connected = toset([for name, function in var.hub.functions : name if function.connected])
+
+  # A hub from the first release, as in a remote state, has none of these.
+  iam_path       = try(var.hub.iam_path, "/")
+  given_roles    = try(local.cluster.roles, {})
+  key_statements = try(var.hub.key_statements, [])
+
+  makes_forwarder_role = !contains(keys(local.given_roles), "forwarder")
+  with_our_role        = setsubtract(keys(var.hub.functions), keys(local.given_roles))
+  role_arns = merge(
+    { for role in aws_iam_role.forwarder : "forwarder" => role.arn },
+    { for name, role in aws_iam_role.function : name => role.arn },
+    local.given_roles,
+  )
 
   config = merge(jsondecode(var.hub.config), {
     cluster  = var.name
@@ -38,10 +58,25 @@ locals {
   function_statements = {
     for name, function in var.hub.functions : name => concat(local.own_statements[name], function.connected ? [local.describe_cluster] : [])
   }
+
+  policies = {
+    for user, statements in merge(local.function_statements, { forwarder = local.forwarder_statements }) : user => jsonencode({
+      Version   = "2012-10-17"
+      Statement = [for statement in concat(statements, user == "forwarder" ? local.key_statements : []) : jsondecode(statement)]
+    }) if length(statements) > 0
+  }
+}
+
+moved {
+  from = aws_iam_role.forwarder
+  to   = aws_iam_role.forwarder[0]
 }
 
 resource "aws_iam_role" "forwarder" {
+  count = local.makes_forwarder_role ? 1 : 0
   name = "${local.prefix}-forwarder"
+  path = local.iam_path
+  permissions_boundary = var.permissions_boundary
   tags = var.hub.tags
   assume_role_policy = local.uses_irsa ? jsonencode({
     Version = "2012-10-17"
@@ -67,20 +102,13 @@ resource "aws_iam_role" "forwarder" {
       } }
     }]
   })
-
-  lifecycle {
-    precondition {
-      condition     = data.aws_caller_identity.this.account_id == local.cluster.account_id
-      error_message = "The cluster ${var.name} is in account ${local.cluster.account_id}. Give this module that account's provider."
-    }
-  }
 }
 
 resource "aws_iam_role_policy" "forwarder" {
-  count  = length(local.forwarder_statements) > 0 ? 1 : 0
+  count  = local.makes_forwarder_role && length(local.forwarder_statements) > 0 ? 1 : 0
   name   = "watchpost"
-  role   = aws_iam_role.forwarder.name
-  policy = jsonencode({ Version = "2012-10-17", Statement = [for statement in local.forwarder_statements : jsondecode(statement)] })
+  role   = aws_iam_role.forwarder[0].name
+  policy = local.policies.forwarder
 }
 
 resource "aws_eks_pod_identity_association" "forwarder" {
@@ -89,7 +117,7 @@ resource "aws_eks_pod_identity_association" "forwarder" {
   cluster_name    = local.cluster.eks_name
   namespace       = local.cluster.namespace
   service_account = local.cluster.service_account
-  role_arn        = aws_iam_role.forwarder.arn
+  role_arn        = local.role_arns.forwarder
   tags            = var.hub.tags
 }
 
@@ -102,27 +130,26 @@ resource "time_sleep" "pod_identity" {
 
 # A role for each function, so that none holds another's rights in the cluster.
 resource "aws_iam_role" "function" {
-  for_each = var.hub.functions
+  for_each = local.with_our_role
   name     = "${local.prefix}-${each.key}"
+  path = local.iam_path
+  permissions_boundary = var.permissions_boundary
   tags     = var.hub.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Principal = { AWS = each.value.role_arn } }]
+    Statement = [{ Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Principal = { AWS = var.hub.functions[each.key].role_arn } }]
   })
 }
 
 resource "aws_iam_role_policy" "function" {
-  for_each = { for name, statements in local.function_statements : name => statements if length(statements) > 0 }
+  for_each = toset([for name in local.with_our_role : name if length(local.function_statements[name]) > 0])
   name     = "watchpost"
   role     = aws_iam_role.function[each.key].name
-  policy = jsonencode({
-    Version   = "2012-10-17"
-    Statement = [for statement in each.value : jsondecode(statement)]
-  })
+  policy   = local.policies[each.key]
 }
 
 resource "aws_eks_access_entry" "function" {
-  for_each          = local.connected
+  for_each          = setintersection(local.connected, local.with_our_role)
   region            = local.cluster.region
   cluster_name      = local.cluster.eks_name
   principal_arn     = aws_iam_role.function[each.key].arn
@@ -133,4 +160,13 @@ resource "aws_eks_access_entry" "function" {
   lifecycle {
     replace_triggered_by = [aws_iam_role.function[each.key].unique_id]
   }
+}
+
+resource "aws_eks_access_entry" "given_role" {
+  for_each          = setsubtract(local.connected, local.with_our_role)
+  region            = local.cluster.region
+  cluster_name      = local.cluster.eks_name
+  principal_arn     = local.given_roles[each.key]
+  kubernetes_groups = ["${var.hub.name}:${each.key}"]
+  tags              = var.hub.tags
 }

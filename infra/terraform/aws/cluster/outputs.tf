@@ -4,13 +4,13 @@ output "helm_values" {
     config = local.config
     serviceAccount = {
       name        = local.cluster.service_account
-      annotations = local.uses_irsa ? { "eks.amazonaws.com/role-arn" = aws_iam_role.forwarder.arn } : {}
+      annotations = local.uses_irsa ? { "eks.amazonaws.com/role-arn" = local.role_arns.forwarder } : {}
     }
     rbac = { subjects = { for name in local.connected : name => [{ kind = "Group", name = "${var.hub.name}:${name}" }] } }
   })
 
   # A Pod gets its identity only when it is created.
-  depends_on = [time_sleep.pod_identity, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function]
+  depends_on = [time_sleep.pod_identity, aws_iam_role_policy.forwarder, aws_iam_role_policy.function, aws_eks_access_entry.function, aws_eks_access_entry.given_role]
 }
 
 output "config" {
@@ -20,5 +20,10 @@ output "config" {
 
 output "forwarder_role_arn" {
   description = "The forwarder's role."
-  value       = aws_iam_role.forwarder.arn
+  value       = local.role_arns.forwarder
+}
+
+output "policies" {
+  description = "For roles of your own: the policy of the forwarder's, and of each function's in this account."
+  value       = local.policies
 }

@@ -91,7 +91,7 @@ run "the_submodule_wants_its_own_account" {
     hub  = run.a_fleet_shares_one_set_of_functions.hub
     name = "shop"
   }
-  expect_failures = [aws_iam_role.forwarder]
+  expect_failures = [data.aws_caller_identity.this]
 }
 
 run "only_a_function_that_connects_gets_an_access_entry" {
@@ -125,4 +125,41 @@ run "a_cluster_named_twice_is_refused" {
   command = plan
   variables { clusters = [{ name = "prod" }, { name = "Prod", region = "us-east-2" }] }
   expect_failures = [var.clusters]
+}
+
+run "too_many_accounts_are_refused" {
+  command = plan
+  variables {
+    clusters = [for number in range(51) : { name = "c${number}", account_id = format("%012d", number) }]
+  }
+  expect_failures = [aws_sqs_queue_policy.other_accounts]
+}
+
+run "too_long_a_queue_policy_is_refused" {
+  command = plan
+  variables {
+    clusters = [for number in range(110) : { name = "a-long-name-for-cluster-${number}", account_id = "444455556666" }]
+  }
+  expect_failures = [aws_sqs_queue_policy.other_accounts, aws_iam_role_policy.function]
+}
+
+run "a_function_on_lambda_needs_packages" {
+  command = plan
+  variables {
+    packages = null
+  }
+  expect_failures = [var.packages]
+}
+
+run "bad_names_are_refused" {
+  command = plan
+  variables {
+    packages = "s3:/zips"
+    permissions_boundary = "boundary"
+    iam_path = "platform"
+    kms_key_arn = "arn:aws:kms:eu-west-1:111122223333:alias/queues"
+    roles = { forwarder = "arn:aws:iam::111122223333:role/mine" }
+    clusters = [{ name = "prod", roles = { forwarder = "mine" } }]
+  }
+  expect_failures = [var.packages, var.permissions_boundary, var.iam_path, var.kms_key_arn, var.roles, var.clusters]
 }
