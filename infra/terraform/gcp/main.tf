@@ -9,6 +9,7 @@ locals {
     gke_name = coalesce(cluster.gke_name, cluster.name)
     project  = coalesce(cluster.project, var.project)
   }) }
+  project_number = data.google_project.this[var.project].number
   projects = toset([for cluster in local.clusters : cluster.project])
   queues   = setunion(module.settings.remote, keys(var.consumers))
 
@@ -32,9 +33,21 @@ data "google_project" "this" {
   project_id = each.key
 }
 
+# A function's calls count against this project, so each API must be on here, wherever the cluster or the secret is.
 resource "google_project_service" "this" {
-  for_each           = toset(["iam", "logging", "monitoring", "pubsub", "run"])
+  for_each = toset(concat(
+    ["cloudresourcemanager", "iam", "logging", "monitoring", "pubsub", "run", "workloadidentity"],
+    length(module.settings.connected) > 0 ? ["container"] : [],
+    [for secret in module.settings.secrets : "secretmanager" if can(secret.gcpSecret)],
+  ))
   project            = var.project
   service            = "${each.key}.googleapis.com"
   disable_on_destroy = false
+}
+
+# In a new project, a service's agent does not exist until it is asked for, and so can be granted nothing.
+resource "google_workload_identity_service_agent" "this" {
+  for_each   = toset(["pubsub", "run"])
+  parent     = "projects/${local.project_number}/locations/global/serviceProducers/${each.key}.googleapis.com"
+  depends_on = [google_project_service.this]
 }

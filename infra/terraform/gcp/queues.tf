@@ -1,5 +1,5 @@
 locals {
-  pubsub_agent = "serviceAccount:service-${data.google_project.this[var.project].number}@gcp-sa-pubsub.iam.gserviceaccount.com"
+  pubsub_agent = "serviceAccount:service-${local.project_number}@gcp-sa-pubsub.iam.gserviceaccount.com"
   ack_deadline = coalesce(var.ack_deadline, var.timeout + 30)
 
   services = merge(
@@ -81,6 +81,7 @@ resource "google_pubsub_topic_iam_member" "dead_letters" {
   topic    = google_pubsub_topic.dead_letters[each.key].name
   role     = "roles/pubsub.publisher"
   member   = local.pubsub_agent
+  depends_on = [google_workload_identity_service_agent.this]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_letters" {
@@ -88,7 +89,8 @@ resource "google_pubsub_subscription_iam_member" "dead_letters" {
   project      = var.project
   subscription = google_pubsub_subscription.events[each.key].name
   role         = "roles/pubsub.subscriber"
-  member       = local.pubsub_agent
+  member   = local.pubsub_agent
+  depends_on = [google_workload_identity_service_agent.this]
 }
 
 resource "google_service_account" "push" {
@@ -101,7 +103,8 @@ resource "google_service_account" "push" {
 resource "google_service_account_iam_member" "push" {
   service_account_id = google_service_account.push.name
   role               = "roles/iam.serviceAccountTokenCreator"
-  member             = local.pubsub_agent
+  member   = local.pubsub_agent
+  depends_on = [google_workload_identity_service_agent.this]
 }
 
 resource "google_cloud_run_v2_service_iam_member" "push" {

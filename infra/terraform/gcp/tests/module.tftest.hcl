@@ -56,6 +56,14 @@ run "a_fleet_shares_one_set_of_functions" {
     error_message = "Services are private."
   }
   assert {
+    condition     = length(setsubtract(["container", "secretmanager"], keys(google_project_service.this))) == 0
+    error_message = "An API that a function calls must be on in its own project."
+  }
+  assert {
+    condition     = google_workload_identity_service_agent.this["pubsub"].parent == "projects/42/locations/global/serviceProducers/pubsub.googleapis.com"
+    error_message = "Pub/Sub's agent must be asked for."
+  }
+  assert {
     condition     = length(google_pubsub_topic_iam_member.forwarder) == 6
     error_message = "Two clusters of one project are one identity."
   }

@@ -19,6 +19,12 @@ variable "region" {
   type        = string
 }
 
+variable "zone" {
+  description = "The cluster's zone, if it is a zonal one."
+  type        = string
+  default     = null
+}
+
 variable "cluster" {
   description = "The GKE cluster's name."
   type        = string
@@ -30,6 +36,7 @@ variable "image" {
 }
 
 locals {
+  location = coalesce(var.zone, var.region)
   chart = "${path.root}/../../../../helm/watchpost"
 }
 
@@ -38,7 +45,7 @@ module "watchpost" {
   project   = var.project
   region    = var.region
   image     = "${var.image}:${yamldecode(file("${local.chart}/Chart.yaml")).appVersion}"
-  clusters  = [{ name = var.cluster, location = var.region }]
+  clusters  = [{ name = var.cluster, location = local.location }]
   functions = { node-tagger = { labels = ["team"] } }
 }
 
@@ -46,7 +53,7 @@ data "google_client_config" "this" {}
 
 data "google_container_cluster" "this" {
   project  = var.project
-  location = var.region
+  location = local.location
   name     = var.cluster
 }
 
