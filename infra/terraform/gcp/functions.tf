@@ -18,14 +18,6 @@ locals {
   }) }
 }
 
-resource "google_service_account" "function" {
-  for_each     = module.settings.remote
-  project      = var.project
-  account_id   = "${var.name}-${each.key}"
-  display_name = "The watchpost function ${each.key}"
-  depends_on   = [google_project_service.this]
-}
-
 resource "google_cloud_run_v2_service" "this" {
   for_each            = module.settings.remote
   project             = var.project
@@ -36,7 +28,8 @@ resource "google_cloud_run_v2_service" "this" {
   deletion_protection = false
 
   template {
-    service_account = google_service_account.function[each.key].email
+    service_account = local.function_accounts[each.key]
+    encryption_key = try(var.kms.key, null)
     timeout         = "${local.ack_deadline}s"
 
     scaling {
@@ -74,4 +67,6 @@ resource "google_cloud_run_v2_service" "this" {
       }
     }
   }
+
+  depends_on = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 }

@@ -10,7 +10,7 @@ locals {
 
   # Who runs each function: its own account, or every forwarder.
   runners = merge(
-    { for name, account in google_service_account.function : name => { function = name, projects = local.projects, member = "serviceAccount:${account.email}" } },
+    { for name, email in local.function_accounts : name => { function = name, projects = local.projects, member = "serviceAccount:${email}" } },
     { for pair in setproduct(module.settings.local, keys(local.forwarders)) : join("/", pair) => {
       function = pair[0], projects = toset([local.forwarders[pair[1]].project]), member = local.forwarders[pair[1]].member
     } },
@@ -67,4 +67,15 @@ resource "google_secret_manager_secret_iam_member" "function" {
   secret_id = split("/", module.settings.secrets[each.value.function].gcpSecret)[3]
   role      = "roles/secretmanager.secretAccessor"
   member    = each.value.member
+}
+
+resource "google_kms_crypto_key_iam_member" "agent" {
+  for_each = var.kms == null ? {} : {
+    pubsub = local.pubsub_agent
+    run    = "serviceAccount:service-${local.project_number}@serverless-robot-prod.iam.gserviceaccount.com"
+  }
+  crypto_key_id = var.kms.key
+  role          = "roles/cloudkms.cryptoKeyEncrypterDecrypter"
+  member        = each.value
+  depends_on    = [google_workload_identity_service_agent.this]
 }

@@ -4,7 +4,7 @@ output "helm_values" {
     config         = local.config[name]
     serviceAccount = { name = cluster.service_account }
     rbac = { subjects = {
-      for function in module.settings.connected : function => [{ kind = "User", name = google_service_account.function[function].email }]
+      for function in module.settings.connected : function => [{ kind = "User", name = local.function_accounts[function] }]
     } }
   }) }
 
@@ -24,5 +24,5 @@ output "function_config" {
 
 output "function_accounts" {
   description = "Each function's service account."
-  value       = { for name, account in google_service_account.function : name => account.email }
+  value       = local.function_accounts
 }

@@ -13,7 +13,8 @@ resource "google_pubsub_topic" "events" {
   project    = var.project
   name       = "${var.name}-${each.key}"
   labels     = var.labels
-  depends_on = [google_project_service.this]
+  kms_key_name = try(var.kms.key, null)
+  depends_on = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 }
 
 resource "google_pubsub_subscription" "events" {
@@ -29,7 +30,7 @@ resource "google_pubsub_subscription" "events" {
     push_endpoint = local.services[each.key].url
 
     oidc_token {
-      service_account_email = google_service_account.push.email
+      service_account_email = local.push_account
     }
   }
 
@@ -57,7 +58,8 @@ resource "google_pubsub_topic" "dead_letters" {
   project    = var.project
   name       = "${var.name}-${each.key}-dead"
   labels     = var.labels
-  depends_on = [google_project_service.this]
+  kms_key_name = try(var.kms.key, null)
+  depends_on = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 }
 
 # A topic keeps nothing unless it has a subscription.
@@ -93,15 +95,8 @@ resource "google_pubsub_subscription_iam_member" "dead_letters" {
   depends_on = [google_workload_identity_service_agent.this]
 }
 
-resource "google_service_account" "push" {
-  project      = var.project
-  account_id   = "${var.name}-pubsub-push"
-  display_name = "Pub/Sub calls the functions as this account"
-  depends_on   = [google_project_service.this]
-}
-
 resource "google_service_account_iam_member" "push" {
-  service_account_id = google_service_account.push.name
+  service_account_id = "projects/${var.project}/serviceAccounts/${local.push_account}"
   role               = "roles/iam.serviceAccountTokenCreator"
   member   = local.pubsub_agent
   depends_on = [google_workload_identity_service_agent.this]
@@ -113,5 +108,5 @@ resource "google_cloud_run_v2_service_iam_member" "push" {
   location = var.region
   name     = local.services[each.key].name
   role     = "roles/run.invoker"
-  member   = "serviceAccount:${google_service_account.push.email}"
+  member   = "serviceAccount:${local.push_account}"
 }

@@ -22,6 +22,39 @@ variable "region" {
 variable "image" {
   description = "The image with its tag or digest, in a registry that Cloud Run can read."
   type        = string
+  default     = null
+
+  validation {
+    condition     = var.image != null || alltrue([for settings in values(var.functions) : can(settings.sink)])
+    error_message = "A function that runs on Cloud Run needs `image`."
+  }
+}
+
+variable "service_accounts" {
+  description = "The emails of accounts of your own, by function, and as `push` the one that Pub/Sub calls as. The module still grants their roles."
+  type        = map(string)
+  default     = {}
+
+  validation {
+    condition     = alltrue([for name in keys(var.service_accounts) : name == "push" || (can(var.functions[name]) && !can(var.functions[name].sink))])
+    error_message = "Each key of `service_accounts` is `push`, or a function that runs on Cloud Run."
+  }
+
+  validation {
+    condition     = alltrue([for email in values(var.service_accounts) : can(regex("^[\\w.-]+@[\\w.-]+\\.gserviceaccount\\.com$", email))])
+    error_message = "Give each account's email, as in tagger@acme.iam.gserviceaccount.com."
+  }
+}
+
+variable "kms" {
+  description = "A key of your own for the topics and the services, in `region`, as `{key = NAME}`. The module lets their agents use it."
+  type        = object({ key = string })
+  default     = null
+
+  validation {
+    condition     = var.kms == null || can(regex("^projects/[^/]+/locations/${var.region}/keyRings/[^/]+/cryptoKeys/[^/]+$", var.kms.key))
+    error_message = "Give projects/PROJECT/locations/${var.region}/keyRings/RING/cryptoKeys/KEY. Cloud Run takes a key only from its own region."
+  }
 }
 
 variable "functions" {

@@ -88,3 +88,38 @@ run "a_cluster_named_twice_is_refused" {
   variables { clusters = [{ name = "prod", location = "a" }, { name = "prod", location = "b" }] }
   expect_failures = [var.clusters]
 }
+
+run "accounts_and_a_key_of_ones_own_are_used" {
+  variables {
+    service_accounts = { node-tagger = "tagger@acme-hub.iam.gserviceaccount.com", push = "caller@acme-hub.iam.gserviceaccount.com" }
+    kms              = { key = "projects/acme-keys/locations/europe-west1/keyRings/ring/cryptoKeys/key" }
+  }
+
+  assert {
+    condition     = length(google_service_account.function) + length(google_service_account.push) == 0
+    error_message = "It made an account."
+  }
+  assert {
+    condition     = google_cloud_run_v2_service.this["node-tagger"].template[0].service_account == var.service_accounts.node-tagger && endswith(google_cloud_run_v2_service_iam_member.push["node-tagger"].member, var.service_accounts.push)
+    error_message = "The given accounts run and call the function."
+  }
+  assert {
+    condition = length(google_kms_crypto_key_iam_member.agent) == 2 && alltrue([for key in [
+      google_pubsub_topic.events["node-tagger"].kms_key_name,
+      google_pubsub_topic.dead_letters["node-tagger"].kms_key_name,
+      google_cloud_run_v2_service.this["node-tagger"].template[0].encryption_key,
+    ] : key == var.kms.key])
+    error_message = "Both topics and the service are under the key."
+  }
+}
+
+run "bad_names_are_refused" {
+  command = plan
+  variables {
+    image            = null
+    service_accounts = { node-tagger = "tagger" }
+    kms              = { key = "projects/acme-keys/locations/us/keyRings/ring/cryptoKeys/key" }
+    clusters         = [{ name = "prod", location = "a", private_endpoint = true }]
+  }
+  expect_failures = [var.image, var.service_accounts, var.kms, var.clusters]
+}
