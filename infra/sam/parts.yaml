@@ -1,6 +1,10 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Description: The queues, role, log group and alarms of one watchpost function.
 
+Metadata:
+  # GeneratedPrefix is there only for its constraint.
+  cfn-lint: {config: {ignore_checks: [W2001]}}
+
 Parameters:
   Function: {Type: String}
   Stack: {Type: String}
@@ -10,27 +14,48 @@ Parameters:
   AccessEntries: {Type: String, Default: "false"}
   NeedsConnection: {Type: String, Default: "true"}
   SubnetIds: {Type: String, Default: ""}
+  GivenRoleArn: {Type: String, Default: ""}
+  PermissionsBoundary: {Type: String, Default: ""}
+  IamPath: {Type: String, Default: ""}
+  KmsKeyArn: {Type: String, Default: ""}
+  QueuePrefix: {Type: String, Default: ""}
+  # With no QueuePrefix, CloudFormation adds 43 characters to this, and does not cut the name to SQS's 80.
+  GeneratedPrefix:
+    Type: String
+    Default: ""
+    MaxLength: 37
+    ConstraintDescription: The stack's name is too long to begin a queue's name. Give the parameter QueuePrefix.
 
 Conditions:
   HasAlarmActions: !Not [!Equals [!Ref AlarmActions, ""]]
   InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
-  Connects: !Equals [!Ref NeedsConnection, "true"]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  HasIamPath: !Not [!Equals [!Ref IamPath, ""]]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasQueuePrefix: !Not [!Equals [!Ref QueuePrefix, ""]]
+  MakesRole: !Equals [!Ref GivenRoleArn, ""]
+  GrantsForwarder: !Not [!Equals [!Ref ForwarderRole, ""]]
+  GrantsCluster: !And [!Condition MakesRole, !Equals [!Ref NeedsConnection, "true"]]
   IsAdmitted: !Equals [!Ref AccessEntries, "true"]
 
 Resources:
   DeadLetters:
     Type: AWS::SQS::Queue
     Properties:
+      QueueName: !If [HasQueuePrefix, !Sub "${QueuePrefix}-${Function}-dead.fifo", !Ref AWS::NoValue]
       FifoQueue: true
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MaximumMessageSize: 1048576
       MessageRetentionPeriod: 1209600
 
   Queue:
     Type: AWS::SQS::Queue
     Properties:
+      QueueName: !If [HasQueuePrefix, !Sub "${QueuePrefix}-${Function}.fifo", !Ref AWS::NoValue]
       FifoQueue: true
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       MaximumMessageSize: 1048576
       MessageRetentionPeriod: 1209600
       VisibilityTimeout: 360 # six timeouts
@@ -43,10 +68,14 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${Stack}-${Function}
       RetentionInDays: 30
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   Role:
     Type: AWS::IAM::Role
+    Condition: MakesRole
     Properties:
+      Path: !If [HasIamPath, !Ref IamPath, !Ref AWS::NoValue]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
@@ -63,15 +92,28 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ChangeMessageVisibility, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
                 Resource: [!GetAtt Queue.Arn]
+              - !If
+                - HasKey
+                - {Effect: Allow, Action: [kms:Decrypt], Resource: [!Ref KmsKeyArn], Condition: {StringLike: {"kms:ViaService": "sqs.*"}}}
+                - !Ref AWS::NoValue
 
   SendPolicy:
     Type: AWS::IAM::Policy
+    Condition: GrantsForwarder
     Properties:
       PolicyName: !Ref Function
       Roles: [!Ref ForwarderRole]
       PolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Action: [sqs:SendMessage], Resource: [!GetAtt Queue.Arn]}]
+        Statement:
+          - {Effect: Allow, Action: [sqs:SendMessage], Resource: [!GetAtt Queue.Arn]}
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: [kms:Decrypt, kms:GenerateDataKey]
+              Resource: [!Ref KmsKeyArn]
+              Condition: {StringLike: {"kms:ViaService": "sqs.*"}}
+            - !Ref AWS::NoValue
 
   HeartbeatAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -155,7 +197,7 @@ Resources:
 
   ClusterPolicy:
     Type: AWS::IAM::Policy
-    Condition: Connects
+    Condition: GrantsCluster
     Properties:
       PolicyName: cluster
       Roles: [!Ref Role]
@@ -168,11 +210,11 @@ Resources:
     Condition: IsAdmitted
     Properties:
       ClusterName: !Ref ClusterName
-      PrincipalArn: !GetAtt Role.Arn
+      PrincipalArn: !If [MakesRole, !GetAtt Role.Arn, !Ref GivenRoleArn]
       KubernetesGroups: [!Sub "watchpost:${Function}"]
 
 Outputs:
   QueueUrl: {Value: !Ref Queue}
   QueueArn: {Value: !GetAtt Queue.Arn}
-  RoleName: {Value: !Ref Role}
-  RoleArn: {Value: !GetAtt Role.Arn}
+  RoleName: {Condition: MakesRole, Value: !Ref Role}
+  RoleArn: {Value: !If [MakesRole, !GetAtt Role.Arn, !Ref GivenRoleArn]}
