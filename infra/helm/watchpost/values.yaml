@@ -9,6 +9,8 @@ image:
   tag: "" # default: the chart's appVersion
   digest: "" # used in place of the tag
   pullPolicy: IfNotPresent
+  # Those that the image has, as in [amd64, arm64]. With none, amd64 nodes are preferred.
+  architectures: []
 imagePullSecrets: []
 
 # One sends, and the others stand by.
@@ -47,13 +49,37 @@ dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
+# Lets in only the metrics port, and lets out only DNS, HTTPS, the API server and the node's identity agent.
+networkPolicy:
+  enabled: false
+  from: [] # who may scrape; by default, anyone
+  extraEgress: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# One with no labelSelector gets that of the release's Pods.
+topologySpreadConstraints:
+  - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
+
+commonLabels: {}
+extraArgs: []
+extraContainers: []
 env: []
 envFrom: []
 volumes: []
 volumeMounts: []
 podAnnotations: {}
 podLabels: {}
-nodeSelector: {}
+nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 affinity: {}
 priorityClassName: ""

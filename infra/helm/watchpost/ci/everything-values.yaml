@@ -1,4 +1,5 @@
 image: {repository: registry.example.org/watchpost}
+networkPolicy: {enabled: true}
 serviceMonitor: {enabled: true}
 alerts: {enabled: true}
 dashboard: {enabled: true}

@@ -3,19 +3,33 @@ app.kubernetes.io/name: watchpost
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{- /* Takes the root, and any more labels. Ours win over those, and those over commonLabels. */}}
 {{- define "watchpost.labels" -}}
-{{ include "watchpost.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $root := first . -}}
+{{- $ours := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- $more := rest . | first | default dict -}}
+{{ mergeOverwrite dict ($root.Values.commonLabels | default dict) $more $ours (include "watchpost.selector" $root | fromYaml) | toYaml }}
 {{- end }}
 
 {{- /* Takes the root, and any more labels. */}}
 {{- define "watchpost.metadata" -}}
-{{- $root := first . -}}
-name: {{ $root.Release.Name | quote }}
-namespace: {{ $root.Release.Namespace | quote }}
+name: {{ (first .).Release.Name | quote }}
+namespace: {{ (first .).Release.Namespace | quote }}
 labels:
-  {{- mergeOverwrite (deepCopy (rest . | first | default dict)) (include "watchpost.labels" $root | fromYaml) | toYaml | nindent 2 }}
+  {{- include "watchpost.labels" . | nindent 2 }}
+{{- end }}
+
+{{- /* Keeps Pods to nodes that can run the image, unless the values have a nodeAffinity of their own. */}}
+{{- define "watchpost.affinity" -}}
+{{- $architectures := .Values.image.architectures }}
+{{- $term := dict "matchExpressions" (list (dict "key" "kubernetes.io/arch" "operator" "In" "values" ($architectures | default (list "amd64")))) }}
+{{- $nodes := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "preference" $term)) }}
+{{- if $architectures }}
+{{- $nodes = dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" (list $term)) }}
+{{- end }}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- if not $affinity.nodeAffinity }}{{ $_ := set $affinity "nodeAffinity" $nodes }}{{ end }}
+{{- toJson $affinity }}
 {{- end }}
 
 {{- define "watchpost.serviceAccount" -}}

@@ -18,19 +18,14 @@ spec:
   template:
     metadata:
       labels:
-        {{- mergeOverwrite (deepCopy .Values.podLabels) (include "watchpost.labels" . | fromYaml) | toYaml | nindent 8 }}
+        {{- include "watchpost.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
         {{- mergeOverwrite (deepCopy .Values.podAnnotations) (dict "checksum/config" $checksum) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "watchpost.serviceAccount" . | quote }}
       # Its variables for a Service called `watchpost` would look like ours.
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: forwarder
           image: {{ print $repository $version | quote }}
@@ -39,7 +34,10 @@ spec:
             - forward
             - --leader-elect
             - --lease={{ include "watchpost.lease" . }}
-            - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
+            - "--listen={{ .Values.listen.host }}:{{ .Values.listen.port }}"
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
           env:
             {{- prepend .Values.env (dict "name" "WATCHPOST_CONFIG" "value" "/etc/watchpost/watchpost.yaml") | toYaml | nindent 12 }}
           envFrom: {{ toJson .Values.envFrom }}
@@ -53,22 +51,21 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{ toJson .Values.securityContext }}
           volumeMounts:
             {{- prepend .Values.volumeMounts (dict "name" "config" "mountPath" "/etc/watchpost" "readOnly" true) | toYaml | nindent 12 }}
+        {{- range .Values.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
         {{- prepend .Values.volumes (dict "name" "config" "configMap" (dict "name" .Release.Name)) | toYaml | nindent 8 }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "watchpost.selector" . | nindent 14 }}
-      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+        {{- $ourPods := dict "matchLabels" (include "watchpost.selector" . | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $ourPods) | toJson }}
+        {{- end }}
+      affinity: {{ include "watchpost.affinity" . }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}

@@ -6,7 +6,7 @@
 {{- end }}
 {{- range $namespace, $rules := $scopes }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
-{{- $metadata := dict "name" $.name "labels" (include "watchpost.labels" $.root | fromYaml) }}
+{{- $metadata := dict "name" $.name "labels" (include "watchpost.labels" (list $.root) | fromYaml) }}
 {{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,6 +5,6 @@ metadata:
   name: {{ include "watchpost.serviceAccount" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "watchpost.labels" . | nindent 4 }}
+    {{- include "watchpost.labels" (list .) | nindent 4 }}
   annotations: {{ toJson .Values.serviceAccount.annotations }}
 {{- end }}

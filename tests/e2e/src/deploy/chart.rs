@@ -99,6 +99,50 @@ async fn the_chart_tags_nodes_with_no_queue_and_is_denied_the_rest() {
 }
 
 #[tokio::test]
+async fn the_chart_takes_what_a_review_asks_for() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let plain = Release::with_local(&lab, &kube, "node-tagger", "labels: [team]").await.pod;
+    let preferred = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/preference";
+    assert_eq!(text(&plain, &format!("{preferred}/matchExpressions/0/values/0")), "amd64");
+
+    let values = "
+config: {cluster: lab, functions: {node-tagger: {sink: local, labels: [team]}}}
+image: {architectures: [arm64]}
+commonLabels: {team: platform, app.kubernetes.io/name: mine}
+podLabels: {team: pods}
+extraArgs: [--dry-run]
+extraContainers: [{name: agent, image: agent}]
+podSecurityContext: {runAsUser: null, fsGroup: 1000}
+securityContext: {runAsUser: 1000}
+topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]
+networkPolicy: {enabled: true, from: [{podSelector: {}}], extraEgress: [{ports: [{port: 4318}]}]}";
+    let pod = Release::install(&lab, &kube, values).await.pod;
+    let required = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0";
+    for (pointer, expected) in [
+        ("/metadata/labels/team", json!("pods")),
+        ("/metadata/labels/app.kubernetes.io~1name", json!("watchpost")),
+        ("/spec/containers/0/args/4", json!("--dry-run")),
+        ("/spec/containers/0/securityContext/runAsUser", json!(1000)),
+        ("/spec/containers/0/securityContext/readOnlyRootFilesystem", json!(true)),
+        ("/spec/containers/1/name", json!("agent")),
+        ("/spec/securityContext/fsGroup", json!(1000)),
+        ("/spec/securityContext/runAsUser", Value::Null),
+        ("/spec/topologySpreadConstraints/0/labelSelector/matchLabels/app.kubernetes.io~1name", json!("watchpost")),
+        (&format!("{required}/matchExpressions/0/values"), json!(["arm64"])),
+    ] {
+        assert_eq!(pod.pointer(pointer).unwrap_or_default(), &expected, "{pointer}");
+    }
+    let policy = kube.get("/apis/networking.k8s.io/v1/namespaces/watchpost/networkpolicies/watchpost").await.unwrap();
+    assert_eq!(policy["spec"]["ingress"][0]["from"], json!([{"podSelector": {}}]));
+    assert_eq!(policy["spec"]["egress"][4]["ports"][0]["port"], 4318);
+
+    let rendered = objects(&lab.run(&mut lab.helm("template", values)).await);
+    assert!(rendered.len() > 6 && rendered.iter().all(|object| object["metadata"]["labels"]["team"] == "platform"));
+    lab.run(&mut lab.watchpost_command(values, "check")).await;
+}
+
+#[tokio::test]
 async fn bad_values_are_refused_with_the_reason() {
     let lab = Lab::default();
     for (values, reason) in [
