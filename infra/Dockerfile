@@ -1,6 +1,10 @@
 # The one image, for the forwarder and for Cloud Run. From the repository's root, after infra/package:
 #   docker build --file infra/Dockerfile --tag REPOSITORY:VERSION .
 
+ARG TARGETARCH
+# glibc and root certificates, and no shell.
+ARG BASE=gcr.io/distroless/cc-debian12:nonroot
+
 FROM scratch AS amd64
 COPY dist/x86_64/watchpost /
 
@@ -9,8 +13,7 @@ COPY dist/arm64/watchpost /
 
 FROM ${TARGETARCH} AS built
 
-# glibc and root certificates, and no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM ${BASE}
 COPY --from=built --chmod=755 /watchpost /usr/local/bin/watchpost
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/watchpost"]

@@ -29,6 +29,8 @@ jobs:
         if: github.ref_type == 'tag'
         run: |
           grep -x "appVersion: \"${GITHUB_REF_NAME#v}\"" infra/helm/watchpost/Chart.yaml
+      - name: Allow the user namespaces that the image is built and run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   release:

@@ -4,6 +4,7 @@
 mod aws;
 mod chart;
 mod gcp;
+mod image;
 
 use serde_json::Value;
 use watchpost_lab::Lab;

@@ -14,6 +14,7 @@ pub mod ec2;
 pub mod eks;
 mod etcd;
 pub mod google;
+pub mod image;
 pub mod jenkins;
 pub mod kube;
 mod lambda;

@@ -1,0 +1,50 @@
+use serde_json::json;
+use watchpost_lab::{Lab, becomes, chart::Release, ec2::Ec2, eventually, http_client, image::Image, kube::Kube};
+
+use crate::support::text;
+
+const NAMESPACE: &str = "/api/v1/namespaces/watchpost";
+
+/// A token that stops working when the Secret of this name is deleted.
+async fn token_bound_to(kube: &Kube, secret: &str) -> String {
+    kube.create(&format!("{NAMESPACE}/secrets"), json!({"metadata": {"name": secret}})).await;
+    let request = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": secret}}});
+    let issued = kube.create(&format!("{NAMESPACE}/serviceaccounts/watchpost/token"), request).await;
+    text(&issued, "/status/token").into()
+}
+
+#[tokio::test]
+#[ignore = "it needs root or user namespaces; .ci/run runs it"]
+async fn the_image_does_its_job_as_the_chart_runs_it() {
+    let lab = Lab::default();
+    let (kube, ec2, image) = tokio::join!(Kube::start(&lab), Ec2::start(&lab), Image::build(&lab));
+    assert_eq!(image.settings["User"], "65532:65532");
+    let release = Release::with_local(&lab, &kube, "node-tagger", "labels: [team]").await;
+    let first_token = token_bound_to(&kube, "first").await;
+    let container = image.run(&lab, &kube, &release, &first_token);
+
+    let client = http_client().build().unwrap();
+    let status = async |url: &str, token: &str| {
+        let reply = client.get(url).bearer_auth(token).send().await;
+        reply.ok().map(|reply| reply.status().as_u16())
+    };
+    let spec = &release.pod["spec"]["containers"][0];
+    for probe in [&spec["livenessProbe"]["httpGet"], &spec["readinessProbe"]["httpGet"]] {
+        assert_eq!(probe["port"], spec["ports"][0]["name"]);
+        let url = format!("http://127.0.0.1:{}{}", spec["ports"][0]["containerPort"], text(probe, "/path"));
+        becomes(Some(200), async || status(&url, "none").await).await;
+    }
+    let [vm] = ec2.launch().await;
+    kube.create_node("worker", &vm.provider_id(), json!({"team": "a"})).await;
+    becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
+
+    container.replace_token(&token_bound_to(&kube, "second").await);
+    kube.delete(&format!("{NAMESPACE}/secrets/first")).await;
+    let nodes = format!("{}/api/v1/nodes", kube.proxy.url);
+    becomes(Some(401), async || status(&nodes, &first_token).await).await;
+
+    // The tagger reads the Node afresh, which takes a token that works.
+    kube.label_node("worker", json!({"team": "b"})).await;
+    becomes("Name=vm team=b", async || ec2.tags(&vm).await).await;
+    eventually("the checkpoint", async || kube.get(&format!("{NAMESPACE}/secrets/watchpost-state")).await).await;
+}
