@@ -40,6 +40,8 @@ jobs:
     permissions:
       contents: write
       packages: write
+      id-token: write
+      attestations: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -48,21 +50,66 @@ jobs:
       - run: rustup toolchain install 1.95.0 --target aarch64-unknown-linux-gnu && rustup default 1.95.0
       - run: pip install cargo-lambda==1.9.2 ziglang==0.17.1
       - run: infra/package
+      - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
-      - name: One image for both architectures, and the chart that names it
+      - uses: sigstore/cosign-installer@v4.0.0
+
+      - name: Run each image, and start each zip in it
+        run: |
+          for pair in amd64:x86_64 arm64:arm64; do
+            platform=linux/${pair%:*}
+            docker buildx build --file infra/Dockerfile --platform "$platform" --load --tag candidate .
+            run=(docker run --rm --platform "$platform" --network none --read-only)
+            "${run[@]}" --volume "$PWD/infra/helm/watchpost/ci:/ci:ro" candidate check --config /ci/everything-values.yaml
+            for zip in "dist/${pair#*:}"/*.zip; do
+              unzip -q -o "$zip" -d task
+              # With an empty configuration, a function that runs says so and ends.
+              said=$("${run[@]}" --volume "$PWD/task:/task:ro" --env 'WATCHPOST_CONFIG_YAML={}' --entrypoint /task/bootstrap candidate 2>&1 || true)
+              grep "the configuration has no functions.$(basename "$zip" .zip)" <<<"$said"
+            done
+          done
+
+      # The binaries are stripped, so what is in them is read from the lock file.
+      - uses: anchore/sbom-action@v0
+        with:
+          file: Cargo.lock
+          output-file: sbom.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
+
+      - name: Publish and sign one image for both architectures, and the chart that names it
+        id: publish
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
           export IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}
+          charts=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts
           version=${GITHUB_REF_NAME#v}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx build --file infra/Dockerfile --platform linux/amd64,linux/arm64 --push --tag "$IMAGE:$version" .
-          yq --inplace '.image.repository = strenv(IMAGE)' infra/helm/watchpost/values.yaml
+          docker buildx build --file infra/Dockerfile --platform linux/amd64,linux/arm64 --push --tag "$IMAGE:$version" --metadata-file image.json .
+          digest=$(jq --raw-output '."containerimage.digest"' image.json)
+          cosign sign --yes "$IMAGE@$digest"
+          cosign attest --yes --type spdxjson --predicate sbom.spdx.json "$IMAGE@$digest"
+          printf 'image=%s\ndigest=%s\n' "$IMAGE" "$digest" >>"$GITHUB_OUTPUT"
+
+          yq --inplace '.image.repository = strenv(IMAGE) | .image.architectures = ["amd64", "arm64"]' infra/helm/watchpost/values.yaml
           helm package infra/helm/watchpost
-          helm push "watchpost-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          helm push "watchpost-$version.tgz" "oci://$charts" 2>&1 | tee pushed.txt
+          cosign sign --yes "$charts/watchpost@$(sed -n 's/^Digest: //p' pushed.txt)"
+
+          tar --create --file lambda-zips.tar dist/*/*.zip
+          sha256sum lambda-zips.tar watchpost-*.tgz sbom.spdx.json >SHA256SUMS
+          cosign sign-blob --yes --bundle SHA256SUMS.sigstore.json SHA256SUMS
+
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.publish.outputs.image }}
+          subject-digest: ${{ steps.publish.outputs.digest }}
+          push-to-registry: true
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: SHA256SUMS
+
       - env:
           GH_TOKEN: ${{ github.token }}
-        run: |
-          tar --create --file lambda-zips.tar dist/*/*.zip
-          sha256sum lambda-zips.tar watchpost-*.tgz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --generate-notes lambda-zips.tar watchpost-*.tgz SHA256SUMS
+        run: gh release create "$GITHUB_REF_NAME" --generate-notes lambda-zips.tar watchpost-*.tgz sbom.spdx.json SHA256SUMS*
