@@ -20,6 +20,12 @@ Parameters:
     Description: For IRSA, the cluster's OIDC issuer without https://. Leave it empty for Pod Identity.
     Type: String
     Default: ""
+  QueuePrefix:
+    Description: Begins the queues' names. Give one for a new stack, and never change it, since that replaces the queues.
+    Type: String
+    Default: ""
+    AllowedPattern: '[\w-]{0,40}'
+    ConstraintDescription: Use up to 40 letters, digits, dashes and underscores.
 
   EnableFluxInstall:
     Type: String
@@ -29,6 +35,12 @@ Parameters:
     Description: 'As in "request: watchpost/flux-install".'
     Type: String
     Default: ""
+  FluxInstallRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
 
   EnableJenkinsLibraries:
     Type: String
@@ -38,6 +50,12 @@ Parameters:
     Description: 'As in "mode: relay, namespaces: [ci]".'
     Type: String
     Default: ""
+  JenkinsLibrariesRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
   JenkinsSecretArn:
     Description: The secret that `credentials.awsSecret` names, if any.
     Type: String
@@ -51,6 +69,12 @@ Parameters:
     Description: 'As in "releaseSelector: platform=tenant".'
     Type: String
     Default: ""
+  NamespaceValuesRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
 
   EnableNodeTagger:
     Type: String
@@ -75,15 +99,27 @@ Parameters:
     Description: Optional, its other settings as in the configuration file.
     Type: String
     Default: ""
+  NodeTaggerRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
 
   EnableReleaseReport:
     Type: String
     AllowedValues: ["true", "false"]
     Default: "false"
   ReleaseReportSettings:
-    Description: 'Optional, as in "grace: 5m".'
+    Description: 'Optional, as in "grace: 5m, namespaces: [apps]".'
     Type: String
     Default: ""
+  ReleaseReportRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
 
   AccessEntries:
     Description: Let functions into the cluster. If false, map each role to the group watchpost:FUNCTION in aws-auth.
@@ -98,6 +134,30 @@ Parameters:
     Description: With SubnetIds.
     Type: String
     Default: ""
+  ForwarderRoleArn:
+    Description: Optional, a role of your own for the forwarder. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
+  PermissionsBoundary:
+    Description: Optional, a policy that bounds each role that the stack makes.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::(\d{12}|aws):policy/.+)?'
+    ConstraintDescription: Give a policy's ARN.
+  IamPath:
+    Description: Optional, the path of each role that the stack makes.
+    Type: String
+    Default: ""
+    AllowedPattern: '(/([\w+=,.@-]+/)*)?'
+    ConstraintDescription: A path begins and ends with a slash.
+  KmsKeyArn:
+    Description: Optional, a key for the queues and the logs. Its policy must let CloudWatch Logs use it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:kms:[a-z0-9-]+:\d{12}:key/.+)?'
+    ConstraintDescription: Give the key's ARN, since neither a log group nor a policy takes an alias.
   AlarmActions:
     Description: ARNs to tell of alarms, set apart by commas.
     Type: String
@@ -141,13 +201,19 @@ Rules:
 Conditions:
   HasFluxInstall: !Equals [!Ref EnableFluxInstall, "true"]
   HasJenkinsLibraries: !Equals [!Ref EnableJenkinsLibraries, "true"]
-  HasJenkinsSecret: !And [!Condition HasJenkinsLibraries, !Not [!Equals [!Ref JenkinsSecretArn, ""]]]
+  MakesJenkinsLibrariesRole: !And [!Condition HasJenkinsLibraries, !Equals [!Ref JenkinsLibrariesRoleArn, ""]]
+  HasJenkinsSecret: !And [!Condition MakesJenkinsLibrariesRole, !Not [!Equals [!Ref JenkinsSecretArn, ""]]]
   HasNamespaceValues: !Equals [!Ref EnableNamespaceValues, "true"]
   HasNodeTagger: !Equals [!Ref EnableNodeTagger, "true"]
+  MakesNodeTaggerRole: !And [!Condition HasNodeTagger, !Equals [!Ref NodeTaggerRoleArn, ""]]
   HasNodeTaggerLabels: !Not [!Equals [!Ref NodeTaggerLabels, ""]]
   HasNodeTaggerAnnotations: !Not [!Equals [!Ref NodeTaggerAnnotations, ""]]
   HasNodeTaggerTagNames: !Not [!Equals [!Ref NodeTaggerTagNames, ""]]
   HasReleaseReport: !Equals [!Ref EnableReleaseReport, "true"]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  HasIamPath: !Not [!Equals [!Ref IamPath, ""]]
+  HasQueuePrefix: !Not [!Equals [!Ref QueuePrefix, ""]]
+  MakesForwarderRole: !Equals [!Ref ForwarderRoleArn, ""]
   InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
   UsesPodIdentity: !Equals [!Ref OidcProvider, ""]
 
@@ -192,7 +258,13 @@ Resources:
         Function: flux-install
         Stack: !Ref AWS::StackName
         ClusterName: !Ref ClusterName
-        ForwarderRole: !Ref ForwarderRole
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-FluxInstallParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref FluxInstallRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
         AccessEntries: !Ref AccessEntries
         SubnetIds: !Ref SubnetIds
@@ -229,7 +301,13 @@ Resources:
         Function: jenkins-libraries
         Stack: !Ref AWS::StackName
         ClusterName: !Ref ClusterName
-        ForwarderRole: !Ref ForwarderRole
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-JenkinsLibrariesParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref JenkinsLibrariesRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
         AccessEntries: !Ref AccessEntries
         SubnetIds: !Ref SubnetIds
@@ -242,7 +320,13 @@ Resources:
       Roles: [!GetAtt JenkinsLibrariesParts.Outputs.RoleName]
       PolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Action: [secretsmanager:GetSecretValue], Resource: [!Ref JenkinsSecretArn]}]
+        Statement:
+          - {Effect: Allow, Action: [secretsmanager:GetSecretValue], Resource: [!Ref JenkinsSecretArn]}
+          # For a secret under a customer's key, whichever key that is.
+          - Effect: Allow
+            Action: [kms:Decrypt]
+            Resource: ["*"]
+            Condition: {StringLike: {"kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": !Ref JenkinsSecretArn}}
 
   NamespaceValues:
     Type: AWS::Serverless::Function
@@ -276,7 +360,13 @@ Resources:
         Function: namespace-values
         Stack: !Ref AWS::StackName
         ClusterName: !Ref ClusterName
-        ForwarderRole: !Ref ForwarderRole
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-NamespaceValuesParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref NamespaceValuesRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
         AccessEntries: !Ref AccessEntries
         SubnetIds: !Ref SubnetIds
@@ -294,7 +384,7 @@ Resources:
           WATCHPOST_CONFIG_YAML: !Sub |
             sinks: {node-tagger: {sqs: {queueUrl: '${NodeTaggerParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {node-tagger: {sink: node-tagger, labels: '${NodeTaggerLabels}', annotations: '${NodeTaggerAnnotations}', ${NodeTaggerSettings}}}
-            clusters: {'${ClusterName}': {}}
+            clusters: {'${ClusterName}': {aws: {clusterName: '${ClusterName}'}}}
       Events:
         Queue:
           Type: SQS
@@ -312,13 +402,19 @@ Resources:
         Function: node-tagger
         Stack: !Ref AWS::StackName
         ClusterName: !Ref ClusterName
-        ForwarderRole: !Ref ForwarderRole
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-NodeTaggerParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref NodeTaggerRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
         NeedsConnection: "false"
 
   NodeTaggerTagsPolicy:
     Type: AWS::IAM::Policy
-    Condition: HasNodeTagger
+    Condition: MakesNodeTaggerRole
     Properties:
       PolicyName: tags
       Roles: [!GetAtt NodeTaggerParts.Outputs.RoleName]
@@ -326,7 +422,7 @@ Resources:
       PolicyDocument: !Sub
         - |
           {"Version": "2012-10-17", "Statement": [
-            {"Action":["ec2:DescribeTags"],"Effect":"Allow","Resource":["*"]},
+            {"Action":["ec2:DescribeInstanceStatus","ec2:DescribeTags"],"Effect":"Allow","Resource":["*"]},
             {"Action":["ec2:CreateTags","ec2:DeleteTags"],"Condition":{"ForAllValues:StringLike":{"aws:TagKeys":["${Tags}"]},"Null":{"aws:ResourceTag/kubernetes.io/cluster/${ClusterName}":"false","aws:TagKeys":"false"}},"Effect":"Allow","Resource":["arn:*:ec2:*:*:instance/*"]}]}
         - Tags: !Join
             - '", "'
@@ -373,14 +469,23 @@ Resources:
         Function: release-report
         Stack: !Ref AWS::StackName
         ClusterName: !Ref ClusterName
-        ForwarderRole: !Ref ForwarderRole
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-ReleaseReportParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref ReleaseReportRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
         AccessEntries: !Ref AccessEntries
         SubnetIds: !Ref SubnetIds
 
   ForwarderRole:
     Type: AWS::IAM::Role
+    Condition: MakesForwarderRole
     Properties:
+      Path: !If [HasIamPath, !Ref IamPath, !Ref AWS::NoValue]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument: !If
         - UsesPodIdentity
         - Version: "2012-10-17"
@@ -407,7 +512,7 @@ Resources:
       ClusterName: !Ref ClusterName
       Namespace: !Ref Namespace
       ServiceAccount: watchpost
-      RoleArn: !GetAtt ForwarderRole.Arn
+      RoleArn: !If [MakesForwarderRole, !GetAtt ForwarderRole.Arn, !Ref ForwarderRoleArn]
 
 Outputs:
   HelmValues:
@@ -415,7 +520,12 @@ Outputs:
     Value: !Join
       - ""
       - - "{serviceAccount: {annotations: {"
-        - !If [UsesPodIdentity, "", !Sub "eks.amazonaws.com/role-arn: '${ForwarderRole.Arn}'"]
+        - !If
+          - UsesPodIdentity
+          - ""
+          - !Sub
+            - "eks.amazonaws.com/role-arn: '${Arn}'"
+            - Arn: !If [MakesForwarderRole, !GetAtt ForwarderRole.Arn, !Ref ForwarderRoleArn]
         - !Sub "}}, config: {cluster: '${ClusterName}', sinks: {"
         - !If [HasFluxInstall, !Sub "flux-install: {sqs: {queueUrl: '${FluxInstallParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasJenkinsLibraries, !Sub "jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]

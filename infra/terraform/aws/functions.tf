@@ -37,21 +37,21 @@ resource "aws_cloudwatch_log_group" "function" {
   for_each          = module.settings.remote
   name              = "/aws/lambda/${var.name}-${each.key}"
   retention_in_days = var.log_retention_days
-  kms_key_id = var.kms_key_arn
+  kms_key_id        = var.kms_key_arn
   tags              = var.tags
 }
 
 resource "aws_lambda_function" "this" {
-  for_each         = module.settings.remote
-  function_name    = "${var.name}-${each.key}"
-  role             = local.function_roles[each.key]
-  runtime          = "provided.al2023"
-  handler          = "bootstrap"
-  architectures    = [var.architecture]
-  layers           = [aws_lambda_layer_version.config[each.key].arn]
-  memory_size      = var.memory_size
-  timeout          = var.timeout
-  tags             = var.tags
+  for_each      = module.settings.remote
+  function_name = "${var.name}-${each.key}"
+  role          = local.function_roles[each.key]
+  runtime       = "provided.al2023"
+  handler       = "bootstrap"
+  architectures = [var.architecture]
+  layers        = [aws_lambda_layer_version.config[each.key].arn]
+  memory_size   = var.memory_size
+  timeout       = var.timeout
+  tags          = var.tags
 
   filename         = lookup(local.zips_on_disk, each.key, null)
   s3_bucket        = try(data.aws_s3_object.zip[each.key].bucket, null)

@@ -56,8 +56,8 @@ locals {
     ) : jsonencode(statement)]
     # Apart from those, since how many there are must be known before a new key's ARN is.
     key_statements = [for statement in [local.encrypt_messages] : jsonencode(statement) if var.kms_key_arn != null]
-    config = jsonencode({ sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes })
-    tags   = var.tags
+    config         = jsonencode({ sinks = local.sinks, functions = module.settings.functions, routes = module.settings.routes })
+    tags           = var.tags
   }
 }
 

@@ -12,7 +12,7 @@ resource "aws_sqs_queue" "dead_letters" {
   name                      = "${var.name}-${each.key}-dead.fifo"
   fifo_queue                = true
   sqs_managed_sse_enabled   = var.kms_key_arn == null ? true : null
-  kms_master_key_id = var.kms_key_arn
+  kms_master_key_id         = var.kms_key_arn
   max_message_size          = 1048576
   message_retention_seconds = 14 * 86400
   tags                      = var.tags
@@ -22,8 +22,8 @@ resource "aws_sqs_queue" "events" {
   for_each                   = local.timeouts
   name                       = "${var.name}-${each.key}.fifo"
   fifo_queue                 = true
-  sqs_managed_sse_enabled   = var.kms_key_arn == null ? true : null
-  kms_master_key_id = var.kms_key_arn
+  sqs_managed_sse_enabled    = var.kms_key_arn == null ? true : null
+  kms_master_key_id          = var.kms_key_arn
   max_message_size           = 1048576
   message_retention_seconds  = 14 * 86400
   visibility_timeout_seconds = coalesce(var.visibility_timeout, 6 * each.value)

@@ -29,7 +29,7 @@ resource "google_cloud_run_v2_service" "this" {
 
   template {
     service_account = local.function_accounts[each.key]
-    encryption_key = try(var.kms.key, null)
+    encryption_key  = try(var.kms.key, null)
     timeout         = "${local.ack_deadline}s"
 
     scaling {

@@ -10,8 +10,8 @@ locals {
     project  = coalesce(cluster.project, var.project)
   }) }
   project_number = data.google_project.this[var.project].number
-  projects = toset([for cluster in local.clusters : cluster.project])
-  queues   = setunion(module.settings.remote, keys(var.consumers))
+  projects       = toset([for cluster in local.clusters : cluster.project])
+  queues         = setunion(module.settings.remote, keys(var.consumers))
 
   sinks = { for name in local.queues : name => { pubsub = merge(
     # Pub/Sub keeps order only within one region.

@@ -9,12 +9,12 @@ locals {
 }
 
 resource "google_pubsub_topic" "events" {
-  for_each   = local.queues
-  project    = var.project
-  name       = "${var.name}-${each.key}"
-  labels     = var.labels
+  for_each     = local.queues
+  project      = var.project
+  name         = "${var.name}-${each.key}"
+  labels       = var.labels
   kms_key_name = try(var.kms.key, null)
-  depends_on = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
+  depends_on   = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 }
 
 resource "google_pubsub_subscription" "events" {
@@ -54,12 +54,12 @@ resource "google_pubsub_subscription" "events" {
 }
 
 resource "google_pubsub_topic" "dead_letters" {
-  for_each   = local.queues
-  project    = var.project
-  name       = "${var.name}-${each.key}-dead"
-  labels     = var.labels
+  for_each     = local.queues
+  project      = var.project
+  name         = "${var.name}-${each.key}-dead"
+  labels       = var.labels
   kms_key_name = try(var.kms.key, null)
-  depends_on = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
+  depends_on   = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 }
 
 # A topic keeps nothing unless it has a subscription.
@@ -78,11 +78,11 @@ resource "google_pubsub_subscription" "dead_letters" {
 
 # Pub/Sub moves a dead letter only if it may both publish it and acknowledge the original.
 resource "google_pubsub_topic_iam_member" "dead_letters" {
-  for_each = local.queues
-  project  = var.project
-  topic    = google_pubsub_topic.dead_letters[each.key].name
-  role     = "roles/pubsub.publisher"
-  member   = local.pubsub_agent
+  for_each   = local.queues
+  project    = var.project
+  topic      = google_pubsub_topic.dead_letters[each.key].name
+  role       = "roles/pubsub.publisher"
+  member     = local.pubsub_agent
   depends_on = [google_workload_identity_service_agent.this]
 }
 
@@ -91,15 +91,15 @@ resource "google_pubsub_subscription_iam_member" "dead_letters" {
   project      = var.project
   subscription = google_pubsub_subscription.events[each.key].name
   role         = "roles/pubsub.subscriber"
-  member   = local.pubsub_agent
-  depends_on = [google_workload_identity_service_agent.this]
+  member       = local.pubsub_agent
+  depends_on   = [google_workload_identity_service_agent.this]
 }
 
 resource "google_service_account_iam_member" "push" {
   service_account_id = "projects/${var.project}/serviceAccounts/${local.push_account}"
   role               = "roles/iam.serviceAccountTokenCreator"
-  member   = local.pubsub_agent
-  depends_on = [google_workload_identity_service_agent.this]
+  member             = local.pubsub_agent
+  depends_on         = [google_workload_identity_service_agent.this]
 }
 
 resource "google_cloud_run_v2_service_iam_member" "push" {

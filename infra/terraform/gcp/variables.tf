@@ -66,14 +66,14 @@ variable "functions" {
 variable "clusters" {
   description = "The GKE clusters, which must have Workload Identity on."
   type = list(object({
-    name            = string
-    location        = string
-    gke_name        = optional(string) # default: name
-    project         = optional(string) # default: the module's
-    dns_endpoint    = optional(bool, false)
+    name             = string
+    location         = string
+    gke_name         = optional(string) # default: name
+    project          = optional(string) # default: the module's
+    dns_endpoint     = optional(bool, false)
     private_endpoint = optional(bool, false) # needs `vpc`
-    namespace       = optional(string, "watchpost")
-    service_account = optional(string, "watchpost")
+    namespace        = optional(string, "watchpost")
+    service_account  = optional(string, "watchpost")
   }))
 
   validation {

@@ -45,8 +45,8 @@ variable "consumers" {
 
 locals {
   whole_catalog = jsondecode(file("${path.module}/catalog.json"))
-  catalog      = local.whole_catalog.functions
-  needs_one_of = { for name, facts in local.catalog : name => facts.deployment.needsOneOf if length(facts.deployment.needsOneOf) > 0 }
+  catalog       = local.whole_catalog.functions
+  needs_one_of  = { for name, facts in local.catalog : name => facts.deployment.needsOneOf if length(facts.deployment.needsOneOf) > 0 }
 
   local  = toset([for name, settings in var.functions : name if can(settings.sink)])
   remote = setsubtract(keys(var.functions), local.local)

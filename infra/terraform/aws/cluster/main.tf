@@ -1,5 +1,6 @@
 # One cluster's side, in that cluster's account.
 
+# tflint-ignore: terraform_unused_declarations
 data "aws_caller_identity" "this" {
   lifecycle {
     postcondition {
@@ -61,8 +62,8 @@ locals {
 
   policies = {
     for user, statements in merge(local.function_statements, { forwarder = local.forwarder_statements }) : user => jsonencode({
-      Version   = "2012-10-17"
-      Statement = [for statement in concat(statements, user == "forwarder" ? local.key_statements : []) : jsondecode(statement)]
+      Version                                                            = "2012-10-17"
+      Statement                                                          = [for statement in concat(statements, user == "forwarder" ? local.key_statements : []) : jsondecode(statement)]
     }) if length(statements) > 0
   }
 }
@@ -73,11 +74,11 @@ moved {
 }
 
 resource "aws_iam_role" "forwarder" {
-  count = local.makes_forwarder_role ? 1 : 0
-  name = "${local.prefix}-forwarder"
-  path = local.iam_path
+  count                = local.makes_forwarder_role ? 1 : 0
+  name                 = "${local.prefix}-forwarder"
+  path                 = local.iam_path
   permissions_boundary = var.permissions_boundary
-  tags = var.hub.tags
+  tags                 = var.hub.tags
   assume_role_policy = local.uses_irsa ? jsonencode({
     Version = "2012-10-17"
     Statement = [{
@@ -130,11 +131,11 @@ resource "time_sleep" "pod_identity" {
 
 # A role for each function, so that none holds another's rights in the cluster.
 resource "aws_iam_role" "function" {
-  for_each = local.with_our_role
-  name     = "${local.prefix}-${each.key}"
-  path = local.iam_path
+  for_each             = local.with_our_role
+  name                 = "${local.prefix}-${each.key}"
+  path                 = local.iam_path
   permissions_boundary = var.permissions_boundary
-  tags     = var.hub.tags
+  tags                 = var.hub.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Principal = { AWS = var.hub.functions[each.key].role_arn } }]

@@ -154,12 +154,12 @@ run "a_function_on_lambda_needs_packages" {
 run "bad_names_are_refused" {
   command = plan
   variables {
-    packages = "s3:/zips"
+    packages             = "s3:/zips"
     permissions_boundary = "boundary"
-    iam_path = "platform"
-    kms_key_arn = "arn:aws:kms:eu-west-1:111122223333:alias/queues"
-    roles = { forwarder = "arn:aws:iam::111122223333:role/mine" }
-    clusters = [{ name = "prod", roles = { forwarder = "mine" } }]
+    iam_path             = "platform"
+    kms_key_arn          = "arn:aws:kms:eu-west-1:111122223333:alias/queues"
+    roles                = { forwarder = "arn:aws:iam::111122223333:role/mine" }
+    clusters             = [{ name = "prod", roles = { forwarder = "mine" } }]
   }
   expect_failures = [var.packages, var.permissions_boundary, var.iam_path, var.kms_key_arn, var.roles, var.clusters]
 }

@@ -37,7 +37,7 @@ variable "image" {
 
 locals {
   location = coalesce(var.zone, var.region)
-  chart = "${path.root}/../../../../helm/watchpost"
+  chart    = "${path.root}/../../../../helm/watchpost"
 }
 
 module "watchpost" {
