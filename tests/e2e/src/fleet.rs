@@ -35,7 +35,7 @@ clusters:
         clusters.map(|(name, kube, _)| lab.watchpost(kube, &format!("cluster: {name}\n{config}"), "forward"));
 
     for (name, kube, account) in clusters {
-        let [vm] = ec2.launch_in(account).await;
+        let [vm] = ec2.launch_in(account, REGION).await;
         // With no zone in the providerID, the region is the cluster's.
         kube.create_node("worker", &format!("aws:///{}", vm.id), json!({"team": "first"})).await;
         becomes("Name=vm team=first", async || ec2.tags(&vm).await).await;

@@ -40,11 +40,12 @@ pub type Sessions = Arc<Mutex<BTreeMap<String, (String, String)>>>;
 pub struct Instance {
     pub id: String,
     account: String,
+    region: &'static str,
 }
 
 impl Instance {
     pub fn provider_id(&self) -> String {
-        format!("aws:///{REGION}b/{}", self.id)
+        format!("aws:///{}b/{}", self.region, self.id)
     }
 }
 
@@ -87,18 +88,18 @@ impl Ec2 {
         self.moto.client.post(&self.moto.url).header("authorization", scope).header("x-moto-account-id", account)
     }
 
-    async fn call(&self, account: &str, form: &[(&str, &str)]) -> String {
-        let reply = self.request(account, "ec2", REGION).form(form).send().await.unwrap();
+    async fn call(&self, account: &str, region: &str, form: &[(&str, &str)]) -> String {
+        let reply = self.request(account, "ec2", region).form(form).send().await.unwrap();
         assert!(reply.status().is_success(), "{}", reply.text().await.unwrap());
         reply.text().await.unwrap()
     }
 
     /// Each has the tag `Name=vm`, which is someone else's.
     pub async fn launch<const N: usize>(&self) -> [Instance; N] {
-        self.launch_in(ACCOUNT).await
+        self.launch_in(ACCOUNT, REGION).await
     }
 
-    pub async fn launch_in<const N: usize>(&self, account: &str) -> [Instance; N] {
+    pub async fn launch_in<const N: usize>(&self, account: &str, region: &'static str) -> [Instance; N] {
         let count = N.to_string();
         let form = [
             ("Action", "RunInstances"),
@@ -109,9 +110,10 @@ impl Ec2 {
             ("TagSpecification.1.Tag.1.Key", "Name"),
             ("TagSpecification.1.Tag.1.Value", "vm"),
         ];
-        let reply = self.call(account, &form).await;
-        let instances: Vec<_> =
-            elements(&reply, "instanceId").map(|id| Instance { id: id.into(), account: account.into() }).collect();
+        let reply = self.call(account, region, &form).await;
+        let instances: Vec<_> = elements(&reply, "instanceId")
+            .map(|id| Instance { id: id.into(), account: account.into(), region })
+            .collect();
         instances.try_into().unwrap()
     }
 
@@ -125,22 +127,27 @@ impl Ec2 {
         self.rules.lock().unwrap().required_tag = Some(key.into());
     }
 
-    pub async fn remove_tag(&self, Instance { id, account }: &Instance, key: &str) {
-        self.call(account, &[("Action", "DeleteTags"), ("ResourceId.1", id), ("Tag.1.Key", key)]).await;
+    pub async fn remove_tag(&self, Instance { id, account, region }: &Instance, key: &str) {
+        self.call(account, region, &[("Action", "DeleteTags"), ("ResourceId.1", id), ("Tag.1.Key", key)]).await;
     }
 
-    pub async fn set_tag(&self, Instance { id, account }: &Instance, key: &str, value: &str) {
+    pub async fn set_tag(&self, Instance { id, account, region }: &Instance, key: &str, value: &str) {
         self.call(
             account,
+            region,
             &[("Action", "CreateTags"), ("ResourceId.1", id), ("Tag.1.Key", key), ("Tag.1.Value", value)],
         )
         .await;
     }
 
     /// Sorted, as in `Name=vm team=a`.
-    pub async fn tags(&self, Instance { id, account }: &Instance) -> String {
+    pub async fn tags(&self, Instance { id, account, region }: &Instance) -> String {
         let reply = self
-            .call(account, &[("Action", "DescribeTags"), ("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", id)])
+            .call(
+                account,
+                region,
+                &[("Action", "DescribeTags"), ("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", id)],
+            )
             .await;
         let field = |item, name| elements(item, name).next().unwrap_or_default();
         let tags: BTreeMap<_, _> =

@@ -175,11 +175,27 @@ async fn send_all_but(backend: &dyn Backend, call: Call, code: &str, fails: impl
     Reply::json(200, &reply).into()
 }
 
+/// In a mapping that CloudFormation made, ministack leaves a number as text, which no SDK can read.
+fn with_numbers(reply: &Reply) -> Reply {
+    let mut listed: Value = serde_json::from_str(reply.text()).unwrap();
+    for mapping in listed.get_mut("EventSourceMappings").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(limit) = mapping.pointer_mut("/ScalingConfig/MaximumConcurrency")
+            && let Some(text) = limit.as_str()
+        {
+            *limit = text.parse::<u32>().unwrap().into();
+        }
+    }
+    Reply::json(reply.status.into(), &listed)
+}
+
 struct Strict(Upstream);
 
 #[async_trait]
 impl Backend for Strict {
     async fn answer(&self, call: Call) -> Response {
+        if call.path().contains("/event-source-mappings") {
+            return with_numbers(&Reply::of(self.0.answer(call).await).await).into();
+        }
         if !is_publish(&call) {
             return self.0.answer(call).await;
         }

@@ -52,6 +52,7 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     /// With an EKS cluster called `lab`, of which ministack keeps only the record.
     pub async fn new(lab: &Lab, sqs: &'a Sqs) -> Self {
+        lab.set_env("AWS_ENDPOINT_URL_LAMBDA", &sqs.proxy.url);
         let stack = Self { sqs, packages: lab.path("dist"), root: lab.path("root"), log: lab.path("lambda.log") };
         let Self { packages, root, log, .. } = &stack;
         fs::create_dir_all(format!("{packages}/x86_64")).unwrap();
@@ -65,6 +66,17 @@ impl<'a> Stack<'a> {
         let cluster = json!({"name": "lab", "roleArn": "arn:aws:iam::000000000000:role/lab", "resourcesVpcConfig": {}, "accessConfig": {"authenticationMode": "API"}});
         sqs.post("eks", "/clusters", "", &cluster).await;
         stack
+    }
+
+    /// Copies the packages to S3, and says where they are.
+    pub async fn upload_packages(&self) -> String {
+        let put = |path: &str| self.sqs.request(reqwest::Method::PUT, "s3", path);
+        put("/zips").send().await.unwrap().error_for_status().unwrap();
+        for function in functions() {
+            let zip = fs::read(format!("{}/x86_64/{function}.zip", self.packages)).unwrap();
+            put(&format!("/zips/v1/x86_64/{function}.zip")).body(zip).send().await.unwrap().error_for_status().unwrap();
+        }
+        "s3://zips/v1".into()
     }
 
     pub fn endpoint(&self) -> &str {

@@ -1,24 +1,20 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-};
+//! What Terraform's and SAM's deployments must both do.
+
+mod sam;
+mod terraform;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use watchpost_lab::{
-    Lab, becomes,
-    chart::Release,
-    ec2::{self, Ec2},
-    eventually,
-    kube::Kube,
-    sqs::{self, Sqs},
-    stack::{Stack, functions},
-    tool,
-};
+use watchpost_lab::{Lab, becomes, chart::Release, ec2::Ec2, eventually, kube::Kube, stack::Stack};
 
-use super::{config_in, each, iam, texts};
+use super::{each, texts};
 use crate::support::text;
 
-const SECRET: &str = "arn:aws:secretsmanager:us-east-1:000000000000:secret:jenkins-a1b2c3";
+const CLUSTER_TAG: &str = "kubernetes.io/cluster/lab";
+/// A boundary and a key of the user's. The emulator enforces neither, and its CloudFormation drops a boundary.
+const BOUNDARY: &str = "arn:aws:iam::000000000000:policy/boundary";
+const KEY: &str = "arn:aws:kms:us-east-1:000000000000:key/lab";
 
 /// A policy as the set of things that it allows, however its statements group them.
 fn grants(policy: &Value) -> BTreeSet<String> {
@@ -37,7 +33,8 @@ fn grants(policy: &Value) -> BTreeSet<String> {
 }
 
 /// Installs the chart with a deployment's output, and follows a label and a heartbeat through it.
-async fn the_pipeline_works(lab: &Lab, stack: &Stack<'_>, ec2: &Ec2, account: &str, values: &str, alarm: &str) {
+/// `alarms` names the tagger's alarms for heartbeats and for its self-check.
+async fn the_pipeline_works(lab: &Lab, stack: &Stack<'_>, ec2: &Ec2, account: &str, values: &str, alarms: [&str; 2]) {
     let kube = Kube::start(lab).await;
     let mut values: Value = serde_saphyr::from_str(values).unwrap();
     // The others watch kinds that this cluster lacks.
@@ -45,111 +42,43 @@ async fn the_pipeline_works(lab: &Lab, stack: &Stack<'_>, ec2: &Ec2, account: &s
     let release = Release::install(lab, &kube, &values.to_string()).await;
     let _forwarder = release.run().await;
 
-    let [vm] = ec2.launch_in(account).await;
+    // No instance has the cluster's tag yet, so the first self-check fails.
+    for (alarm, metric) in alarms.into_iter().zip(["Heartbeats", "FailedChecks"]) {
+        let line = eventually(metric, async || stack.printed().into_iter().find(|line| line[metric] == 1)).await;
+        assert_watches(&stack.alarm(alarm).await, &line);
+    }
+    let doctor = || lab.start(&mut lab.watchpost_command(&values.to_string(), "doctor --deployed"));
+    let mut first = doctor();
+    assert!(
+        !first.exit().await.success() && first.stdout().contains("✗ no instance has the tag"),
+        "{}",
+        first.stdout()
+    );
+
+    ec2.require_tag(CLUSTER_TAG);
+    let [vm] = ec2.launch_in(account, "us-east-1").await;
+    ec2.set_tag(&vm, CLUSTER_TAG, "owned").await;
+    assert!(doctor().succeeds().await.stdout().contains("✔ it may call ec2:CreateTags"));
     kube.create_node("worker", &vm.provider_id(), json!({"team": "a"})).await;
-    becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
+    becomes("Name=vm kubernetes.io/cluster/lab=owned team=a", async || ec2.tags(&vm).await).await;
+    eventually("its metric", async || stack.printed().into_iter().find(|line| line["Changed"] == 1)).await;
+}
 
-    let metric = |name: &str| stack.printed().into_iter().find(|line| line[name] == 1);
-    let beat = eventually("the metrics", async || metric("Changed").and(metric("Heartbeats"))).await;
-    let declared = &beat["_aws"]["CloudWatchMetrics"][0];
-    let alarm = stack.alarm(alarm).await;
+/// Asserts that an alarm is on one of the series that a line of embedded metrics makes.
+fn assert_watches(alarm: &Value, line: &Value) {
+    let declared = &line["_aws"]["CloudWatchMetrics"][0];
     assert_eq!([&alarm["Namespace"], &alarm["MetricName"]], [&declared["Namespace"], &declared["Metrics"][0]["Name"]]);
-    let watched = each(&alarm["Dimensions"]).into_iter().map(|pair| (text(pair, "/Name"), &pair["Value"]));
-    let emitted = texts(&declared["Dimensions"][0]).into_iter().map(|name| (name, &beat[name]));
-    assert_eq!(watched.collect::<BTreeMap<_, _>>(), emitted.collect());
+    let watched: BTreeMap<_, _> =
+        each(&alarm["Dimensions"]).into_iter().map(|pair| (text(pair, "/Name"), &pair["Value"])).collect();
+    let series = |names| texts(names).into_iter().map(|name| (name, &line[name])).collect::<BTreeMap<_, _>>();
+    assert!(each(&declared["Dimensions"]).into_iter().any(|names| series(names) == watched), "{alarm} {line}");
 }
 
-#[tokio::test]
-async fn the_terraform_module_deploys_a_pipeline_with_the_permissions_that_iam_prints() {
-    let lab = Lab::default();
-    let (sqs, ec2, infra) = tokio::join!(Sqs::start(&lab), Ec2::start(&lab), lab.copy_of_infra());
-    let stack = Stack::new(&lab, &sqs).await;
-    let endpoints = ["cloudwatch", "eks", "iam", "lambda", "logs", "sqs", "sts"].map(|name| (name, stack.endpoint()));
-    let root = json!({
-        "provider": {"aws": {"skip_metadata_api_check": true, "endpoints": Value::from_iter(endpoints)}},
-        "module": {"watchpost": {
-            "source": "./terraform/aws", "packages": stack.packages, "clusters": [{"name": "lab"}],
-            "functions": {
-                "node-tagger": {"labels": "team, example.com/*", "annotations": ["cost"], "rename": {"example.com/*": "ex-*"}},
-                "jenkins-libraries": {"mode": "direct", "url": "https://ci.example.org", "namespaces": ["ci"], "credentials": {"awsSecret": "jenkins"}},
-            },
-        }},
-        "output": {"all": {"value": "${module.watchpost}"}},
-    });
-    fs::write(format!("{infra}/main.tf.json"), root.to_string()).unwrap();
-    let terraform = async |args| lab.run(lab.terraform(&infra, args).env("AWS_ENDPOINT_URL", stack.endpoint())).await;
-    for step in ["init", "apply -auto-approve", "plan -detailed-exitcode"] {
-        terraform(step).await;
-    }
-    let outputs: Value = serde_json::from_str(&terraform("output -json all").await).unwrap();
-
-    let values = text(&outputs, "/helm_values/lab");
-    let mut roles = vec![("watchpost-lab-forwarder".to_owned(), iam(&lab, &config_in(values), "forwarder").await)];
-    for (function, config) in outputs["function_config"].as_object().unwrap() {
-        let mut needed = iam(&lab, config.as_str().unwrap(), "").await;
-        roles.push((format!("watchpost-{function}"), needed[function].take()));
-        roles.push((format!("watchpost-lab-{function}"), needed[format!("{function}@lab")].take()));
-    }
-    assert_eq!(roles.len(), 5);
-    for (role, needed) in roles {
-        assert_eq!(grants(&stack.policy_of(&role).await), grants(&needed), "{role}");
-    }
-
-    stack.mount_layer(&lab, "watchpost-node-tagger", "node-tagger").await;
-    the_pipeline_works(&lab, &stack, &ec2, sqs::ACCOUNT, values, "watchpost-node-tagger-heartbeat-lab").await;
-    let assumed = ec2.calls("AssumeRole")[0].param("RoleArn");
-    assert_eq!(assumed, "arn:aws:iam::000000000000:role/watchpost-lab-node-tagger");
-}
-
-#[tokio::test]
-async fn the_sam_template_deploys_a_pipeline_with_the_permissions_that_iam_prints() {
-    let lab = Lab::default();
-    let (sqs, ec2, infra) = tokio::join!(Sqs::start(&lab), Ec2::start(&lab), lab.copy_of_infra());
-    let stack = Stack::new(&lab, &sqs).await;
-    let jenkins =
-        format!("mode: direct, url: https://ci.example.org, namespaces: [ci], credentials: {{awsSecret: {SECRET}}}");
-    let parameters = json!({
-        "ClusterName": "lab", "NodeTaggerLabels": "team,example.com/*", "NodeTaggerAnnotations": "cost",
-        "EnableNamespaceValues": "true", "NamespaceValuesSettings": "allReleases: true",
-        "EnableJenkinsLibraries": "true", "JenkinsLibrariesSettings": jenkins, "JenkinsSecretArn": SECRET,
-        "EnableFluxInstall": "true", "FluxInstallSettings": "request: default/flux", "EnableReleaseReport": "true",
-        // ministack's CloudFormation has neither of the EKS resources.
-        "OidcProvider": "oidc.example.org/id/1", "AccessEntries": "false",
-    });
-    let overrides = parameters.as_object().unwrap().iter().map(|(name, value)| format!("{name}={value}"));
-    // Or SAM would ask PyPI for its latest version.
-    let home = format!("{}/.aws-sam", lab.env()["HOME"]);
-    fs::create_dir(&home).unwrap();
-    fs::write(format!("{home}/metadata.json"), r#"{"lastVersionCheck": 9e9}"#).unwrap();
-    let sam = |args: &str| {
-        let mut command = lab.command(tool("sam"));
-        command.args(args.split(' ')).current_dir(format!("{infra}/sam"));
-        command.env("AWS_ENDPOINT_URL", stack.endpoint()).env("PACKAGES", &stack.packages);
-        command
-    };
-    lab.run(&mut sam("build")).await;
-
-    lab.run(
-        sam("deploy --region=us-east-1 --stack-name=watchpost --no-confirm-changeset --parameter-overrides")
-            .args(overrides),
-    )
-    .await;
-
-    let physical = async |parent: &str, logical: &str| {
-        let form = [("Action", "DescribeStackResource"), ("StackName", parent), ("LogicalResourceId", logical)];
-        stack.query("cloudformation", &form, "PhysicalResourceId").await.concat()
-    };
-    let form = [("Action", "DescribeStacks"), ("StackName", "watchpost")];
-    let values = stack.query("cloudformation", &form, "OutputValue").await.concat().replace("&#x27;", "'");
-    let needed = iam(&lab, &config_in(&values), "forwarder").await;
-    assert_eq!(grants(&stack.policy_of(&physical("watchpost", "ForwarderRole").await).await), grants(&needed));
-    for function in &functions() {
-        let lambda = stack.lambda(&format!("watchpost-{function}")).await;
-        let needed = iam(&lab, text(&lambda, "/Environment/Variables/WATCHPOST_CONFIG_YAML"), function).await;
-        let role = text(&lambda, "/Role").rsplit('/').next().unwrap();
-        assert_eq!(grants(&stack.policy_of(role).await), grants(&needed), "{function}");
-    }
-
-    let alarm = physical(&physical("watchpost", "NodeTaggerParts").await, "HeartbeatAlarm").await;
-    the_pipeline_works(&lab, &stack, &ec2, ec2::ACCOUNT, &values, &alarm).await;
+/// Asserts that a role has the user's path, and that its policies let it use the user's key so.
+async fn assert_path_and_key(stack: &Stack<'_>, role: &str, key_actions: &[&str]) {
+    let form = [("Action", "GetRole"), ("RoleName", role)];
+    assert_eq!(stack.query("iam", &form, "Path").await, ["/platform/"], "{role}");
+    let policy = stack.policy_of(role).await;
+    let on_the_key = each(&policy["Statement"]).into_iter().filter(|statement| statement["Resource"][0] == KEY);
+    assert_eq!(on_the_key.flat_map(|statement| texts(&statement["Action"])).collect::<Vec<_>>(), key_actions, "{role}");
 }

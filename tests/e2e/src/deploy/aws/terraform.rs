@@ -1,0 +1,189 @@
+use std::fs;
+
+use serde_json::{Value, json};
+use watchpost_lab::{
+    Lab, Process,
+    ec2::Ec2,
+    repository,
+    sqs::{self, Sqs},
+    stack::Stack,
+};
+
+use super::{BOUNDARY, KEY, assert_path_and_key, grants, the_pipeline_works};
+use crate::{
+    deploy::{config_in, each, iam, texts},
+    support::text,
+};
+
+/// A copy of `infra/`, with a root module at its top.
+struct Root<'a> {
+    lab: &'a Lab,
+    stack: &'a Stack<'a>,
+    folder: String,
+}
+
+impl<'a> Root<'a> {
+    async fn new(lab: &'a Lab, stack: &'a Stack<'a>) -> Self {
+        Self { lab, stack, folder: lab.copy_of_infra().await }
+    }
+
+    /// Has it use the module with these inputs.
+    async fn configure(&self, inputs: &Value) {
+        let services = ["cloudwatch", "eks", "iam", "lambda", "logs", "s3", "sqs", "sts"];
+        let endpoints = Value::from_iter(services.map(|name| (name, self.stack.endpoint())));
+        let root = json!({
+            "provider": {"aws": {"skip_metadata_api_check": true, "s3_use_path_style": true, "endpoints": endpoints}},
+            "module": {"watchpost": inputs},
+            "output": {"all": {"value": "${module.watchpost}"}},
+        });
+        fs::write(format!("{}/main.tf.json", self.folder), root.to_string()).unwrap();
+        self.run("init").await;
+    }
+
+    async fn run(&self, args: &str) -> String {
+        self.lab.run(self.lab.terraform(&self.folder, args).env("AWS_ENDPOINT_URL", self.stack.endpoint())).await
+    }
+
+    /// Saves a plan as `plan`, and gives what it does to each queue, as in `no-op` or `delete create`.
+    async fn plan_for_queues(&self, flags: &str) -> Vec<String> {
+        self.run(format!("plan -out=plan {flags}").trim()).await;
+        let plan: Value = serde_json::from_str(&self.run("show -json plan").await).unwrap();
+        let queues = each(&plan["resource_changes"]).into_iter().filter(|change| change["type"] == "aws_sqs_queue");
+        queues.map(|queue| texts(&queue["change"]["actions"]).join(" ")).collect()
+    }
+}
+
+#[tokio::test]
+async fn the_module_deploys_a_pipeline_with_the_permissions_that_iam_prints() {
+    let lab = Lab::default();
+    let (sqs, ec2) = tokio::join!(Sqs::start(&lab), Ec2::start(&lab));
+    let stack = Stack::new(&lab, &sqs).await;
+    let root = Root::new(&lab, &stack).await;
+    let inputs = json!({
+        "source": "./terraform/aws", "packages": stack.packages, "clusters": [{"name": "lab"}],
+        "functions": {
+            "node-tagger": {"labels": "team, example.com/*", "annotations": ["cost"], "rename": {"example.com/*": "ex-*"}},
+            "jenkins-libraries": {"mode": "direct", "url": "https://ci.example.org", "namespaces": ["ci"], "credentials": {"awsSecret": "jenkins"}},
+        },
+    });
+    root.configure(&inputs).await;
+    root.run("plan -out=plan").await;
+    // An apply may run on another machine, which has nothing that the plan wrote but the plan.
+    assert!(!fs::exists(format!("{}/.terraform/watchpost", root.folder)).unwrap());
+    root.run("apply plan").await;
+    root.run("plan -detailed-exitcode").await;
+    let outputs: Value = serde_json::from_str(&root.run("output -json all").await).unwrap();
+    lab.run(&mut lab.watchpost_command(text(&outputs, "/config/lab"), "check")).await;
+
+    let values = text(&outputs, "/helm_values/lab");
+    let mut roles = vec![("watchpost-lab-forwarder".to_owned(), iam(&lab, &config_in(values), "forwarder").await)];
+    for (function, config) in outputs["function_config"].as_object().unwrap() {
+        let mut needed = iam(&lab, config.as_str().unwrap(), "").await;
+        roles.push((format!("watchpost-{function}"), needed[function].take()));
+        roles.push((format!("watchpost-lab-{function}"), needed[format!("{function}@lab")].take()));
+    }
+    assert_eq!(roles.len(), 5);
+    for (role, needed) in roles {
+        assert_eq!(grants(&stack.policy_of(&role).await), grants(&needed), "{role}");
+    }
+
+    stack.mount_layer(&lab, "watchpost-node-tagger", "node-tagger").await;
+    the_pipeline_works(
+        &lab,
+        &stack,
+        &ec2,
+        sqs::ACCOUNT,
+        values,
+        ["watchpost-node-tagger-heartbeat-lab", "watchpost-node-tagger-self-check"],
+    )
+    .await;
+    let assumed = ec2.calls("AssumeRole")[0].param("RoleArn");
+    assert_eq!(assumed, "arn:aws:iam::000000000000:role/watchpost-lab-node-tagger");
+}
+
+#[tokio::test]
+async fn a_deployment_of_the_first_release_keeps_its_queues_and_takes_a_key_and_a_boundary() {
+    let lab = Lab::default();
+    let sqs = Sqs::start(&lab).await;
+    let stack = Stack::new(&lab, &sqs).await;
+    let root = Root::new(&lab, &stack).await;
+    let archive = repository().join("tests/e2e/fixtures/first-release-terraform.tar.gz");
+    lab.run(lab.command("tar").arg("-xzf").arg(archive).current_dir(&root.folder)).await;
+    let mut inputs = json!({
+        "source": "./first-release/aws", "packages": stack.packages, "clusters": [{"name": "lab"}],
+        "functions": {"node-tagger": {"labels": ["team"]}},
+    });
+    root.configure(&inputs).await;
+    root.run("apply -auto-approve").await;
+
+    inputs["source"] = "./terraform/aws".into();
+    root.configure(&inputs).await;
+    assert_eq!(root.plan_for_queues("").await, ["no-op", "no-op"]);
+    assert!(!root.run("show plan").await.contains("aws_iam_role.forwarder will be destroyed"));
+    root.run("apply plan").await;
+
+    // Were it made first, SQS would answer with the old queue of that name, which would then be deleted.
+    let replace = r#"-replace=module.watchpost.aws_sqs_queue.events["node-tagger"]"#;
+    assert_eq!(root.plan_for_queues(replace).await, ["no-op", "delete create"]);
+
+    inputs["kms_key_arn"] = KEY.into();
+    inputs["permissions_boundary"] = BOUNDARY.into();
+    root.configure(&inputs).await;
+    assert_eq!(root.plan_for_queues("").await, ["update", "update"]);
+}
+
+#[tokio::test]
+async fn the_module_takes_a_boundary_a_path_a_key_and_zips_in_s3() {
+    let lab = Lab::default();
+    let sqs = Sqs::start(&lab).await;
+    let stack = Stack::new(&lab, &sqs).await;
+    let root = Root::new(&lab, &stack).await;
+    let inputs = json!({
+        "source": "./terraform/aws", "packages": stack.upload_packages().await, "clusters": [{"name": "lab"}],
+        "functions": {"node-tagger": {"labels": ["team"]}},
+        "permissions_boundary": BOUNDARY, "iam_path": "/platform/", "kms_key_arn": KEY,
+    });
+    root.configure(&inputs).await;
+    root.run("apply -auto-approve").await;
+
+    assert_path_and_key(&stack, "watchpost-lab-forwarder", &["kms:Decrypt", "kms:GenerateDataKey"]).await;
+    assert_path_and_key(&stack, "watchpost-node-tagger", &["kms:Decrypt"]).await;
+    assert_path_and_key(&stack, "watchpost-lab-node-tagger", &[]).await;
+    for role in ["watchpost-lab-forwarder", "watchpost-node-tagger", "watchpost-lab-node-tagger"] {
+        let form = [("Action", "GetRole"), ("RoleName", role)];
+        assert_eq!(stack.query("iam", &form, "PermissionsBoundaryArn").await, [BOUNDARY], "{role}");
+    }
+    for queue in ["watchpost-node-tagger", "watchpost-node-tagger-dead"] {
+        let found =
+            sqs.call("GetQueueAttributes", json!({"QueueUrl": sqs.url(queue), "AttributeNames": ["All"]})).await;
+        assert_eq!(found["Attributes"]["KmsMasterKeyId"], KEY);
+    }
+    let outputs: Value = serde_json::from_str(&root.run("output -json all").await).unwrap();
+    assert!(text(&outputs, "/function_config/node-tagger").contains(":role/platform/watchpost-lab-node-tagger"));
+}
+
+#[tokio::test]
+async fn each_example_plans_from_an_empty_state_and_a_typo_does_not() {
+    let lab = Lab::default();
+    let sqs = Sqs::start(&lab).await;
+    let stack = Stack::new(&lab, &sqs).await;
+    let infra = lab.copy_of_infra().await;
+    lab.run(lab.command("cp").args(["-R", &stack.packages, &format!("{infra}/../dist")])).await;
+    let terraform = |example: &str, args: &str| {
+        let mut command = lab.terraform(&format!("{infra}/terraform/aws/examples/{example}"), args);
+        command.env("AWS_ENDPOINT_URL", stack.endpoint()).env_remove("AWS_ENDPOINT_URL_SQS");
+        command.env("TF_VAR_cluster", "lab").env("TF_VAR_image", "registry.example.org/watchpost");
+        command
+    };
+    for example in fs::read_dir(format!("{infra}/terraform/aws/examples")).unwrap() {
+        let example = example.unwrap().file_name().into_string().unwrap();
+        lab.run(&mut terraform(&example, "init")).await;
+        assert!(lab.run(&mut terraform(&example, "plan")).await.contains("to add, 0 to change"));
+    }
+
+    let fleet = format!("{infra}/terraform/aws/examples/fleet/main.tf");
+    fs::write(&fleet, fs::read_to_string(&fleet).unwrap().replace("fields", "feilds")).unwrap();
+    let mut plan = Process::start(&lab, &mut terraform("fleet", "plan"));
+    assert!(!plan.exit().await.success());
+    assert!(plan.stderr().contains("consumers.images.route has no key `feilds`"), "{}", plan.stderr());
+}
