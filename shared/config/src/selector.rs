@@ -119,14 +119,20 @@ impl FromStr for FieldSelector {
         let terms = terms.filter(|term| !term.trim().is_empty()).map(|term| {
             let split = ["!=", "==", "="].into_iter().find_map(|operator| Some((operator, term.split_once(operator)?)));
             match split {
-                Some((operator, (field, value))) if is_word(field.trim(), 253) => {
+                Some((operator, (field, value))) if is_word(field.trim(), 253) && is_escaped(value.trim()) => {
                     Ok([field.trim(), operator, value.trim()].concat())
                 }
-                _ => Err(format!("bad field selector at `{term}`; write field=value or field!=value")),
+                _ => Err(format!("bad field selector at `{term}`; write field=value or field!=value, with a backslash before any `=` or `\\` in the value")),
             }
         });
         Ok(Self(terms.collect::<Result<Vec<_>, _>>()?.join(",")))
     }
+}
+
+/// The API server refuses a value with a bare `=`, or with a backslash before anything but `\`, `,` and `=`.
+fn is_escaped(value: &str) -> bool {
+    let bare = value.replace(r"\\", "").replace(r"\,", "").replace(r"\=", "");
+    !bare.contains(['\\', '='])
 }
 
 #[cfg(test)]
@@ -175,7 +181,10 @@ mod tests {
         for selector in ["app: web", "app=web,", "app in web", "app in (a", "app within (a)", "=a", "a=b=c", "a/b/c"] {
             assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
         }
-        assert!("spec.nodeName".parse::<FieldSelector>().is_err());
+        for selector in ["spec.nodeName", "a = = b", "a=b=c", r"a=b\c", r"a=b\ ", r"a=b\\=c"] {
+            assert!(selector.parse::<FieldSelector>().is_err(), "{selector}");
+        }
+        assert_eq!(r"a=b\\\=c".parse::<FieldSelector>().unwrap().as_str(), r"a=b\\\=c");
     }
 
     #[test]
