@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use k8s_openapi::api::events::v1::Event;
+use kube::api::ListParams;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_event::{Identity, digest};
@@ -10,6 +12,9 @@ use watchpost_event::{Identity, digest};
 use crate::{Api, Connection, Error, Rule};
 
 const MAX_NOTE_BYTES: usize = 1024;
+const FAILED: &str = "Failed";
+/// The annotation with the id of the watchpost event that failed.
+const EVENT_ID: &str = "watchpost/event-id";
 
 /// An Event about an object. The same notice is recorded once, until the cluster expires it.
 #[derive(Clone, Debug)]
@@ -45,6 +50,25 @@ impl Notice {
     /// The `Warning` that goes with the outcome `rejected`.
     pub fn rejection(regarding: &Identity, note: &str) -> Self {
         Self::warning(regarding, "Rejected", note)
+    }
+
+    /// The `Warning` for an event that has failed more than once.
+    #[doc(hidden)]
+    pub fn failure(regarding: &Identity, event_id: &str, note: &str) -> Self {
+        let mut notice = Self::warning(regarding, FAILED, note);
+        notice.key = format!("{event_id} {note}");
+        notice.annotations.insert(EVENT_ID.into(), event_id.into());
+        notice
+    }
+
+    /// The note of the latest [`Notice::failure`] that the cluster still has for each of a function's events, by id.
+    #[doc(hidden)]
+    pub async fn failures(connection: &Connection, function: &str) -> Result<BTreeMap<String, String>, Error> {
+        let ours = ListParams::default().fields(&format!("reportingController=watchpost/{function},reason={FAILED}"));
+        let mut recorded = kube::Api::<Event>::all(connection.client()).list(&ours).await?.items;
+        recorded.sort_by_key(|event| event.event_time.clone());
+        let with_id = |event: Event| Some((event.metadata.annotations?.remove(EVENT_ID)?, event.note?));
+        Ok(recorded.into_iter().filter_map(with_id).collect())
     }
 
     /// The right to `create` notices, or to `get` them. Those about a cluster-scoped object go to `default`.

@@ -44,7 +44,7 @@ pub trait Function: Send + Sync {
         true
     }
 
-    /// Whether a rejection is recorded as a Warning Event on the object, where there is a connection.
+    /// Whether a rejection, or a repeated failure, is recorded as a Warning Event on the object, where there is a connection.
     fn records_rejections(&self) -> bool {
         true
     }

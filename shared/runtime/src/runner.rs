@@ -100,6 +100,7 @@ impl Runner {
     /// Takes one job from each line at a time, so that the function can share calls between them.
     async fn run_lines(&self, lines: &mut [Line], deadline: Instant) -> Vec<(usize, Outcome)> {
         let mut outcomes = Vec::new();
+        let mut failed_again = Vec::new();
         let mut settle =
             |job: &Job, outcome: &Outcome| outcomes.extend(job.positions.iter().map(|&at| (at, outcome.clone())));
         loop {
@@ -115,12 +116,12 @@ impl Runner {
                         Err(failure) => failure.clone(),
                     };
                     line.stopped |= !job.redelivered;
-                    error!(function = self.name, message_id = job.message_id, outcome = %Status::Failed, reason = %failure, "not handled");
+                    error!(function = self.name, message_id = job.message_id, outcome = %Status::Failed, reason = %failure, "failed");
                     settle(&job, &failure.into());
                 }
             }
             if round.is_empty() {
-                return outcomes;
+                break;
             }
             let events: Vec<_> = round.iter().flat_map(|(_, job)| &job.event).collect();
             let soonest = round.iter().map(|(line, _)| line.deadline_for_current(deadline)).min();
@@ -128,8 +129,21 @@ impl Runner {
             for ((line, job), outcome) in round.into_iter().zip(results) {
                 line.stopped = !outcome.is_acknowledged() && !job.redelivered;
                 settle(&job, &outcome);
+                if let Ok(event) = job.event
+                    && job.redelivered
+                    && outcome.status == Status::Failed
+                    && outcome.pause.is_none()
+                {
+                    failed_again.push((event, outcome.reason));
+                }
             }
         }
+        // A queue keeps no reason with a dead letter, so `watchpost dlq list` looks for these.
+        let warnings = failed_again.iter().map(|(event, reason)| {
+            self.warn_on_object(event, Notice::failure(&event.object, &event.id, reason), deadline)
+        });
+        join_all(warnings).await;
+        outcomes
     }
 
     async fn handle(&self, events: &[&Event], deadline: Instant) -> Vec<Outcome> {
@@ -171,7 +185,7 @@ impl Runner {
     async fn report(&self, event: &Event, outcome: &Outcome, deadline: Instant) {
         let changes: Vec<_> = outcome.changes.iter().map(ToString::to_string).collect();
         macro_rules! log {
-            ($level:ident) => {
+            ($level:ident, $message:literal) => {
                 $level!(
                     function = self.name,
                     id = event.id,
@@ -182,28 +196,32 @@ impl Runner {
                     reason = Some(&outcome.reason).filter(|reason| !reason.is_empty()),
                     changes = (!changes.is_empty()).then(|| changes.join(", ")),
                     dry_run = self.is_dry_run().then_some(true),
-                    "handled",
+                    $message,
                 )
             };
         }
         match outcome.status {
-            Status::Failed => log!(error),
-            Status::Rejected => log!(warn),
-            _ => log!(info),
+            Status::Failed => log!(error, "failed"),
+            Status::Rejected => log!(warn, "rejected"),
+            _ => log!(info, "handled"),
         }
-        if outcome.status == Status::Rejected
-            && !self.is_dry_run()
-            && self.function.records_rejections()
-            && let Ok(Err(error)) = timeout_at(deadline, self.warn_on_object(event, &outcome.reason)).await
-        {
-            warn!(function = self.name, id = event.id, %error, "could not record a Warning Event");
+        if outcome.status == Status::Rejected {
+            self.warn_on_object(event, Notice::rejection(&event.object, &outcome.reason), deadline).await;
         }
     }
 
-    async fn warn_on_object(&self, event: &Event, reason: &str) -> Result<(), watchpost_cluster::Error> {
-        match self.context.fleet.connection(&event.cluster).await? {
-            Some(connection) => Notice::rejection(&event.object, reason).record(&connection, &self.name).await,
-            None => Ok(()),
+    async fn warn_on_object(&self, event: &Event, notice: Notice, deadline: Instant) {
+        if self.is_dry_run() || !self.function.records_rejections() {
+            return;
+        }
+        let record = async {
+            match self.context.fleet.connection(&event.cluster).await? {
+                Some(connection) => notice.record(&connection, &self.name).await,
+                None => Ok(()),
+            }
+        };
+        if let Ok(Err(error)) = timeout_at(deadline, record).await {
+            warn!(function = self.name, id = event.id, %error, "could not record a Warning Event");
         }
     }
 }
