@@ -13,6 +13,8 @@ pub struct LabelSelector {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
+    /// As it was written.
+    term: String,
     key: String,
     /// `None` accepts any value.
     values: Option<Vec<String>>,
@@ -27,11 +29,18 @@ impl LabelSelector {
 
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.requirements.iter().all(|Requirement { key, values, negated }| {
+        self.unmet(labels).next().is_none()
+    }
+
+    /// Each term that these labels fail, and the key that it is about.
+    #[doc(hidden)]
+    pub fn unmet(&self, labels: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
+        let unmet = self.requirements.iter().filter(|Requirement { key, values, negated, .. }| {
             let found =
                 labels.get(key).is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)));
-            found != *negated
-        })
+            found == *negated
+        });
+        unmet.map(|Requirement { term, key, .. }| (term.as_str(), key.as_str()))
     }
 }
 
@@ -72,7 +81,7 @@ fn requirement(term: &str) -> Option<Requirement> {
     let values: Option<Vec<String>> = values.map(|set| set.split(',').map(|value| value.trim().into()).collect());
     let name = key.split_once('/').map_or(Some(key), |(prefix, name)| is_word(prefix, 253).then_some(name))?;
     let valid = is_word(name, 63) && values.iter().flatten().all(|value| value.is_empty() || is_word(value, 63));
-    valid.then(|| Requirement { key: key.into(), values, negated })
+    valid.then(|| Requirement { term: term.into(), key: key.into(), values, negated })
 }
 
 fn is_word(text: &str, max_length: usize) -> bool {

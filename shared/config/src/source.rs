@@ -16,11 +16,12 @@ const MAX_BYTES: u64 = 1 << 20;
 const MAX_SHOWN: usize = 40;
 
 /// The text of a configuration, and what to call it.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Source {
     name: String,
     text: String,
-    folder: PathBuf,
+    /// `None` for a variable, and for a pipe such as /dev/stdin.
+    file: Option<PathBuf>,
 }
 
 /// A configuration that can't be used, rendered with file, line and the likely fix.
@@ -50,7 +51,7 @@ impl Source {
 
     /// Text that came from somewhere called `name`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), folder: PathBuf::new() }
+        Self { name: name.into(), text: text.into(), file: None }
     }
 
     /// Reads `path`, else `$WATCHPOST_CONFIG`, else `$WATCHPOST_CONFIG_YAML`, else `./watchpost.yaml`.
@@ -83,14 +84,17 @@ impl Source {
         }
         let text =
             String::from_utf8(bytes).map_err(|_| Error(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
-        // A pipe such as /dev/stdin is in no folder that its writer meant.
-        let folder = path.parent().filter(|_| path.is_file()).unwrap_or(Path::new(""));
-        Ok(Self { name, text, folder: folder.into() })
+        Ok(Self { name, text, file: path.is_file().then(|| path.into()) })
+    }
+
+    /// Its file, if it came from one that can be read again.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
     }
 
     /// The folder of its file. For text from anywhere else, it is empty.
     pub fn folder(&self) -> &Path {
-        &self.folder
+        self.file().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
     pub(crate) fn text(&self) -> &str {
