@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Shell;
+
 /// One line of a [`Checkup`].
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +25,7 @@ pub enum Remark {
     Problem {
         /// What is wrong.
         fault: String,
-        /// How to mend it.
+        /// How to mend it: advice, or after `$ ` a shell command.
         fix: String,
     },
 }
@@ -32,12 +34,15 @@ pub enum Remark {
 pub struct Checkup {
     show: fn(&Remark),
     remarks: Vec<Remark>,
+    /// How the reader runs `watchpost` on the same file and cluster.
+    #[doc(hidden)]
+    pub watchpost: Shell,
 }
 
 impl Checkup {
     /// Hands each remark to `show` as it is made.
     pub fn new(show: fn(&Remark)) -> Self {
-        Self { show, remarks: Vec::new() }
+        Self { show, remarks: Vec::new(), watchpost: Shell::new("watchpost") }
     }
 
     /// Those made so far.

@@ -16,6 +16,7 @@ mod kinds;
 mod message;
 #[cfg(feature = "pubsub")]
 pub mod pubsub;
+mod shell;
 #[cfg(feature = "sqs")]
 pub mod sqs;
 #[cfg(feature = "stdout")]
@@ -26,4 +27,6 @@ pub use checkup::{Checkup, Remark};
 pub use ends::{Delivery, Error, Limits, Receipt, Sink, Subscription, Verdict};
 pub use kinds::transport;
 pub use message::{Content, Message};
+#[doc(hidden)]
+pub use shell::Shell;
 pub use transport::{Grant, Transport};

@@ -3,7 +3,7 @@
 use watchpost_config::PubSubSink;
 
 use super::{Admin, emulator};
-use crate::Checkup;
+use crate::{Checkup, Shell};
 
 pub(super) async fn topic(name: &str, settings: &PubSubSink, checkup: &mut Checkup) {
     let credentials = match emulator() {
@@ -11,15 +11,14 @@ pub(super) async fn topic(name: &str, settings: &PubSubSink, checkup: &mut Check
         None => "your Application Default Credentials",
     };
     checkup.section(format_args!("Sink {name}"), credentials);
-    let Some(admin) = checkup.require(Admin::new(settings), "gcloud auth application-default login") else { return };
+    let sign_in = Shell::new("gcloud auth application-default login");
+    let Some(admin) = checkup.require(Admin::new(settings), sign_in.as_fix()) else { return };
     let fix = "correct `topic` or create it; to check it, you need roles/pubsub.viewer";
     let Some(subscriptions) = checkup.require(admin.subscriptions_of(settings).await, fix) else { return };
     checkup.fine("the topic exists");
 
     if subscriptions.is_empty() {
-        let wanted = settings.subscription.as_deref().unwrap_or("NAME");
-        let fix =
-            format!("gcloud pubsub subscriptions create {wanted} --topic {} --enable-message-ordering", settings.topic);
+        let fix = subscribe(&settings.topic, settings.subscription.as_deref());
         return checkup.problem("its subscription is missing, so its messages are dropped", fix);
     }
     for found in &subscriptions {
@@ -31,13 +30,20 @@ pub(super) async fn topic(name: &str, settings: &PubSubSink, checkup: &mut Check
             "create it again with --enable-message-ordering",
         );
         let topic = found.dead_letter_topic().ok_or_else(|| format!("{name} has no dead-letter topic"));
-        let fix = format!("gcloud pubsub subscriptions update {name} --dead-letter-topic TOPIC");
-        let Some(topic) = checkup.require(topic, &fix) else { continue };
+        let fix = "give it a --dead-letter-topic, on which Pub/Sub's service agent may publish";
+        let Some(topic) = checkup.require(topic, fix) else { continue };
         let Some(kept) = checkup.require(admin.subscriptions(topic).await, fix) else { continue };
-        let fix = format!("gcloud pubsub subscriptions create NAME --topic {topic}");
+        let fix = subscribe(topic, None);
         checkup.expect(!kept.is_empty(), "its dead letters are kept", "its dead letters are dropped", fix);
     }
     checkup.note(format_args!(
         "only Cloud Monitoring knows its backlog; for dead letters, see `watchpost dlq list {name}`"
     ));
+}
+
+/// Unless it is given a name, the subscription takes its topic's.
+fn subscribe(topic: &str, name: Option<&str>) -> String {
+    let like_topic = topic.replacen("/topics/", "/subscriptions/", 1);
+    let create = Shell::new("gcloud pubsub subscriptions create").value(name.unwrap_or(&like_topic));
+    create.words("--topic").value(topic).words("--enable-message-ordering").as_fix()
 }

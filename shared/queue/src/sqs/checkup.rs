@@ -26,7 +26,7 @@ pub(super) async fn queue(name: &str, settings: &SqsSink, checkup: &mut Checkup)
     }
     dead_letters(name, &queue, checkup).await;
     #[cfg(feature = "lambda")]
-    super::lambda::examine(&config, &queue, checkup).await;
+    super::lambda::examine(&config, settings, &queue, checkup).await;
 }
 
 async fn dead_letters(sink: &str, queue: &Attributes, checkup: &mut Checkup) {
@@ -36,6 +36,6 @@ async fn dead_letters(sink: &str, queue: &Attributes, checkup: &mut Checkup) {
     };
     let Some(Attributes { messages, .. }) = checkup.require(attributes(dead).await, fix) else { return };
     let fault = format!("it has {messages} dead letter{}", if messages == 1 { "" } else { "s" });
-    let fix = format!("watchpost dlq list {sink}");
+    let fix = checkup.watchpost.clone().words("dlq list").value(sink).as_fix();
     checkup.expect(messages == 0, "its dead-letter queue is empty", &fault, fix);
 }

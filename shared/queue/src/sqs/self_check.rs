@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use watchpost_config::SqsSink;
 
-use super::{arn, describe, sdk_config};
+use super::{arn, describe, lambda::aws, sdk_config};
 use crate::{Checkup, Remark};
 
 /// A function gives its self-check 40 seconds, and may have to start first.
@@ -53,7 +53,10 @@ async fn ask_one(lambda: &Client, function: &str, cluster: &str, checkup: &mut C
     match reply.unwrap_or_default() {
         Reply { remarks: Some(remarks), .. } => remarks.into_iter().for_each(|remark| checkup.add(remark)),
         Reply { error_message: Some(error), .. } => {
-            checkup.problem(format_args!("it did not run: {error}"), format_args!("aws logs tail /aws/lambda/{name}"));
+            // A version or an alias shares its function's log.
+            let unqualified = name.split(':').next().unwrap_or(name);
+            let read_log = aws(lambda, "logs tail").value(format_args!("/aws/lambda/{unqualified}"));
+            checkup.problem(format_args!("it did not run: {error}"), read_log.as_fix());
         }
         _ => checkup.problem("it gave no self-check", "deploy the zip of this version of watchpost"),
     }
