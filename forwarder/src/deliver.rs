@@ -49,6 +49,9 @@ async fn send(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, batch: Vec<Outg
     verdicts.resize(messages.len(), Verdict::retry("this process is no longer the leader"));
     log(name, &messages, &verdicts);
 
+    for (key, verdict) in keys.iter().zip(&verdicts) {
+        shared.note_trouble(|troubles| troubles.note_verdict(key, verdict));
+    }
     shared.update(|state, now| {
         let verdicts: Vec<_> = keys.into_iter().zip(verdicts).collect();
         for ((key, verdict), message) in verdicts.iter().zip(&messages) {

@@ -57,7 +57,7 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
     if shared.state().mandate == Mandate::None {
         return (StatusCode::OK, "standing by\n".into());
     }
-    match shared.troubles(|_| true).as_slice() {
+    match shared.ailing_watches(|_| true).as_slice() {
         [] => (StatusCode::OK, "ok\n".into()),
         troubles => (StatusCode::SERVICE_UNAVAILABLE, troubles.join("\n") + "\n"),
     }

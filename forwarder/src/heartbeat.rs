@@ -22,7 +22,7 @@ pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, ever
     let feeds_this_sink =
         |watch: WatchId| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == sink_id);
     loop {
-        if !shared.is_leader() || !shared.troubles(feeds_this_sink).is_empty() {
+        if !shared.is_leader() || !shared.ailing_watches(feeds_this_sink).is_empty() {
             sleep(every.min(RECHECK)).await;
             continue;
         }

@@ -20,18 +20,22 @@ mod election;
 mod health;
 mod heartbeat;
 mod ids;
+#[doc(hidden)]
+pub mod inspect;
 mod lease;
 mod object;
 mod once;
 mod options;
 mod page_budget;
 mod plan;
+mod resend;
 mod rights;
 mod saver;
 mod shared;
 mod state;
 mod store;
 mod time;
+mod troubles;
 mod watch;
 
 use std::{convert::Infallible, env, future::pending, panic::resume_unwind, pin::pin, sync::Arc, time::Duration};
@@ -52,6 +56,7 @@ use watchpost_queue::Sink;
 use crate::{
     ids::SinkId,
     lease::Elector,
+    resend::Clerk,
     saver::Saver,
     shared::{Pulse, Shared},
     state::{Blueprint, Mandate, State},
@@ -93,6 +98,7 @@ impl Forwarder {
             tuning: tuning.clone(),
             is_paced: !options.once,
             has_checkpoint: options.checkpoint.is_some(),
+            lists_resync: options.all,
         };
         // The half of a version 4 UUID that is nearly all random.
         let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
@@ -124,10 +130,16 @@ impl Forwarder {
         }
     }
 
+    /// Whether it has ever written its checkpoint. If not, it has sent nothing either.
+    #[doc(hidden)]
+    pub fn has_saved(&self) -> bool {
+        self.shared.vitals().written_saves > 0
+    }
+
     async fn campaign(&self, stop: &CancellationToken) -> anyhow::Result<()> {
         let shared @ Shared { options, connection, .. } = &*self.shared;
         let store = options.checkpoint.as_ref().map(|place| store::open(place, connection, &self.identity));
-        let mut saver = store.map(|store| Saver::new(shared, store));
+        let mut saver = store.map(|store| Saver::new(shared, store, &self.identity));
         let Some(lease) = &options.lease else { return self.lead(saver.as_mut(), stop).await };
 
         let mut elector = Elector::new(shared, lease, &self.identity);
@@ -200,6 +212,9 @@ impl Forwarder {
         for (id, sink) in sinks.clone().filter(|_| !shared.options.once) {
             let every = shared.options.heartbeats.get(&shared.plan.sinks[id]);
             observing.extend(every.map(|&every| heartbeat::beat(shared, id, &**sink, every).boxed()));
+        }
+        if !shared.options.once {
+            observing.extend(Clerk::new(shared).map(|clerk| clerk.attend().boxed()));
         }
         let mut delivering = pin!(join_all(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink))));
 

@@ -15,6 +15,11 @@ impl ObjectId {
         Self([namespace.as_deref().unwrap_or_default(), name, uid].join("/").into())
     }
 
+    /// With no uid, it stands for whichever object has the name.
+    pub fn named(namespace: Option<&str>, name: &str) -> Self {
+        Self(format!("{}/{name}/", namespace.unwrap_or_default()).into())
+    }
+
     /// A bound for ranges: it sorts just before the objects of a namespace, or before all.
     pub fn before_all_in(namespace: Option<&str>) -> Self {
         Self(namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default().into())

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
+use tokio::time::timeout;
+
 use crate::{
+    resend::Clerk,
     shared::Shared,
     state::{State, Wait},
 };
@@ -15,6 +18,9 @@ enum Headway {
 
 /// Waits until all is listed and delivered, or until there has been no headway for too long.
 pub(crate) async fn finished(shared: &Shared) {
+    if let Some(mut clerk) = Clerk::new(shared) {
+        timeout(*shared.tuning.once_timeout, clerk.empty_inbox()).await.ok();
+    }
     let mut best = (Headway::Listing { objects: 0 }, shared.clock.now());
     let finished = |state: &mut State, now| {
         let vitals = shared.vitals();
@@ -38,7 +44,7 @@ pub(crate) async fn finished(shared: &Shared) {
 /// An error that names whatever was not listed, is still owed or was rejected.
 pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
     let mut state = shared.state();
-    let mut problems = shared.troubles(|watch| state.position(watch).is_none());
+    let mut problems = shared.ailing_watches(|watch| state.position(watch).is_none());
     for (id, route) in shared.plan.routes.iter_enumerated() {
         let counts = [(state.owed_since(id).count() as u64, "still owed"), (state.counts(id).rejected, "rejected")];
         problems.extend(

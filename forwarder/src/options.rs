@@ -8,6 +8,8 @@ use watchpost_config::{Checkpoint, NamespacedName};
 pub struct Options {
     /// List, deliver what differs from the checkpoint, save it and return.
     pub once: bool,
+    /// Each list sends every object again, whatever the checkpoint says.
+    pub all: bool,
     /// Where to keep progress. With none, every start sends everything.
     pub checkpoint: Option<Checkpoint>,
     /// Send only while holding this Lease.

@@ -160,6 +160,17 @@ impl Plan {
         &self.sinks.raw
     }
 
+    pub(crate) fn route_named(&self, name: &str) -> Option<RouteId> {
+        self.routes.position(|route| route.name == name)
+    }
+
+    /// Evaluates a route's `when` on an object, as a forwarder would.
+    #[doc(hidden)]
+    pub fn when_holds(&self, route: &str, json: &[u8]) -> Result<bool, String> {
+        let route = &self.routes[self.route_named(route).ok_or("there is no such route")?];
+        route.selects(&route.projection.skim(json).map_err(|error| error.to_string())?, json)
+    }
+
     /// The names of the routes that a watch serves, for messages.
     pub(crate) fn route_names(&self, watch: WatchId) -> String {
         self.watches[watch].routes.iter().map(|&route| self.routes[route].name.as_str()).collect::<Vec<_>>().join(", ")

@@ -12,7 +12,7 @@ use crate::{
     shared::Shared,
     state::{
         Mishap, State,
-        checkpoint::{self, Encoder, Origin, Saved},
+        checkpoint::{self, Encoder, Origin, Record, Report, Saved},
     },
     store::{self, Store, Stored},
 };
@@ -26,6 +26,10 @@ pub(crate) struct Saver<'a> {
     shared: &'a Shared,
     store: Box<dyn Store>,
     origin: Origin,
+    /// Names this process.
+    identity: &'a str,
+    /// As the checkpoint has it.
+    report: Report,
     /// The save that the store holds, but has yet to write. It is tried again as it is.
     staged: Option<Occasion>,
 }
@@ -38,9 +42,9 @@ enum Occasion {
 }
 
 impl<'a> Saver<'a> {
-    pub fn new(shared: &'a Shared, store: Box<dyn Store>) -> Self {
+    pub fn new(shared: &'a Shared, store: Box<dyn Store>, identity: &'a str) -> Self {
         let origin = Origin { cluster: shared.plan.cluster.clone(), cluster_uid: None };
-        Self { shared, store, origin, staged: None }
+        Self { shared, store, origin, identity, report: Report::default(), staged: None }
     }
 
     /// Loads the state if it needs it, and saves it without its clean mark. Nothing may be sent before that.
@@ -175,6 +179,8 @@ impl<'a> Saver<'a> {
             }
         }
         self.staged = None;
+        let drafted = self.shared.vitals().drafted_saves;
+        self.shared.vitals().written_saves = drafted;
         self.shared.update(|state, _| state.saved());
         Ok(())
     }
@@ -185,7 +191,11 @@ impl<'a> Saver<'a> {
         let is_snapshot = draft.is_snapshot;
         let mut encoder = if is_snapshot { Encoder::snapshot(Some(&self.origin)) } else { Encoder::journal_entry() };
         loop {
-            let records = shared.state().next_slice(&mut draft, SLICE, shared.clock.now());
+            let mut records = shared.state().next_slice(&mut draft, SLICE, shared.clock.now());
+            if let Some(Record::Commit(commit)) = records.last_mut() {
+                commit.report = self.report_for(is_snapshot);
+                shared.vitals().drafted_saves += 1;
+            }
             encoder.write(&records);
             if draft.is_finished {
                 break;
@@ -202,6 +212,24 @@ impl<'a> Saver<'a> {
             self.store.stage_entry(&bytes);
         }
         self.staged = Some(occasion);
+    }
+
+    /// `None` if the checkpoint has it already.
+    fn report_for(&mut self, is_snapshot: bool) -> Option<Report> {
+        let shared = self.shared;
+        let state = shared.state();
+        let troubles = &mut shared.vitals().troubles;
+        troubles.forget_unless(|key| state.is_owed(key));
+        let report = Report {
+            forwarder: self.identity.into(),
+            lease: shared.options.lease.as_ref().map(ToString::to_string),
+            ..troubles.report(&shared.plan)
+        };
+        if !is_snapshot && report == self.report {
+            return None;
+        }
+        self.report = report.clone();
+        Some(report)
     }
 
     fn recover_from(&mut self, mishap: Mishap) {

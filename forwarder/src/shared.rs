@@ -17,6 +17,7 @@ use crate::{
     plan::Plan,
     state::{State, Wait},
     time::{Clock, Time},
+    troubles::Troubles,
 };
 
 pub(crate) struct Shared {
@@ -33,9 +34,14 @@ pub(crate) struct Shared {
 }
 
 /// How the process is doing, apart from what it knows.
+#[derive(Default)]
 pub(crate) struct Vitals {
     pub watches: TiVec<WatchId, Pulse>,
+    pub troubles: Troubles,
     pub failed_saves: u64,
+    /// How many saves have been drawn up, and the number of the last that was written.
+    pub drafted_saves: u64,
+    pub written_saves: u64,
 }
 
 #[derive(Clone)]
@@ -63,7 +69,7 @@ impl Shared {
         clock: Clock,
         state: State,
     ) -> Self {
-        let vitals = Mutex::new(Vitals { watches: Pulse::starting(&plan, clock.now()), failed_saves: 0 });
+        let vitals = Mutex::new(Vitals { watches: Pulse::starting(&plan, clock.now()), ..Vitals::default() });
         Self {
             plan,
             tuning,
@@ -132,8 +138,23 @@ impl Shared {
         self.until(|state, now| if holds(state, now) { Ok(()) } else { Err(Wait::FOR_CHANGE) }).await;
     }
 
+    /// Waits until the checkpoint holds the state as it is now.
+    pub async fn saved(&self) {
+        let drafted = self.vitals().drafted_saves;
+        self.update(|state, _| state.save_now());
+        self.when(|_, _| self.vitals().written_saves > drafted).await;
+    }
+
+    /// `note` says whether it has changed the report, which is then saved.
+    pub fn note_trouble(&self, note: impl FnOnce(&mut Troubles) -> bool) {
+        let is_news = note(&mut self.vitals().troubles);
+        if is_news {
+            self.update(|state, _| state.save_in_time());
+        }
+    }
+
     /// What is wrong with the watches that `wanted` picks, each with its routes' names.
-    pub fn troubles(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
+    pub fn ailing_watches(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
         let pulses = self.vitals().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
         pulses
             .filter_map(|(watch, pulse)| Some(format!("route {}: {}", self.plan.route_names(watch), pulse.trouble?)))

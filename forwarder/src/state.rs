@@ -72,6 +72,8 @@ pub(crate) struct Blueprint {
     /// If not, a resync goes as fast as its sink allows.
     pub is_paced: bool,
     pub has_checkpoint: bool,
+    /// Whether a list is a resync too.
+    pub lists_resync: bool,
 }
 
 impl fmt::Debug for Blueprint {
@@ -209,6 +211,19 @@ impl State {
         }
     }
 
+    /// Owes a route's objects again: all, those of a namespace, or the one with a name. Gives how many there are.
+    pub fn resend(&mut self, route: RouteId, namespace: Option<&str>, name: Option<&str>, now: Time) -> usize {
+        let ledger = &self.routes[route].ledger;
+        let objects: Vec<_> = match name {
+            Some(name) => Vec::from_iter(ledger.namesake(&ObjectId::named(namespace, name)).map(|(id, _)| id.clone())),
+            None => ledger.within(namespace).map(|(id, _)| id.clone()).collect(),
+        };
+        for object in &objects {
+            self.owe_again(route, object.clone(), Cause::Requested, now);
+        }
+        objects.len()
+    }
+
     /// Does whatever has fallen due. `Err` if nothing had.
     pub fn tick(&mut self, now: Time) -> Result<(), Wait> {
         let is_due = |time: Option<Time>| time.is_some_and(|time| time <= now);
@@ -288,6 +303,10 @@ impl State {
     fn fill(&mut self, key: &Key, sighting: &Sighting) -> bool {
         let readable = (!sighting.unreadable).then_some(&sighting.object);
         self.outbox_mut(key.route).fill(key, |version| readable?.whole_data(&version.to_string()))
+    }
+
+    pub fn is_owed(&self, key: &Key) -> bool {
+        self.outbox(key.route).debts().contains_key(key)
     }
 
     pub fn counts(&mut self, route: RouteId) -> &mut Counts {

@@ -8,7 +8,10 @@ use watchpost_config::Checkpoint;
 use watchpost_event::Identity;
 use watchpost_kubernetes::Connection;
 
-use crate::state::{Mishap, Taken};
+use crate::{
+    resend::inbox,
+    state::{Mishap, Taken},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -42,6 +45,9 @@ pub(crate) struct Stored {
 
 #[async_trait]
 pub(crate) trait Store: Send {
+    /// Reads the checkpoint, if there is one, and leaves its writer undisturbed.
+    async fn peek(&mut self) -> Result<Option<Stored>, Error>;
+
     /// Reads the checkpoint, if there is one. A flush that follows shuts out every earlier writer.
     async fn claim(&mut self) -> Result<Option<Stored>, Error>;
 
@@ -72,7 +78,7 @@ pub(crate) fn open(place: &Checkpoint, connection: &Connection, writer: &str) ->
     }
 }
 
-/// Whether an object is part of the checkpoint.
+/// Whether an object is part of the checkpoint, or holds the requests beside it.
 pub(crate) fn holds(place: &Checkpoint, object: &Identity) -> bool {
-    matches!(place, Checkpoint::Secret(head) if secrets::holds(head, object))
+    matches!(place, Checkpoint::Secret(head) if secrets::holds(head, object) || inbox::is_beside(head, object))
 }

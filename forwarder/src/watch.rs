@@ -127,8 +127,12 @@ impl<'a> Driver<'a> {
         } else {
             error!(route, error = %trouble, "can't watch; will retry");
         }
+        let error = (!is_expected).then(|| trouble.to_string());
+        // An expired history is routine, and the next list mends it.
+        self.shared
+            .note_trouble(|troubles| troubles.note_watch(self.watch, error.as_deref().filter(|_| !trouble.is(410))));
         let pulse = &mut self.shared.vitals().watches[self.watch];
-        pulse.trouble = (!is_expected).then(|| trouble.to_string());
+        pulse.trouble = error;
         pulse.given_up = trouble.is_lasting();
         self.shared.wake();
     }
@@ -230,6 +234,7 @@ impl<'a> Driver<'a> {
         let began = Instant::now();
         let mut lines = collection.watch(from).await?;
         self.shared.vitals().watches[self.watch].trouble = None;
+        self.shared.note_trouble(|troubles| troubles.note_watch(self.watch, None));
         self.heard();
         let mut is_silent = true;
         loop {

@@ -146,7 +146,8 @@ fn forwarder() -> Vec<Value> {
             }
         };
         let placeholder = format!("{{{setting}}}");
-        rule.name = rule.name.and(Some(placeholder.clone()));
+        let example = rule.namespace.take().unwrap_or_default();
+        rule.name = rule.name.map(|name| name.replacen(&example, &placeholder, 1));
         rule.namespace = Some(placeholder);
         sets.push(json!({"if": [{setting: true}], "rules": [pattern(&rule)]}));
     }

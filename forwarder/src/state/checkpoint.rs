@@ -2,12 +2,13 @@
 //!
 //! Each member is one save, in JSON Lines, and ends with a `commit` record. The first begins with a
 //! header and holds everything; each later one holds the records that have changed. A member's own
-//! checksum shows a torn or damaged save. There are identities and hashes in it, and objects' fields only
-//! for the routes that have `previous`.
+//! checksum shows a torn or damaged save. There are identities and hashes in it, a few errors, and objects'
+//! fields only for the routes that have `previous`.
 //!
 //! Every later release must open what this one writes: `fixtures/` has a sample of each format.
 
 mod format_1;
+pub(crate) mod progress;
 mod record;
 mod saved;
 
@@ -21,8 +22,8 @@ use flate2::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use record::Record;
 pub(super) use record::{Commit, ObjectRecord, Owed, RouteRecord, WatchRecord};
+pub(crate) use record::{Record, Report};
 pub(crate) use saved::Saved;
 pub(super) use saved::SavedRoute;
 

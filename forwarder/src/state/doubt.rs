@@ -18,4 +18,6 @@ pub(super) enum Doubt {
     Nothing,
     WhatMoved,
     Everything,
+    /// The consumer holds what it should, but its target may have drifted.
+    Drift,
 }

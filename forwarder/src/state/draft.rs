@@ -69,7 +69,7 @@ impl State {
         let mut records: Vec<_> = keys.into_iter().map(|key| self.object_record(key)).collect();
         if draft.left == 0 {
             records.extend(self.progress_records());
-            records.push(Record::Commit(Commit { time: Some(now), clean: draft.is_clean }));
+            records.push(Record::Commit(Commit { time: Some(now), clean: draft.is_clean, report: None }));
             draft.is_finished = true;
             self.finish_draft(now);
         }

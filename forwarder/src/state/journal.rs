@@ -61,6 +61,15 @@ impl Journal {
 }
 
 impl State {
+    /// Asks for a save within the `checkpointInterval`.
+    pub fn save_in_time(&mut self) {
+        self.journal.urge(Urgency::Changes);
+    }
+
+    pub fn save_now(&mut self) {
+        self.journal.urge(Urgency::Now);
+    }
+
     pub fn save_is_due(&self, now: Time) -> Result<(), Wait> {
         let journal = &self.journal;
         let due = match journal.urgency {

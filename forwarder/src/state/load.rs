@@ -32,7 +32,7 @@ impl State {
         self.start_afresh(now);
         self.is_loaded = true;
 
-        let last_save = saved.commit.and_then(|commit| commit.time);
+        let last_save = saved.commit.as_ref().and_then(|commit| commit.time);
         let mut watches = SavedWatches::new();
         let mut dropped = Vec::new();
         for route in saved.routes.into_values() {

@@ -162,15 +162,14 @@ impl State {
         };
 
         if request::is_same_state(planned, stored, &sighting.object) {
-            let is_in_doubt = match doubt {
-                Doubt::Nothing => false,
-                Doubt::WhatMoved => before.version != version,
-                Doubt::Everything => true,
+            let cause = match doubt {
+                Doubt::Nothing => return false,
+                Doubt::WhatMoved if before.version == version => return false,
+                Doubt::WhatMoved | Doubt::Everything => Cause::Recovery,
+                Doubt::Drift => Cause::Resync,
             };
-            if is_in_doubt {
-                self.owe(key, News::resynced(Cause::Recovery), &version, now);
-            }
-            return is_in_doubt;
+            self.owe(key, News::resynced(cause), &version, now);
+            return true;
         }
         if request::is_new(planned, stored, &sighting.object) {
             // `resynced` leaves a debt's payload as it is, and this one has changed.

@@ -75,11 +75,8 @@ impl Rig {
         let has_checkpoint = yaml.contains("checkpoint:");
         let ((plan, tuning), now) = (configure(yaml), Time(1_000_000));
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
-        Self {
-            state: State::new(Arc::new(Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint }), 1, now),
-            now,
-            stored: Vec::new(),
-        }
+        let blueprint = Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint, lists_resync: false };
+        Self { state: State::new(Arc::new(blueprint), 1, now), now, stored: Vec::new() }
     }
 
     fn new(yaml: &str) -> Self {

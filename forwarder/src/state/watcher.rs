@@ -249,6 +249,7 @@ impl State {
         }
         let doubt = match (&watcher.phase, &watcher.trust) {
             (Phase::Restored, _) => Doubt::Everything,
+            _ if self.blueprint.lists_resync => Doubt::Drift,
             (_, Trust::CatchingUp { .. }) => Doubt::WhatMoved,
             (_, Trust::Whole) => Doubt::Nothing,
         };

@@ -54,6 +54,10 @@ impl Writer {
         let mut lock = self.lock()?;
         lock.set_len(0)?;
         lock.write_all(self.name.as_bytes())?;
+        self.read()
+    }
+
+    fn read(&self) -> io::Result<Option<Stored>> {
         match fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             read => Ok(Some(Stored { bytes: read?, is_whole: true })),
@@ -113,6 +117,10 @@ impl Writer {
 
 #[async_trait]
 impl Store for FileStore {
+    async fn peek(&mut self) -> Result<Option<Stored>, Error> {
+        self.blocking(|writer| writer.read().map_err(|error| writer.failure(error))).await
+    }
+
     async fn claim(&mut self) -> Result<Option<Stored>, Error> {
         self.blocking(|writer| writer.claim().map_err(|error| writer.failure(error))).await
     }

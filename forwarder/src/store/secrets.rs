@@ -159,6 +159,11 @@ impl SecretStore {
 
 #[async_trait]
 impl Store for SecretStore {
+    /// Here, only a flush shuts anyone out.
+    async fn peek(&mut self) -> Result<Option<Stored>, Error> {
+        self.claim().await
+    }
+
     async fn claim(&mut self) -> Result<Option<Stored>, Error> {
         self.may_do_chores = false;
         self.head = self.api.get(&self.name).await?;

@@ -57,7 +57,7 @@ pub(super) fn read(header: &str, lines: impl Iterator<Item = io::Result<String>>
         }
     }
     let routes = routes.into_iter().enumerate().collect();
-    Ok(Saved { routes, commit: Some(Commit { time: None, clean }), is_torn: false })
+    Ok(Saved { routes, commit: Some(Commit { time: None, clean, report: None }), ..Saved::default() })
 }
 
 fn saved_route(number: usize, route: Route) -> SavedRoute {

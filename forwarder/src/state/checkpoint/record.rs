@@ -2,7 +2,7 @@
 //!
 //! A reader passes over keys that it doesn't know, so a record can gain optional ones within this format.
 
-use std::{num::NonZeroU64, ops::Not};
+use std::{collections::BTreeMap, num::NonZeroU64, ops::Not};
 
 use serde::{Deserialize, Serialize};
 use watchpost_event::{Cause, Change};
@@ -95,10 +95,29 @@ pub(crate) struct Owed {
 }
 
 /// Ends a save.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Commit {
     /// Format 1 has none.
     pub time: Option<Time>,
     /// Nothing was sent that this checkpoint doesn't know of.
     pub clean: bool,
+    /// Only in a snapshot, and where it has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
+}
+
+/// How the forwarder is doing. It is for people, and no forwarder acts on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Report {
+    /// As its Lease names it.
+    pub forwarder: String,
+    /// `NAMESPACE/NAME`
+    pub lease: Option<String>,
+    /// Whether it may read the requests of `watchpost resend`.
+    pub takes_requests: bool,
+    /// Why a watch is not running, by the name of its route.
+    pub watch_errors: BTreeMap<String, String>,
+    /// Why some owed objects were not accepted, by the name of their route.
+    pub send_errors: BTreeMap<String, BTreeMap<ObjectId, String>>,
 }

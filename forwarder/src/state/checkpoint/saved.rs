@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 
-use super::{Commit, ObjectRecord, Owed, Record, RouteRecord, WatchRecord};
+use super::{Commit, ObjectRecord, Owed, Record, Report, RouteRecord, WatchRecord};
 use crate::{
     state::{
         ObjectId,
@@ -20,6 +20,7 @@ use crate::{
 pub(crate) struct Saved {
     pub(in crate::state) routes: BTreeMap<usize, SavedRoute>,
     pub(in crate::state) commit: Option<Commit>,
+    pub(in crate::state) report: Option<Report>,
     /// Later saves were made, or begun, but can't be read.
     pub is_torn: bool,
 }
@@ -46,7 +47,12 @@ impl Saved {
             }
             Record::Watch(record) => _ = self.route(record.route)?.watches.insert(record.namespace.clone(), record),
             Record::Object(record) => self.route(record.route)?.apply(record),
-            Record::Commit(commit) => self.commit = Some(commit),
+            Record::Commit(mut commit) => {
+                if let Some(report) = commit.report.take() {
+                    self.report = Some(report);
+                }
+                self.commit = Some(commit);
+            }
         }
         Ok(())
     }

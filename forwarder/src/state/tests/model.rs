@@ -43,7 +43,14 @@ impl Edition {
         let (plan, tuning) = configure(yaml);
         let limits = vec![limits; plan.sinks.len()];
         Self {
-            blueprint: Arc::new(Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint: true }),
+            blueprint: Arc::new(Blueprint {
+                plan,
+                limits,
+                tuning,
+                is_paced: true,
+                has_checkpoint: true,
+                lists_resync: false,
+            }),
             expectations,
         }
     }
@@ -191,7 +198,9 @@ impl<'a> World<'a> {
                 self.has_had_mishap = true;
             }
             // Nothing can tell a clean checkpoint from a backup of it.
-            Action::Backup if self.records.head.as_ref().is_some_and(|head| !head.saved.commit.unwrap().clean) => {
+            Action::Backup
+                if self.records.head.as_ref().is_some_and(|head| !head.saved.commit.as_ref().unwrap().clean) =>
+            {
                 self.backup = Some((self.cluster.version(), self.records.clone()).into());
             }
             Action::Restore { is_bumped } => return self.restore(is_bumped),

@@ -1,0 +1,96 @@
+//! Takes up the requests of `watchpost resend`.
+//!
+//! A request is removed only once the checkpoint holds what it asks for, so it outlives any crash.
+#![expect(missing_docs, reason = "it is public only for the `watchpost` command")]
+
+pub(crate) mod inbox;
+
+use std::{collections::BTreeSet, convert::Infallible, mem, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tracing::{debug, info, warn};
+
+use crate::{shared::Shared, store};
+use inbox::Inbox;
+
+/// The inbox is read once a `checkpointInterval`, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Asks for a route's objects: all, those of a namespace, or the one with a name. This is a stored format.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resend {
+    pub route: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+pub(crate) struct Clerk<'a> {
+    shared: &'a Shared,
+    inbox: Inbox,
+    /// The ids of those that we have carried out, and have yet to remove.
+    done: BTreeSet<String>,
+}
+
+impl<'a> Clerk<'a> {
+    /// `None` with no checkpoint, since the inbox is beside it.
+    pub fn new(shared: &'a Shared) -> Option<Self> {
+        let inbox = Inbox::beside(shared.options.checkpoint.as_ref()?, &shared.connection);
+        Some(Self { shared, inbox, done: BTreeSet::new() })
+    }
+
+    pub async fn attend(mut self) -> Infallible {
+        loop {
+            self.empty_inbox().await;
+            sleep((*self.shared.tuning.checkpoint_interval).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+
+    pub async fn empty_inbox(&mut self) {
+        match self.try_to_empty_inbox().await {
+            Ok(()) => self.note_access(None),
+            // An outage is in the log already, through the watches.
+            Err(error) if error.is_passing() => debug!(%error, "can't read the requests to resend"),
+            Err(error) => self.note_access(Some(&error)),
+        }
+    }
+
+    async fn try_to_empty_inbox(&mut self) -> Result<(), store::Error> {
+        let waiting = self.inbox.waiting().await?;
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        for (id, text) in &waiting {
+            if self.done.insert(id.clone()) {
+                self.carry_out(text);
+            }
+        }
+        self.shared.saved().await;
+        self.inbox.remove(waiting.keys()).await?;
+        self.done.clear();
+        Ok(())
+    }
+
+    fn carry_out(&self, text: &str) {
+        let Ok(Resend { route, namespace, name }) = serde_json::from_str(text) else {
+            return warn!("a request to resend can't be read, so it is dropped");
+        };
+        let Some(id) = self.shared.plan.route_named(&route) else {
+            return warn!(route, "a request to resend names no route of ours, so it is dropped");
+        };
+        let objects = self.shared.update(|state, now| state.resend(id, namespace.as_deref(), name.as_deref(), now));
+        info!(route, namespace, name, objects, "sending again, as requested");
+    }
+
+    /// Warns once, since a Role from an earlier release lacks the right.
+    fn note_access(&self, denial: Option<&store::Error>) {
+        self.shared.note_trouble(|troubles| {
+            let was_forbidden = mem::replace(&mut troubles.are_requests_forbidden, denial.is_some());
+            if let Some(error) = denial.filter(|_| !was_forbidden) {
+                warn!(%error, "can't take requests to resend; grant what `watchpost rbac` prints");
+            }
+            was_forbidden != denial.is_some()
+        });
+    }
+}
