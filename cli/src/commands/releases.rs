@@ -1,6 +1,6 @@
 //! `watchpost releases`
 
-use std::{collections::BTreeSet, process::ExitCode};
+use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use watchpost_config::Period;
 use watchpost_release_report::{Condition, Report, Snapshot};
@@ -30,14 +30,21 @@ pub struct Args {
     pub exit_code: bool,
 
     /// How long a disagreement must have lasted to be a finding
-    #[arg(long, default_value = "2m")]
-    pub grace: Period,
+    #[arg(long, default_value = "2m", value_parser = period_or_zero)]
+    pub grace: Duration,
+}
+
+fn period_or_zero(text: &str) -> Result<Duration, String> {
+    if humantime::parse_duration(text) == Ok(Duration::ZERO) {
+        return Ok(Duration::ZERO);
+    }
+    text.parse::<Period>().map(|period| *period)
 }
 
 pub async fn run(args: &Args, kube_context: Option<&str>) -> anyhow::Result<ExitCode> {
     let connection = crate::setup::connect(kube_context).await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(connection.default_namespace()));
-    let reports = Report::gather(&connection, namespace, args.name.as_deref(), *args.grace).await?;
+    let reports = Report::gather(&connection, namespace, args.name.as_deref(), args.grace).await?;
     if let Some(name) = args.name.as_ref().filter(|_| reports.is_empty()) {
         anyhow::bail!("there is no HelmRelease {}/{name}", namespace.unwrap_or_default());
     }
@@ -118,4 +125,16 @@ fn tests(snapshot: &Snapshot) -> Option<String> {
     let results: Vec<_> =
         snapshot.test_hooks.as_ref()?.iter().map(|(name, hook)| format!("{name}={}", hook.phase)).collect();
     Some(if results.is_empty() { "no hooks".into() } else { results.join(",") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grace_may_be_zero() {
+        assert_eq!(period_or_zero("0s"), Ok(Duration::ZERO));
+        assert_eq!(period_or_zero("2m"), Ok(Duration::from_mins(2)));
+        assert!(period_or_zero("soon").unwrap_err().contains("is no length of time"));
+    }
 }
