@@ -24,12 +24,19 @@ pub struct LeaseArgs {
 }
 
 impl LeaseArgs {
-    /// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
     pub fn resolve(&self, checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
-        match (&self.lease, checkpoint) {
+        match &self.lease {
             _ if !self.leader_elect => Ok(None),
-            (Some(name), _) | (None, Some(Checkpoint::Secret(name))) => Ok(Some(name.clone())),
-            _ => format!("{namespace}/watchpost").parse().map(Some).map_err(anyhow::Error::msg),
+            Some(name) => Ok(Some(name.clone())),
+            None => default_lease(checkpoint, namespace).map(Some),
         }
+    }
+}
+
+/// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
+pub fn default_lease(checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<NamespacedName> {
+    match checkpoint {
+        Some(Checkpoint::Secret(name)) => Ok(name.clone()),
+        _ => format!("{namespace}/watchpost").parse().map_err(anyhow::Error::msg),
     }
 }

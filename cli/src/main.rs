@@ -2,6 +2,7 @@
 
 mod commands;
 mod coverage;
+mod dead_letters;
 mod diff;
 mod fields;
 mod flags;
@@ -9,12 +10,16 @@ mod functions;
 #[cfg(test)]
 #[cfg(feature = "default")]
 mod generated;
+mod leaves;
 mod lint;
+mod object;
 mod output;
 mod rights;
 mod routes;
 mod setup;
+mod standing;
 mod survey;
+mod targets;
 
 use std::process::ExitCode;
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
 use serde_json::Value;
 use tabwriter::TabWriter;
 use watchpost_queue::stdout;
@@ -86,6 +87,24 @@ pub fn difference(key: &str, from: &Value, to: &Value) -> String {
 /// Such as `1 object` or `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// How long ago, in the largest unit that fits, as in `12s` or `3h`.
+pub fn age(time: Timestamp) -> String {
+    match Timestamp::now().duration_since(time).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// Such as `a, b and 7 more`.
+pub fn first_few(items: &[String], at_most: usize) -> String {
+    match items.split_at_checked(at_most) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => items.join(", "),
+    }
 }
 
 pub fn table<const COLUMNS: usize>(rows: impl Iterator<Item = [String; COLUMNS]>) -> anyhow::Result<String> {

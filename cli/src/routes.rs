@@ -1,6 +1,6 @@
 //! The routes that a configuration comes to, and where each one sends.
 
-use watchpost_config::{LOCAL_SINK, Mistake, Name, Route};
+use watchpost_config::{LOCAL_SINK, Mistake, Name, Route, did_you_mean};
 use watchpost_forwarder::Plan;
 
 use crate::setup::Setup;
@@ -13,9 +13,49 @@ pub enum Placement {
 }
 
 /// The functions' routes, and then the user's.
-pub fn all(Setup { config, .. }: &Setup) -> Vec<Route> {
-    let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
-    of_functions.chain(config.routes.iter().cloned()).collect()
+pub fn all(setup: &Setup) -> Vec<Route> {
+    with_functions(setup).into_iter().map(|(route, _)| route).collect()
+}
+
+/// Like [`all`], with the function that each belongs to.
+pub fn with_functions(Setup { config, .. }: &Setup) -> Vec<(Route, Option<&str>)> {
+    let mut routes = Vec::new();
+    for (function, settings) in config.functions.iter() {
+        routes.extend(settings.routes().into_iter().map(|route| (route, Some(function.as_str()))));
+    }
+    routes.extend(config.routes.iter().map(|route| (route.clone(), None)));
+    routes
+}
+
+/// All of a function's routes, or else the one route with this name. A hook's may leave out `webhook.`.
+pub fn named(setup: &Setup, name: &str) -> anyhow::Result<Vec<Route>> {
+    if let Some(settings) = setup.config.functions.get(name) {
+        return Ok(settings.routes());
+    }
+    let routes = with_functions(setup);
+    let has_full_name = routes.iter().any(|(route, _)| **route.name == *name);
+    let is_named = |(route, function): &&(Route, Option<&str>)| match function {
+        Some(function) if !has_full_name => **route.name == format!("{function}.{name}"),
+        _ => **route.name == *name,
+    };
+    match routes.iter().filter(is_named).collect::<Vec<_>>()[..] {
+        [(route, _)] => Ok(vec![route.clone()]),
+        [(first, _), (second, _), ..] => anyhow::bail!("`{name}` may mean `{}` or `{}`", *first.name, *second.name),
+        [] => {
+            let names: Vec<&str> = routes.iter().map(|(route, _)| &**route.name).collect();
+            let known = names.iter().copied().chain(routes.iter().filter_map(|(_, function)| *function));
+            let fix = did_you_mean(name, known).unwrap_or_else(|| format!("its routes are: {}", names.join(", ")));
+            anyhow::bail!("the configuration has no route or function `{name}`; {fix}")
+        }
+    }
+}
+
+/// What `run` and `forward` would each make of the file. A checkpoint may come from either.
+pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
+    let cluster = setup.cluster()?;
+    let mut plans = vec![plan(setup, cluster, Placement::Local)?];
+    plans.extend(plan(setup, cluster, Placement::AsConfigured).ok());
+    Ok(plans)
 }
 
 pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {

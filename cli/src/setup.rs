@@ -1,10 +1,11 @@
 //! What every command starts from: the configuration, and the way to the cluster.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
+use watchpost_queue::Shell;
 use watchpost_runtime::{Context, Function, Functions, Runner, Settings, program};
 
 use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
@@ -12,6 +13,8 @@ use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 pub struct Setup {
     pub source: Source,
     pub config: Config<Functions<BuiltIn>>,
+    /// These two are as the command line gave them.
+    path: Option<PathBuf>,
     kube_context: Option<String>,
 }
 
@@ -21,7 +24,26 @@ impl Setup {
         let source = Source::find(path)?;
         let mut config = Config::parse_and(&source, lint::mistakes)?;
         config.functions.set_folder(source.folder());
-        Ok(Self { source, config, kube_context })
+        Ok(Self { source, config, path: path.map(Into::into), kube_context })
+    }
+
+    /// The same file, as it is now.
+    pub fn reload(&self) -> anyhow::Result<Self> {
+        let file = self
+            .source
+            .file()
+            .context("the configuration came from a variable or a pipe, so it can't be read again")?;
+        Self::load(Some(file), self.kube_context.clone())
+    }
+
+    /// For advice: this program, on the same file and cluster.
+    pub fn watchpost(&self) -> Shell {
+        let on_file = Shell::new("watchpost").option("--config", self.path.as_deref().map(Path::display));
+        on_file.option("--context", self.kube_context.as_ref())
+    }
+
+    pub fn kubectl(&self) -> Shell {
+        Shell::new("kubectl").option("--context", self.kube_context.as_ref())
     }
 
     /// For a command whose output is its log.
@@ -46,14 +68,24 @@ impl Setup {
     }
 
     pub fn function(&self, name: &str) -> anyhow::Result<&dyn Settings> {
+        self.config.functions.get(name).with_context(|| self.instead_of_function(name))
+    }
+
+    /// What to do about a name that is no function's.
+    fn instead_of_function(&self, name: &str) -> String {
+        if self.config.routes.iter().any(|route| **route.name == *name) {
+            let tail = self.watchpost().words("tail --route").value(name);
+            return format!("`{name}` is a route, whose consumer is your own; to see what it sends, run: {tail}");
+        }
         let functions = &self.config.functions;
-        functions.get(name).with_context(|| {
-            let fix = did_you_mean(name, functions.iter().map(|(known, _)| known.as_str()));
-            format!(
-                "the configuration has no function `{name}`; {}",
-                fix.as_deref().unwrap_or("add it under `functions:`")
-            )
-        })
+        for (function, settings) in functions.iter() {
+            let full_name = format!("{function}.{name}");
+            if settings.routes().iter().any(|route| [name, &full_name].contains(&&**route.name)) {
+                return format!("`{name}` is a part of the function {function}; give `{function}` instead");
+            }
+        }
+        let fix = did_you_mean(name, functions.iter().map(|(known, _)| known.as_str()));
+        format!("the configuration has no function `{name}`; {}", fix.as_deref().unwrap_or("add it under `functions:`"))
     }
 
     /// Makes a function, unless this machine lacks what it needs. A dry run may do without.
@@ -98,6 +130,13 @@ impl Setup {
             fleet => fleet?,
         };
         Ok(Runner::new(name, self.start(name, *dry_run)?, Context::new(fleet, *dry_run)).needing(settings.needs("")))
+    }
+
+    /// Behind a queue, a function takes only its own events.
+    pub async fn queue_runner(&self, function: &FunctionArgs) -> anyhow::Result<Runner> {
+        let routes = self.function(&function.name)?.routes();
+        let route_names = routes.iter().map(|route| route.name.to_string());
+        Ok(self.runner(function).await?.only_for_routes(route_names.chain([function.name.clone()])))
     }
 
     /// The queue that a function's events wait in.

@@ -1,0 +1,113 @@
+//! One object that a command line names.
+
+use std::fmt;
+
+use anyhow::{bail, ensure};
+use watchpost_cluster::{Api, Connection, Meta, Resource};
+use watchpost_config::{Name, Route, Watch, did_you_mean};
+use watchpost_event::Identity;
+use watchpost_queue::Shell;
+
+use crate::targets::{self, Target};
+
+/// It may not exist.
+pub struct Object {
+    pub resource: Resource,
+    /// `None` for a kind that has none.
+    pub namespace: Option<Name>,
+    pub name: String,
+}
+
+impl Object {
+    /// From `KIND/NAME` or `KIND NAME`. With no namespace given, it is the kubeconfig context's.
+    pub async fn named(connection: &Connection, words: &[String], namespace: Option<&str>) -> anyhow::Result<Self> {
+        let [Target { kind, name: Some(name) }] = targets::parse(words)?[..] else {
+            bail!("name one object, as in node/worker-1");
+        };
+        let mut resources = connection.resolve_all(kind).await?;
+        ensure!(resources.len() == 1, "`{kind}` stands for several kinds; name one");
+        let resource = resources.remove(0);
+
+        let namespace = resource.namespaced.then(|| namespace.unwrap_or(connection.default_namespace()));
+        let namespace = namespace.map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+        Ok(Self { resource, namespace, name: name.into() })
+    }
+
+    /// Where it is served in one version of its kind.
+    pub fn api(&self, connection: &Connection, api_version: &str) -> Api {
+        connection.api(api_version, &self.resource.plural).within(self.namespace.as_deref())
+    }
+
+    pub async fn metadata(&self, connection: &Connection) -> anyhow::Result<Option<Meta>> {
+        Ok(self.api(connection, &self.resource.api_version).metadata(&self.name).await?)
+    }
+
+    pub async fn must_exist(&self, connection: &Connection) -> anyhow::Result<()> {
+        match self.metadata(connection).await? {
+            Some(_) => Ok(()),
+            None => Err(self.not_found(connection).await),
+        }
+    }
+
+    /// Suggests a namesake in another namespace, or else a like name in its own.
+    pub async fn not_found(&self, connection: &Connection) -> anyhow::Error {
+        let Resource { api_version, plural, .. } = &self.resource;
+        let listed = match connection.api(api_version, plural).list_metadata("").await {
+            Ok(everywhere) => everywhere,
+            Err(_) => self.api(connection, api_version).list_metadata("").await.unwrap_or_default(),
+        };
+        let elsewhere = listed.iter().find(|other| other.name == self.name).and_then(|other| other.namespace.as_ref());
+        let neighbours = listed.iter().filter(|other| other.namespace.as_deref() == self.namespace.as_deref());
+        let fix = match elsewhere {
+            Some(namespace) => Some(format!("did you mean the one in `-n {namespace}`?")),
+            None => did_you_mean(&self.name, neighbours.map(|other| other.name.as_str())),
+        };
+        anyhow::anyhow!("there is no {self}{}", fix.map(|fix| format!("; {fix}")).unwrap_or_default())
+    }
+
+    /// For advice: adds it to a command line.
+    pub fn after(&self, command: Shell) -> Shell {
+        let kind = self.resource.kind.to_lowercase();
+        command.value(format_args!("{kind}/{}", self.name)).option("-n", self.namespace.as_ref())
+    }
+
+    /// Whether an event is about it, or about an earlier holder of its name.
+    pub fn is(&self, other: &Identity) -> bool {
+        other.kind == self.resource.kind
+            && other.namespace.as_deref() == self.namespace.as_deref()
+            && other.name == self.name
+    }
+
+    /// In any version of its group.
+    pub fn has_kind_of(&self, watch: &Watch) -> bool {
+        watch.kind == self.resource.kind && group(&watch.api_version) == group(&self.resource.api_version)
+    }
+
+    pub fn is_in_namespaces_of(&self, watch: &Watch) -> bool {
+        let Some(namespace) = &self.namespace else { return watch.namespaces.is_empty() };
+        let is_included = watch.namespaces.is_empty() || watch.namespaces.contains(namespace);
+        is_included && !watch.exclude_namespaces.contains(namespace)
+    }
+
+    /// The same route, for this object alone. `None` if its kind or its namespace is not the route's.
+    pub fn narrow(&self, route: &Route) -> Option<Route> {
+        if !self.has_kind_of(&route.watch) || !self.is_in_namespaces_of(&route.watch) {
+            return None;
+        }
+        let mut route = route.clone();
+        route.watch.namespaces = self.namespace.iter().cloned().collect();
+        route.watch.field_selector = route.watch.field_selector.and_named(&self.name);
+        Some(route)
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [Some(&*self.resource.kind), self.namespace.as_deref(), Some(&self.name)];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join("/"))
+    }
+}
+
+fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}

@@ -1,0 +1,109 @@
+//! A forwarder that runs elsewhere, as its Lease and its checkpoint show it.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use watchpost_cluster::{
+    Connection,
+    k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
+};
+use watchpost_config::{Checkpoint, NamespacedName};
+use watchpost_forwarder::inspect::{self, Progress};
+
+use crate::{flags::default_lease, output::age, setup::Setup};
+
+/// A running forwarder saves at least once a minute or once a `checkpointInterval`, whichever is longer.
+const IDLE_SAVES: Duration = Duration::from_mins(1);
+const MISSED_SAVES: u32 = 3;
+
+const NO_CHECKPOINT: &str = "the configuration has no `checkpoint`. If the chart installed the forwarder, use the file \
+    that it made: kubectl -n watchpost get configmap watchpost -o jsonpath='{.data.watchpost\\.yaml}' > watchpost.yaml";
+
+pub struct Standing {
+    /// An `Err` says why the checkpoint tells us nothing, and what to do.
+    pub progress: anyhow::Result<Progress>,
+    /// `None` if there is no Lease, or if we may not read it.
+    pub leadership: Option<Leadership>,
+    /// How we know that no forwarder is running.
+    pub absence: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Leadership {
+    pub lease: String,
+    /// `None` if it was released, or has run out.
+    pub holder: Option<String>,
+}
+
+impl Standing {
+    /// Unless `lease` names one, the checkpoint does.
+    pub async fn read(setup: &Setup, connection: &Connection, lease: Option<&NamespacedName>) -> anyhow::Result<Self> {
+        let progress = progress(setup, connection).await;
+        let last_save = progress.as_ref().ok().map(Progress::last_save);
+        let leadership = match (lease, &last_save) {
+            (Some(given), _) => Some(leadership(connection, given).await?.unwrap_or_else(|| Leadership::vacant(given))),
+            (None, Some(save)) if save.forwarder.is_some() => match &save.lease {
+                Some(named) => leadership(connection, named).await.ok().flatten(),
+                None => None,
+            },
+            (None, _) => {
+                let likely = default_lease(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
+                leadership(connection, &likely).await.ok().flatten()
+            }
+        };
+
+        let overdue = IDLE_SAVES.max(*setup.config.tuning.checkpoint_interval) * MISSED_SAVES;
+        let absence = match (&leadership, last_save.and_then(|save| Some((save.time?, save.is_final)))) {
+            (Some(Leadership { lease, holder: None }), _) => Some(format!("nobody holds the Lease {lease}")),
+            (None, Some((time, true))) => Some(format!("the last one stopped {} ago", age(time))),
+            (None, Some((time, _))) if time + overdue < Timestamp::now() => {
+                Some(format!("the checkpoint was last saved {} ago", age(time)))
+            }
+            _ => None,
+        };
+        Ok(Self { progress, leadership, absence: absence.map(|sign| format!("no forwarder is running: {sign}")) })
+    }
+}
+
+impl Leadership {
+    fn vacant(lease: &NamespacedName) -> Self {
+        Self { lease: lease.to_string(), holder: None }
+    }
+}
+
+/// Such as `the Secret watchpost/state`.
+pub fn describe(place: &Checkpoint) -> String {
+    match place {
+        Checkpoint::Secret(name) => format!("the Secret {name}"),
+        Checkpoint::File(path) => format!("the file {}", path.display()),
+    }
+}
+
+async fn progress(setup: &Setup, connection: &Connection) -> anyhow::Result<Progress> {
+    let place = setup.config.checkpoint.as_ref().context(NO_CHECKPOINT)?;
+    let found = inspect::read(place, connection, setup.cluster()?).await;
+    let found = found.with_context(|| format!("can't read the checkpoint in {}", describe(place)))?;
+    found.ok_or_else(|| match place {
+        Checkpoint::Secret(_) => anyhow!("no forwarder has saved a checkpoint in {} yet", describe(place)),
+        Checkpoint::File(path) => anyhow!(
+            "there is no checkpoint at {}; if a forwarder runs, run this on its machine and in its folder, \
+             as with kubectl exec",
+            path.display()
+        ),
+    })
+}
+
+/// `None` if there is no such Lease.
+async fn leadership(connection: &Connection, name: &NamespacedName) -> anyhow::Result<Option<Leadership>> {
+    let leases = connection.api("coordination.k8s.io/v1", "leases").within(&*name.namespace);
+    let found: Option<Lease> = leases.get(&name.name).await.with_context(|| format!("can't read the Lease {name}"))?;
+    Ok(found.map(|lease| Leadership { lease: name.to_string(), holder: lease.spec.and_then(live_holder) }))
+}
+
+fn live_holder(lease: LeaseSpec) -> Option<String> {
+    let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into());
+    let is_live = Timestamp::now().duration_since(lease.renew_time?.0) <= lasts;
+    lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
+}
