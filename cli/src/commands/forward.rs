@@ -1,16 +1,17 @@
 //! `watchpost forward` and `watchpost run`
 
+mod reload;
+
 use std::net::SocketAddr;
 
 use anyhow::Context as _;
 use watchpost_cluster::Fleet;
 use watchpost_forwarder::{Forwarder, Options};
 use watchpost_queue::{Sink, stdout::Stdout, transport};
-use watchpost_runtime::{Context, Runner, host::Local, program::stop_on_signal};
+use watchpost_runtime::{Context, Runner, host::Local};
 
 use crate::{
     flags::LeaseArgs,
-    output::while_read,
     routes::{self, Placement},
     setup::Setup,
 };
@@ -20,6 +21,10 @@ pub struct Args {
     /// List, deliver what differs from the checkpoint, save it and exit
     #[arg(long)]
     pub once: bool,
+
+    /// With --once: deliver every object, whatever the checkpoint says
+    #[arg(long, requires = "once")]
+    pub all: bool,
 
     /// Write nothing: functions log their plans, and other events go to standard output
     #[arg(long)]
@@ -33,9 +38,13 @@ pub struct Args {
     pub listen: Option<SocketAddr>,
 }
 
-pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
+pub async fn run(setup: Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
+    reload::run(setup, args.once, async |setup| forwarder(setup, args, placement).await).await
+}
+
+/// It does nothing until it is run.
+async fn forwarder(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Result<Forwarder> {
     let config = &setup.config;
-    let stop = stop_on_signal()?;
     let cluster = setup.cluster()?;
     let plan = routes::plan(setup, cluster, placement)?;
     setup.log_warnings();
@@ -61,6 +70,7 @@ pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Re
 
     let mut options = Options::default();
     options.once = args.once;
+    options.all = args.all;
     options.listen = args.listen;
     if !args.dry_run {
         options.checkpoint.clone_from(&config.checkpoint);
@@ -68,5 +78,5 @@ pub async fn run(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Re
         let beating = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
         options.heartbeats = beating.collect();
     }
-    while_read(Forwarder::new(plan, sinks, connection, config.tuning.clone(), options).run(&stop)).await
+    Ok(Forwarder::new(plan, sinks, connection, config.tuning.clone(), options))
 }

@@ -110,11 +110,18 @@ pub async fn work(runner: &Runner, name: &str, sink: &Sink, tuning: &Tuning) -> 
 
 /// A token that SIGTERM or Ctrl-C cancels, and so does the closing of the terminal that shows the log.
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    stop_or_reload_on_signal(|| tracing::warn!("SIGHUP changes nothing; restart to take up a new configuration"))
+}
+
+/// Like [`stop_on_signal`], and any other SIGHUP calls `reload`.
+#[doc(hidden)]
+pub fn stop_or_reload_on_signal(reload: impl Fn() + Send + 'static) -> io::Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    // Under `nohup` or a service manager, SIGHUP is not meant to stop us.
-    let has_terminal = io::stderr().is_terminal();
+    // A terminal that has been closed no longer answers as one.
+    let had_terminal = io::stderr().is_terminal();
+    let has_lost_terminal = move || had_terminal && !io::stderr().is_terminal();
     let stop = CancellationToken::new();
     let cancel = stop.clone();
     tokio::spawn(async move {
@@ -122,9 +129,9 @@ pub fn stop_on_signal() -> io::Result<CancellationToken> {
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                _ = hangup.recv() => if has_terminal { break },
+                _ = hangup.recv() => if has_lost_terminal() { break },
             }
-            tracing::warn!("SIGHUP changes nothing; restart to take up a new configuration");
+            reload();
         }
         tracing::info!("stopping");
         cancel.cancel();

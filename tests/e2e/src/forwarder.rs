@@ -3,9 +3,10 @@
 mod checkpoint;
 mod crds;
 mod health;
-mod http_sink;
+pub mod http_sink;
 mod leadership;
 mod lists;
+mod reload;
 mod restores;
 mod routes;
 mod upgrade;

@@ -44,34 +44,6 @@ async fn a_sink_outage_shows_in_metrics_fails_no_probe_and_is_saved_on_sigterm()
 }
 
 #[tokio::test]
-async fn sighup_loses_nothing_and_stops_only_a_forwarder_whose_terminal_has_closed() {
-    let lab = Lab::default();
-    let (kube, hook) = (Kube::start(&lab).await, hook().await);
-    let config = posting_to(&format!("url: '{}'", hook.url))
-        .replace("checkpointInterval: 100ms", "checkpointInterval: 1h")
-        + "checkpoint: {secret: default/state}";
-    let mut service = lab.watchpost(&kube, &config, "forward --listen 127.0.0.1:0");
-    service.ready().await;
-    service.signal(Signal::HUP);
-    service.logs(&["SIGHUP changes nothing"]).await;
-    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
-    becomes(1, async || hook.calls(|_| true).len()).await;
-    service.stop().await;
-
-    let on_a_terminal = "import os, sys; ours, its = os.openpty(); os.set_inheritable(ours, True); os.dup2(its, 2); os.execv(sys.argv[1], sys.argv[1:])";
-    let mut command = lab.command("python3");
-    command.args(["-c", on_a_terminal]).arg(watchpost_lab::binary("watchpost")).arg("forward");
-    let command = command.env("WATCHPOST_CONFIG_YAML", &config).env("KUBECONFIG", &kube.kubeconfig);
-    let by_hand = lab.start(command);
-    kube.create(CONFIG_MAPS, config_map("b", "1")).await;
-    becomes(2, async || hook.calls(|_| true).len()).await;
-    by_hand.signal(Signal::HUP);
-    by_hand.succeeds().await;
-    let saved = Saved::in_secrets(&kube).await;
-    assert!(saved.is_clean && saved.names_with("seen") == ["a", "b"]);
-}
-
-#[tokio::test]
 async fn sigterm_waits_for_what_is_in_flight() {
     let lab = Lab::default();
     let (kube, hook) = (Kube::start(&lab).await, hook().await);

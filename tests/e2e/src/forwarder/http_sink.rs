@@ -15,7 +15,7 @@ pub fn posting_to(settings: &str) -> String {
         .replace("{stdout: {}}", &format!("{{http: {{{settings}}}}}"))
 }
 
-fn received(hook: &Proxy) -> Vec<String> {
+pub fn received(hook: &Proxy) -> Vec<String> {
     summary(&hook.calls(|_| true).iter().map(Call::json).collect::<Vec<_>>())
 }
 

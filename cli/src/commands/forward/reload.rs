@@ -1,0 +1,98 @@
+//! Runs a forwarder, and on SIGHUP replaces it with one for the file as it is then.
+
+use std::{convert::Infallible, future::pending, mem, sync::Arc, time::Duration};
+
+use tokio::{sync::Notify, time::sleep};
+use tracing::{error, info, warn};
+use watchpost_config::Source;
+use watchpost_forwarder::Forwarder;
+use watchpost_runtime::program::{stop_on_signal, stop_or_reload_on_signal};
+
+use crate::{output::while_read, setup::Setup};
+
+/// The file is looked at once a `checkpointInterval`, but no more often than this.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub async fn run(
+    mut setup: Setup,
+    is_once: bool,
+    build: impl AsyncFn(&Setup) -> anyhow::Result<Forwarder>,
+) -> anyhow::Result<()> {
+    let hangup = Arc::new(Notify::new());
+    let signalled = hangup.clone();
+    let stop = if is_once { stop_on_signal()? } else { stop_or_reload_on_signal(move || signalled.notify_one())? };
+
+    let mut forwarder = build(&setup).await?;
+    let mut earlier_setup = None;
+    loop {
+        let stop_this_one = stop.child_token();
+        let mut successor = None;
+        let await_successor = async {
+            successor = Some(next_valid(&setup, &hangup, &build).await);
+            stop_this_one.cancel();
+            pending::<Infallible>().await
+        };
+        let ended = tokio::select! {
+            ended = while_read(forwarder.run(&stop_this_one)) => ended,
+            never = await_successor => match never {},
+            never = note_changes(&setup) => match never {},
+        };
+        if stop.is_cancelled() {
+            return ended;
+        }
+
+        if let Some((next_setup, next_forwarder)) = successor {
+            if let Err(error) = ended {
+                warn!(reason = format!("{error:#}"), "the old configuration did not stop cleanly");
+            }
+            info!("reloaded the configuration");
+            earlier_setup = Some(mem::replace(&mut setup, next_setup));
+            forwarder = next_forwarder;
+            continue;
+        }
+        // Some mistakes show only at a start, such as a checkpoint that can't be opened.
+        let (Err(error), Some(earlier), false) = (&ended, earlier_setup.take(), forwarder.has_saved()) else {
+            return ended;
+        };
+        error!(reason = format!("{error:#}"), "the new configuration can't start; going back to the old one");
+        setup = earlier;
+        forwarder = build(&setup).await?;
+    }
+}
+
+/// Waits for a SIGHUP that brings a new and valid file.
+async fn next_valid(
+    current: &Setup,
+    hangup: &Notify,
+    build: &impl AsyncFn(&Setup) -> anyhow::Result<Forwarder>,
+) -> (Setup, Forwarder) {
+    loop {
+        hangup.notified().await;
+        let error = match current.reload() {
+            Ok(next) if next.source == current.source => {
+                info!("SIGHUP changes nothing, since the configuration is as it was");
+                continue;
+            }
+            Ok(next) => match build(&next).await {
+                Ok(forwarder) => return (next, forwarder),
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        error!(reason = format!("{error:#}"), "can't reload; keeping the old configuration");
+    }
+}
+
+/// Only logs, since a file that is half written may be valid and lack a route.
+async fn note_changes(setup: &Setup) -> Infallible {
+    let Some(file) = setup.source.file() else { return pending().await };
+    let mut last_noted = None;
+    loop {
+        sleep(SHORTEST_PAUSE.max(*setup.config.tuning.checkpoint_interval)).await;
+        let changed = Source::find(Some(file)).ok().filter(|found| *found != setup.source);
+        if changed.is_some() && changed != last_noted {
+            warn!(file = %file.display(), "the configuration has changed; send SIGHUP or restart to take it up");
+        }
+        last_noted = changed;
+    }
+}
