@@ -1,14 +1,21 @@
 //! Outcomes as a diff, by function and object.
 
-use std::{collections::HashSet, mem};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+    mem,
+};
 
 use serde::Serialize;
 use watchpost_runtime::{Outcome, Status};
 
 use crate::{
     coverage::Inventory,
-    output::{BOLD, RED, YELLOW, count, difference, paint, plain},
+    output::{BOLD, RED, YELLOW, count, difference, first_few, paint, plain},
 };
+
+/// The text names this many reasons for skipping, and this many objects for each. The JSON has them all.
+const SKIPS_SHOWN: usize = 5;
 
 #[derive(Default, Serialize)]
 pub struct Diff {
@@ -44,6 +51,7 @@ pub struct Summary {
     add: usize,
     change: usize,
     remove: usize,
+    skipped: usize,
     waiting: usize,
     pub rejected: usize,
     pub failed: usize,
@@ -76,6 +84,7 @@ impl Diff {
             Status::Rejected => summary.rejected += 1,
             Status::Failed => summary.failed += 1,
             Status::Skipped if outcome.changes.is_empty() => {
+                summary.skipped += 1;
                 return self.skipped.push(Skipped { function: function.into(), object, reason: outcome.reason });
             }
             _ if outcome.changes.is_empty() => return,
@@ -92,14 +101,40 @@ impl Diff {
             lines.extend(entries.iter().flat_map(Entry::lines));
             lines.push(String::new());
         }
-        let Summary { checked, add, change, remove, waiting, rejected, failed } = self.summary;
+        for skipped in self.skipped.chunk_by(|a, b| a.function == b.function) {
+            lines.push(paint(BOLD, format_args!("Skipped by {}", skipped[0].function)));
+            lines.extend(by_reason(skipped));
+            lines.push(String::new());
+        }
+        let Summary { checked, add, change, remove, skipped, waiting, rejected, failed } = self.summary;
         let troubles = [(waiting, "waiting"), (rejected, "rejected"), (failed, "failed")];
         let counts = [add, change, remove].into_iter().zip(verbs).chain(troubles).filter(|(number, _)| *number > 0);
         let counts: Vec<_> = counts.map(|(number, what)| format!("{number} {what}")).collect();
         let counts = if counts.is_empty() { "no changes".into() } else { counts.join(", ") };
-        lines.push(format!("{BOLD}{title}:{BOLD:#} {counts}. {} checked.", count(checked, "object")));
+        let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
+        lines.push(format!("{BOLD}{title}:{BOLD:#} {counts}. {} checked{skipped}.", count(checked, "object")));
         lines.join("\n")
     }
+}
+
+/// A line for each of the commonest reasons.
+fn by_reason(skipped: &[Skipped]) -> Vec<String> {
+    let mut objects = BTreeMap::<_, Vec<_>>::new();
+    for skip in skipped {
+        objects.entry(&skip.reason).or_default().push(skip.object.clone());
+    }
+    let mut groups = Vec::from_iter(objects);
+    groups.sort_by_key(|(_, objects)| Reverse(objects.len()));
+
+    let shown = groups.iter().take(SKIPS_SHOWN);
+    let line =
+        |(reason, objects): &(_, Vec<_>)| format!("  {}: {}", plain(first_few(objects, SKIPS_SHOWN)), plain(reason));
+    let mut lines: Vec<_> = shown.map(line).collect();
+    let others: usize = groups.iter().skip(SKIPS_SHOWN).map(|(_, objects)| objects.len()).sum();
+    if others > 0 {
+        lines.push(format!("  and {others} more, for other reasons"));
+    }
+    lines
 }
 
 impl Entry {

@@ -12,7 +12,7 @@ use watchpost_forwarder::{Forwarder, Options, Plan};
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
 
-use crate::{diff::Diff, setup::Setup};
+use crate::{diff::Diff, object::Object, setup::Setup};
 
 /// Queue batches of ten that are in hand at once.
 const BATCHES: u32 = 4;
@@ -96,21 +96,35 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Runs every object that a function watches through `runner`.
+/// Which of a function's objects to look at.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// A Namespace counts as within itself. `None` is the whole cluster.
+    Within(Option<&'a str>),
+    Only(&'a Object),
+}
+
+/// Runs the objects that a function watches through `runner`, and gives how many there were.
 pub async fn examine(
     setup: &Setup,
     survey: &Survey<'_>,
     function: &str,
     runner: &Runner,
-    namespace: Option<&str>,
+    scope: Scope<'_>,
     diff: &mut Diff,
-) -> anyhow::Result<()> {
-    let mut events = survey.events(&setup.function(function)?.routes()).await?;
-    events.retain(|event| namespace.is_none() || namespace_of(event) == namespace);
+) -> anyhow::Result<usize> {
+    let mut routes = setup.function(function)?.routes();
+    if let Scope::Only(object) = scope {
+        routes = routes.iter().filter_map(|route| object.narrow(route)).collect();
+    }
+    let mut events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
+    if let Scope::Within(Some(namespace)) = scope {
+        events.retain(|event| namespace_of(event) == Some(namespace));
+    }
     for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
         diff.add(function, event.object.to_string(), outcome);
     }
-    Ok(())
+    Ok(events.len())
 }
 
 fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {

@@ -25,6 +25,7 @@ use split::split;
 #[derive(Serialize)]
 struct Printed {
     id: Option<String>,
+    object: Option<String>,
     #[serde(flatten)]
     outcome: Outcome,
 }
@@ -44,10 +45,15 @@ pub async fn run(setup: &Setup, function: &FunctionArgs, path: &Path) -> anyhow:
     let mut failed = 0;
     while let Some(delivery) = events.recv().await {
         handled += 1;
-        let id = Content::parse(&delivery.body).ok().map(|content| content.id().to_owned());
+        let content = Content::parse(&delivery.body).ok();
+        let id = content.as_ref().map(|content| content.id().to_owned());
+        let object = match &content {
+            Some(Content::Event(event)) => Some(event.object.to_string()),
+            _ => None,
+        };
         for outcome in runner.run(&[delivery], Instant::now() + *setup.config.tuning.function_timeout).await {
             failed += usize::from(!outcome.is_acknowledged());
-            say(serde_json::to_string(&Printed { id: id.clone(), outcome })?)?;
+            say(serde_json::to_string(&Printed { id: id.clone(), object: object.clone(), outcome })?)?;
         }
     }
     reading.await?.with_context(|| format!("can't read {}", path.display()))?;

@@ -1,6 +1,6 @@
 //! `watchpost plan`
 
-use std::process::ExitCode;
+use std::{process::ExitCode, slice};
 
 use serde::Serialize;
 
@@ -8,18 +8,19 @@ use crate::{
     coverage::Audit,
     diff::Diff,
     fields, lint,
+    object::Object,
     output::{self, Output},
     setup::Setup,
-    survey::{Survey, examine},
+    survey::{Scope, Survey, examine},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these functions
-    #[arg(value_name = "FUNCTION")]
-    functions: Vec<String>,
+    /// Only these functions, and only these objects
+    #[arg(value_name = "FUNCTION|KIND/NAME")]
+    only: Vec<String>,
 
-    /// Only this namespace and its objects
+    /// Only this namespace and its objects. A named object is looked for here, or else in the kubeconfig context's
     #[arg(short, long)]
     namespace: Option<String>,
 
@@ -40,20 +41,38 @@ struct Report<'a> {
 }
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
-    args.functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
+    let (named, functions): (Vec<_>, Vec<_>) = args.only.iter().partition(|word| word.contains('/'));
+    functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
     let survey = Survey::of(setup).await?;
     fields::warn_of_misfits(&survey.connection, &lint::written_routes(&setup.config)).await;
     anyhow::ensure!(
         !setup.config.functions.is_empty(),
-        "there is no function to plan; for a route, see `watchpost tail`"
+        "there is no function to plan; for a route, see `watchpost tail --route NAME`"
     );
+    let mut objects = Vec::new();
+    for word in named {
+        let object = Object::named(&survey.connection, slice::from_ref(word), args.namespace.as_deref()).await?;
+        object.must_exist(&survey.connection).await?;
+        objects.push(object);
+    }
+
     let mut diff = Diff::default();
-    for (name, settings) in setup.config.functions.iter() {
-        if args.functions.is_empty() || args.functions.contains(name) {
-            let runner = survey.runner(setup, name, settings.start(), true);
-            examine(setup, &survey, name, &runner, args.namespace.as_deref(), &mut diff).await?;
+    let mut events_for = vec![0; objects.len()];
+    let chosen = setup.config.functions.iter().filter(|(name, _)| functions.is_empty() || functions.contains(&name));
+    for (name, settings) in chosen {
+        let runner = survey.runner(setup, name, settings.start(), true);
+        if objects.is_empty() {
+            examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), &mut diff).await?;
+        }
+        for (object, events) in objects.iter().zip(&mut events_for) {
+            *events += examine(setup, &survey, name, &runner, Scope::Only(object), &mut diff).await?;
         }
     }
+    for (object, _) in objects.iter().zip(events_for).filter(|(_, events)| *events == 0) {
+        let explain = object.after(setup.watchpost().words("explain"));
+        output::warn(format_args!("no function would be sent {object} now; see: {explain}"));
+    }
+
     let coverage = diff.inventory.audit();
     let report = match args.output {
         Output::Text => diff.render("Plan", ["to add", "to change", "to remove"]) + &coverage.render(),

@@ -38,6 +38,17 @@ async fn plan_shows_the_drift_that_a_run_mends_and_writes_nothing() {
     snapshot("plan", &plan("").await);
     snapshot("plan_json", &plan("node-tagger -o json --exit-code").await);
     snapshot("plan_namespace", &plan("-n green").await);
+    let mut named = Vec::new();
+    for args in [
+        "node/worker",
+        "namespace-values ns/green hr/shop -n blue",
+        "ns/default",
+        "node-tagger ns/green",
+        "node/wroker",
+    ] {
+        named.push(format!("$ plan {args}\n{}", plan(args).await));
+    }
+    snapshot("plan_objects", &named.join("\n\n"));
     assert!(plan("tagger").await.contains("has no function `tagger`"));
 
     let mut command = lab.watchpost_command(CONFIG, "plan --exit-code");
@@ -50,7 +61,10 @@ async fn plan_shows_the_drift_that_a_run_mends_and_writes_nothing() {
 
     lab.watchpost(&kube, CONFIG, "run --once").succeeds().await;
     let mended = plan("--exit-code").await;
-    assert!(mended.contains("Plan: 1 waiting. 10 objects checked.\n") && mended.ends_with("exit 0"), "{mended}");
+    assert!(
+        mended.contains("Plan: 1 waiting. 10 objects checked, 4 skipped.\n") && mended.ends_with("exit 0"),
+        "{mended}"
+    );
     ec2.proxy.inject(|_| true, Fault::Answer(ec2::error(403, "UnauthorizedOperation", "no")));
     snapshot("plan_failed", &plan("node-tagger --exit-code").await);
 }
