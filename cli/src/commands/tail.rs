@@ -1,6 +1,5 @@
 //! `watchpost tail`
 
-mod targets;
 mod view;
 
 use std::{path::Path, sync::Mutex};
@@ -9,23 +8,35 @@ use anyhow::ensure;
 use serde::de::IgnoredAny;
 use watchpost_cluster::Connection;
 use watchpost_config::{Config, FieldSelector, LabelSelector, Name, Route, Source, Tuning};
-use watchpost_event::{Event, FieldPath};
+use watchpost_event::{Change, Event, FieldPath};
+use watchpost_expression::Condition;
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::program::stop_on_signal;
 
 use crate::{
     fields,
-    output::{Output, say, while_read},
-    setup::connect,
+    output::{Output, say, warn, while_read},
+    routes,
+    setup::{Setup, connect},
     survey::{Survey, Tap},
+    targets,
 };
 use view::View;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// As in kubectl: pods, po,svc, node worker-1, deploy/web or helmreleases.helm.toolkit.fluxcd.io
-    #[arg(required = true, value_name = "KIND[/NAME]")]
+    #[arg(required_unless_present = "route", value_name = "KIND[/NAME]")]
     objects: Vec<String>,
+
+    /// Instead, this route or function, as the configuration has it
+    #[arg(long, value_name = "NAME")]
+    #[arg(conflicts_with_all = ["objects", "fields", "namespace", "all_namespaces", "selector", "field_selector"])]
+    route: Option<String>,
+
+    /// Only objects for which this holds. It replaces a route's own `when`
+    #[arg(long, value_name = "CEL", value_parser = condition)]
+    when: Option<String>,
 
     /// The fields that count [default: the whole object]
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
@@ -57,12 +68,27 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>) -> anyhow::Result<()> {
+    let (cluster, configured) = if let Some(route) = &args.route {
+        let setup = Setup::load(config, None)?;
+        (setup.config.cluster.clone(), Some(routes::named(&setup, route)?))
+    } else {
+        let config = Source::find_if_any(config)?.as_ref().map(Config::<IgnoredAny>::parse).transpose()?;
+        (config.and_then(|config| config.cluster), None)
+    };
     // `watchpost invoke` connects only for events of its file's cluster.
-    let config = Source::find_if_any(config)?.as_ref().map(Config::<IgnoredAny>::parse).transpose()?;
-    let cluster = config.and_then(|config| config.cluster).map_or_else(|| name("local"), Ok)?;
+    let cluster = cluster.map_or_else(|| name("local"), Ok)?;
     let survey = Survey { cluster: &cluster, connection: connect(kube_context).await?, tuning: Tuning::default() };
 
-    let routes = routes(args, &survey.connection).await?;
+    let mut routes = match configured {
+        Some(routes) => routes,
+        None => routes_of_objects(args, &survey.connection).await?,
+    };
+    for route in &mut routes {
+        route.when = args.when.clone().map(Into::into).or(route.when.take());
+    }
+    if args.once {
+        routes.iter().for_each(warn_of_silence);
+    }
     fields::warn_of_misfits(&survey.connection, &routes).await;
 
     let stop = stop_on_signal()?;
@@ -79,8 +105,22 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     while_read(survey.forwarder(&routes, sink, args.once)?.run(&stop)).await
 }
 
+fn condition(text: &str) -> Result<String, String> {
+    Condition::compile(text).map(|_| text.into())
+}
+
+/// For `--once`, where an empty output would look like an empty selection.
+fn warn_of_silence(route: &Route) {
+    let name = &*route.name;
+    if route.changes_only || !route.events.contains(&Change::Added) {
+        warn(format_args!("route {name} sends nothing for the objects that exist; leave out --once"));
+    } else if route.selected_for.is_some() {
+        warn(format_args!("route {name} sends nothing until its `for` is up; leave out --once"));
+    }
+}
+
 /// One for each kind, or for each named object.
-async fn routes(args: &Args, connection: &Connection) -> anyhow::Result<Vec<Route>> {
+async fn routes_of_objects(args: &Args, connection: &Connection) -> anyhow::Result<Vec<Route>> {
     let mut routes = Vec::new();
     for target in targets::parse(&args.objects)? {
         for resource in connection.resolve_all(target.kind).await? {

@@ -113,3 +113,41 @@ async fn invoke_takes_an_array_of_events_and_says_when_there_are_none() {
         assert_eq!(invoke(nothing).await.stderr(), "warning: the input holds no events\n");
     }
 }
+
+#[tokio::test]
+async fn tail_tries_a_route_or_a_condition_and_other_commands_point_to_it() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let watch = "watch: {apiVersion: v1, kind: ConfigMap, labelSelector: test}, fields: [data]";
+    let config = format!(
+        "cluster: lab\nsinks: {{out: {{http: {{url: 'http://127.0.0.1:{}'}}}}}}
+routes: [{{name: maps, {watch}, when: object.data.key == 'on', sink: out}}]
+functions: {{webhook: {{hooks: {{edits: {{{watch}, events: [changed], url: {{env: UNSET}}}}}}}}}}",
+        watchpost_lab::free_port()
+    );
+    for (name, value) in [("a", "on"), ("b", "off")] {
+        kube.create(CONFIG_MAPS, config_map(name, value)).await;
+    }
+    let mut shown = Vec::new();
+    for args in [
+        "tail --route maps --once -o text",
+        "tail --route maps --when object.data.key=='off' --once -o text",
+        "tail cm -l test --fields metadata.labels --when object.data.key=='off' --once -o text",
+        "tail --route edits --once",
+        "tail --route mapz",
+        "tail cm --when objekt.data",
+        "plan maps",
+        "invoke maps -",
+        "work maps",
+        "plan webhook.edits",
+        "work edits",
+    ] {
+        shown.push(format!("$ {args}\n{}", transcript(lab.watchpost(&kube, &config, args)).await));
+    }
+    snapshot("tail_route", &shown.join("\n\n"));
+
+    let invoked =
+        crate::support::invoke(&lab, &config, "webhook --dry-run", None, &[&event_for("ConfigMap", Some("n"), "a")])
+            .await;
+    assert_eq!(invoked[0]["object"], "ConfigMap/n/a");
+}
