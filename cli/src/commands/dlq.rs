@@ -1,28 +1,31 @@
 //! `watchpost dlq`
 
-mod letters;
+mod reasons;
 mod replay;
 
 use std::io;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
-use watchpost_config::Sink;
+use watchpost_config::{Sink, did_you_mean};
 use watchpost_queue::{Content, Delivery};
 
 use crate::{
+    dead_letters::DeadLetters,
     output::{Output, count, plain, say, table},
     setup::Setup,
 };
-use letters::DeadLetters;
+use reasons::Reason;
 use replay::Replayer;
+
+const NONE: &str = "there are no dead letters";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List a queue's dead letters
+    /// List a queue's dead letters, and why each failed
     #[command(after_help = "Example:\n  watchpost dlq list node-tagger")]
     List {
-        /// A function, or a sink
+        /// A function, a route or a sink
         name: String,
         /// The format [default: a table on a terminal, JSON Lines elsewhere]
         #[arg(short, long)]
@@ -47,7 +50,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Choice {
-    /// A function, or a sink
+    /// A function, a route or a sink
     name: String,
     /// As `list` shows them [default: all]
     #[arg(value_name = "ID")]
@@ -77,7 +80,11 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
     let transport = watchpost_queue::transport(sink(setup, name)?)?;
     let dead = DeadLetters::of(transport).await.with_context(|| format!("the queue of {name}"))?;
     match command {
-        Command::List { output, .. } => say_list(&dead.look().await?, Output::chosen(*output)),
+        Command::List { output, .. } => {
+            let letters = dead.look().await?;
+            let reasons = reasons::of(setup, consumer(setup, name), &letters).await;
+            say_list(&letters, &reasons, Output::chosen(*output))
+        }
         Command::Show(choice) => choice.among(dead.look().await?)?.iter().try_for_each(|letter| say(body(letter))),
         Command::Replay(choice) => replay(&dead, choice, &Replayer::new(setup, transport).await?).await,
         Command::Drop { choice, yes } => discard(&dead, choice, *yes).await,
@@ -85,10 +92,29 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
 }
 
 fn sink<'a>(setup: &'a Setup, name: &str) -> anyhow::Result<&'a Sink> {
-    match setup.config.sinks.get(name) {
-        Some(sink) if setup.config.functions.get(name).is_none() => Ok(sink),
-        _ => Ok(setup.queue_of(name)?.1),
+    let config = &setup.config;
+    if config.functions.get(name).is_some() {
+        return Ok(setup.queue_of(name)?.1);
     }
+    let of_route = config.routes.iter().find(|route| **route.name == *name).map(|route| route.sink.as_str());
+    if let Some(sink) = config.sinks.get(name).or_else(|| config.sinks.get(of_route?)) {
+        return Ok(sink);
+    }
+    let routes = config.routes.iter().map(|route| &**route.name);
+    match did_you_mean(name, config.sinks.keys().map(String::as_str).chain(routes)) {
+        Some(fix) => anyhow::bail!("the configuration has no function, route or sink `{name}`; {fix}"),
+        None => Ok(setup.queue_of(name)?.1),
+    }
+}
+
+/// The function that a name stands for, or whose sink it is.
+fn consumer<'a>(setup: &'a Setup, name: &'a str) -> Option<&'a str> {
+    let functions = &setup.config.functions;
+    if functions.get(name).is_some() {
+        return Some(name);
+    }
+    let behind_sink = functions.iter().find(|(_, settings)| settings.sink().is_some_and(|sink| **sink == name));
+    behind_sink.map(|(function, _)| function.as_str())
 }
 
 /// One line. What is no JSON becomes a JSON string.
@@ -107,15 +133,18 @@ fn summary(letter: &Delivery) -> [String; 5] {
     [letter.id.clone(), time.map(second).unwrap_or_default(), cluster, change.into(), object]
 }
 
-fn say_list(letters: &[Delivery], output: Output) -> anyhow::Result<()> {
-    let mut rows = letters.iter().map(summary);
+fn say_list(letters: &[Delivery], reasons: &[Reason], output: Output) -> anyhow::Result<()> {
+    let mut rows = letters.iter().map(summary).zip(reasons);
     match output {
-        Output::Text if letters.is_empty() => say("there are no dead letters"),
+        Output::Text if letters.is_empty() => say(NONE),
         Output::Text => {
-            say(table([["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT"].map(String::from)].into_iter().chain(rows))?)
+            let head = ["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT", "WHY"].map(String::from);
+            let rows = rows
+                .map(|([id, time, cluster, change, object], why)| [id, time, cluster, change, object, why.to_string()]);
+            say(table([head].into_iter().chain(rows))?)
         }
-        Output::Json => rows.try_for_each(|[id, time, cluster, change, object]| {
-            say(json!({"id": id, "time": time, "cluster": cluster, "change": change, "object": object}))
+        Output::Json => rows.try_for_each(|([id, time, cluster, change, object], why)| {
+            say(json!({"id": id, "time": time, "cluster": cluster, "change": change, "object": object, "why": why}))
         }),
     }
 }
@@ -147,10 +176,11 @@ async fn discard(dead: &DeadLetters<'_>, choice: &Choice, is_sure: bool) -> anyh
     let mut confirmed = None;
     if !is_sure {
         let letters = choice.among(dead.look().await?)?;
-        say_list(&letters, Output::Text)?;
         if letters.is_empty() {
-            return Ok(());
+            return say(NONE);
         }
+        let head = ["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT"].map(String::from);
+        say(table([head].into_iter().chain(letters.iter().map(summary)))?)?;
         eprint!("Drop {} for good? [y/N] ", count(letters.len(), "dead letter"));
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
         ensure!(answer == "y" || answer == "yes", "nothing was dropped");

@@ -6,21 +6,31 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
+use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 
-use crate::{routes, setup::Setup, survey::Survey};
+use crate::{routes, setup::Setup, standing::Standing, survey::Survey};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
     fleet: Fleet,
     sink: Box<dyn Sink>,
+    /// Of the file's own cluster, if it takes requests.
+    forwarder: Option<(Inbox, Progress)>,
+}
+
+async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
+    let checkpoint = setup.config.checkpoint.as_ref()?;
+    let connection = setup.connection().await.ok()?;
+    let progress = Standing::read(setup, &connection, None).await.ok()?.progress.ok()?;
+    progress.last_save().takes_requests.then(|| (Inbox::beside(checkpoint, &connection), progress))
 }
 
 impl<'a> Replayer<'a> {
     pub async fn new(setup: &'a Setup, transport: &dyn Transport) -> anyhow::Result<Self> {
         let fleet = setup.fleet().await?;
         let sink = transport.open(*setup.config.tuning.send_timeout).await?;
-        Ok(Self { setup, fleet, sink })
+        Ok(Self { setup, fleet, sink, forwarder: forwarder_that_takes_requests(setup).await })
     }
 
     /// Says what it did. After that the letter may go.
@@ -39,9 +49,23 @@ impl<'a> Replayer<'a> {
         if api.metadata(&object.name).await?.is_none() {
             return Ok("it has been deleted since, so there is nothing to send");
         }
+        if self.request(&event).await {
+            return Ok("asked the forwarder for its present state");
+        }
         let request = json!({"metadata": {"annotations": {REQUESTED_AT: Timestamp::now()}}});
         api.patch::<IgnoredAny>(&object.name, &request).await?;
-        Ok("asked the forwarder for its present state")
+        Ok("annotated it, so that the forwarder sends its present state")
+    }
+
+    /// False if no request can be left. One that is left waits for a forwarder, however long none runs.
+    async fn request(&self, event: &Event) -> bool {
+        let Some((inbox, progress)) = &self.forwarder else { return false };
+        let is_its_own =
+            self.setup.config.cluster.as_deref() == Some(&event.cluster) && progress.has_route(&event.route);
+        let object = &event.object;
+        let request =
+            Resend { route: event.route.clone(), namespace: object.namespace.clone(), name: Some(object.name.clone()) };
+        is_its_own && inbox.post(&request).await.is_ok()
     }
 
     /// Whether the event's route selects this very object now. Only the route's own watch and `when` can tell.

@@ -39,17 +39,17 @@ async fn letters(lab: &Lab, kube: &Kube, live: &str) -> Vec<Value> {
     events.iter().map(letter).collect()
 }
 
-/// What reached the queue after a replay and a run of the forwarder.
-fn assert_is_the_present(sent: &[Value]) {
+/// What reached the queue after a replay and a run of the forwarder. Those that exist come as `change`.
+fn assert_is_the_present(sent: &[Value], change: &str) {
     let expected = [
-        "changed back",
-        "changed edited",
+        &format!("{change} back"),
+        &format!("{change} edited"),
         "deleted gone",
         "deleted reborn",
         "deleted relabelled",
         "deleted switched-off",
     ];
-    assert_eq!(sorted(summary(sent)), expected);
+    assert_eq!(sorted(summary(sent)), sorted(expected.to_vec()));
     assert_eq!(text(sent.iter().find(|event| name(event) == "edited").unwrap(), "/data/data/key"), "new");
 }
 
@@ -64,7 +64,9 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     }
     sqs.put("out-dead", "junk", "not \"json\"").await;
     sqs.take("out").await;
-    let dlq = |args: &str| lab.watchpost(&kube, &config, &format!("dlq {args}"));
+    // As on a laptop, where the forwarder's file is out of reach, so that objects must be annotated.
+    let elsewhere = config.replace("{file: ", "{file: /elsewhere");
+    let dlq = |args: &str| lab.watchpost(&kube, &elsewhere, &format!("dlq {args}"));
 
     snapshot("dlq_list", &transcript(dlq("list out -o text")).await);
     let listed = dlq("list out").succeeds().await.printed();
@@ -82,8 +84,34 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     snapshot("dlq_replay", &transcript(dlq("replay out")).await);
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     let sent: Vec<_> = sqs.take("out").await.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
-    assert_is_the_present(&sent);
+    assert_is_the_present(&sent, "changed");
     assert_eq!(sqs.take("out-dead").await, ["not \"json\""]);
+}
+
+#[tokio::test]
+async fn a_replay_asks_the_forwarder_and_touches_no_object_unless_it_may_not_ask() {
+    let lab = Lab::default();
+    let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
+    let route =
+        "{name: maps, watch: {apiVersion: v1, kind: ConfigMap, labelSelector: test}, fields: [data], sink: out}";
+    let sink = sqs.create("out").await;
+    let config =
+        format!("{{cluster: lab, checkpoint: {{secret: default/state}}, sinks: {{out: {sink}}}, routes: [{route}]}}");
+    let created = kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    let run = async |args: &str| lab.watchpost(&kube, &config, args).succeeds().await.stdout();
+    run("forward --once").await;
+    let letter = sqs.take("out").await.remove(0);
+
+    sqs.put("out-dead", "a", &letter).await;
+    assert!(run("dlq replay maps").await.contains("asked the forwarder"));
+    run("forward --once").await;
+    assert_eq!(kube.get(&format!("{CONFIG_MAPS}/a")).await.unwrap(), created);
+
+    sqs.put("out-dead", "a", &letter).await;
+    kube.proxy.inject(|call| is_write(call) && call.path().ends_with(".resend"), Fault::Answer(Reply::new(403, "no")));
+    assert!(run("dlq replay maps").await.contains("annotated it"));
+    run("forward --once").await;
+    assert_eq!(summary(&sqs.published("out")), ["added a", "resynced a", "changed a"]);
 }
 
 #[tokio::test]
@@ -95,9 +123,8 @@ async fn a_replay_is_sent_on_a_route_that_sends_only_additions() {
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     sqs.put("out-dead", "a", &sqs.take("out").await[0]).await;
 
-    for args in ["dlq replay out", "forward --once"] {
-        lab.watchpost(&kube, &config, args).succeeds().await;
-    }
+    lab.watchpost(&kube, &config.replace("{file: ", "{file: /elsewhere"), "dlq replay out").succeeds().await;
+    lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     assert_eq!(summary(&sqs.published("out")), ["added a", "resynced a"]);
 }
 
@@ -171,7 +198,7 @@ mod pubsub {
         assert!(dlq("replay out").fails().await.contains("7 replayed, and 1 kept"));
         lab.watchpost(&kube, &config, "forward --once").succeeds().await;
         let body = |message: &Value| serde_json::from_str(text(message, "/data")).unwrap();
-        assert_is_the_present(&pubsub.take("out").await.iter().map(body).collect::<Vec<_>>());
+        assert_is_the_present(&pubsub.take("out").await.iter().map(body).collect::<Vec<_>>(), "resynced");
         assert_eq!(dlq("show out").succeeds().await.printed(), ["junk"]);
         dlq("drop out --yes").succeeds().await;
         assert!(pubsub.take("out-dead").await.is_empty());
