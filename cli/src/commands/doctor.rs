@@ -2,11 +2,12 @@
 
 mod cluster;
 mod deployed;
+mod forwarder;
 mod functions;
 
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
-use watchpost_queue::{Checkup, Remark, transport};
+use watchpost_queue::{Checkup, Remark, Shell, transport};
 
 use crate::{
     flags::LeaseArgs,
@@ -32,16 +33,29 @@ pub struct Args {
     lease: LeaseArgs,
 }
 
+/// How much of the file's own cluster we could see.
+#[derive(Default)]
+struct Sight {
+    can_list: bool,
+    /// There is no checkpoint to read.
+    is_forwarder_hidden: bool,
+}
+
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let mut checkup = Checkup::new(print);
+    checkup.watchpost = setup.watchpost();
+    let mut is_forwarder_hidden = false;
     let caveat = if args.deployed {
         deployed::ask(setup, &mut checkup).await?;
         ""
     } else {
-        from_here(setup, args, &mut checkup).await?;
+        is_forwarder_hidden = from_here(setup, args, &mut checkup).await?.is_forwarder_hidden;
         " A forwarder or function that runs elsewhere has credentials of its own."
     };
     let (summary, code) = match checkup.problems() {
+        0 if is_forwarder_hidden => {
+            ("These checks passed, but none shows whether a forwarder's events are accepted".into(), ExitCode::SUCCESS)
+        }
         0 => ("No problems".into(), ExitCode::SUCCESS),
         some => (count(some, "problem"), ExitCode::FAILURE),
     };
@@ -49,7 +63,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Tries each link with the user's own credentials.
-async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<()> {
+async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Sight> {
     let config = &setup.config;
     let warnings = lint::warnings(config);
     if !warnings.is_empty() {
@@ -58,17 +72,17 @@ async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow:
     for warning in warnings {
         checkup.note(format_args!("warning: {warning}"));
     }
-    let is_readable = config.cluster.is_some() && cluster::own(setup, args, checkup).await?;
+    let sight = if config.cluster.is_some() { cluster::own(setup, args, checkup).await? } else { Sight::default() };
 
     let used: BTreeSet<_> = lint::sink_names(config).map(|name| &**name).collect();
     for (name, sink) in config.sinks.iter().filter(|(name, _)| used.contains(name)) {
         transport(sink)?.examine(name, checkup).await;
     }
     cluster::fleet(setup, checkup).await;
-    if is_readable {
+    if sight.can_list {
         functions::rehearse(setup, checkup).await?;
     }
-    Ok(())
+    Ok(sight)
 }
 
 fn print(remark: &Remark) {
@@ -77,7 +91,9 @@ fn print(remark: &Remark) {
         Remark::Fine(fact) => format!("  {} {}", paint(GREEN, "✔"), plain(fact)),
         Remark::Note(fact) => format!("  - {}", plain(fact)),
         Remark::Problem { fault, fix } => {
-            format!("  {}\n    fix: {}", paint(RED, format_args!("✗ {fault}")), plain(fix))
+            // Whatever follows `fix:` can be pasted into a shell.
+            let (label, text) = Shell::in_fix(fix).map_or(("hint", fix.as_str()), |command| ("fix", command));
+            format!("  {}\n    {label}: {}", paint(RED, format_args!("✗ {fault}")), plain(text))
         }
     };
     // A closed pipe must not change the exit code.

@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(short, long, default_value = "watchpost")]
     pub namespace: Name,
 
+    /// Instead, print only the forwarder's roles, for this user. They are named NAME:USER
+    #[arg(long)]
+    pub user: Option<String>,
+
     #[command(flatten)]
     pub lease: LeaseArgs,
 }
@@ -27,12 +31,23 @@ pub struct Args {
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let Args { name, namespace, .. } = args;
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), namespace)?;
+    let rules = rights::of_forwarder(setup, lease);
+    if let Some(user) = &args.user {
+        // A role's name may hold any other character.
+        let role = format!("{name}:{}", user.replace(['/', '%'], "-"));
+        return print(&roles(&role, &json!({"apiGroup": API, "kind": "User", "name": user}), rules));
+    }
+
     let account = json!({"kind": "ServiceAccount", "name": **name, "namespace": **namespace});
-    let mut objects = roles(name, &account, rights::of_forwarder(setup, lease));
+    let mut objects = roles(name, &account, rules);
     for (function, rules) in rights::of_remote_functions(setup) {
         let group = json!({"apiGroup": API, "kind": "Group", "name": format!("{name}:{function}")});
         objects.extend(roles(&format!("{name}-{function}"), &group, rules));
     }
+    print(&objects)
+}
+
+fn print(objects: &[Value]) -> anyhow::Result<()> {
     objects.iter().try_for_each(|object| say(format_args!("---\n{}", serde_saphyr::to_string(object)?.trim_end())))
 }
 

@@ -1,23 +1,25 @@
-//! API servers, kinds, permissions, the Lease and the checkpoint.
+//! API servers, kinds and permissions.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
-use watchpost_cluster::{
-    Connection, Error, Fleet, Rule,
-    k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
-    kube::Api,
-};
-use watchpost_config::{Checkpoint, NamespacedName, Route};
-use watchpost_queue::Checkup;
+use watchpost_cluster::{Connection, Error, Fleet, Rule};
+use watchpost_config::{NamespacedName, Route};
+use watchpost_queue::{Checkup, Shell};
 
-use super::Args;
+use super::{Args, Sight, forwarder};
 use crate::{fields, lint, output::count, rights, routes, setup::Setup};
 
-const GRANT: &str = "watchpost rbac | kubectl apply -f -, with the forwarder's --leader-elect and --lease";
+/// One identity's rights to check.
+struct Applicant<'a> {
+    /// `None` is the connection's own user.
+    other: Option<&'a str>,
+    user: &'a str,
+    /// What needs the rights, such as `the forwarder`.
+    needer: &'a str,
+    fix: String,
+}
 
-/// True if the routes can be listed.
-pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<bool> {
+pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Sight> {
     let title = format!("Cluster {}", setup.cluster()?);
     let signed_in = async {
         let connection = setup.connection().await?;
@@ -31,7 +33,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     let Some((user, connection)) =
         checkup.require(signed_in, "set KUBECONFIG or --context so that `kubectl auth whoami` works")
     else {
-        return Ok(false);
+        return Ok(Sight::default());
     };
     checkup.fine("the API server answers");
 
@@ -43,14 +45,15 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
         checkup.problem(misfit.fault, misfit.fix);
     }
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
+    // Before the rights, since a Role can't be made in a namespace that is missing.
+    let is_seen = forwarder::examine(setup, &connection, lease.as_ref(), checkup).await;
     let rules = rights::of_forwarder(setup, lease.clone());
     let other = args.user.as_deref();
-    let is_allowed = permissions(&connection, other, other.unwrap_or(&user), "the forwarder", &rules, checkup).await;
-    if let Some(lease) = &lease {
-        leader(&connection, lease, checkup).await;
-    }
-    checkpoint(&connection, setup.config.checkpoint.as_ref(), checkup).await;
-    Ok(is_readable && (is_allowed || other.is_some()))
+    let user = other.unwrap_or(&user);
+    let applicant =
+        Applicant { other, user, needer: "the forwarder", fix: grant(setup, user, lease.as_ref()).as_fix() };
+    let is_allowed = permissions(&connection, &applicant, &rules, checkup).await;
+    Ok(Sight { can_list: is_readable && (is_allowed || other.is_some()), is_forwarder_hidden: !is_seen })
 }
 
 /// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
@@ -75,7 +78,11 @@ pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
         let Some((user, connection)) = checkup.require(signed_in.await, fix) else { continue };
         checkup.fine(format_args!("the API server knows it as {user}"));
         for (function, settings) in config.functions.iter().filter(|(_, settings)| !Setup::is_local(&**settings)) {
-            permissions(&connection, None, &user, function, &settings.needs(name).kubernetes, checkup).await;
+            let fix = format!(
+                "in {name}, apply the chart or `watchpost rbac`, and put {user} in the group watchpost:{function}"
+            );
+            let applicant = Applicant { other: None, user: &user, needer: function, fix };
+            permissions(&connection, &applicant, &settings.needs(name).kubernetes, checkup).await;
         }
     }
 }
@@ -112,19 +119,18 @@ async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checku
     true
 }
 
-/// Of `other`, or else of the connection's own user. True if none is missing.
+/// True if none is missing.
 async fn permissions(
     connection: &Connection,
-    other: Option<&str>,
-    user: &str,
-    needer: &str,
+    applicant: &Applicant<'_>,
     rules: &[Rule],
     checkup: &mut Checkup,
 ) -> bool {
-    let fix = "ask for the right to create SubjectAccessReviews, or leave out --as";
-    let Some(missing) = checkup.require(connection.forbidden(other, rules).await, fix) else { return false };
+    let Applicant { other, user, needer, fix } = applicant;
+    let hint = "ask for the right to create SubjectAccessReviews, or leave out --as";
+    let Some(missing) = checkup.require(connection.forbidden(*other, rules).await, hint) else { return false };
     if !missing.is_empty() {
-        checkup.problem(format_args!("for {needer}, {user} can't {}", missing.join(", ")), GRANT);
+        checkup.problem(format_args!("for {needer}, {user} can't {}", missing.join(", ")), fix);
         return false;
     }
     let wishes: BTreeSet<_> = rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
@@ -132,48 +138,12 @@ async fn permissions(
     true
 }
 
-async fn leader(connection: &Connection, lease: &NamespacedName, checkup: &mut Checkup) {
-    let leases = Api::<Lease>::namespaced(connection.client(), &lease.namespace);
-    let found = leases.get_opt(&lease.name).await.map_err(Error::from);
-    let Some(found) = checkup.require(found, GRANT) else { return };
-    if let Some(holder) = found.and_then(|lease| live_holder(lease.spec?)) {
-        checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
-    } else {
-        let fix = "start one, or read its log; or give its --lease";
-        checkup.problem(format_args!("no forwarder holds the Lease {lease}"), fix);
-    }
-}
-
-fn live_holder(lease: LeaseSpec) -> Option<String> {
-    let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into());
-    let is_live = Timestamp::now().duration_since(lease.renew_time?.0) <= lasts;
-    lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
-}
-
-async fn checkpoint(connection: &Connection, place: Option<&Checkpoint>, checkup: &mut Checkup) {
-    let (name, exists) = match place {
-        None => return checkup.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
-        Some(Checkpoint::File(path)) => {
-            let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-            if !folder.is_dir() {
-                let fix = format!("mkdir -p {}", folder.display());
-                return checkup.problem("the checkpoint's folder does not exist", fix);
-            }
-            (path.display().to_string(), path.exists())
-        }
-        Some(Checkpoint::Secret(secret @ NamespacedName { namespace, name })) => {
-            if matches!(connection.api("v1", "namespaces").metadata(namespace).await, Ok(None)) {
-                let fix = format!("kubectl create namespace {namespace}");
-                return checkup.problem("the checkpoint's namespace does not exist", fix);
-            }
-            let found = connection.api("v1", "secrets").within(&**namespace).metadata(name).await;
-            let Some(found) = checkup.require(found, GRANT) else { return };
-            (secret.to_string(), found.is_some())
-        }
+/// Grants `user` what the forwarder needs.
+fn grant(setup: &Setup, user: &str, lease: Option<&NamespacedName>) -> Shell {
+    let rbac = setup.watchpost().words("rbac").option("--leader-elect --lease", lease);
+    let rbac = match user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':')) {
+        Some((namespace, name)) => rbac.words("--namespace").value(namespace).words("--name").value(name),
+        None => rbac.words("--user").value(user),
     };
-    if exists {
-        checkup.fine(format_args!("the checkpoint {name} exists"));
-    } else {
-        checkup.note(format_args!("the checkpoint {name} has yet to be saved"));
-    }
+    rbac.piped_to(&setup.kubectl().words("apply -f -"))
 }

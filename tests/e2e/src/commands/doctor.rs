@@ -1,11 +1,12 @@
 use serde_json::json;
 use watchpost_lab::{
-    Fault, Lab, Lambda, Reply,
+    Fault, Lab, Lambda, Reply, binary,
     ec2::{self, Ec2},
     free_port,
     jenkins::{Jenkins, TOKEN},
     kube::Kube,
     sqs::Sqs,
+    tool,
 };
 
 use super::{snapshot, transcript};
@@ -67,7 +68,11 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
             "functions: {{jenkins-libraries: {{mode: direct, url: '{url}', credentials: {{file: {login}}}, namespaces: default}}}}"
         )
     };
-    assert!(doctor(&libraries(TOKEN), "").await.contains("✔ a dry run on 1 event reached its target\n\nNo problems."));
+    let sound = doctor(&libraries(TOKEN), "").await;
+    assert!(
+        sound.contains("✔ a dry run on 1 event reached its target\n\nThese checks passed, but none shows"),
+        "{sound}"
+    );
 
     let (nodes, nowhere) = (route_to("{stdout: {}}"), format!("http://127.0.0.1:{}", free_port()));
     let with = |more: &str| format!("{nodes}\n{more}");
@@ -82,7 +87,7 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
             "roles would name mouses",
             "`resource: mice`",
         ),
-        (nodes.clone(), "--as user", "user can't list nodes, watch nodes", "watchpost rbac"),
+        (nodes.clone(), "--as user", "user can't list nodes, watch nodes", "fix: watchpost rbac --user user |"),
         (nodes.clone(), "--leader-elect", "no forwarder holds the Lease default/watchpost", "start one"),
         (nodes.clone(), "--context other", "can't use the kubeconfig", "KUBECONFIG or --context"),
         (with("checkpoint: {secret: nope/state}"), "", "namespace does not exist", "kubectl create namespace nope"),
@@ -102,6 +107,35 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
     );
     kube.proxy.inject(|_| true, Fault::Answer(Reply::new(401, "Unauthorized")));
     snapshot("doctor_signed_out", &doctor(&nodes, "").await);
+}
+
+#[tokio::test]
+async fn pasting_each_fix_into_a_shell_mends_its_problem() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let folders = [binary("watchpost"), tool("kubectl")].map(|program| program.parent().unwrap().display().to_string());
+    let kubeconfig = lab.write("kubeconfig", kube.direct_kubeconfig());
+    let nodes = route_to("{stdout: {}}");
+    for (checkpoint, user) in [
+        ("{file: \"it's $HOME/state\"}", "system:serviceaccount:ops:watcher"),
+        ("{secret: new/state}", "arn:aws:iam::1:role/a;b"),
+    ] {
+        let file = lab.write("my file.yaml", format!("cluster: lab\ncheckpoint: {checkpoint}\n{nodes}"));
+        let doctor = async || {
+            let mut command = lab.watchpost_command("", "doctor");
+            command.args(["--config", &file, "--as", user]).env("KUBECONFIG", &kubeconfig);
+            transcript(lab.start(&mut command)).await
+        };
+        let report = doctor().await;
+        let fixes: Vec<_> = report.lines().filter_map(|line| line.trim().strip_prefix("fix: ")).collect();
+        assert_eq!(fixes.len(), 2, "{report}");
+        for fix in fixes {
+            let mut shell = lab.command("bash");
+            shell.env("PATH", format!("{}:{}", folders.join(":"), lab.env()["PATH"])).env("KUBECONFIG", &kubeconfig);
+            lab.run(shell.args(["-o", "pipefail", "-c", fix])).await;
+        }
+        watchpost_lab::becomes(true, async || doctor().await.ends_with("exit 0")).await;
+    }
 }
 
 #[tokio::test]
@@ -126,7 +160,7 @@ async fn each_fault_of_an_sqs_queue_is_named_with_its_fix() {
         ("dead", "it has 1 dead letter", "watchpost dlq list out"),
         ("dead-dead", "it has no dead-letter queue", "RedrivePolicy"),
         ("small", "smaller messages", "maxMessageBytes: 262144"),
-        ("hasty", "may come back", "VisibilityTimeout to 360"),
+        ("hasty", "may come back", "--attributes 'VisibilityTimeout=360'"),
         ("lossy", "deletes the messages that fail", "--function-response-types ReportBatchItemFailures"),
     ] {
         assert_names(&doctor(&sqs.url(queue)).await, fault, fix);
@@ -162,7 +196,7 @@ mod pubsub {
         pubsub.call(Method::PUT, "subscriptions/unordered", unordered).await;
         for (topic, fault, fix) in [
             ("missing", "HTTP 404", "correct `topic`"),
-            ("unread", "messages are dropped", "subscriptions create"),
+            ("unread", "messages are dropped", "subscriptions create projects/lab/subscriptions/unread --topic"),
             ("unordered", "keeps no order", "--enable-message-ordering"),
             ("endless", "no dead-letter topic", "--dead-letter-topic"),
         ] {

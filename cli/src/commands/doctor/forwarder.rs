@@ -1,0 +1,92 @@
+//! The Lease, the checkpoint, and what they say of the forwarder.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use watchpost_cluster::Connection;
+use watchpost_config::{Checkpoint, NamespacedName};
+use watchpost_forwarder::inspect::{OwedObject, Progress, RouteProgress};
+use watchpost_queue::{Checkup, Shell};
+
+use crate::{
+    output::{age, count},
+    setup::Setup,
+    standing::{Leadership, Standing, describe},
+};
+
+/// True if the checkpoint could be read.
+pub async fn examine(
+    setup: &Setup,
+    connection: &Connection,
+    lease: Option<&NamespacedName>,
+    checkup: &mut Checkup,
+) -> bool {
+    let standing = Standing::read(setup, connection, lease).await;
+    let Some(standing) = checkup.require(standing, "ask for the right to get it, or leave out --leader-elect") else {
+        return false;
+    };
+    match (&standing.leadership, &standing.absence) {
+        (Some(Leadership { lease, holder: Some(holder) }), _) => {
+            checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
+        }
+        (Some(Leadership { lease, holder: None }), _) => {
+            let hint = "start one, or read its log; or give its --lease";
+            checkup.problem(format_args!("no forwarder holds the Lease {lease}"), hint);
+        }
+        (None, Some(absence)) => checkup.note(absence),
+        (None, None) => {}
+    }
+
+    match (&setup.config.checkpoint, standing.progress) {
+        (None, _) => checkup.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
+        (Some(place), Ok(progress)) => {
+            checkup.fine(format_args!("the checkpoint is in {}", describe(place)));
+            routes(setup, &progress, checkup);
+            return true;
+        }
+        (Some(place), Err(error)) => {
+            if has_home(setup, connection, place, checkup).await {
+                checkup.note(format_args!("{error:#}"));
+            }
+        }
+    }
+    false
+}
+
+fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
+    let problems_before = checkup.problems();
+    let status = setup.watchpost().words("status").as_fix();
+    // One failed call is no problem yet.
+    let is_stuck = |owed: &&OwedObject| owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
+    for RouteProgress { name, backlog, watch_error, oldest, .. } in progress.routes() {
+        if let Some(error) = watch_error {
+            checkup.problem(format_args!("route {name}: the forwarder can't watch: {error}"), &status);
+        }
+        if let Some(OwedObject { object, since, last_error: Some(error), .. }) = oldest.iter().find(is_stuck) {
+            let owed = count(backlog, "object");
+            let fault = format!("route {name} owes {owed}; {object} has waited {}: {error}", age(*since));
+            checkup.problem(fault, &status);
+        }
+    }
+    if checkup.problems() == problems_before {
+        checkup.fine("by its last save, nothing is stuck");
+    }
+}
+
+/// Whether the folder or the namespace exists, as far as we can tell.
+async fn has_home(setup: &Setup, connection: &Connection, place: &Checkpoint, checkup: &mut Checkup) -> bool {
+    let (fault, fix) = match place {
+        Checkpoint::File(path) => {
+            let Some(folder) = path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) else {
+                return true;
+            };
+            ("the checkpoint's folder does not exist", Shell::new("mkdir -p").value(folder.display()))
+        }
+        Checkpoint::Secret(NamespacedName { namespace, .. }) => {
+            let Ok(None) = connection.api("v1", "namespaces").metadata(namespace).await else { return true };
+            ("the checkpoint's namespace does not exist", setup.kubectl().words("create namespace").value(namespace))
+        }
+    };
+    checkup.problem(fault, fix.as_fix());
+    false
+}
