@@ -1,0 +1,142 @@
+//! `watchpost status`
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use watchpost_config::NamespacedName;
+use watchpost_forwarder::inspect::{Progress, RouteProgress};
+
+use crate::{
+    output::{self, Output, RED, YELLOW, age, paint, plain, table},
+    routes,
+    setup::Setup,
+    standing::{Leadership, Standing, describe},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The forwarder's Lease [default: the one that its checkpoint names]
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    lease: Option<NamespacedName>,
+
+    /// The format [default: a table on a terminal, JSON elsewhere]
+    #[arg(short, long)]
+    output: Option<Output>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    /// Why there is reason to think that nothing is being sent.
+    not_running: Option<String>,
+    leader: Option<Leadership>,
+    /// `None` if it can't be read. A warning then says why.
+    checkpoint: Option<CheckpointStatus>,
+    routes: Vec<RouteProgress>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CheckpointStatus {
+    place: String,
+    saved_at: Option<Timestamp>,
+    saved_by: Option<String>,
+}
+
+pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
+    let connection = setup.connection().await?;
+    let Standing { progress, leadership, absence } = Standing::read(setup, &connection, args.lease.as_ref()).await?;
+    let mut status =
+        Status { not_running: absence, leader: leadership, checkpoint: None, routes: Vec::new(), warnings: Vec::new() };
+    match progress {
+        Ok(progress) => status.fill(setup, &progress)?,
+        Err(error) if status.leader.is_none() => return Err(error),
+        Err(error) => status.warnings.push(format!("{error:#}")),
+    }
+
+    let report = match Output::chosen(args.output) {
+        Output::Text => status.render()?,
+        Output::Json => serde_json::to_string_pretty(&status)?,
+    };
+    let is_known_to_run = status.not_running.is_none() && status.checkpoint.is_some();
+    output::conclude(&report, if is_known_to_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Status {
+    fn fill(&mut self, setup: &Setup, progress: &Progress) -> anyhow::Result<()> {
+        let last_save = progress.last_save();
+        let place = setup.config.checkpoint.as_ref().map(describe).unwrap_or_default();
+        self.checkpoint = Some(CheckpointStatus { place, saved_at: last_save.time, saved_by: last_save.forwarder });
+        self.routes = progress.routes();
+
+        let plans = routes::plans(setup)?;
+        let in_file: Vec<_> = routes::all(setup).iter().map(|route| route.name.to_string()).collect();
+        for name in in_file.iter().filter(|name| !plans.iter().any(|plan| progress.agrees_with(plan, name))) {
+            self.warnings.push(format!("the forwarder does not run route {name} as this file has it"));
+        }
+        for route in self.routes.iter().filter(|route| !in_file.contains(&route.name)) {
+            self.warnings.push(format!("the forwarder has a route {}, which this file lacks", route.name));
+        }
+        Ok(())
+    }
+
+    fn render(&self) -> anyhow::Result<String> {
+        let mut paragraphs = vec![self.headlines().join("\n")];
+        if !self.routes.is_empty() {
+            paragraphs.push(self.route_table()?);
+        }
+        if self.routes.iter().any(|route| route.backlog > 0) {
+            paragraphs.push(self.backlog_table()?);
+        }
+        let mut troubles = Vec::new();
+        for RouteProgress { name, watch_error, .. } in &self.routes {
+            troubles.extend(watch_error.iter().map(|error| paint(RED, format!("✗ route {name} can't watch: {error}"))));
+        }
+        troubles.extend(self.warnings.iter().map(|warning| paint(YELLOW, format!("! {warning}"))));
+        if !troubles.is_empty() {
+            paragraphs.push(troubles.join("\n"));
+        }
+        Ok(paragraphs.join("\n\n"))
+    }
+
+    fn headlines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if let Some(absence) = &self.not_running {
+            lines.push(paint(RED, format!("✗ {absence}")));
+        }
+        if let Some(Leadership { lease, holder: Some(holder) }) = &self.leader {
+            lines.push(plain(format!("{holder} leads, by the Lease {lease}.")));
+        }
+        if let Some(CheckpointStatus { place, saved_at: Some(time), .. }) = &self.checkpoint {
+            lines.push(plain(format!("The checkpoint in {place} was saved {} ago.", age(*time))));
+        }
+        lines
+    }
+
+    fn route_table(&self) -> anyhow::Result<String> {
+        let head = ["ROUTE", "OBJECTS", "PENDING", "COOLING", "BACKLOG"].map(String::from);
+        let rows = self.routes.iter().map(|RouteProgress { name, objects, pending, cooling, backlog, .. }| {
+            [name.clone(), objects.to_string(), pending.to_string(), cooling.to_string(), backlog.to_string()]
+        });
+        table([head].into_iter().chain(rows))
+    }
+
+    fn backlog_table(&self) -> anyhow::Result<String> {
+        let mut rows = vec![["ROUTE", "OBJECT", "CHANGE", "OWED FOR", "LAST ERROR"].map(String::from)];
+        for route in &self.routes {
+            for owed in &route.oldest {
+                let error = owed.last_error.clone().unwrap_or_default();
+                rows.push([
+                    route.name.clone(),
+                    owed.object.clone(),
+                    owed.change.as_str().into(),
+                    age(owed.since),
+                    error,
+                ]);
+            }
+        }
+        table(rows.into_iter())
+    }
+}
