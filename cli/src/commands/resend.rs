@@ -1,0 +1,125 @@
+//! `watchpost resend`
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::time::{sleep, timeout};
+use watchpost_cluster::Connection;
+use watchpost_config::{Name, Period, Route};
+use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
+
+use crate::{
+    object::Object,
+    output::{count, say},
+    routes,
+    setup::Setup,
+    standing::Standing,
+};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A function or a route
+    name: String,
+
+    /// Only this object
+    #[arg(value_name = "KIND/NAME")]
+    object: Vec<String>,
+
+    /// Only this namespace, or the object's [default: all, or for an object the kubeconfig context's]
+    #[arg(short, long)]
+    namespace: Option<Name>,
+
+    /// How long to wait for the forwarder to take the request
+    #[arg(long, default_value = "30s")]
+    timeout: Period,
+}
+
+pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
+    let routes = routes::named(setup, &args.name)?;
+    let connection = setup.connection().await?;
+    let progress = running_forwarder(setup, &connection).await?;
+    let requests = requests(setup, args, &routes, &connection, &progress).await?;
+
+    let inbox = Inbox::beside(setup.config.checkpoint.as_ref().context("there is no checkpoint")?, &connection);
+    let mut ids = Vec::new();
+    for request in &requests {
+        ids.push(inbox.post(request).await.with_context(|| format!("can't leave a request in {inbox}"))?);
+    }
+    let taken = async {
+        while !inbox.has_taken(&ids).await? {
+            sleep(POLL).await;
+        }
+        anyhow::Ok(())
+    };
+    let Ok(taken) = timeout(*args.timeout, taken).await else {
+        let status = setup.watchpost().words("status");
+        bail!("no forwarder has taken the request yet; it waits in {inbox} until one does. See: {status}");
+    };
+    taken?;
+
+    for Resend { route, namespace, name } in &requests {
+        let objects = if name.is_some() { 1 } else { progress.count(route, namespace.as_deref()) };
+        say(format_args!("route {route}: the forwarder is sending {} again", count(objects, "object")))?;
+    }
+    Ok(())
+}
+
+/// Fails with what to do instead, unless a forwarder is there to take a request.
+async fn running_forwarder(setup: &Setup, connection: &Connection) -> anyhow::Result<Progress> {
+    let Standing { progress, absence, .. } = Standing::read(setup, connection, None).await?;
+    if let Some(absence) = absence {
+        let forward = setup.watchpost().words("forward --once --all");
+        bail!("{absence}. Start one, or send everything from here: {forward}");
+    }
+    if setup.config.checkpoint.is_none() {
+        let restart = "a forwarder takes requests beside its checkpoint; with none, a restart sends everything again";
+        return progress.context(restart);
+    }
+    let progress = progress?;
+    let last_save = progress.last_save();
+    ensure!(
+        last_save.forwarder.is_some(),
+        "the forwarder is of an earlier release, which takes no requests; upgrade it"
+    );
+    ensure!(
+        last_save.takes_requests,
+        "the forwarder may not read requests; upgrade the chart, or apply what `watchpost rbac` prints"
+    );
+    Ok(progress)
+}
+
+/// One for each route that has something to send.
+async fn requests(
+    setup: &Setup,
+    args: &Args,
+    routes: &[Route],
+    connection: &Connection,
+    progress: &Progress,
+) -> anyhow::Result<Vec<Resend>> {
+    if let Some(unknown) = routes.iter().find(|route| !progress.has_route(&route.name)) {
+        bail!("the forwarder has no route {} yet; give it this file, and reload it", *unknown.name);
+    }
+    let request = |route: &Route, namespace: Option<&str>, name: Option<&str>| Resend {
+        route: route.name.to_string(),
+        namespace: namespace.map(Into::into),
+        name: name.map(Into::into),
+    };
+    if args.object.is_empty() {
+        return Ok(routes.iter().map(|route| request(route, args.namespace.as_deref(), None)).collect());
+    }
+
+    let object = Object::named(connection, &args.object, args.namespace.as_deref()).await?;
+    object.must_exist(connection).await?;
+    let namespace = object.namespace.as_deref();
+    let is_selected = |route: &&Route| {
+        let kept = progress.object(&route.name, namespace, &object.name);
+        object.has_kind_of(&route.watch) && kept.uid.is_some() && kept.pending_since.is_none()
+    };
+    let selecting = routes.iter().filter(is_selected);
+    let requests: Vec<_> = selecting.map(|route| request(route, namespace, Some(&object.name))).collect();
+    let explain = object.after(setup.watchpost().words("explain"));
+    ensure!(!requests.is_empty(), "by its last save, {} does not select {object}; see: {explain}", args.name);
+    Ok(requests)
+}
