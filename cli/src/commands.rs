@@ -4,6 +4,7 @@ mod check;
 mod cleanup;
 mod dlq;
 mod doctor;
+mod explain;
 mod forward;
 mod host;
 mod iam;
@@ -13,6 +14,8 @@ mod plan;
 mod rbac;
 #[cfg(feature = "release-report")]
 mod releases;
+mod resend;
+mod status;
 mod tail;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -60,7 +63,9 @@ pub enum Command {
     Plan(plan::Args),
 
     /// Show live what a route would send. It needs no configuration file
-    #[command(after_help = "Example:\n  watchpost tail deploy -A --fields spec.replicas")]
+    #[command(
+        after_help = "Example:\n  watchpost tail deploy -A --fields spec.replicas\n  watchpost tail --route images"
+    )]
     Tail(tail::Args),
 
     /// Watch the cluster and run every function in this process, with no queue
@@ -96,6 +101,18 @@ pub enum Command {
     /// Try each link, and say how to mend the broken ones. It changes nothing
     #[command(after_help = "Example:\n  watchpost doctor --as system:serviceaccount:watchpost:watchpost")]
     Doctor(doctor::Args),
+
+    /// Show who leads, each route's backlog, and what is stuck
+    #[command(after_help = "Example:\n  watchpost status")]
+    Status(status::Args),
+
+    /// Say why an object was or was not handled, route by route. It changes nothing
+    #[command(after_help = "Example:\n  watchpost explain node/worker-1")]
+    Explain(explain::Args),
+
+    /// Have the running forwarder send objects again, without touching them
+    #[command(after_help = "Example:\n  watchpost resend node-tagger node/worker-1")]
+    Resend(resend::Args),
 
     /// List, show, replay or drop dead letters
     #[command(subcommand, after_help = "Example:\n  watchpost dlq list node-tagger")]
@@ -141,12 +158,15 @@ pub async fn run(Args { config, context, command }: Args) -> anyhow::Result<Exit
         Command::Check => check::run(&setup()?)?,
         Command::Plan(args) => return until_interrupted(plan::run(&setup()?, &args)).await,
         Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
-        Command::Run(args) => forward::run(&setup()?, &args, Placement::Local).await?,
-        Command::Forward(args) => forward::run(&setup()?, &args, Placement::AsConfigured).await?,
+        Command::Run(args) => forward::run(setup()?, &args, Placement::Local).await?,
+        Command::Forward(args) => forward::run(setup()?, &args, Placement::AsConfigured).await?,
         Command::Work(function) => host::work(&setup()?, &function).await?,
         Command::Serve { function, serving } => host::serve(&setup()?, &function, &serving).await?,
         Command::Invoke { function, file } => return until_interrupted(invoke::run(&setup()?, &function, &file)).await,
         Command::Doctor(args) => return until_interrupted(doctor::run(&setup()?, &args)).await,
+        Command::Status(args) => return status::run(&setup()?, &args).await,
+        Command::Explain(args) => return until_interrupted(Box::pin(explain::run(&setup()?, &args))).await,
+        Command::Resend(args) => resend::run(&setup()?, &args).await?,
         Command::Dlq(command) => dlq::run(&setup()?, &command).await?,
         Command::Cleanup(args) => return cleanup::run(&setup()?, &args).await,
         #[cfg(feature = "release-report")]

@@ -1,0 +1,171 @@
+//! `watchpost explain`: walks one object through each route, from its selection to its function.
+
+mod finding;
+mod handling;
+mod near_miss;
+mod selection;
+mod sending;
+
+use std::{process::ExitCode, time::Duration};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use watchpost_cluster::Meta;
+use watchpost_config::{LabelSelector, Name, Route, every_change};
+use watchpost_event::Event;
+use watchpost_forwarder::Plan;
+
+use crate::{
+    object::Object,
+    output::{self, BOLD, Output, paint, plain},
+    routes,
+    setup::Setup,
+    standing::Standing,
+    survey::Survey,
+};
+use finding::{Check, Explanation, Finding};
+use handling::Handling;
+
+/// For the list of one object.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// As in kubectl: node/worker-1, or deploy web
+    #[arg(required = true, value_name = "KIND/NAME")]
+    object: Vec<String>,
+
+    /// Its namespace [default: the kubeconfig context's]
+    #[arg(short, long)]
+    namespace: Option<Name>,
+
+    /// The format
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    object: String,
+    exists: bool,
+    routes: Vec<Explanation>,
+    routes_on_other_kinds: Vec<String>,
+}
+
+/// All that the walk of every route shares.
+struct Inquiry<'a> {
+    setup: &'a Setup,
+    survey: Survey<'a>,
+    object: Object,
+    standing: Standing,
+    plans: Vec<Plan>,
+}
+
+pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
+    let mut survey = Survey::of(setup).await?;
+    survey.tuning.once_timeout = PATIENCE.into();
+    let object = Object::named(&survey.connection, &args.object, args.namespace.as_deref()).await?;
+    let metadata = object.metadata(&survey.connection).await?;
+    let standing = Standing::read(setup, &survey.connection, None).await?;
+    let inquiry = Inquiry { setup, survey, object, standing, plans: routes::plans(setup)? };
+
+    let report = inquiry.report(metadata.as_ref()).await?;
+    if !report.exists && report.routes.is_empty() {
+        return Err(inquiry.object.not_found(&inquiry.survey.connection).await);
+    }
+    let text = match args.output {
+        Output::Text => report.render(),
+        Output::Json => serde_json::to_string_pretty(&report)?,
+    };
+    output::conclude(&text, ExitCode::SUCCESS)
+}
+
+impl Inquiry<'_> {
+    /// `metadata` is `None` if the object does not exist.
+    async fn report(&self, metadata: Option<&Meta>) -> anyhow::Result<Report> {
+        let mut handling = Handling::new(self);
+        let mut explanations = Vec::new();
+        let mut routes_on_other_kinds = Vec::new();
+        for (route, function) in routes::with_functions(self.setup) {
+            let findings = match (self.object.has_kind_of(&route.watch), metadata) {
+                (true, Some(metadata)) => self.walk(&route, function, metadata, &mut handling).await?,
+                (true, None) => self.remains(&route, function, &mut handling).await,
+                (false, Some(_)) => Vec::from_iter(selection::like_kind(&self.object, &route.watch)),
+                (false, None) => Vec::new(),
+            };
+            if !findings.is_empty() {
+                explanations.push(Explanation::new(&route.name, function, findings));
+            } else if !self.object.has_kind_of(&route.watch) {
+                routes_on_other_kinds.push(route.name.to_string());
+            }
+        }
+        let object = self.object.to_string();
+        Ok(Report { object, exists: metadata.is_some(), routes: explanations, routes_on_other_kinds })
+    }
+
+    async fn walk(
+        &self,
+        route: &Route,
+        function: Option<&str>,
+        metadata: &Meta,
+        handling: &mut Handling<'_>,
+    ) -> anyhow::Result<Vec<Finding>> {
+        let api_version = &route.watch.api_version;
+        let found = self.object.api(&self.survey.connection, api_version).get(&self.object.name).await?;
+        let Some::<Box<RawValue>>(json) = found else {
+            return Ok(vec![Check::Kind.stop(format!("the cluster does not serve it as {api_version}"))]);
+        };
+        let json = json.get().as_bytes();
+
+        let mut findings = selection::of(&self.object, route, &metadata.labels, json, &self.plans[0])?;
+        let event = self.event(route).await;
+        findings.extend(selection::field_selector(&route.watch.field_selector, event.as_ref()));
+        if findings.iter().any(Finding::is_stop) {
+            findings.extend(self.remains(route, function, handling).await);
+            return Ok(findings);
+        }
+        findings.extend(selection::fields(route, json)?);
+        findings.extend(sending::of(self, route, &metadata.uid, json));
+        findings.extend(handling.dead_letters(route, function).await);
+        if let (Some(function), Some(Ok(Some(event)))) = (function, event) {
+            findings.extend(handling.dry_run(route, function, event).await?);
+        }
+        Ok(findings)
+    }
+
+    /// What is left of an object that the route does not select, or that is gone.
+    async fn remains(&self, route: &Route, function: Option<&str>, handling: &mut Handling<'_>) -> Vec<Finding> {
+        let mut findings = Vec::from_iter(sending::departure(self, route));
+        findings.extend(handling.dead_letters(route, function).await.into_iter().filter(Finding::is_stop));
+        findings
+    }
+
+    /// The event that the route would make of it, if it passes the field selector, which only the API server can judge.
+    /// `None` if it is outside the route's namespaces.
+    async fn event(&self, route: &Route) -> Option<anyhow::Result<Option<Event>>> {
+        let mut route = self.object.narrow(route)?;
+        route.watch.label_selector = LabelSelector::default();
+        route.when = None;
+        route.events = every_change();
+        route.changes_only = false;
+        Some(self.survey.events(&[route]).await.map(|mut events| events.pop()))
+    }
+}
+
+impl Report {
+    fn render(&self) -> String {
+        let object = plain(&self.object);
+        let mut paragraphs = Vec::new();
+        if !self.exists {
+            paragraphs.push(format!("{} no longer exists.", paint(BOLD, &object)));
+        } else if self.routes.is_empty() {
+            paragraphs.push(format!("No route or function watches the kind of {object}."));
+        }
+        paragraphs.extend(self.routes.iter().map(|explanation| explanation.render(&object)));
+        if self.exists && !self.routes_on_other_kinds.is_empty() {
+            paragraphs.push(format!("These watch other kinds: {}.", self.routes_on_other_kinds.join(", ")));
+        }
+        paragraphs.join("\n\n")
+    }
+}

@@ -1,0 +1,112 @@
+//! What one step of the walk finds, and what a route's findings add up to.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::output::{BOLD, GREEN, RED, YELLOW, paint, plain};
+
+/// In the order in which an object meets them.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Check {
+    Kind,
+    Namespace,
+    LabelSelector,
+    When,
+    FieldSelector,
+    Fields,
+    Forwarder,
+    For,
+    Cooldown,
+    Backlog,
+    Events,
+    DeadLetter,
+    DryRun,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Mark {
+    Pass,
+    Note,
+    /// It may be the cause, if nothing stops the object.
+    Doubt,
+    Stop,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    check: Check,
+    mark: Mark,
+    text: String,
+}
+
+impl Check {
+    fn finding(self, mark: Mark, text: impl Display) -> Finding {
+        Finding { check: self, mark, text: format!("{text:#}") }
+    }
+
+    pub fn pass(self, text: impl Display) -> Finding {
+        self.finding(Mark::Pass, text)
+    }
+
+    pub fn note(self, text: impl Display) -> Finding {
+        self.finding(Mark::Note, text)
+    }
+
+    pub fn doubt(self, text: impl Display) -> Finding {
+        self.finding(Mark::Doubt, text)
+    }
+
+    pub fn stop(self, text: impl Display) -> Finding {
+        self.finding(Mark::Stop, text)
+    }
+}
+
+impl Finding {
+    pub fn is_stop(&self) -> bool {
+        self.mark == Mark::Stop
+    }
+
+    fn render(&self) -> String {
+        let text = &self.text;
+        match self.mark {
+            Mark::Pass => format!("  {} {}", paint(GREEN, "✔"), plain(text)),
+            Mark::Note => format!("  - {}", plain(text)),
+            Mark::Doubt => format!("  {}", paint(YELLOW, format_args!("? {text}"))),
+            Mark::Stop => format!("  {}", paint(RED, format_args!("✗ {text}"))),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Explanation {
+    route: String,
+    function: Option<String>,
+    verdict: &'static str,
+    /// The first finding that stops the object, or else the first that is in doubt.
+    cause: Option<Finding>,
+    findings: Vec<Finding>,
+}
+
+impl Explanation {
+    pub fn new(route: &str, function: Option<&str>, findings: Vec<Finding>) -> Self {
+        let first = |mark| findings.iter().find(|finding| finding.mark == mark);
+        let cause = first(Mark::Stop).or_else(|| first(Mark::Doubt)).cloned();
+        let verdict = match &cause {
+            None => "nothing stops it",
+            Some(Finding { mark: Mark::Doubt, .. }) => "worth a look",
+            Some(Finding { check, .. }) if *check < Check::Fields => "not selected",
+            Some(Finding { check, .. }) if *check < Check::DeadLetter => "not sent",
+            Some(_) => "not handled",
+        };
+        Self { route: route.into(), function: function.map(Into::into), verdict, cause, findings }
+    }
+
+    pub fn render(&self, object: &str) -> String {
+        let title = paint(BOLD, format_args!("{object}, on route {}: {}", self.route, self.verdict));
+        let lines: Vec<_> = [title].into_iter().chain(self.findings.iter().map(Finding::render)).collect();
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,154 @@
+//! Whether a route selects an object, and what it sees of it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use watchpost_config::{FieldSelector, LabelSelector, Name, Route, Watch};
+use watchpost_event::{Event, FieldPath, Projection, Step};
+use watchpost_expression::Condition;
+use watchpost_forwarder::Plan;
+
+use super::{
+    finding::{Check, Finding},
+    near_miss::{is_like, like_path},
+};
+use crate::{leaves, object::Object, output::first_few};
+
+/// For one path.
+const VALUES_SHOWN: usize = 6;
+const LONGEST_VALUE: usize = 100;
+
+/// For a route that watches another kind, if that looks like a slip.
+pub fn like_kind(object: &Object, watch: &Watch) -> Option<Finding> {
+    let resource = &object.resource;
+    let its_own = format!("{} of {}", resource.kind, resource.api_version);
+    let text = format!("the route watches {} of {}, and this is a {its_own}", watch.kind, watch.api_version);
+    is_like(&watch.kind, &resource.kind).then(|| Check::Kind.stop(text))
+}
+
+/// Its namespace, its labels and the route's `when`. `json` is the object as the API server gave it.
+pub fn of(
+    object: &Object,
+    route: &Route,
+    labels: &BTreeMap<String, String>,
+    json: &[u8],
+    plan: &Plan,
+) -> anyhow::Result<Vec<Finding>> {
+    let mut findings = Vec::from_iter(namespace(object, &route.watch));
+    findings.extend(label_selector(&route.watch.label_selector, labels));
+    if let Some(when) = &route.when {
+        let source = when.split_whitespace().collect::<Vec<_>>().join(" ");
+        findings.push(match plan.when_holds(&route.name, json) {
+            Ok(true) => Check::When.pass(format!("`when` holds: {source}")),
+            Ok(false) => Check::When.stop(format!("`when` is false: {source}")),
+            Err(error) => Check::When.doubt(format!("`when` fails, so the object counts as selected: {error}")),
+        });
+        let mut named = Condition::compile(when).map_err(anyhow::Error::msg)?.fields();
+        named.sort();
+        named.dedup();
+        findings.extend(values(Check::When, &route.watch, &named, json)?);
+    }
+    Ok(findings)
+}
+
+fn namespace(object: &Object, watch: &Watch) -> Option<Finding> {
+    if watch.namespaces.is_empty() && watch.exclude_namespaces.is_empty() {
+        return None;
+    }
+    let watched: Vec<_> = watch.namespaces.iter().map(Name::to_string).collect();
+    Some(match &object.namespace {
+        None if watched.is_empty() => return None,
+        None => Check::Namespace.stop("the route has `namespaces`, and this kind has none"),
+        Some(own) if object.is_in_namespaces_of(watch) => {
+            Check::Namespace.pass(format!("the namespace {own} is watched"))
+        }
+        Some(own) if watch.exclude_namespaces.contains(own) => {
+            Check::Namespace.stop(format!("the namespace {own} is in `excludeNamespaces`"))
+        }
+        Some(own) => {
+            Check::Namespace.stop(format!("it is in {own}, and only {} is watched", first_few(&watched, VALUES_SHOWN)))
+        }
+    })
+}
+
+fn label_selector(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> Vec<Finding> {
+    if selector.as_str().is_empty() {
+        return Vec::new();
+    }
+    let unmet = selector.unmet(labels).map(|(term, key)| {
+        let instead = match (labels.get(key), labels.keys().find(|found| is_like(found, key))) {
+            (Some(value), _) => format!("its label `{key}` is {value:?}"),
+            (None, Some(like)) => format!("it has the label `{like}`, where `{key}` is wanted"),
+            (None, None) => format!("it has no label `{key}`"),
+        };
+        Check::LabelSelector.stop(format!("the label selector wants `{term}`, and {instead}"))
+    });
+    let unmet: Vec<_> = unmet.collect();
+    if unmet.is_empty() {
+        return vec![Check::LabelSelector.pass(format!("its labels match `{}`", selector.as_str()))];
+    }
+    unmet
+}
+
+/// `listed` is what a list of the object with this selector gave, if one was made.
+pub fn field_selector(selector: &FieldSelector, listed: Option<&anyhow::Result<Option<Event>>>) -> Option<Finding> {
+    let text = selector.as_str();
+    match listed? {
+        Err(error) if text.is_empty() => {
+            Some(Check::Kind.doubt(format!("you can't list it as a route would: {error:#}")))
+        }
+        Err(error) => Some(Check::FieldSelector.doubt(format!("can't try the field selector `{text}`: {error:#}"))),
+        Ok(_) if text.is_empty() => None,
+        Ok(Some(_)) => Some(Check::FieldSelector.pass(format!("it matches the field selector `{text}`"))),
+        Ok(None) => Some(Check::FieldSelector.stop(format!("it does not match the field selector `{text}`"))),
+    }
+}
+
+/// The values of the route's `fields`.
+pub fn fields(route: &Route, json: &[u8]) -> anyhow::Result<Vec<Finding>> {
+    values(Check::Fields, &route.watch, &route.fields, json)
+}
+
+/// A finding for each path. A Secret's values are not shown, whatever the route reveals.
+fn values(check: Check, watch: &Watch, paths: &[FieldPath], json: &[u8]) -> anyhow::Result<Vec<Finding>> {
+    let prune = |path: FieldPath| Projection::new(&watch.api_version, &watch.kind, &[path]).apply(json);
+    let whole = prune(FieldPath::from_steps(Vec::new()))?;
+    let mut findings = Vec::new();
+    for path in paths {
+        let found = shown_leaves(prune(path.clone())?.object(), path);
+        let like = || like_path(whole.object(), path).into_iter().find(|like| !paths.contains(like));
+        findings.push(if !found.is_empty() {
+            check.note(first_few(&found, VALUES_SHOWN))
+        } else if let Some(like) = like() {
+            check.doubt(format!("it has `{like}`, where `{path}` is wanted"))
+        } else {
+            check.note(format!("{path} is absent"))
+        });
+    }
+    Ok(findings)
+}
+
+/// Such as `spec.replicas = 2`. `pruned` has the object's identity too, which is left out unless `path` leads there.
+fn shown_leaves(pruned: &Value, path: &FieldPath) -> Vec<String> {
+    let keys: Vec<_> = path.steps().iter().take_while(|step| matches!(step, Step::Key(_))).cloned().collect();
+    let below = keys.iter().try_fold(pruned, |value, step| match step {
+        Step::Key(key) => value.get(key),
+        _ => None,
+    });
+    let Some(below) = below else { return Vec::new() };
+    let is_whole_path = keys.len() == path.steps().len();
+    let found = leaves::of(FieldPath::from_steps(keys).to_string(), below.clone());
+
+    let is_empty = |value: &Value| value.is_null() || value.is_object() || value.is_array();
+    let found = found.into_iter().filter(|(_, value)| is_whole_path || !is_empty(value));
+    let show = |(leaf, value): (String, Value)| {
+        let is_blanked = pruned["kind"] == "Secret" && leaf.starts_with("data");
+        if is_blanked {
+            return format!("{leaf} is set");
+        }
+        let text = value.to_string();
+        let shown = &text[..text.floor_char_boundary(LONGEST_VALUE)];
+        format!("{leaf} = {shown}{}", if shown.len() < text.len() { "…" } else { "" })
+    };
+    found.map(show).collect()
+}

@@ -1,0 +1,144 @@
+//! What the forwarder's checkpoint says of an object.
+
+use jiff::{SignedDuration, Timestamp};
+use watchpost_config::{Period, Route};
+use watchpost_event::Change;
+use watchpost_forwarder::inspect::{ObjectProgress, OwedObject, Progress, RouteProgress};
+
+use super::{
+    Inquiry,
+    finding::{Check, Finding},
+};
+use crate::output::{age, count};
+
+/// For an object that the route selects. `json` is its present state.
+pub fn of(inquiry: &Inquiry, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
+    let absence = inquiry.standing.absence.as_ref();
+    let progress = match &inquiry.standing.progress {
+        Ok(progress) => progress,
+        Err(error) => {
+            let mut findings = Vec::from_iter(absence.map(|absence| Check::Forwarder.stop(absence)));
+            findings.push(match inquiry.setup.config.checkpoint {
+                Some(_) => Check::Forwarder.doubt(error),
+                None => Check::Forwarder.note("with no checkpoint, nothing shows what was sent"),
+            });
+            findings.extend(
+                route.selected_for.map(|wait| Check::For.doubt(format!("it must stay selected for {}", length(wait)))),
+            );
+            findings.extend(withheld(route));
+            return findings;
+        }
+    };
+
+    let summary = progress.route(&route.name);
+    let holdup = holdup(inquiry, route, progress, summary.as_ref(), uid, json);
+    // A forwarder that is down or blind is the cause only if it has something left to do.
+    let mark = if holdup.is_some() { Check::stop } else { Check::note };
+    let watch_error =
+        summary.and_then(|summary| summary.watch_error).map(|error| format!("the forwarder can't watch: {error}"));
+    let mut findings: Vec<_> =
+        absence.cloned().into_iter().chain(watch_error).map(|text| mark(Check::Forwarder, text)).collect();
+    if let Some(holdup) = holdup {
+        findings.push(holdup);
+        return findings;
+    }
+
+    let version = kept(inquiry, route, progress).version.unwrap_or_default();
+    let withheld = withheld(route);
+    findings.push(Check::Backlog.pass(if withheld.is_empty() {
+        format!("the sink has accepted its fields as they are now, since version {version}")
+    } else {
+        format!("the forwarder has seen its fields as they are now, since version {version}, and owes nothing")
+    }));
+    findings.extend(withheld);
+    findings
+}
+
+/// For an object that is gone, or that the route does not select: what is still to be sent about that.
+pub fn departure(inquiry: &Inquiry, route: &Route) -> Option<Finding> {
+    let progress = inquiry.standing.progress.as_ref().ok()?;
+    let kept = kept(inquiry, route, progress);
+    if let Some(owed) = &kept.owed {
+        return Some(Check::Backlog.stop(still_owed(owed, &progress.route(&route.name)?)));
+    }
+    let cause = inquiry.standing.absence.as_ref().map(|absence| format!("; {absence}")).unwrap_or_default();
+    kept.uid
+        .map(|_| Check::Forwarder.stop(format!("the forwarder still selected it {}{cause}", by_last_save(progress))))
+}
+
+fn kept(Inquiry { object, .. }: &Inquiry, route: &Route, progress: &Progress) -> ObjectProgress {
+    progress.object(&route.name, object.namespace.as_deref(), &object.name)
+}
+
+/// Why its present state has not been sent, if it hasn't.
+fn holdup(
+    inquiry: &Inquiry,
+    route: &Route,
+    progress: &Progress,
+    summary: Option<&RouteProgress>,
+    uid: &str,
+    json: &[u8],
+) -> Option<Finding> {
+    const RELOAD: &str = "give it this file, and reload it";
+    let Some(summary) = summary else {
+        return Some(Check::Forwarder.stop(format!("the forwarder has no such route; {RELOAD}")));
+    };
+    let Some(plan) = inquiry.plans.iter().find(|plan| progress.agrees_with(plan, &route.name)) else {
+        return Some(Check::Forwarder.stop(format!("the forwarder has this route as another file wrote it; {RELOAD}")));
+    };
+
+    let kept = kept(inquiry, route, progress);
+    if kept.uid.as_deref() != Some(uid) {
+        return Some(Check::Forwarder.stop(format!("the forwarder had not seen it {}", by_last_save(progress))));
+    }
+    if let Some(since) = kept.pending_since {
+        return Some(Check::For.stop(running("for", since, route.selected_for)));
+    }
+    if let Some(since) = kept.cooling_since {
+        return Some(Check::Cooldown.stop(running("cooldown", since, route.cooldown)));
+    }
+    if let Some(owed) = &kept.owed {
+        return Some(Check::Backlog.stop(still_owed(owed, summary)));
+    }
+    let unseen = format!("the forwarder had not seen its latest change {}", by_last_save(progress));
+    (!progress.has_seen(plan, &route.name, json)).then(|| Check::Forwarder.stop(unseen))
+}
+
+fn running(key: &str, since: Timestamp, period: Option<Period>) -> String {
+    let period = period.map(|period| format!(" of {}", length(period))).unwrap_or_default();
+    format!("its `{key}`{period} began {} ago, and nothing is sent until that is up", age(since))
+}
+
+fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: &RouteProgress) -> String {
+    let owed = format!("`{}` has been owed for {}", change.as_str(), age(*since));
+    let of_another = route.oldest.iter().find_map(|other| other.last_error.as_ref());
+    let backlog = count(route.backlog, "object");
+    match (last_error, of_another) {
+        (Some(error), _) => format!("{owed}; the last try failed: {error}"),
+        (None, Some(error)) => format!("{owed}, in a backlog of {backlog}; others have failed: {error}"),
+        (None, None) => format!("{owed}, in a backlog of {backlog}"),
+    }
+}
+
+/// The checkpoint doesn't tell a state that was withheld from one that was sent.
+fn withheld(route: &Route) -> Vec<Finding> {
+    let mut reasons = Vec::new();
+    if !route.events.contains(&Change::Added) {
+        reasons.push("`events` lacks `added`, so a new object is not sent");
+    } else if route.changes_only {
+        reasons.push("under `changesOnly`, an object from before the route's start is not sent until it changes");
+    }
+    if !route.events.contains(&Change::Changed) {
+        reasons.push("`events` lacks `changed`, so a change to its fields is not sent");
+    }
+    reasons.into_iter().map(|reason| Check::Events.doubt(reason)).collect()
+}
+
+fn by_last_save(progress: &Progress) -> String {
+    let ago = progress.last_save().time.map(|time| format!(", {} ago", age(time))).unwrap_or_default();
+    format!("by its last save{ago}")
+}
+
+fn length(period: Period) -> String {
+    format!("{:#}", SignedDuration::try_from(*period).unwrap_or(SignedDuration::MAX))
+}
