@@ -3,8 +3,12 @@
 mod check;
 mod dlq;
 mod doctor;
+mod explain;
+mod getting_started;
 mod offline;
 mod plan;
+mod resend;
+mod status;
 mod tail;
 
 use std::process::Command;
@@ -19,18 +23,23 @@ async fn transcript(mut command: Watchpost) -> String {
 
 /// Masks all that varies between runs.
 fn snapshot(name: &str, text: &str) {
-    let filters = vec![
-        (r"i-[0-9a-f]{17}", "INSTANCE"),
-        (r"node-tagger-\d+", "LAMBDA"),
-        (r"127\.0\.0\.1:\d+", "LOOPBACK"),
-        (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "UUID"),
-        (r"(\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(\.\d+)?Z", "TIME"),
-        (r"/\S*/watchpost-\w+/\d+-", ""),
-    ];
-    insta::with_settings!({filters => filters, omit_expression => true, prepend_module_to_snapshot => false}, {
+    insta::with_settings!({filters => MASKS.to_vec(), omit_expression => true, prepend_module_to_snapshot => false}, {
         insta::assert_snapshot!(name, text);
     });
 }
+
+const MASKS: &[(&str, &str)] = &[
+    (r"i-[0-9a-f]{17}", "INSTANCE"),
+    (r"node-tagger-\d+", "LAMBDA"),
+    (r"127\.0\.0\.1:\d+", "LOOPBACK"),
+    (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "UUID"),
+    (r"(\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(\.\d+)?Z", "TIME"),
+    (r"/\S*/watchpost-\w+/\d+-", ""),
+    (r"\b\d+[sm] ago", "AGE ago"),
+    (r"(owed for|has waited) \d+[sm]", "$1 AGE"),
+    (r"   \d+[sm]  +", "   AGE   "),
+    (r"version \d+", "version VERSION"),
+];
 
 /// The same command, inside another.
 fn wrapped(lab: &Lab, wrapper: &[&str], inner: &Command) -> Command {

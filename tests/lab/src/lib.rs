@@ -21,6 +21,7 @@ pub mod jenkins;
 pub mod kube;
 mod lambda;
 pub mod pki;
+pub mod practice;
 mod process;
 mod proxy;
 pub mod pubsub;

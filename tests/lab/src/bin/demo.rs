@@ -10,6 +10,7 @@ use watchpost_lab::{
     endpoints::Slack,
     jenkins::{Jenkins, TOKEN},
     kube::{CONFIG_MAPS, Kube, helm_release, helm_releases},
+    practice::Practice,
     sqs::Sqs,
     tool,
 };
@@ -32,8 +33,13 @@ async fn main() -> ExitCode {
     let keep = match std::env::args().nth(1).as_deref() {
         None => false,
         Some("--keep") => true,
+        Some("--practice") => {
+            practise().await;
+            println!("The lab is stopped.");
+            return ExitCode::SUCCESS;
+        }
         Some(_) => {
-            eprintln!("usage: tests/demo [--keep]");
+            eprintln!("usage: tests/demo [--keep | --practice]");
             return ExitCode::from(2);
         }
     };
@@ -46,6 +52,21 @@ async fn main() -> ExitCode {
     }
     println!("\nThe lab is stopped.");
     ExitCode::SUCCESS
+}
+
+/// Gives the user a shell, and ends with it.
+async fn practise() {
+    println!("Starting etcd, kube-apiserver and stand-ins for EC2 and Slack, on 127.0.0.1");
+    let lab = Lab::default();
+    let practice = Practice::start(&lab).await;
+    let startup = lab.write("bashrc", "PS1='practice$ '\ntrap 'kill $(jobs -p) 2>/dev/null; wait' EXIT\n");
+    let mut shell = tokio::process::Command::from(practice.shell(&lab));
+    shell.args(["--noprofile", "--rcfile", &startup, "-i"]).envs(std::env::var("TERM").map(|term| ("TERM", term)));
+    println!("This shell has kubectl and watchpost, and none of your credentials. Leave it with `exit`.");
+    tokio::select! {
+        ended = shell.status() => drop(ended.expect("bash is installed")),
+        never = practice.mirror() => match never {},
+    }
 }
 
 async fn demo(keep: bool) {
