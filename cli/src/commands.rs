@@ -5,7 +5,7 @@ mod cleanup;
 mod dlq;
 mod doctor;
 mod explain;
-mod forward;
+pub mod forward;
 mod host;
 mod iam;
 mod init;
@@ -24,7 +24,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 use watchpost_config::Config;
 use watchpost_runtime::program::{Serving, stop_on_signal};
 
-use crate::{flags::FunctionArgs, functions::BuiltIn, output::say, routes::Placement, setup::Setup};
+use crate::{
+    flags::{FunctionArgs, SetupArgs},
+    functions::BuiltIn,
+    output::say,
+    routes::Placement,
+    setup::Setup,
+};
 
 const EXIT_CODES: &str =
     "Exit codes:\n  0  success\n  1  an error or a problem\n  2  a bad command line, or a difference under --exit-code";
@@ -33,13 +39,8 @@ const EXIT_CODES: &str =
 #[derive(Parser)]
 #[command(name = "watchpost", version, after_help = EXIT_CODES)]
 pub struct Args {
-    /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
-    #[arg(short, long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-
-    /// The kubeconfig context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
+    #[command(flatten)]
+    pub setup: SetupArgs,
 
     #[command(subcommand)]
     pub command: Command,
@@ -151,7 +152,7 @@ impl Command {
     }
 }
 
-pub async fn run(Args { config, context, command }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -> anyhow::Result<ExitCode> {
     let setup = || Setup::load(config.as_deref(), context.clone());
     match command {
         Command::Init { recipe } => init::run(config.as_deref(), recipe)?,

@@ -1,6 +1,19 @@
 //! Flags that several commands take.
 
+use std::path::PathBuf;
+
 use watchpost_config::{Checkpoint, NamespacedName};
+
+#[derive(clap::Args)]
+pub struct SetupArgs {
+    /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+}
 
 #[derive(clap::Args)]
 pub struct FunctionArgs {

@@ -4,21 +4,54 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::MapAccess;
-use watchpost_config::did_you_mean;
-use watchpost_runtime::{Catalog, Settings};
+use watchpost_config::{Located, Route, did_you_mean};
+use watchpost_runtime::{Catalog, Function, Settings};
 
 /// Every function that ships with watchpost.
 #[derive(Default)]
 pub struct BuiltIn;
 
-/// Takes each function's name, which is also its cargo feature's, and its settings type.
-macro_rules! functions {
-    ($($name:literal => $settings:ty),+ $(,)?) => {
-        /// Each name, and whether this program was built with it.
-        pub const NAMES: &[(&str, bool)] = &[$(($name, cfg!(feature = $name))),+];
+/// The same functions, for a program that only sends them their events.
+pub struct RoutesOnly;
 
+/// All that a forwarder needs of a function that runs elsewhere.
+struct Remote {
+    sink: Option<Located<String>>,
+    routes: Vec<Route>,
+    warnings: Vec<String>,
+}
+
+impl Remote {
+    /// As a `dyn Settings`, they would bring all the function's code into the program.
+    #[allow(dead_code, clippy::needless_pass_by_value, reason = "it stands in for `Box::new`, if there is a function")]
+    fn boxed(settings: impl Settings) -> Box<dyn Settings> {
+        Box::new(Self { sink: settings.sink().cloned(), routes: settings.routes(), warnings: settings.warnings() })
+    }
+}
+
+impl Settings for Remote {
+    fn sink(&self) -> Option<&Located<String>> {
+        self.sink.as_ref()
+    }
+
+    fn routes(&self) -> Vec<Route> {
+        self.routes.clone()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+
+    fn start(&self) -> Box<dyn Function> {
+        unreachable!("watchpost-forward refuses a function that is local")
+    }
+}
+
+/// Reads each function's settings, and keeps what `keep` makes of them.
+macro_rules! catalog {
+    ($catalog:ty, $keep:expr, $($name:literal => $settings:ty),+) => {
         #[allow(unused_variables, reason = "in a build with no function")]
-        impl Catalog for BuiltIn {
+        impl Catalog for $catalog {
             fn admit(name: &str) -> Result<(), String> {
                 admit(name, NAMES)
             }
@@ -27,12 +60,23 @@ macro_rules! functions {
                 $(
                     #[cfg(feature = $name)]
                     if name == <$settings as watchpost_runtime::Named>::NAME {
-                        return Ok(Some(Box::new(section.next_value::<$settings>()?)));
+                        return Ok(Some($keep(section.next_value::<$settings>()?)));
                     }
                 )+
                 unreachable!("{name} was admitted")
             }
         }
+    };
+}
+
+/// Takes each function's name, which is also its cargo feature's, and its settings type.
+macro_rules! functions {
+    ($($name:literal => $settings:ty),+ $(,)?) => {
+        /// Each name, and whether this program was built with it.
+        pub const NAMES: &[(&str, bool)] = &[$(($name, cfg!(feature = $name))),+];
+
+        catalog!(BuiltIn, Box::new, $($name => $settings),+);
+        catalog!(RoutesOnly, Remote::boxed, $($name => $settings),+);
 
         #[allow(unused_mut, unused_variables, reason = "in a build with no function")]
         impl JsonSchema for BuiltIn {

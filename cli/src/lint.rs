@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, did_you_mean};
 use watchpost_event::{Change, Step};
 use watchpost_forwarder::Plan;
-use watchpost_queue::transport;
+use watchpost_queue::queue_of;
 use watchpost_runtime::Functions;
 
-use crate::{fields, functions::BuiltIn};
+use crate::fields;
 
-type File = Config<Functions<BuiltIn>>;
+type File<C> = Config<Functions<C>>;
 
 /// The fields of ObjectMeta, which is the same in every kind.
 const METADATA: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
@@ -22,19 +22,19 @@ pub fn any_cluster() -> Name {
 }
 
 /// The sink of each function and each route, as it is written.
-pub fn sink_names(config: &File) -> impl Iterator<Item = &Located<String>> {
+pub fn sink_names<C>(config: &File<C>) -> impl Iterator<Item = &Located<String>> {
     let of_functions = config.functions.iter().filter_map(|(_, settings)| settings.sink());
     of_functions.chain(config.routes.iter().map(|route| &route.sink))
 }
 
 /// Those that take knowing the functions, or compiling the routes.
-pub fn mistakes(config: &File) -> Vec<Mistake> {
+pub fn mistakes<C>(config: &File<C>) -> Vec<Mistake> {
     let settings = || config.functions.iter().map(|(_, settings)| settings);
     let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
     let mut mistakes: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
 
     for name in sink_names(config) {
-        if let Some(Err(not_built)) = config.sinks.get(name.as_str()).map(transport) {
+        if let Some(Err(not_built)) = config.sinks.get(name.as_str()).map(queue_of) {
             mistakes.push(name.mistake(format!("sink {}: {not_built}", **name)));
         }
     }
@@ -56,7 +56,7 @@ pub fn mistakes(config: &File) -> Vec<Mistake> {
 }
 
 /// What is allowed but probably unmeant.
-pub fn warnings(config: &File) -> Vec<String> {
+pub fn warnings<C>(config: &File<C>) -> Vec<String> {
     let mut warnings = Vec::new();
     for (name, settings) in config.functions.iter() {
         warnings.extend(settings.warnings().iter().map(|warning| format!("{name}: {warning}")));
@@ -75,13 +75,13 @@ pub fn warnings(config: &File) -> Vec<String> {
 }
 
 /// Those that the user has written, under `routes:` or for a function. A function's own are known to be right.
-pub fn written_routes(config: &File) -> Vec<Route> {
+pub fn written_routes<C>(config: &File<C>) -> Vec<Route> {
     let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
     of_functions.filter(|route| route.own_target.is_some()).chain(config.routes.iter().cloned()).collect()
 }
 
 /// For a route with keys that rest on the checkpoint, in a file that has none.
-fn forgetful(config: &File, route: &Route) -> Option<String> {
+fn forgetful<C>(config: &File<C>, route: &Route) -> Option<String> {
     let keys = [
         ("`for`", route.selected_for.is_some()),
         ("`cooldown`", route.cooldown.is_some()),
@@ -132,10 +132,10 @@ struct Sender<'a> {
 
 /// Each function that has a queue, with each later sender to the same address.
 /// Routes may share one among themselves, since one consumer of the user's may serve them all.
-fn neighbours(config: &File) -> Vec<(Sender<'_>, Sender<'_>)> {
+fn neighbours<C>(config: &File<C>) -> Vec<(Sender<'_>, Sender<'_>)> {
     let sender = |title: String, sink_name| {
         let sink = config.sink(sink_name).ok()?;
-        let queue = transport(sink).ok()?.queue()?;
+        let queue = queue_of(sink).ok()??;
         Some(Sender { title, sink_name, address: sink.address(), queue })
     };
     let functions = config.functions.iter().filter_map(|(name, settings)| sender(name.clone(), settings.sink()?));

@@ -2,6 +2,7 @@
 
 use watchpost_config::{LOCAL_SINK, Mistake, Name, Route, did_you_mean};
 use watchpost_forwarder::Plan;
+use watchpost_runtime::Catalog;
 
 use crate::setup::Setup;
 
@@ -58,7 +59,7 @@ pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
     Ok(plans)
 }
 
-pub fn plan(setup: &Setup, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
+pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
     let located = |mistake| setup.source.error(mistake);
     let mut plan = Plan::new(cluster);
     for (name, settings) in setup.config.functions.iter() {

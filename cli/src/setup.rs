@@ -6,21 +6,21 @@ use anyhow::{Context as _, anyhow};
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
 use watchpost_queue::Shell;
-use watchpost_runtime::{Context, Function, Functions, Runner, Settings, program};
+use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, program};
 
 use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 
-pub struct Setup {
+pub struct Setup<C = BuiltIn> {
     pub source: Source,
-    pub config: Config<Functions<BuiltIn>>,
+    pub config: Config<Functions<C>>,
     /// These two are as the command line gave them.
     path: Option<PathBuf>,
     kube_context: Option<String>,
 }
 
-impl Setup {
+impl<C: Catalog> Setup<C> {
     /// Fails with every mistake that shows offline.
-    pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
+    pub fn read(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
         let mut config = Config::parse_and(&source, lint::mistakes)?;
         config.functions.set_folder(source.folder());
@@ -33,17 +33,7 @@ impl Setup {
             .source
             .file()
             .context("the configuration came from a variable or a pipe, so it can't be read again")?;
-        Self::load(Some(file), self.kube_context.clone())
-    }
-
-    /// For advice: this program, on the same file and cluster.
-    pub fn watchpost(&self) -> Shell {
-        let on_file = Shell::new("watchpost").option("--config", self.path.as_deref().map(Path::display));
-        on_file.option("--context", self.kube_context.as_ref())
-    }
-
-    pub fn kubectl(&self) -> Shell {
-        Shell::new("kubectl").option("--context", self.kube_context.as_ref())
+        Self::read(Some(file), self.kube_context.clone())
     }
 
     /// For a command whose output is its log.
@@ -60,6 +50,41 @@ impl Setup {
 
     pub async fn connection(&self) -> anyhow::Result<Connection> {
         connect(self.kube_context.as_deref()).await
+    }
+
+    /// The sink that a function's settings name, or `None` if that is `local`.
+    pub fn sink_of<'a>(
+        &'a self,
+        name: &str,
+        settings: &'a dyn Settings,
+    ) -> anyhow::Result<Option<(&'a Located<String>, &'a Sink)>> {
+        let missing = || {
+            Mistake::new(format!(
+                "functions.{name} has no `sink`; name one from `sinks:` or `{LOCAL_SINK}`, or use `watchpost run`"
+            ))
+        };
+        let found = settings.sink().ok_or_else(missing).and_then(|sink| match sink.as_str() {
+            LOCAL_SINK => Ok(None),
+            _ => Ok(Some((sink, self.config.sink(sink)?))),
+        });
+        Ok(found.map_err(|mistake| self.source.error(mistake))?)
+    }
+}
+
+impl Setup {
+    /// With every function whole.
+    pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
+        Self::read(path, kube_context)
+    }
+
+    /// For advice: this program, on the same file and cluster.
+    pub fn watchpost(&self) -> Shell {
+        let on_file = Shell::new("watchpost").option("--config", self.path.as_deref().map(Path::display));
+        on_file.option("--context", self.kube_context.as_ref())
+    }
+
+    pub fn kubectl(&self) -> Shell {
+        Shell::new("kubectl").option("--context", self.kube_context.as_ref())
     }
 
     /// For functions that run apart from the forwarder.
@@ -100,24 +125,6 @@ impl Setup {
     /// Whether a function runs inside the forwarder. With no sink, that is the only place where it can.
     pub fn is_local(settings: &dyn Settings) -> bool {
         settings.sink().is_none_or(|sink| **sink == LOCAL_SINK)
-    }
-
-    /// The sink that a function's settings name, or `None` if that is `local`.
-    pub fn sink_of<'a>(
-        &'a self,
-        name: &str,
-        settings: &'a dyn Settings,
-    ) -> anyhow::Result<Option<(&'a Located<String>, &'a Sink)>> {
-        let missing = || {
-            Mistake::new(format!(
-                "functions.{name} has no `sink`; name one from `sinks:` or `{LOCAL_SINK}`, or use `watchpost run`"
-            ))
-        };
-        let found = settings.sink().ok_or_else(missing).and_then(|sink| match sink.as_str() {
-            LOCAL_SINK => Ok(None),
-            _ => Ok(Some((sink, self.config.sink(sink)?))),
-        });
-        Ok(found.map_err(|mistake| self.source.error(mistake))?)
     }
 
     pub async fn runner(&self, FunctionArgs { name, dry_run }: &FunctionArgs) -> anyhow::Result<Runner> {

@@ -5,10 +5,10 @@ mod reload;
 use std::net::SocketAddr;
 
 use anyhow::Context as _;
-use watchpost_cluster::Fleet;
+use watchpost_cluster::{Connection, Fleet};
 use watchpost_forwarder::{Forwarder, Options};
-use watchpost_queue::{Sink, stdout::Stdout, transport};
-use watchpost_runtime::{Context, Runner, host::Local};
+use watchpost_queue::{Sink, stdout::Stdout};
+use watchpost_runtime::{Catalog, Context, Runner, host::Local};
 
 use crate::{
     flags::LeaseArgs,
@@ -38,12 +38,35 @@ pub struct Args {
     pub listen: Option<SocketAddr>,
 }
 
+/// Makes the sink for a function that runs in this process.
+type MakeLocal<C> = fn(&Setup<C>, function: &str, &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>>;
+
 pub async fn run(setup: Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
-    reload::run(setup, args.once, async |setup| forwarder(setup, args, placement).await).await
+    run_with(setup, args, placement, local).await
+}
+
+pub async fn run_with<C: Catalog>(
+    setup: Setup<C>,
+    args: &Args,
+    placement: Placement,
+    local: MakeLocal<C>,
+) -> anyhow::Result<()> {
+    reload::run(setup, args.once, async |setup| forwarder(setup, args, placement, local).await).await
+}
+
+fn local(setup: &Setup, function: &str, connection: &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+    let fleet = Fleet::new(&setup.config.clusters).with_own(setup.cluster()?, connection.clone());
+    let runner = Runner::new(function, setup.start(function, dry_run)?, Context::new(fleet, dry_run));
+    Ok(Box::new(Local::new(runner, *setup.config.tuning.function_timeout)))
 }
 
 /// It does nothing until it is run.
-async fn forwarder(setup: &Setup, args: &Args, placement: Placement) -> anyhow::Result<Forwarder> {
+async fn forwarder<C: Catalog>(
+    setup: &Setup<C>,
+    args: &Args,
+    placement: Placement,
+    local: MakeLocal<C>,
+) -> anyhow::Result<Forwarder> {
     let config = &setup.config;
     let cluster = setup.cluster()?;
     let plan = routes::plan(setup, cluster, placement)?;
@@ -53,15 +76,10 @@ async fn forwarder(setup: &Setup, args: &Args, placement: Placement) -> anyhow::
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     for name in plan.sinks() {
         sinks.push(match (routes::local_function(name), config.sinks.get(name)) {
-            (Some(function), _) => {
-                let fleet = Fleet::new(&config.clusters).with_own(cluster, connection.clone());
-                let runner =
-                    Runner::new(function, setup.start(function, args.dry_run)?, Context::new(fleet, args.dry_run));
-                Box::new(Local::new(runner, *config.tuning.function_timeout))
-            }
+            (Some(function), _) => local(setup, function, &connection, args.dry_run)?,
             // A message in a real queue would make its consumer write.
             (_, Some(settings)) if !args.dry_run => {
-                let opened = transport(settings)?.open(*config.tuning.send_timeout).await;
+                let opened = watchpost_queue::open(settings, *config.tuning.send_timeout).await;
                 opened.with_context(|| format!("sink {name}"))?
             }
             _ => Box::new(Stdout),

@@ -26,6 +26,8 @@ mod transport;
 pub use checkup::{Checkup, Remark};
 pub use ends::{Delivery, Error, Limits, Receipt, Sink, Subscription, Verdict};
 pub use kinds::transport;
+#[doc(hidden)]
+pub use kinds::{open, queue_of};
 pub use message::{Content, Message};
 #[doc(hidden)]
 pub use shell::Shell;

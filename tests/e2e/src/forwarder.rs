@@ -5,6 +5,7 @@ mod crds;
 mod health;
 pub mod http_sink;
 mod leadership;
+mod lean;
 mod lists;
 mod reload;
 mod restores;

@@ -108,7 +108,7 @@ impl Drop for Process {
         }
         self.watchdog.stdin.take().map(|mut pipe| pipe.write_all(b"\n"));
         self.watchdog.wait().ok();
-        if ended || self.name == "watchpost" {
+        if ended || self.name.starts_with("watchpost") {
             show_if_failing(&self.name, &self.stderr(), 12);
         }
     }

@@ -6,17 +6,20 @@ use tokio::{sync::Notify, time::sleep};
 use tracing::{error, info, warn};
 use watchpost_config::Source;
 use watchpost_forwarder::Forwarder;
-use watchpost_runtime::program::{stop_on_signal, stop_or_reload_on_signal};
+use watchpost_runtime::{
+    Catalog,
+    program::{stop_on_signal, stop_or_reload_on_signal},
+};
 
 use crate::{output::while_read, setup::Setup};
 
 /// The file is looked at once a `checkpointInterval`, but no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn run(
-    mut setup: Setup,
+pub async fn run<C: Catalog>(
+    mut setup: Setup<C>,
     is_once: bool,
-    build: impl AsyncFn(&Setup) -> anyhow::Result<Forwarder>,
+    build: impl AsyncFn(&Setup<C>) -> anyhow::Result<Forwarder>,
 ) -> anyhow::Result<()> {
     let hangup = Arc::new(Notify::new());
     let signalled = hangup.clone();
@@ -61,11 +64,11 @@ pub async fn run(
 }
 
 /// Waits for a SIGHUP that brings a new and valid file.
-async fn next_valid(
-    current: &Setup,
+async fn next_valid<C: Catalog>(
+    current: &Setup<C>,
     hangup: &Notify,
-    build: &impl AsyncFn(&Setup) -> anyhow::Result<Forwarder>,
-) -> (Setup, Forwarder) {
+    build: &impl AsyncFn(&Setup<C>) -> anyhow::Result<Forwarder>,
+) -> (Setup<C>, Forwarder) {
     loop {
         hangup.notified().await;
         let error = match current.reload() {
@@ -84,7 +87,7 @@ async fn next_valid(
 }
 
 /// Only logs, since a file that is half written may be valid and lack a route.
-async fn note_changes(setup: &Setup) -> Infallible {
+async fn note_changes<C>(setup: &Setup<C>) -> Infallible {
     let Some(file) = setup.source.file() else { return pending().await };
     let mut last_noted = None;
     loop {

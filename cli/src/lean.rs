@@ -1,0 +1,31 @@
+//! `watchpost-forward`: the forwarder, without the code of any function or of any other command.
+//!
+//! The linker keeps only what is called. So nothing here may lead to `Settings::start`, to a `Fleet`, or to a `dyn Transport`.
+
+use std::process::ExitCode;
+
+use watchpost_cluster::Connection;
+use watchpost_queue::Sink;
+
+use crate::{commands::forward, flags::SetupArgs, functions::RoutesOnly, routes::Placement, setup::Setup};
+
+/// Watch the cluster and send its changes to the configured sinks. Unlike `watchpost forward`, it runs no function
+#[derive(clap::Parser)]
+#[command(name = "watchpost-forward", version)]
+pub struct CommandLine {
+    #[command(flatten)]
+    setup: SetupArgs,
+
+    #[command(flatten)]
+    forward: forward::Args,
+}
+
+pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<ExitCode> {
+    let setup = Setup::<RoutesOnly>::read(setup.config.as_deref(), setup.context)?;
+    forward::run_with(setup, &forward, Placement::AsConfigured, refuse).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn refuse(_: &Setup<RoutesOnly>, function: &str, _: &Connection, _dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+    anyhow::bail!("{function} has the sink `local`, and this program runs no function; use `watchpost forward`")
+}
