@@ -6,15 +6,15 @@ ARG TARGETARCH
 ARG BASE=gcr.io/distroless/cc-debian12:nonroot
 
 FROM scratch AS amd64
-COPY dist/x86_64/watchpost /
+COPY dist/x86_64/watchpost dist/x86_64/watchpost-forward /
 
 FROM scratch AS arm64
-COPY dist/arm64/watchpost /
+COPY dist/arm64/watchpost dist/arm64/watchpost-forward /
 
 FROM ${TARGETARCH} AS built
 
 FROM ${BASE}
-COPY --from=built --chmod=755 /watchpost /usr/local/bin/watchpost
+COPY --from=built --chmod=755 /watchpost /watchpost-forward /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/watchpost"]
 CMD ["--help"]

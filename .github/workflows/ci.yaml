@@ -61,6 +61,7 @@ jobs:
             docker buildx build --file infra/Dockerfile --platform "$platform" --load --tag candidate .
             run=(docker run --rm --platform "$platform" --network none --read-only)
             "${run[@]}" --volume "$PWD/infra/helm/watchpost/ci:/ci:ro" candidate check --config /ci/everything-values.yaml
+            "${run[@]}" --entrypoint /usr/local/bin/watchpost-forward candidate --version
             for zip in "dist/${pair#*:}"/*.zip; do
               unzip -q -o "$zip" -d task
               # With an empty configuration, a function that runs says so and ends.

@@ -3,7 +3,7 @@ ARG WATCHPOST
 FROM ${WATCHPOST} AS watchpost
 
 FROM python:3.13-slim
-COPY --from=watchpost /usr/local/bin/watchpost /usr/local/bin/watchpost
+COPY --from=watchpost /usr/local/bin/ /usr/local/bin/
 WORKDIR /scripts
 COPY requirements.txt quota.py ./
 RUN pip install --no-cache-dir --requirement requirements.txt

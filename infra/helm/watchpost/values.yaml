@@ -11,6 +11,8 @@ image:
   pullPolicy: IfNotPresent
   # Those that the image has, as in [amd64, arm64]. With none, amd64 nodes are preferred.
   architectures: []
+  # Unless a function is local, the smaller watchpost-forward runs. Set this for an image of your own that lacks it.
+  fullProgram: false
 imagePullSecrets: []
 
 # One sends, and the others stand by.

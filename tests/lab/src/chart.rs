@@ -68,8 +68,11 @@ impl<'a> Release<'a> {
     /// Checks the rendered file, and runs the container with its arguments, under its service account.
     pub async fn run(&self) -> Watchpost {
         self.lab.run(&mut self.lab.watchpost_command(&self.config, "check")).await;
-        let args = self.pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
-        let mut command = self.lab.command(binary("watchpost"));
+        let container = &self.pod["spec"]["containers"][0];
+        let args = container["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+        let program =
+            container["command"][0].as_str().map_or("watchpost", |path| path.trim_start_matches("/usr/local/bin/"));
+        let mut command = self.lab.command(binary(program));
         command.args(args).env("WATCHPOST_CONFIG", self.lab.write("watchpost.yaml", &self.config));
         let forwarder = self.lab.start(command.env("KUBECONFIG", &self.kubeconfig));
         forwarder.logs(&["listed"]).await;

@@ -33,6 +33,10 @@ impl Image {
         Self { root: format!("{folder}/root"), settings: described["OCIv1"]["config"].clone() }
     }
 
+    pub fn has(&self, path: &str) -> bool {
+        Path::new(&format!("{}{path}", self.root)).is_file()
+    }
+
     /// As a user's image, made from ours, would have it in its working folder.
     pub fn add_program(&self, program: &Path) {
         let folder = PathBuf::from(format!("{}{WORKDIR}", self.root));

@@ -40,6 +40,13 @@ labels:
 {{- end }}
 {{- end }}
 
+{{- /* Gives nothing unless the forwarder can do without the code of every function. */}}
+{{- define "watchpost.isLean" -}}
+{{- $hasLocal := false }}
+{{- range .Values.config.functions }}{{ $hasLocal = or $hasLocal (eq .sink "local") }}{{ end }}
+{{- if not (or $hasLocal .Values.image.fullProgram) }}yes{{ end }}
+{{- end }}
+
 {{- define "watchpost.serviceAccount" -}}
 {{ .Values.serviceAccount.name | default .Release.Name }}
 {{- end }}

@@ -40,8 +40,13 @@ spec:
         - name: forwarder
           image: {{ print $repository $version | quote }}
           imagePullPolicy: {{ $image.pullPolicy }}
+          {{- if include "watchpost.isLean" . }}
+          command: [/usr/local/bin/watchpost-forward]
+          {{- end }}
           args:
+            {{- if not (include "watchpost.isLean" .) }}
             - forward
+            {{- end }}
             - --leader-elect
             - --lease={{ include "watchpost.lease" . }}
             - "--listen={{ .Values.listen.host }}:{{ .Values.listen.port }}"

@@ -155,6 +155,24 @@ networkPolicy: {enabled: true, from: [{podSelector: {}}], extraEgress: [{ports: 
 }
 
 #[tokio::test]
+async fn the_lean_program_runs_unless_a_function_is_local_or_the_image_lacks_it() {
+    let lab = Lab::default();
+    let lean = json!([["/usr/local/bin/watchpost-forward"], "--leader-elect"]);
+    let full = json!([null, "forward"]);
+    for (sink, image, expected) in [("out", "{}", &lean), ("local", "{}", &full), ("out", "{fullProgram: true}", &full)]
+    {
+        let functions = format!("{{release-report: {{sink: out}}, node-tagger: {{sink: {sink}, labels: team}}}}");
+        let values = format!(
+            "{{image: {image}, config: {{cluster: lab, sinks: {{out: {{stdout: {{}}}}}}, functions: {functions}}}}}"
+        );
+        let rendered = objects(&lab.run(&mut lab.helm("template", &values)).await);
+        let deployment = rendered.iter().find(|object| object["kind"] == "Deployment").unwrap();
+        let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!(&json!([container["command"], container["args"][0]]), expected, "{values}");
+    }
+}
+
+#[tokio::test]
 async fn bad_values_are_refused_with_the_reason() {
     let lab = Lab::default();
     for (values, reason) in [

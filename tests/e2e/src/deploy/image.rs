@@ -19,6 +19,7 @@ async fn the_image_does_its_job_as_the_chart_runs_it() {
     let lab = Lab::default();
     let (kube, ec2, image) = tokio::join!(Kube::start(&lab), Ec2::start(&lab), Image::build(&lab));
     assert_eq!(image.settings["User"], "65532:65532");
+    assert!(image.has("/usr/local/bin/watchpost-forward"));
     image.add_program(&tool("kubectl"));
     let values = "config:
   cluster: lab
