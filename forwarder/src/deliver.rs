@@ -25,7 +25,7 @@ pub(crate) async fn deliver(shared: &Shared, sink_id: SinkId, sink: &dyn Sink) -
     };
     loop {
         tokio::select! {
-            batch = shared.until(take) => calls.push(send(shared, sink_id, sink, batch)),
+            batch = shared.until_for_sink(sink_id, take) => calls.push(send(shared, sink_id, sink, batch)),
             Some(()) = calls.next() => {}
         }
     }

@@ -41,7 +41,7 @@ mod watch;
 use std::{convert::Infallible, env, future::pending, panic::resume_unwind, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use futures::{FutureExt, future::join_all};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -216,20 +216,26 @@ impl Forwarder {
         if !shared.options.once {
             observing.extend(Clerk::new(shared).map(|clerk| clerk.attend().boxed()));
         }
-        let mut delivering = pin!(join_all(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink))));
+        let delivering = sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed());
+        let mut delivering = pin!(side_by_side(delivering.chain([shared.ring_bells().boxed()])));
 
         tokio::select! {
             () = stop.cancelled() => {}
             Some(Err(crash)) = async move { watchers.join_next().await } => resume_unwind(crash.into_panic()),
-            _ = join_all(observing) => {}
-            _ = &mut delivering => {}
+            () = side_by_side(observing) => {}
+            () = &mut delivering => {}
             () = once::finished(shared), if shared.options.once => return,
         }
         tokio::select! {
             _ = timeout(*shared.tuning.drain_timeout, shared.when(|state, _| state.is_drained())) => {}
-            _ = delivering => {}
+            () = delivering => {}
         }
     }
+}
+
+/// Polls only those that have been woken. None of them ends.
+async fn side_by_side(tasks: impl IntoIterator<Item = BoxFuture<'_, Infallible>>) {
+    tasks.into_iter().collect::<FuturesUnordered<_>>().next().await;
 }
 
 /// Owes resyncs and follow-ups, and ends each `for` and `cooldown`, as they fall due.

@@ -1,6 +1,7 @@
 //! The state, as the forwarder's tasks share it.
 
 use std::{
+    convert::Infallible,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -12,7 +13,7 @@ use watchpost_kubernetes::Connection;
 
 use crate::{
     Options,
-    ids::WatchId,
+    ids::{SinkId, WatchId},
     page_budget::PageBudget,
     plan::Plan,
     state::{State, Wait},
@@ -29,6 +30,9 @@ pub(crate) struct Shared {
     pub page_budget: PageBudget,
     state: Mutex<State>,
     changed: Notify,
+    /// These are rung by [`Shared::ring_bells`], for the tasks of which there may be hundreds.
+    sink_bells: TiVec<SinkId, Notify>,
+    reader_bell: Notify,
     interrupted: Notify,
     vitals: Mutex<Vitals>,
 }
@@ -71,6 +75,8 @@ impl Shared {
     ) -> Self {
         let vitals = Mutex::new(Vitals { watches: Pulse::starting(&plan, clock.now()), ..Vitals::default() });
         Self {
+            sink_bells: plan.sinks.iter().map(|_| Notify::new()).collect(),
+            reader_bell: Notify::new(),
             plan,
             tuning,
             options,
@@ -120,9 +126,37 @@ impl Shared {
     }
 
     /// Tries `attempt` after every change, and at the time that it asks for, until it succeeds.
-    pub async fn until<T>(&self, mut attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+    pub async fn until<T>(&self, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+        self.after_each(&self.changed, attempt).await
+    }
+
+    /// Like [`Shared::until`], but a change counts only while this sink is owed something.
+    pub async fn until_for_sink<T>(&self, sink: SinkId, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+        self.after_each(&self.sink_bells[sink], attempt).await
+    }
+
+    /// Like [`Shared::until`], but a change counts only while some object waits to be read.
+    pub async fn until_for_reader<T>(&self, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+        self.after_each(&self.reader_bell, attempt).await
+    }
+
+    /// Passes each change on to the tasks that have work, so that it costs an idle route or namespace next to nothing.
+    pub async fn ring_bells(&self) -> Infallible {
+        self.until(|state, _| {
+            for (_, bell) in self.sink_bells.iter_enumerated().filter(|(sink, _)| state.has_debts(*sink)) {
+                bell.notify_waiters();
+            }
+            if state.has_unread() {
+                self.reader_bell.notify_waiters();
+            }
+            Err(Wait::FOR_CHANGE)
+        })
+        .await
+    }
+
+    async fn after_each<T>(&self, bell: &Notify, mut attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
         loop {
-            let changed = pin!(self.changed.notified());
+            let changed = pin!(bell.notified());
             let now = self.clock.now();
             let attempted = attempt(&mut self.state(), now);
             match attempted {

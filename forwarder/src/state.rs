@@ -352,6 +352,15 @@ impl State {
         self.plan.watches[watch].routes.iter().map(|&route| self.outbox(route).backlog()).max().unwrap_or(0)
     }
 
+    pub fn has_debts(&self, sink: SinkId) -> bool {
+        !self.outboxes[sink].debts().is_empty()
+    }
+
+    /// Whether [`State::unread`] may give anything, for some watch.
+    pub fn has_unread(&self) -> bool {
+        self.has_pending_due() || self.outboxes.iter().any(|outbox| !outbox.unread().is_empty())
+    }
+
     pub fn unread_count(&self, sink: SinkId) -> usize {
         self.outboxes[sink].unread().len()
     }

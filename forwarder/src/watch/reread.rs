@@ -23,7 +23,7 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId) -> I
     let mut backoff = Backoff::up_to(*shared.tuning.max_backoff);
     loop {
         let wanted = shared
-            .until(|state, _| {
+            .until_for_reader(|state, _| {
                 Some(state.unread(watch, route, FEW + 1)).filter(|wanted| !wanted.is_empty()).ok_or(Wait::FOR_CHANGE)
             })
             .await;
