@@ -22,7 +22,7 @@ pub async fn read(place: &Checkpoint, connection: &Connection, cluster: &str) ->
     for _ in 0..TRIES {
         let Some(Stored { bytes, is_whole }) = store.peek().await? else { return Ok(None) };
         if is_whole {
-            return Ok(Some(Progress::new(checkpoint::decode(&bytes, &origin)?)));
+            return Ok(Some(Progress::new(checkpoint::decode(bytes, &origin)?)));
         }
     }
     anyhow::bail!("one of its parts is missing")

@@ -110,7 +110,7 @@ impl<'a> Saver<'a> {
             );
             return None;
         };
-        match checkpoint::decode(&bytes, &self.origin) {
+        match checkpoint::decode(bytes, &self.origin) {
             Ok(mut saved) => {
                 saved.is_torn |= !is_whole;
                 Some(saved)

@@ -1,6 +1,7 @@
 //! Where a checkpoint is kept. The newest process to claim one is the only one that can write it.
 
 mod file;
+mod pieces;
 mod secrets;
 
 use async_trait::async_trait;
@@ -12,6 +13,7 @@ use crate::{
     resend::inbox,
     state::{Mishap, Taken},
 };
+use pieces::Pieces;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -38,7 +40,7 @@ impl Error {
 }
 
 pub(crate) struct Stored {
-    pub bytes: Vec<u8>,
+    pub bytes: Pieces,
     /// False if more should follow, but is missing.
     pub is_whole: bool,
 }

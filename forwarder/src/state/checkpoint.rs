@@ -78,9 +78,9 @@ impl Encoder {
 }
 
 /// Reads a checkpoint of any format, as far as its saves are intact.
-pub(crate) fn decode(bytes: &[u8], ours: &Origin) -> anyhow::Result<Saved> {
-    let intact = intact_members(bytes);
-    let mut lines = BufReader::new(MultiGzDecoder::new(intact)).lines();
+pub(crate) fn decode(bytes: impl BufRead + Clone, ours: &Origin) -> anyhow::Result<Saved> {
+    let (intact, is_torn) = intact_members(bytes.clone());
+    let mut lines = BufReader::new(MultiGzDecoder::new(bytes.take(intact))).lines();
     let first_line = lines.next().and_then(Result::ok).context(DAMAGED)?;
     let Header { format, origin } = serde_json::from_str(&first_line).context(DAMAGED)?;
     ensure!(format <= FORMAT, "its format is {format}, from a later release; this one reads up to {FORMAT}");
@@ -88,21 +88,23 @@ pub(crate) fn decode(bytes: &[u8], ours: &Origin) -> anyhow::Result<Saved> {
 
     let saved = if format == 1 { format_1::read(&first_line, lines) } else { read_records(lines) };
     let mut saved = saved.context(DAMAGED)?;
-    saved.is_torn = intact.len() < bytes.len();
+    saved.is_torn = is_torn;
     Ok(saved)
 }
 
-/// The members before the first that fails its checksum.
-fn intact_members(bytes: &[u8]) -> &[u8] {
-    let mut rest = bytes;
-    while !rest.is_empty() {
-        let mut member = GzDecoder::new(rest);
-        if io::copy(&mut member, &mut io::sink()).is_err() {
-            break;
+/// The length of the members before the first that fails its checksum, and whether one does.
+fn intact_members(bytes: impl BufRead) -> (u64, bool) {
+    // Its limit counts down as it is read.
+    let mut rest = bytes.take(u64::MAX);
+    loop {
+        let length = u64::MAX - rest.limit();
+        if rest.fill_buf().is_ok_and(<[u8]>::is_empty) {
+            return (length, false);
         }
-        rest = member.into_inner();
+        if io::copy(&mut GzDecoder::new(&mut rest), &mut io::sink()).is_err() {
+            return (length, true);
+        }
     }
-    &bytes[..bytes.len() - rest.len()]
 }
 
 fn check_origin(saved: &Origin, ours: &Origin) -> anyhow::Result<()> {

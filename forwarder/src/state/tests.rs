@@ -22,7 +22,7 @@ use watchpost_event::Event;
 use watchpost_queue::Verdict;
 
 use super::{
-    checkpoint::{Encoder, Origin, decode},
+    checkpoint::{Encoder, Origin},
     *,
 };
 
@@ -55,6 +55,10 @@ fn pod(name: &str, version: u64, spec: impl Into<Value>) -> Vec<u8> {
 
 fn gunzip(bytes: &[u8]) -> String {
     std::io::read_to_string(flate2::read::MultiGzDecoder::new(bytes)).unwrap()
+}
+
+fn decode(bytes: &[u8], ours: &Origin) -> anyhow::Result<checkpoint::Saved> {
+    checkpoint::decode(bytes, ours)
 }
 
 fn origin() -> Origin {

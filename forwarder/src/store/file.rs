@@ -60,7 +60,7 @@ impl Writer {
     fn read(&self) -> io::Result<Option<Stored>> {
         match fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(Stored { bytes: read?, is_whole: true })),
+            read => Ok(Some(Stored { bytes: read?.into(), is_whole: true })),
         }
     }
 
@@ -163,11 +163,11 @@ mod tests {
         replace(&mut first, "one").await.unwrap();
         append(&mut first, ", two").await.unwrap();
 
-        assert_eq!(second.claim().await.unwrap().unwrap().bytes, b"one, two");
+        assert_eq!(io::read_to_string(second.claim().await.unwrap().unwrap().bytes).unwrap(), "one, two");
         replace(&mut second, "three").await.unwrap();
         assert!(matches!(append(&mut first, "late").await, Err(Error::Taken(_))));
         assert!(matches!(replace(&mut first, "late").await, Err(Error::Taken(_))));
-        assert_eq!(store("third").claim().await.unwrap().unwrap().bytes, b"three");
+        assert_eq!(io::read_to_string(store("third").claim().await.unwrap().unwrap().bytes).unwrap(), "three");
     }
 
     #[tokio::test]

@@ -17,15 +17,17 @@ use watchpost_config::NamespacedName;
 use watchpost_event::{Identity, digest};
 use watchpost_kubernetes::{Api, Connection, Meta};
 
-use super::{Error, Store, Stored};
+use super::{Error, Pieces, Store, Stored};
 use crate::{
     state::{Mark, Mishap},
     time::Clock,
 };
 use head::{CHUNK, Index};
 
-/// A Secret holds 1 MiB.
-const PART_BYTES: usize = 1_000_000;
+/// A Secret would hold four times this, but each write and each reply makes several copies of a part.
+const PART_BYTES: usize = 250_000;
+/// For the same reason, a list of them comes in small pages.
+const PARTS_A_PAGE: u32 = 10;
 /// A tail this long is sealed after its save, so that the save itself is one write.
 const TAIL_BYTES: usize = 8_000;
 /// One this long is sealed before.
@@ -84,15 +86,15 @@ impl SecretStore {
     }
 
     async fn read(&self, head: &Secret) -> Result<Stored, Error> {
-        let listed: Vec<Secret> = self.api.list(&self.selector()).await?;
+        let listed: Vec<Secret> = self.api.list_in_pages_of(PARTS_A_PAGE, &self.selector()).await?;
         let mut parts: HashMap<_, _> = listed.into_iter().map(|part| (part.metadata.name.clone(), part)).collect();
         let layout = head::layout(head, &self.name, parts.len() + 1);
-        let mut bytes = layout.first.to_vec();
+        let mut bytes = Pieces::from(layout.first.to_vec());
         for name in layout.parts {
             let Some(part) = parts.remove(&Some(name)) else { return Ok(Stored { bytes, is_whole: false }) };
-            bytes.extend(head::value(&part, CHUNK));
+            bytes.push(part.data.and_then(|mut data| data.remove(CHUNK)).unwrap_or_default().0);
         }
-        bytes.extend(layout.last);
+        bytes.push(layout.last.to_vec());
         Ok(Stored { bytes, is_whole: true })
     }
 
@@ -110,7 +112,8 @@ impl SecretStore {
             Err(error) if !error.is(409) => return Err(error.into()),
             _ => {}
         }
-        series.tail = series.tail.split_off(length);
+        series.tail.drain(..length);
+        series.tail.shrink_to_fit();
         series.parts += 1;
         series.sealing = None;
         Ok(())

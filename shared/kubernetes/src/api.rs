@@ -21,6 +21,7 @@ use crate::{
 
 /// The name under which our writes appear in `managedFields`.
 pub const FIELD_MANAGER: &str = "watchpost";
+const PAGE_SIZE: u32 = 100;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// The parts of an object's metadata that functions decide on.
@@ -109,15 +110,26 @@ impl Api {
 
     /// Every object that a label selector matches; an empty one matches all.
     pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> Result<Vec<T>, Error> {
-        self.pages(selector, JSON).await
+        self.pages(PAGE_SIZE, selector, JSON).await
+    }
+
+    /// Like [`Api::list`], for objects so large that fewer should be in one reply.
+    #[doc(hidden)]
+    pub async fn list_in_pages_of<T: DeserializeOwned>(&self, size: u32, selector: &str) -> Result<Vec<T>, Error> {
+        self.pages(size, selector, JSON).await
     }
 
     /// Like [`Api::list`], but the server sends nothing beyond metadata.
     pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
-        Ok(self.pages::<OnlyMetadata>(selector, METADATA_LIST).await?.into_iter().map(|item| item.metadata).collect())
+        Ok(self
+            .pages::<OnlyMetadata>(PAGE_SIZE, selector, METADATA_LIST)
+            .await?
+            .into_iter()
+            .map(|item| item.metadata)
+            .collect())
     }
 
-    async fn pages<T: DeserializeOwned>(&self, selector: &str, accept: &str) -> Result<Vec<T>, Error> {
+    async fn pages<T: DeserializeOwned>(&self, size: u32, selector: &str, accept: &str) -> Result<Vec<T>, Error> {
         #[derive(Deserialize)]
         struct Page<T> {
             items: Option<Vec<T>>,
@@ -126,7 +138,7 @@ impl Api {
         let mut all = Vec::new();
         let mut token = String::new();
         loop {
-            let url = self.url(&[("labelSelector", selector), ("limit", "100"), ("continue", &token)]);
+            let url = self.url(&[("labelSelector", selector), ("limit", &size.to_string()), ("continue", &token)]);
             let page: Page<T> = self.connection.call(Method::GET, &url, accept, None).await?;
             all.extend(page.items.into_iter().flatten());
             token = page.metadata.continue_.unwrap_or_default();
