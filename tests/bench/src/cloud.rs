@@ -1,20 +1,23 @@
-//! A null endpoint for SQS and EC2: it accepts whatever comes, and counts it.
+//! A null endpoint for SQS and EC2, over TLS: it accepts whatever comes, and counts it.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, extract::State, http::StatusCode};
 use serde_json::{Value, json};
 use tokio::{
-    net::TcpListener,
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::tls;
+
 #[derive(Clone, Default)]
 pub struct Tally {
     pub calls: usize,
     pub messages: usize,
+    /// Of the messages' bodies.
+    pub bytes: usize,
     pub first_call: Option<Instant>,
     /// The body of the last call to SQS.
     pub latest: String,
@@ -27,19 +30,17 @@ pub struct Cloud {
     _server: AbortOnDropHandle<()>,
 }
 
-/// Serves on a free port of loopback, until the handle is dropped.
-pub async fn serve(router: Router) -> (String, AbortOnDropHandle<()>) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| stream.set_nodelay(true).unwrap());
-    (url, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await.unwrap() })))
-}
-
 impl Cloud {
     /// Each call takes `delay` longer.
     pub async fn start(delay: Duration) -> Self {
+        Self::start_with(delay, json!({})).await
+    }
+
+    /// `otherwise` answers any call that is for neither SQS nor EC2.
+    pub async fn start_with(delay: Duration, otherwise: Value) -> Self {
         let tally = Arc::new(watch::Sender::default());
-        let (url, server) = serve(Router::new().fallback(answer).with_state((tally.clone(), delay))).await;
+        let (url, server) =
+            tls::serve(Router::new().fallback(answer).with_state((tally.clone(), delay, otherwise))).await;
         Self { url, tally, _server: server }
     }
 
@@ -57,7 +58,7 @@ impl Cloud {
 }
 
 async fn answer(
-    State((tally, delay)): State<(Arc<watch::Sender<Tally>>, Duration)>,
+    State((tally, delay, otherwise)): State<(Arc<watch::Sender<Tally>>, Duration, Value)>,
     body: String,
 ) -> Result<String, StatusCode> {
     let arrived = Instant::now();
@@ -72,10 +73,14 @@ async fn answer(
     let accepted: Vec<_> = request["Entries"].as_array().into_iter().flatten().map(accept).collect();
     let reply = if body.starts_with("Action=") {
         "<DescribeTagsResponse><tagSet/></DescribeTagsResponse>".into()
+    } else if accepted.is_empty() {
+        otherwise.to_string()
     } else {
         json!({"Successful": accepted, "Failed": []}).to_string()
     };
+    let bodies = request["Entries"].as_array().into_iter().flatten().filter_map(|entry| entry["MessageBody"].as_str());
     tally.send_modify(|tally| {
+        tally.bytes += bodies.map(str::len).sum::<usize>();
         tally.calls += 1;
         tally.messages += accepted.len();
         tally.first_call.get_or_insert(arrived);

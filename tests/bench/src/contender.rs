@@ -9,6 +9,7 @@ use std::{
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStdout},
+    sync::watch,
     time::{sleep, timeout},
 };
 use watchpost_lab::{Lab, binary};
@@ -16,41 +17,94 @@ use watchpost_lab::{Lab, binary};
 use crate::cloud::Cloud;
 
 pub const NODES: usize = 5000;
+pub const TAGGER: &str = "functions: {node-tagger: {sink: out, labels: [team]}}";
 /// What `/proc` counts CPU time in, on every Linux.
 const TICKS_A_SECOND: f64 = 100.0;
+/// The kernel keeps no peak of anonymous memory, so we look this often.
+const SAMPLE_EVERY: Duration = Duration::from_millis(2);
+
+/// Peaks, in MiB.
+#[derive(Clone, Copy, Default)]
+pub struct Memory {
+    /// With code, which the kernel can drop and read again.
+    pub resident: f64,
+    pub anonymous: f64,
+}
+
+impl Memory {
+    /// `None` once the process has ended. Its anonymous memory is as it is now.
+    pub fn of(pid: u32) -> Option<Self> {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let mib = |key| Some(status.split_once(key)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0);
+        Some(Self { resident: mib("VmHWM:")?, anonymous: mib("RssAnon:")? })
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self { resident: self.resident.max(other.resident), anonymous: self.anonymous.max(other.anonymous) }
+    }
+}
+
+/// User and system time, of every thread.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let after_name = stat.rsplit_once(") ").unwrap().1.split(' ');
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+}
+
+/// A file that sends to the sink `out` on SQS. `rest` is the rest of it.
+pub fn config(cloud: &Cloud, rest: &str) -> String {
+    format!("{{cluster: bench, sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url)
+}
 
 pub struct Contender {
     child: Child,
-    pub pid: u32,
+    pid: u32,
+    peaks: watch::Receiver<Memory>,
     lines: Lines<BufReader<ChildStdout>>,
     log: String,
 }
 
 impl Contender {
     pub fn start(lab: &Lab, command: Command, kubeconfig: &str) -> Self {
-        let (mut command, log) = (tokio::process::Command::from(command), lab.path("contender.log"));
+        let mut command = tokio::process::Command::from(command);
+        let log = lab.path("contender.log");
         command.env("KUBECONFIG", kubeconfig).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let mut child = command.kill_on_drop(true).spawn().unwrap();
-        Self { pid: child.id().unwrap(), lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, log }
+        let pid = child.id().unwrap();
+
+        let (sampler, peaks) = watch::channel(Memory::default());
+        tokio::spawn(async move {
+            while let Some(now) = Memory::of(pid) {
+                sampler.send_modify(|peaks| *peaks = peaks.max(now));
+                sleep(SAMPLE_EVERY).await;
+            }
+        });
+        Self { pid, peaks, lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, log }
     }
 
-    /// `watchpost forward`, sending to the sink `out` on SQS. `rest` is the rest of its file.
-    pub fn forwarder(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str) -> Self {
-        Self::forwarder_with(lab, cloud, kubeconfig, rest, "")
-    }
-
-    pub fn forwarder_with(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str, flags: &str) -> Self {
-        let config =
-            format!("{{cluster: bench, sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url);
-        let mut command = lab.watchpost_command(&config, &format!("forward {flags}"));
-        command.env("AWS_ENDPOINT_URL", &cloud.url);
+    /// `command` is a program of ours or a peer, and then its arguments.
+    pub fn sending(lab: &Lab, cloud: &Cloud, kubeconfig: &str, config: &str, command: &str) -> Self {
+        let mut words = command.split_whitespace();
+        let mut command = lab.command(binary(words.next().unwrap()));
+        command
+            .args(words)
+            .env("WATCHPOST_CONFIG", lab.write("watchpost.yaml", config))
+            .env("AWS_ENDPOINT_URL", &cloud.url);
         Self::start(lab, command, kubeconfig)
+    }
+
+    pub fn lean(lab: &Lab, cloud: &Cloud, kubeconfig: &str, config: &str, flags: &str) -> Self {
+        Self::sending(lab, cloud, kubeconfig, config, &format!("watchpost-forward {flags}"))
+    }
+
+    /// `watchpost-forward`, with [`config`].
+    pub fn forwarder(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str) -> Self {
+        Self::lean(lab, cloud, kubeconfig, &config(cloud, rest), "")
     }
 
     /// A forwarder for node-tagger, once it has sent every Node.
     pub async fn for_the_tagger(lab: &Lab, cloud: &Cloud, kubeconfig: &str) -> Self {
-        let forwarder =
-            Self::forwarder(lab, cloud, kubeconfig, "functions: {node-tagger: {sink: out, labels: [team]}}");
+        let forwarder = Self::forwarder(lab, cloud, kubeconfig, TAGGER);
         cloud.until(|tally| tally.messages >= NODES).await;
         forwarder
     }
@@ -72,32 +126,18 @@ impl Contender {
         assert_eq!(line.as_deref(), Some(wanted), "{}", fs::read_to_string(&self.log).unwrap());
     }
 
-    /// User and system time, of every thread.
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();
-        let after_name = stat.rsplit_once(") ").unwrap().1.split(' ');
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+        cpu_seconds(self.pid)
     }
 
-    pub fn peak_mib(&self) -> f64 {
-        peak_mib(self.pid).unwrap()
+    pub fn peaks(&self) -> Memory {
+        self.peaks.borrow().max(Memory::of(self.pid).unwrap())
     }
 
-    /// SIGTERM. Gives the peak, which is followed to the end since the last save counts too.
-    pub async fn stop(mut self) -> f64 {
-        let mut peak = self.peak_mib();
+    /// SIGTERM. Gives the peaks, which are followed to the end since the last save counts too.
+    pub async fn stop(mut self) -> Memory {
         assert!(Command::new("kill").arg(self.pid.to_string()).status().unwrap().success());
-        while let Some(latest) = peak_mib(self.pid) {
-            peak = latest;
-            sleep(Duration::from_millis(1)).await;
-        }
-        assert!(self.child.wait().await.unwrap().success());
-        peak
+        assert!(self.child.wait().await.unwrap().success(), "{}", fs::read_to_string(&self.log).unwrap());
+        *self.peaks.borrow()
     }
-}
-
-/// The most that has been resident, code included. `None` once the process has ended.
-pub fn peak_mib(pid: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }

@@ -7,34 +7,15 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tokio::{net::TcpStream, time::Instant};
-use watchpost_lab::{
-    Lab, Process, binary,
-    burst::Burst,
-    ec2::Ec2,
-    eventually, free_port, http_client,
-    kube::{Kube, kubeconfig},
-    sqs::Sqs,
-    tool,
-};
+use tokio::net::TcpStream;
+use watchpost_lab::{Lab, Process, binary, burst::Burst, ec2::Ec2, eventually, free_port, http_client, sqs::Sqs, tool};
 
 use crate::{
     cloud::Cloud,
-    contender::peak_mib,
-    relay::Relay,
     report::{Table, repeat},
 };
 
-/// Each function, its settings, and the kind of its first event.
-const FUNCTIONS: [(&str, &str, &str); 5] = [
-    ("node-tagger", "labels: [team]", "Node"),
-    ("namespace-values", "allReleases: true", "Namespace"),
-    ("jenkins-libraries", "mode: relay", "Jenkins"),
-    ("flux-install", "request: default/default", "ConfigMap"),
-    ("release-report", "", "HelmRelease"),
-];
-
-struct Emulator {
+pub struct Emulator {
     process: Process,
     address: String,
     client: reqwest::Client,
@@ -42,7 +23,7 @@ struct Emulator {
 
 impl Emulator {
     /// It starts the function only at the first invocation.
-    async fn start(lab: &Lab, aws: &str, bootstrap: &Path, config: &str) -> Self {
+    pub async fn start(lab: &Lab, aws: &str, bootstrap: &Path, config: &str) -> Self {
         let [address, runtime] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = lab.command(tool("lambda-emulator"));
         command
@@ -54,7 +35,7 @@ impl Emulator {
     }
 
     /// With one event for each number, all of which must succeed.
-    async fn invoke(&self, kind: &str, numbers: impl Iterator<Item = usize>) {
+    pub async fn invoke(&self, kind: &str, numbers: impl Iterator<Item = usize>) {
         let record = |number: usize| {
             let metadata = json!({"name": "default", "namespace": "default", "uid": number.to_string(), "labels": {"team": format!("team-{}", number % 5)}});
             let data = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": {"providerID": format!("aws:///eu-west-1b/i-{number:017x}")}});
@@ -68,7 +49,7 @@ impl Emulator {
         assert_eq!(reply, json!({"batchItemFailures": []}), "{}", self.process.stdout() + &self.process.stderr());
     }
 
-    fn function_pid(&self) -> u32 {
+    pub fn function_pid(&self) -> u32 {
         let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
         let mut children = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok());
         children.find_map(|pids| pids.trim().parse().ok()).unwrap()
@@ -82,7 +63,7 @@ impl Drop for Emulator {
     }
 }
 
-async fn unzipped(lab: &Lab, function: &str) -> PathBuf {
+pub async fn unzipped(lab: &Lab, function: &str) -> PathBuf {
     let folder = lab.path(function);
     lab.run(lab.command("unzip").arg(binary(&format!("{function}.zip"))).args(["-d", &folder])).await;
     Path::new(&folder).join("bootstrap")
@@ -118,39 +99,4 @@ pub async fn burst(table: &mut Table) {
     table.at_most("Seconds", seconds, 1.25 * LEAST_SECONDS, "1.25 × 90");
     table.at_most("Dead letters", dead_letters, 0.0, "0");
     table.at_most("Wrong tags", wrong_tags, 0.0, "0");
-}
-
-pub async fn cold_starts(lab: &Lab, kube: &Kube, table: &mut Table) {
-    kube.install_helm_releases().await;
-    for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
-        kube.install_theirs("v2.edp.epam.com/v1", kind, plural).await;
-    }
-    let cloud = Cloud::start(Duration::ZERO).await;
-    let (aws, api) = (Relay::to(&cloud.url).await, Relay::to(&kube.url).await);
-    let kubeconfig = lab.write("kubeconfig", kubeconfig(&api.url, Some(&kube.certificate), &kube.admin_token));
-    let measure = async |bootstrap: &Path, config: &str, kind: &str| {
-        let emulator = Emulator::start(lab, &aws.url, bootstrap, config).await;
-        let start = Instant::now();
-        emulator.invoke(kind, 0..1).await;
-        let own = start.elapsed().saturating_sub(aws.waited() + api.waited());
-        [own.as_secs_f64() * 1000.0, peak_mib(emulator.function_pid()).unwrap()]
-    };
-    let [floor, _] = repeat(async || measure(&binary("empty-lambda"), "", "Node").await).await;
-    table.case("Lambda, from the start to the first reply, less network waits");
-    table.row("An empty handler, ms", floor);
-    for (function, settings, kind) in FUNCTIONS {
-        let connection = format!("bench: {{api: {{kubeconfig: {{file: {kubeconfig}}}}}}}");
-        let connection = if function == "node-tagger" { "" } else { &connection };
-        let config = format!("{{functions: {{{function}: {{{settings}}}}}, clusters: {{{connection}}}}}");
-        let (bootstrap, zip) = (unzipped(lab, function).await, binary(&format!("{function}.zip")));
-        let megabytes = fs::metadata(zip).unwrap().len() as f64 / 1e6;
-        let [millis, resident, size] = repeat(async || {
-            let [millis, resident] = measure(&bootstrap, &config, kind).await;
-            [millis, resident, megabytes]
-        })
-        .await;
-        table.at_most(&format!("{function}, ms"), millis, 3.0 * floor.median, "3 × that");
-        table.at_most("Its peak memory, MiB", resident, 40.0, "40");
-        table.at_most("Its zip, MB", size, 10.0, "10");
-    }
 }

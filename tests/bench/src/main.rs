@@ -1,9 +1,11 @@
 //! The benchmark. `tests/bench/run` builds and starts it, and `docs/performance.md` describes each case.
 #![allow(clippy::unwrap_used, clippy::cast_precision_loss, reason = "a panic is the report, and counts are small")]
 
+mod churn;
 mod cloud;
 mod contender;
 mod functions;
+mod lambdas;
 mod objects;
 mod real;
 mod relay;
@@ -12,7 +14,8 @@ mod replayed;
 mod report;
 mod saves;
 mod scripts;
-mod train;
+mod spread;
+mod tls;
 
 use watchpost_lab::{Lab, kube::Kube};
 
@@ -24,23 +27,24 @@ async fn main() {
     let wants = |case: &str| chosen.is_empty() || chosen.iter().any(|name| name == case);
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
-    if chosen == ["train"] {
-        return train::list_hot_functions(&lab, &kube).await;
-    }
+    tls::trust_in(&lab);
     let mut table = Table::start();
 
     // Before the real server has Nodes to keep it busy.
     if wants("pods") {
-        replayed::many_pods(&lab, &kube, &mut table).await;
+        replayed::many_pods(&lab, &mut table).await;
     }
     if wants("saves") {
-        saves::measure(&lab, &kube, &mut table).await;
+        saves::measure(&lab, &mut table).await;
     }
     if wants("pages") {
         real::pages(&lab, &mut table).await;
     }
     if wants("ignored") {
         replayed::ignored_updates(&lab, &kube, &mut table).await;
+    }
+    if wants("spread") {
+        spread::measure(&lab, &kube, &mut table).await;
     }
     if wants("outage") {
         replayed::outage(&lab, &kube, &mut table).await;
@@ -55,10 +59,13 @@ async fn main() {
         functions::burst(&mut table).await;
     }
     if wants("lambda") {
-        functions::cold_starts(&lab, &kube, &mut table).await;
+        lambdas::cold_starts(&lab, &mut table).await;
     }
     if wants("script") {
         scripts::overhead(&lab, &kube, &mut table).await;
+    }
+    if wants("churn") {
+        churn::measure(&lab, &mut table).await;
     }
     if wants("sync") || wants("latency") {
         real::create_nodes(&kube, contender::NODES).await;

@@ -1,17 +1,18 @@
 //! The cases on the real API server.
 
-use std::{fs, time::Duration};
+use std::{fs, process::Command, time::Duration};
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-use watchpost_lab::{Lab, binary, kube, kube::Kube, repository, tool};
+use watchpost_lab::{Lab, kube, kube::Kube, repository, tool};
 
 use crate::{
     cloud::Cloud,
-    contender::{Contender, NODES},
+    contender::{Contender, NODES, TAGGER, config, cpu_seconds},
     objects::{Kind, Template},
-    report::{Table, chart, repeat},
+    relay::Relay,
+    report::{Figure, Table, chart, repeat, repeat_in_turns},
 };
 
 const PROBES: usize = 300;
@@ -29,35 +30,65 @@ pub async fn create_nodes(kube: &Kube, count: usize) {
 }
 
 pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
+    // Its own peaks and CPU; the API server's CPU and megabytes; and the bytes of each message.
+    let sender = async |command: &str| {
+        let (cloud, api) = (Cloud::start(Duration::ZERO).await, Relay::to(&kube.url).await);
+        let kubeconfig =
+            lab.write("kubeconfig", kube::kubeconfig(&api.url, Some(&kube.certificate), &kube.admin_token));
+        let command = command.replace("QUEUE", &format!("{}/1/out.fifo", cloud.url));
+        let server_before = cpu_seconds(kube.server_id());
+        let contender = Contender::sending(lab, &cloud, &kubeconfig, &config(&cloud, TAGGER), &command);
+        let tally = cloud.until(|tally| tally.messages >= NODES).await;
+        let [resident, anonymous, cpu] = cost(&contender);
+        let server = cpu_seconds(kube.server_id()) - server_before;
+        [resident, anonymous, cpu, server, api.bytes_answered() as f64 / 1e6, (tally.bytes / tally.messages) as f64]
+    };
+    // In turns, so that a slow spell of the machine falls on each.
+    let commands = ["watchpost-forward", "client-go QUEUE", "watchpost forward", "installed-watchpost forward"];
+    let [lean, peer, full, installed] = repeat_in_turns(commands, sender).await;
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
-    let cost = |contender: Contender| [contender.peak_mib(), contender.cpu_seconds()];
-    let peer = async |command| cost(Contender::start(lab, command, kubeconfig).synced().await);
-    let figures: [_; 8] = repeat(async || {
-        let mut kopf = lab.command(tool("kopf"));
-        kopf.args(["run", "--standalone", "--all-namespaces", "--quiet"])
-            .arg(repository().join("tests/bench/kopf/peer.py"));
-        kopf.env("NODES", NODES.to_string()).env("PYTHONDONTWRITEBYTECODE", "1");
-        let costs = [
-            peer(kopf).await,
-            peer(lab.command(binary("client-go"))).await,
-            cost(Contender::for_the_tagger(lab, &Cloud::start(Duration::ZERO).await, kubeconfig).await),
-            cost(Contender::bare_loop(lab, kubeconfig).await),
-        ];
-        costs.concat().try_into().unwrap()
-    })
-    .await;
+    let bare = repeat(async || cost(&Contender::bare_loop(lab, kubeconfig).await)).await;
+    let kopf = repeat(async || cost(&Contender::start(lab, kopf_command(lab), kubeconfig).synced().await)).await;
 
-    let names = ["kopf", "client-go", "watchpost", "The bare loop"];
-    let [memory, cpu] = [0, 1].map(|measure| figures.iter().copied().skip(measure).step_by(2).collect::<Vec<_>>());
     let bytes = kube.get(&format!("{}?limit=1", kube::NODES)).await.unwrap()["items"][0].to_string().len();
+    let all_three = |cost: &[Figure]| format!("{}; {}; {}", cost[0], cost[1], cost[2]);
     table.case(&format!("5,000 Nodes of {:.1} KB, on the real API server", bytes as f64 / 1000.0));
-    for peer in [0, 1, 3] {
-        table.row(&format!("{}: peak memory, MiB; CPU, s", names[peer]), format!("{}; {}", memory[peer], cpu[peer]));
-    }
-    table.at_most("Peak memory, MiB", memory[2], (memory[1].median / 6.0).min(20.0), "20, and a sixth of client-go's");
-    table.at_most("CPU, s", cpu[2], cpu[1].median, "client-go's");
-    let svg = chart(&names, &[("Peak memory for 5,000 Nodes, MiB", memory), ("CPU, seconds", cpu)]);
-    fs::write(repository().join("docs/performance.svg"), svg).unwrap();
+    table.row("client-go: peak resident MiB; anonymous MiB; CPU s", all_three(&peer));
+    table.row("kopf, which sends nothing: the same", all_three(&kopf));
+    table.row("The bare loop, which sends nothing: the same", all_three(&bare));
+    table.row("The image's `watchpost forward`: the same", all_three(&full));
+    table.at_most("`watchpost-forward`: peak resident memory, MiB", lean[0], 20.0, "20");
+    table.at_most("The same", lean[0], peer[0].median / 5.0, "a fifth of client-go's");
+    table.at_most("Its peak anonymous memory, MiB", lean[1], 8.0, "8");
+    table.at_most("Its CPU, s", lean[2], peer[2].median / 2.0, "half of client-go's");
+    table.row(
+        "`watchpost forward` from `cargo install`: peak resident MiB; CPU s",
+        format!("{}; {}", installed[0], installed[2]),
+    );
+    table.at_most("Its peak anonymous memory, MiB", installed[1], 8.0, "8");
+    table.row("Bytes a message: ours; client-go's", format!("{}; {}", lean[5], peer[5]));
+    table.case("What that first sync costs the API server");
+    table.row("For client-go's protobuf: CPU s; MB sent", format!("{}; {}", peer[3], peer[4]));
+    table.at_most("For our JSON: CPU, s", lean[3], 1.5 * peer[3].median, "1.5 × that");
+    table.at_most("MB sent", lean[4], 1.5 * peer[4].median, "1.5 × that");
+
+    let names = ["watchpost-forward", "client-go", "kopf, sending nothing"];
+    let titles = ["Peak resident MiB, for 5,000 Nodes", "Peak anonymous MiB", "CPU, seconds"];
+    let panels = [0, 1, 2].map(|measure| (titles[measure], vec![lean[measure], peer[measure], kopf[measure]]));
+    fs::write(repository().join("docs/performance.svg"), chart(&names, &panels)).unwrap();
+}
+
+fn cost(contender: &Contender) -> [f64; 3] {
+    let peaks = contender.peaks();
+    [peaks.resident, peaks.anonymous, contender.cpu_seconds()]
+}
+
+fn kopf_command(lab: &Lab) -> Command {
+    let mut kopf = lab.command(tool("kopf"));
+    kopf.args(["run", "--standalone", "--all-namespaces", "--quiet"])
+        .arg(repository().join("tests/bench/kopf/peer.py"));
+    kopf.env("NODES", NODES.to_string()).env("PYTHONDONTWRITEBYTECODE", "1");
+    kopf
 }
 
 /// Thirty namespaces that are listed one by one, each with a page of 10 MB.
@@ -76,15 +107,16 @@ pub async fn pages(lab: &Lab, table: &mut Table) {
         "routes: [{{name: maps, watch: {watch}, fields: [data.key], resync: 5s, sink: out}}], tuning: {{resyncRate: 5000}}"
     );
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
-    let [peak] = repeat(async || {
+    let [resident, anonymous] = repeat(async || {
         let cloud = Cloud::start(Duration::ZERO).await;
         let forwarder = Contender::forwarder(lab, &cloud, kubeconfig, &config);
         cloud.until(|tally| tally.messages >= 2 * OBJECTS).await;
-        [forwarder.peak_mib()]
+        let peaks = forwarder.peaks();
+        [peaks.resident, peaks.anonymous]
     })
     .await;
     table.case("A list and a resync of 30 namespaces, each with 100 objects of 100 kB, in pages");
-    table.row("Peak memory, MiB", peak);
+    table.row("Peak resident MiB; anonymous MiB", format!("{resident}; {anonymous}"));
 }
 
 pub async fn latency(lab: &Lab, kube: &Kube, table: &mut Table) {

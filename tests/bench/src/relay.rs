@@ -1,4 +1,4 @@
-//! A TCP relay that adds up how long its server keeps callers waiting.
+//! A TCP relay that adds up how long its server keeps callers waiting, and how much it sends them.
 
 use std::{
     io,
@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 struct Stopwatch {
     asked: Option<Instant>,
     waited: Duration,
+    bytes_answered: usize,
 }
 
 pub struct Relay {
@@ -39,6 +40,11 @@ impl Relay {
         Self { url, stopwatch, _task: AbortOnDropHandle::new(task) }
     }
 
+    /// Since [`Relay::waited`] was last asked.
+    pub fn bytes_answered(&self) -> usize {
+        self.stopwatch.lock().unwrap().bytes_answered
+    }
+
     /// Since this was last asked: each time, from the callers' last byte to the server's first.
     pub fn waited(&self) -> Duration {
         std::mem::take(&mut *self.stopwatch.lock().unwrap()).waited
@@ -58,7 +64,7 @@ async fn pass(mut caller: TcpStream, mut server: TcpStream, stopwatch: Arc<Mutex
             }
             length = server.read(&mut answer) => {
                 let length @ 1.. = length? else { return Ok(()) };
-                stopwatch.lock().unwrap().answered();
+                stopwatch.lock().unwrap().answered(length);
                 caller.write_all(&answer[..length]).await?;
             }
         }
@@ -66,7 +72,8 @@ async fn pass(mut caller: TcpStream, mut server: TcpStream, stopwatch: Arc<Mutex
 }
 
 impl Stopwatch {
-    fn answered(&mut self) {
+    fn answered(&mut self, bytes: usize) {
+        self.bytes_answered += bytes;
         self.waited += self.asked.take().map_or(Duration::ZERO, |asked| asked.elapsed());
     }
 }

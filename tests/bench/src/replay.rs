@@ -11,7 +11,7 @@ use std::{
 use axum::{
     Router,
     body::{Body, to_bytes},
-    extract::{Request, State},
+    extract::{Path, Request, State},
     http::Method,
     response::{IntoResponse, Response},
     routing::get,
@@ -19,6 +19,7 @@ use axum::{
 use futures::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio::{
+    net::TcpListener,
     sync::{mpsc, watch},
     time::{Instant, timeout},
 };
@@ -28,10 +29,7 @@ use watchpost_lab::{
     kube::{Kube, kubeconfig},
 };
 
-use crate::{
-    cloud::serve,
-    objects::{Kind, Template},
-};
+use crate::objects::{Kind, Template};
 
 /// What the open watch is to send next.
 #[derive(Clone, Copy)]
@@ -95,6 +93,7 @@ impl Replay {
             writes: Mutex::default(),
         });
         let routes = Router::new().route("/api/v1/nodes", get(objects)).route("/api/v1/pods", get(objects));
+        let routes = routes.route("/api/v1/namespaces/{namespace}/pods", get(in_namespace));
         let (url, task) = serve(routes.fallback(pass_on).with_state(server.clone())).await;
         Self {
             kubeconfig: lab.write("kubeconfig", kubeconfig(&url, None, &kube.admin_token)),
@@ -197,10 +196,7 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
     let lines = if !query.contains_key("watch") {
         return server.page(&query, count, version).into_response();
     } else if query.contains_key("sendInitialEvents") {
-        let metadata =
-            json!({"resourceVersion": version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
-        all.chain(stream::iter([json!({"type": "BOOKMARK", "object": {"metadata": metadata}}).to_string() + "\n"]))
-            .boxed()
+        all.chain(stream::iter([end_of_list(version)])).boxed()
     } else if query.contains_key("resourceVersion") {
         server.resumed.send_modify(|count| *count += 1);
         server.obey().boxed()
@@ -208,6 +204,33 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
         all.chain(server.obey()).boxed()
     };
     Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
+}
+
+/// The first namespace has every object. The others are empty, and stay quiet.
+async fn in_namespace(State(server): State<Arc<Server>>, Path(namespace): Path<String>, request: Request) -> Response {
+    if namespace == "tenant-000" {
+        return objects(State(server), request).await;
+    }
+    let is_list = request.uri().query().unwrap_or_default().contains("sendInitialEvents");
+    if !is_list {
+        server.resumed.send_modify(|count| *count += 1);
+    }
+    let lines = stream::iter(is_list.then(|| end_of_list(1))).chain(stream::pending());
+    Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
+}
+
+fn end_of_list(version: u64) -> String {
+    let metadata =
+        json!({"resourceVersion": version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
+    json!({"type": "BOOKMARK", "object": {"metadata": metadata}}).to_string() + "\n"
+}
+
+/// Serves on a free port of loopback, until the handle is dropped.
+async fn serve(router: Router) -> (String, AbortOnDropHandle<()>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| stream.set_nodelay(true).unwrap());
+    (url, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await.unwrap() })))
 }
 
 async fn pass_on(State(server): State<Arc<Server>>, request: Request) -> Response {

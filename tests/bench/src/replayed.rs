@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use tokio::time::sleep;
-use watchpost_lab::{Lab, eventually, kube::Kube};
+use watchpost_lab::{
+    Lab, eventually,
+    kube::{Kube, SECRETS},
+};
 
 use crate::{
     cloud::Cloud,
@@ -19,29 +22,45 @@ const IMAGES: &str =
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 
 /// A first sync, a relist, a stop, and a start that must list again.
-pub async fn many_pods(lab: &Lab, kube: &Kube, table: &mut Table) {
-    let measure = async |pods: usize| {
-        let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, pods).await, Cloud::start(ROUND_TRIP).await);
+pub async fn many_pods(lab: &Lab, table: &mut Table) {
+    const PODS: usize = 150_000;
+    // A server of its own, which would otherwise keep every run's checkpoint in memory.
+    let kube = &Kube::start(lab).await;
+    let measure = async |pods: usize, is_sink_down: bool| {
+        let replay = Replay::start(lab, kube, Kind::Pod, pods).await;
+        let cloud = Cloud::start(ROUND_TRIP).await;
+        cloud.set_down(is_sink_down);
         let config = format!("{IMAGES}, checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
         let first = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
-        cloud.until(|tally| tally.messages >= pods).await;
+        if !is_sink_down {
+            cloud.until(|tally| tally.messages >= pods).await;
+        }
         replay.order(Order::Expire);
         replay.resumed(2).await;
-        let (cpu, peak) = (first.cpu_seconds(), first.stop().await);
+        let mut cpu = first.cpu_seconds();
+        let peaks = first.stop().await;
 
         replay.order(Order::Expire);
         let second = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         replay.resumed(4).await;
-        let (cpu, peak) = (cpu + second.cpu_seconds(), peak.max(second.stop().await));
-        assert_eq!(cloud.tally().messages, pods, "nothing is sent twice");
-        [peak, peak * f64::from(1 << 20) / pods as f64, cpu * 1e6 / pods as f64]
+        cpu += second.cpu_seconds();
+        let peaks = peaks.max(second.stop().await);
+        assert_eq!(cloud.tally().messages, if is_sink_down { 0 } else { pods }, "nothing is sent twice");
+        kube.delete(SECRETS).await;
+        [peaks.resident, peaks.anonymous, peaks.resident * f64::from(1 << 20) / pods as f64, cpu * 1e6 / pods as f64]
     };
-    let [_, few_bytes, few_micros] = repeat(async || measure(15_000).await).await;
-    let [peak, bytes, micros] = repeat(async || measure(150_000).await).await;
+    let [.., few_bytes, few_micros] = repeat(async || measure(PODS / 10, false).await).await;
+    let [resident, anonymous, bytes, micros] = repeat(async || measure(PODS, false).await).await;
     table.case("150,000 Pods, with a checkpoint, a relist and a restart");
-    table.at_most("Peak memory, MiB", peak, 64.0, "64");
-    table.at_most("Peak memory a Pod, bytes", bytes, few_bytes.median, &format!("{few_bytes} at 15,000"));
+    table.at_most("Peak resident memory, MiB", resident, 48.0, "48");
+    table.row("Peak anonymous memory, MiB", anonymous);
+    table.at_most("Peak resident memory a Pod, bytes", bytes, few_bytes.median, &format!("{few_bytes} at 15,000"));
     table.at_most("CPU a Pod, µs", micros, few_micros.median, &format!("{few_micros} at 15,000"));
+
+    let [resident, anonymous, ..] = repeat(async || measure(PODS, true).await).await;
+    table.case("The same, with the sink down from the start");
+    table.at_most("Peak resident memory, MiB", resident, 96.0, "96");
+    table.row("Peak anonymous memory, MiB", anonymous);
 }
 
 pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
@@ -77,11 +96,11 @@ pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
     let [halfway, growth, messages] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
         let forwarder = Contender::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
-        let normal = forwarder.peak_mib();
+        let normal = forwarder.peaks().resident;
         cloud.set_down(true);
         replay.order(Order::Changes(1_000_000));
         eventually("half of the updates", async || (replay.updates() >= 500_000).then_some(())).await;
-        let halfway = forwarder.peak_mib() - normal;
+        let halfway = forwarder.peaks().resident - normal;
         // It watches again only when it has read all that came before.
         replay.order(Order::Expire);
         replay.resumed(2).await;
@@ -90,11 +109,11 @@ pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
         cloud.until(|tally| tally.messages >= 2 * NODES).await;
         // For any that would come twice.
         sleep(Duration::from_secs(1)).await;
-        [halfway, forwarder.peak_mib() - normal, (cloud.tally().messages - NODES) as f64 / NODES as f64]
+        [halfway, forwarder.peaks().resident - normal, (cloud.tally().messages - NODES) as f64 / NODES as f64]
     })
     .await;
     table.case("The sink down for 1,000,000 updates to 5,000 Nodes");
-    table.row("Peak memory above normal halfway, MiB", halfway);
+    table.row("Peak resident memory above normal halfway, MiB", halfway);
     table.at_most("The same after the sink is back, MiB", growth, 10.0, "10");
     table.at_most("Messages a Node afterwards", messages, 1.0, "1");
 }

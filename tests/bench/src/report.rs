@@ -31,6 +31,24 @@ pub async fn repeat<const N: usize>(mut run: impl AsyncFnMut() -> [f64; N]) -> [
     for _ in 0..RUNS {
         runs.push(run().await);
     }
+    figures(&runs)
+}
+
+/// Like [`repeat`] for each of several contenders, which take turns.
+pub async fn repeat_in_turns<T: Copy, const CONTENDERS: usize, const N: usize>(
+    contenders: [T; CONTENDERS],
+    mut run: impl AsyncFnMut(T) -> [f64; N],
+) -> [[Figure; N]; CONTENDERS] {
+    let mut runs = contenders.map(|_| Vec::new());
+    for _ in 0..RUNS {
+        for (contender, its_runs) in contenders.into_iter().zip(&mut runs) {
+            its_runs.push(run(contender).await);
+        }
+    }
+    runs.map(|its_runs| figures(&its_runs))
+}
+
+fn figures<const N: usize>(runs: &[[f64; N]]) -> [Figure; N] {
     std::array::from_fn(|measure| {
         let mut values: Vec<_> = runs.iter().map(|run| run[measure]).collect();
         values.sort_by(f64::total_cmp);

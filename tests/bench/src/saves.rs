@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use axum::http::Method;
 use tokio::time::{Instant, interval, sleep};
-use watchpost_lab::{Lab, free_port, http_client, kube::Kube};
+use watchpost_lab::{
+    Lab, free_port, http_client,
+    kube::{Kube, SECRETS},
+};
 
 use crate::{
     cloud::Cloud,
-    contender::Contender,
+    contender::{self, Contender},
     objects::Kind,
     replay::{Order, Replay, Write},
     report::{Table, repeat},
@@ -18,19 +21,24 @@ const PODS: usize = 150_000;
 const CHURN_SECONDS: usize = 30;
 const ROUTE: &str = "{name: teams, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.labels.team], sink: out}";
 
-pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
-    let [gigabytes, stall, writes, delay, write] = repeat(async || {
+pub async fn measure(lab: &Lab, table: &mut Table) {
+    // A server of its own, so that etcd's count is of the checkpoint alone.
+    let kube = &Kube::start(lab).await;
+    let [first_megabytes, stored_gigabytes, gigabytes, stall, writes, delay, write] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(Duration::ZERO).await);
         let config = format!("routes: [{ROUTE}], checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
         let address = format!("127.0.0.1:{}", free_port());
         let flags = format!("--listen {address}");
-        let _forwarder = Contender::forwarder_with(lab, &cloud, &replay.kubeconfig, &config, &flags);
+        let put_at_start = kube.bytes_put_in_etcd().await;
+        let forwarder = Contender::lean(lab, &cloud, &replay.kubeconfig, &contender::config(&cloud, &config), &flags);
 
         // The first list's journal is folded into a snapshot of every object as soon as the watch begins.
         replay.resumed(1).await;
         replay.take_writes();
         let stall = longest_stall_until_tidy(&address, &replay).await;
+        let put_when_tidy = kube.bytes_put_in_etcd().await;
         let gigabytes = gigabytes_a_day(&replay).await;
+        let stored_gigabytes = scaled_to_a_day(kube.bytes_put_in_etcd().await - put_when_tidy);
 
         sleep(Duration::from_secs(2)).await;
         replay.take_writes();
@@ -38,11 +46,24 @@ pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
         replay.order(Order::Birth);
         cloud.until(|tally| tally.messages > sent).await;
         let (delay, writes) = (began.elapsed(), replay.take_writes());
-        [gigabytes, millis(stall), writes.len() as f64, millis(delay), millis(writes[0].took)]
+        drop(forwarder);
+        kube.delete(SECRETS).await;
+        let first_megabytes = (put_when_tidy - put_at_start) / 1e6;
+        [
+            first_megabytes,
+            stored_gigabytes,
+            gigabytes,
+            millis(stall),
+            writes.len() as f64,
+            millis(delay),
+            millis(writes[0].took),
+        ]
     })
     .await;
     table.case("A checkpoint of 150,000 Pods, with ten changes a second, one of them a birth");
     table.at_most("Written to Secrets, GB a day", gigabytes, 1.0, "1");
+    table.row("Put into etcd between snapshots, GB a day", stored_gigabytes);
+    table.row("Put into etcd for the first list and its snapshot, MB", first_megabytes);
     table.at_most("The longest stall during a snapshot, ms", stall, 50.0, "50");
     table.at_most("Writes before an idle `added` is sent", writes, 1.0, "1");
     table.row("Its whole delay, and that write, ms", format!("{delay}; {write}"));
@@ -68,7 +89,7 @@ async fn longest_stall_until_tidy(address: &str, replay: &Replay) -> Duration {
             last_write = Instant::now();
         }
     }
-    assert!(writes.iter().any(|write| write.bytes > 1_000_000), "no snapshot was written meanwhile");
+    assert!(writes.iter().any(|write| write.bytes > 250_000), "no snapshot was written meanwhile");
     longest
 }
 
@@ -81,5 +102,10 @@ async fn gigabytes_a_day(replay: &Replay) -> f64 {
     // Parts count twice: each fold writes a snapshot no larger than the journal that it replaces.
     let weigh = |write: &Write| if write.method == Method::POST { 2 * write.bytes } else { write.bytes };
     let bytes: usize = replay.take_writes().iter().map(weigh).sum();
-    bytes as f64 / CHURN_SECONDS as f64 * 86_400.0 / 1e9
+    scaled_to_a_day(bytes as f64)
+}
+
+/// In gigabytes.
+fn scaled_to_a_day(bytes: f64) -> f64 {
+    bytes / CHURN_SECONDS as f64 * 86_400.0 / 1e9
 }

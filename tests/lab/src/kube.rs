@@ -109,6 +109,17 @@ impl Kube {
         kubeconfig(&self.url, Some(&self.certificate), &self.admin_token)
     }
 
+    pub fn server_id(&self) -> u32 {
+        self.server.id()
+    }
+
+    /// The bytes of keys and values that etcd has been given to store, by its own count.
+    pub async fn bytes_put_in_etcd(&self) -> f64 {
+        let metrics = self.client.get(format!("{}/metrics", self.etcd.url)).send().await.unwrap().text().await.unwrap();
+        let total = metrics.lines().find_map(|line| line.strip_prefix("etcd_debugging_mvcc_total_put_size_in_bytes "));
+        total.unwrap().parse().unwrap()
+    }
+
     pub async fn kill(&mut self) {
         self.server.kill().await;
     }

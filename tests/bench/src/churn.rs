@@ -1,0 +1,90 @@
+//! What a watch of changing Pods costs the API server, as JSON and as protobuf.
+//!
+//! The writes themselves cost it far more, and would drown that. So they are made first, and each
+//! watch then asks for their history, with the header that a forwarder or client-go would send.
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use watchpost_lab::{Lab, http_client, kube::Kube};
+
+use crate::{
+    contender::cpu_seconds,
+    objects::{Kind, Template},
+    report::{Table, repeat_in_turns},
+};
+
+const PODS: usize = 200;
+const UPDATES: usize = 2000;
+/// Each history is read this often, since CPU time comes in steps of 10 ms.
+const READINGS: usize = 5;
+const PATH: &str = "/api/v1/namespaces/tenant-000/pods";
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+pub async fn measure(lab: &Lab, table: &mut Table) {
+    let kube = &Kube::start_with(lab, &["--disable-admission-plugins=ServiceAccount"]).await;
+    let from = churn(kube).await;
+    let root = reqwest::Certificate::from_pem(kube.certificate.as_bytes()).unwrap();
+    let client = http_client().tls_certs_only([root]).build().unwrap();
+
+    let cost = async |format: &str| {
+        let before = cpu_seconds(kube.server_id());
+        let mut bytes = Vec::new();
+        for _ in 0..READINGS {
+            let watch = client.get(format!("{}{PATH}?watch=true&resourceVersion={from}", kube.url));
+            let mut reply = watch.bearer_auth(&kube.admin_token).header("accept", format).send().await.unwrap();
+            bytes.clear();
+            let mut read = 0;
+            for _ in 0..UPDATES {
+                read += loop {
+                    match first_event(&bytes[read..], format) {
+                        Some(length) => break length,
+                        None => bytes.extend(reply.chunk().await.unwrap().expect("the history is still there")),
+                    }
+                };
+            }
+        }
+        let micros = (cpu_seconds(kube.server_id()) - before) * 1e6 / (READINGS * UPDATES) as f64;
+        [micros, (bytes.len() / UPDATES) as f64]
+    };
+    let [[peer_micros, peer_bytes], [micros, bytes]] = repeat_in_turns([PROTOBUF, JSON], cost).await;
+    table.case("What a watch of Pod updates costs the API server");
+    table.row("As protobuf: CPU an update, µs; bytes", format!("{peer_micros}; {peer_bytes}"));
+    table.at_most("As our JSON: CPU an update, µs", micros, 1.5 * peer_micros.median, "1.5 × that");
+    table.at_most("Bytes", bytes, 1.5 * peer_bytes.median, "1.5 × that");
+}
+
+/// Its length, if it has come whole. A line of JSON ends itself, and protobuf's length comes before it.
+fn first_event(bytes: &[u8], format: &str) -> Option<usize> {
+    if format == JSON {
+        return bytes.iter().position(|byte| *byte == b'\n').map(|end| end + 1);
+    }
+    let (length, rest) = bytes.split_first_chunk::<4>()?;
+    let length = u32::from_be_bytes(*length) as usize;
+    (rest.len() >= length).then_some(4 + length)
+}
+
+/// Makes the Pods and then updates their status. Gives the version between the two.
+async fn churn(kube: &Kube) -> String {
+    let template = &Template::of(Kind::Pod);
+    let pod = |index| {
+        let mut text = String::new();
+        template.write(&mut text, index, 0, "team");
+        serde_json::from_str::<Value>(&text).unwrap()
+    };
+    kube.create_namespace("tenant-000").await;
+    let mut from = Value::Null;
+    for index in 0..PODS {
+        let mut pod = pod(index);
+        pod["metadata"]["resourceVersion"].take();
+        pod["spec"]["volumes"] = json!([{"name": "kube-api-access", "emptyDir": {}}]);
+        from = kube.create(PATH, pod).await["metadata"]["resourceVersion"].take();
+    }
+    let update = async |number: usize| {
+        let mut status = pod(number % PODS)["status"].take();
+        status["containerStatuses"][0]["restartCount"] = (number / PODS).into();
+        kube.patch(&format!("{PATH}/{}/status", template.name(number % PODS)), json!({"status": status})).await;
+    };
+    stream::iter(0..UPDATES).for_each_concurrent(4, update).await;
+    from.as_str().unwrap().into()
+}
