@@ -22,7 +22,8 @@ impl State {
         if !self.mandate.holds(now) {
             return Err(Wait::FOR_CHANGE);
         }
-        let batch = self.outboxes[sink].take(now)?;
+        let is_listing = self.watchers.iter().any(|watcher| watcher.is_mid_list);
+        let batch = self.outboxes[sink].take(is_listing, now)?;
         Ok(batch.into_iter().map(|(key, debt)| self.outgoing(key, debt)).collect())
     }
 

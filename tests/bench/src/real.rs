@@ -30,7 +30,7 @@ pub async fn create_nodes(kube: &Kube, count: usize) {
 }
 
 pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
-    // Its own peaks and CPU; the API server's CPU and megabytes; and the bytes of each message.
+    // Its own peaks and CPU; the API server's CPU and megabytes; the bytes of each message; and the calls.
     let sender = async |command: &str| {
         let (cloud, api) = (Cloud::start(Duration::ZERO).await, Relay::to(&kube.url).await);
         let kubeconfig =
@@ -41,7 +41,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
         let tally = cloud.until(|tally| tally.messages >= NODES).await;
         let [resident, anonymous, cpu] = cost(&contender);
         let server = cpu_seconds(kube.server_id()) - server_before;
-        [resident, anonymous, cpu, server, api.bytes_answered() as f64 / 1e6, (tally.bytes / tally.messages) as f64]
+        [resident, anonymous, cpu, server, api.bytes_answered() as f64 / 1e6, (tally.bytes / tally.messages) as f64, tally.calls as f64]
     };
     // In turns, so that a slow spell of the machine falls on each.
     let commands = ["watchpost-forward", "client-go QUEUE", "watchpost forward", "installed-watchpost forward"];
@@ -67,6 +67,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     );
     table.at_most("Its peak anonymous memory, MiB", installed[1], 8.0, "8");
     table.row("Bytes a message: ours; client-go's", format!("{}; {}", lean[5], peer[5]));
+    table.row("Calls to SQS: ours; client-go's", format!("{}; {}", lean[6], peer[6]));
     table.case("What that first sync costs the API server");
     table.row("For client-go's protobuf: CPU s; MB sent", format!("{}; {}", peer[3], peer[4]));
     table.at_most("For our JSON: CPU, s", lean[3], 1.5 * peer[3].median, "1.5 × that");

@@ -19,10 +19,10 @@ type Batch = Vec<(Key, Debt)>;
 
 impl Outbox {
     /// The next batch to send. Each must come back through [`Outbox::settle`].
-    pub fn take(&mut self, now: Time) -> Result<Batch, Wait> {
+    pub fn take(&mut self, is_listing: bool, now: Time) -> Result<Batch, Wait> {
         self.fire_timers(now);
         loop {
-            let next_call = self.throttle.next_call(self.queued_changes(), self.turns.queued(Lane::Background));
+            let next_call = self.throttle.next_call(self.queued_changes(), self.turns.queued(Lane::Background), is_listing);
             let next_probe = self.throttle.next_probe().filter(|_| !self.newest.is_empty());
             let batch = if next_call.is_some_and(|time| time <= now) {
                 self.take_in_turn(now)

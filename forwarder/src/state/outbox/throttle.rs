@@ -6,7 +6,7 @@ use watchpost_queue::Limits;
 
 use crate::{backoff, time::Time};
 
-/// While a call is out, the next waits this long to fill its batch.
+/// While a call is out or a list is under way, the next call waits this long to fill its batch.
 const LINGER: Duration = Duration::from_millis(25);
 /// While a sink seems to be down, a new change is tried this often: it may be the old ones that are at fault.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -58,15 +58,13 @@ impl Throttle {
     }
 
     /// When a call may start with this many messages queued; `None` until something else changes.
-    pub(super) fn next_call(&self, changes: usize, background: usize) -> Option<Time> {
+    pub(super) fn next_call(&self, changes: usize, background: usize, is_listing: bool) -> Option<Time> {
         if changes + background == 0 || self.calls >= self.limits.calls {
             return None;
         }
-        let filled = if self.is_idle() || changes + background >= self.limits.batch {
-            Time::default()
-        } else {
-            self.last_call + LINGER
-        };
+        let is_busy = is_listing || !self.is_idle();
+        let has_room = changes + background < self.limits.batch;
+        let filled = if is_busy && has_room { self.last_call + LINGER } else { Time::default() };
         let paced = if changes == 0 { self.next_background } else { Time::default() };
         Some(self.paused_until.max(self.backoff_until).max(filled).max(paced))
     }

@@ -170,3 +170,19 @@ fn it_sends_at_once_when_idle_and_fills_batches_when_busy() {
         .collect();
     assert_eq!(sizes, [1, 10, 10]);
 }
+
+#[test]
+fn during_a_list_only_the_first_call_goes_before_its_batch_is_full() {
+    let mut rig = Rig::unlisted(&route(""));
+    assert_eq!(rig.request(), Request::List);
+    rig.step(Answer::ListBegan).unwrap();
+    let mut batches = Vec::new();
+    for number in 1..=13 {
+        let sightings = rig.state.plan.sightings(WATCH, &pod(&format!("p{number}"), number, 0)).unwrap();
+        rig.step(Answer::Item(&sightings)).unwrap();
+        batches.push(rig.drain().len());
+    }
+    rig.step(Answer::ListEnded(Version::Number(13))).unwrap();
+    batches.push(rig.drain().len());
+    assert_eq!(batches, [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 10, 0, 0, 2]);
+}
