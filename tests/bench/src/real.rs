@@ -41,7 +41,15 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
         let tally = cloud.until(|tally| tally.messages >= NODES).await;
         let [resident, anonymous, cpu] = cost(&contender);
         let server = cpu_seconds(kube.server_id()) - server_before;
-        [resident, anonymous, cpu, server, api.bytes_answered() as f64 / 1e6, (tally.bytes / tally.messages) as f64, tally.calls as f64]
+        [
+            resident,
+            anonymous,
+            cpu,
+            server,
+            api.bytes_answered() as f64 / 1e6,
+            (tally.bytes / tally.messages) as f64,
+            tally.calls as f64,
+        ]
     };
     // In turns, so that a slow spell of the machine falls on each.
     let commands = ["watchpost-forward", "client-go QUEUE", "watchpost forward", "installed-watchpost forward"];

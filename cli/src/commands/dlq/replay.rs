@@ -9,7 +9,7 @@ use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 
-use crate::{routes, setup::Setup, standing::Standing, survey::Survey};
+use crate::{output::warn, routes, setup::Setup, standing::Standing, survey::Survey};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
@@ -22,7 +22,11 @@ pub struct Replayer<'a> {
 async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
     let checkpoint = setup.config.checkpoint.as_ref()?;
     let connection = setup.connection().await.ok()?;
-    let progress = Standing::read(setup, &connection, None).await.ok()?.progress.ok()?;
+    let Standing { progress, absence, .. } = Standing::read(setup, &connection, None).await.ok()?;
+    if let Some(absence) = absence {
+        warn(format_args!("{absence}. Objects that still exist are sent once one starts"));
+    }
+    let progress = progress.ok()?;
     progress.last_save().takes_requests.then(|| (Inbox::beside(checkpoint, &connection), progress))
 }
 

@@ -22,7 +22,8 @@ impl Outbox {
     pub fn take(&mut self, is_listing: bool, now: Time) -> Result<Batch, Wait> {
         self.fire_timers(now);
         loop {
-            let next_call = self.throttle.next_call(self.queued_changes(), self.turns.queued(Lane::Background), is_listing);
+            let next_call =
+                self.throttle.next_call(self.queued_changes(), self.turns.queued(Lane::Background), is_listing);
             let next_probe = self.throttle.next_probe().filter(|_| !self.newest.is_empty());
             let batch = if next_call.is_some_and(|time| time <= now) {
                 self.take_in_turn(now)

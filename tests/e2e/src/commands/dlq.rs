@@ -103,7 +103,8 @@ async fn a_replay_asks_the_forwarder_and_touches_no_object_unless_it_may_not_ask
     let letter = sqs.take("out").await.remove(0);
 
     sqs.put("out-dead", "a", &letter).await;
-    assert!(run("dlq replay maps").await.contains("asked the forwarder"));
+    let said = transcript(lab.watchpost(&kube, &config, "dlq replay maps")).await;
+    assert!(said.contains("asked the forwarder") && said.contains("warning: no forwarder is running"), "{said}");
     run("forward --once").await;
     assert_eq!(kube.get(&format!("{CONFIG_MAPS}/a")).await.unwrap(), created);
 
