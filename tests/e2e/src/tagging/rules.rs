@@ -30,7 +30,7 @@ async fn tags_are_read_first_and_only_the_difference_is_written() {
     let changes = json!([{"target": vm.id, "key": "team", "from": null, "to": "a"}]);
     assert_eq!(
         tag(&lab, KEYS, &added).await,
-        json!({"id": added["id"], "outcome": "changed", "reason": "", "changes": changes})
+        json!({"id": added["id"], "object": "Node/worker", "outcome": "changed", "reason": "", "changes": changes})
     );
     assert_eq!((ec2.tags(&vm).await.as_str(), counts()), ("Name=vm team=a", [1, 1, 0]));
 
