@@ -55,9 +55,6 @@ async fn main() {
     if wants("calls") {
         functions::ec2_calls(&lab, &mut table).await;
     }
-    if wants("burst") {
-        functions::burst(&mut table).await;
-    }
     if wants("lambda") {
         lambdas::cold_starts(&lab, &mut table).await;
     }
@@ -75,5 +72,8 @@ async fn main() {
     }
     if wants("latency") {
         real::latency(&lab, &kube, &mut table).await;
+    }
+    if wants("burst") {
+        functions::burst(&mut table).await;
     }
 }
