@@ -125,6 +125,6 @@ async fn a_replay_does_not_report_a_live_object_deleted_though_its_hook_is_silen
     sqs.put("out-dead", "a", &as_change(&event, "deleted").to_string()).await;
 
     let replay = lab.watchpost(&kube, &config, "dlq replay webhook").succeeds().await.stdout();
-    assert!(replay.contains("asked the forwarder for its present state"), "{replay}");
+    assert!(replay.contains("so that the forwarder sends its present state"), "{replay}");
     assert_eq!(sqs.depth("out").await, 0);
 }
