@@ -36,6 +36,7 @@ listen:
   host: "[::]"
   port: 8080
 
+# The request covers 5,000 Nodes, and the limit 150,000 Pods through an outage of the sink. See docs/performance.md.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}
