@@ -1,14 +1,15 @@
 //! Identities and versions, kept small: the ledger holds one of each for every object.
 
-use std::{borrow::Borrow, cmp::Ordering, fmt, sync::Arc};
+use std::{borrow::Borrow, cmp::Ordering, fmt};
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use watchpost_event::Identity;
 
 /// `NAMESPACE/NAME/UID` in one allocation, which ledger and outbox share. Sorting by it keeps
-/// namespaces and namesakes together. No part can hold a slash.
+/// namespaces and namesakes together. No part can hold a slash. Its pointer is half the size of an `Arc<str>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct ObjectId(Arc<str>);
+pub(crate) struct ObjectId(ArcStr);
 
 impl ObjectId {
     pub fn of(Identity { namespace, name, uid, .. }: &Identity) -> Self {
