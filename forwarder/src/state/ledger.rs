@@ -1,6 +1,10 @@
 //! The last state seen of each object: a fingerprint, not a copy.
 
-use std::{collections::BTreeMap, num::NonZeroU64, ops::Bound};
+use std::{
+    collections::{BTreeMap, btree_map::Range},
+    num::NonZeroU64,
+    ops::Bound,
+};
 
 use super::{ObjectId, Version};
 
@@ -20,16 +24,17 @@ pub(super) struct Ledger(pub BTreeMap<ObjectId, Seen>);
 impl Ledger {
     /// The object that has this one's name, whatever its uid.
     pub fn namesake(&self, object: &ObjectId) -> Option<(&ObjectId, &Seen)> {
-        self.starting_with(object.without_uid().into()).next()
+        let name = object.without_uid();
+        self.starting_at(name).next().filter(|(next, _)| next.as_str().starts_with(name))
     }
 
     /// The objects of one namespace, or all of them.
     pub fn within(&self, namespace: Option<&str>) -> impl Iterator<Item = (&ObjectId, &Seen)> + use<'_> {
-        self.starting_with(ObjectId::before_all_in(namespace).as_str().into())
+        let prefix = ObjectId::before_all_in(namespace);
+        self.starting_at(prefix.as_str()).take_while(move |(object, _)| object.as_str().starts_with(prefix.as_str()))
     }
 
-    fn starting_with(&self, prefix: String) -> impl Iterator<Item = (&ObjectId, &Seen)> {
-        let from_prefix = self.0.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
-        from_prefix.take_while(move |(object, _)| object.as_str().starts_with(&prefix))
+    fn starting_at(&self, start: &str) -> Range<'_, ObjectId, Seen> {
+        self.0.range::<str, _>((Bound::Included(start), Bound::Unbounded))
     }
 }
