@@ -340,7 +340,7 @@ impl State {
             .debts()
             .range((start, Bound::Unbounded))
             .take_while(move |(key, _)| key.route == route)
-            .map(|(key, debt)| (&key.object, debt))
+            .map(|(key, debt)| (&key.object, debt.as_ref()))
     }
 
     pub fn backlog(&self) -> usize {

@@ -44,7 +44,8 @@ enum Timer {
 
 #[derive(Clone, Debug)]
 pub(super) struct Outbox {
-    debts: BTreeMap<Key, Debt>,
+    /// Boxed, since a list leaves the nodes of the tree half empty.
+    debts: BTreeMap<Key, Box<Debt>>,
     /// The debts that wait only for their payload.
     unread: BTreeSet<Key>,
     /// The keys that may not be sent yet, and how many releases each awaits.
@@ -93,7 +94,7 @@ impl Outbox {
         }
     }
 
-    pub fn debts(&self) -> &BTreeMap<Key, Debt> {
+    pub fn debts(&self) -> &BTreeMap<Key, Box<Debt>> {
         &self.debts
     }
 
@@ -193,7 +194,8 @@ impl Outbox {
     /// Records a change. Unless it is a deletion, its payload follows through [`Outbox::fill`].
     pub fn owe(&mut self, key: &Key, group: Group, news: News, version: &Version, time: Time) {
         let serial = self.next_number();
-        let debt = self.debts.entry(key.clone()).or_insert_with(|| Debt::new(news, version.clone(), group, time));
+        let new_debt = || Box::new(Debt::new(news, version.clone(), group, time));
+        let debt = self.debts.entry(key.clone()).or_insert_with(new_debt);
         if debt.gone && news.change == Change::Resynced {
             return;
         }

@@ -68,7 +68,7 @@ impl Outbox {
     /// Takes the newest change that has yet to be tried, out of turn.
     fn take_newest(&mut self) -> Option<(Key, Debt)> {
         let is_untried = |debt: &Debt| matches!(debt.place, Place::Queued { lane: Lane::Live, .. });
-        self.newest.retain(|key| self.debts.get(key).is_some_and(is_untried));
+        self.newest.retain(|key| self.debts.get(key).is_some_and(|debt| is_untried(debt)));
         let position = self.newest.iter().rposition(|key| self.turns.is_free(self.debts[key].group))?;
         let key = self.newest.remove(position)?;
         let debt = self.send_off(&key)?;
@@ -94,7 +94,7 @@ impl Outbox {
             debt.consumer_holds = Holds::LastAccepted;
             debt.flight = Some(Flight { since_then: None });
         });
-        self.debts.get(key).cloned()
+        self.debts.get(key).map(Box::as_ref).cloned()
     }
 
     fn has_departed_namesake(&self, key: &Key) -> bool {

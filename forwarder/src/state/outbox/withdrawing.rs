@@ -14,7 +14,7 @@ impl Outbox {
 
     /// Drops the debt of an object that has just gone, if no consumer knows of it and there are too many such.
     pub fn let_go(&mut self, key: &Key) -> bool {
-        let is_stillborn = self.debts.get(key).is_some_and(Debt::is_stillborn);
+        let is_stillborn = self.debts.get(key).is_some_and(|debt| debt.is_stillborn());
         if !is_stillborn || self.stillborn <= MAX_STILLBORN {
             return false;
         }
@@ -34,7 +34,7 @@ impl Outbox {
     /// The object is back in the state that its sink last accepted. Drops its debt, if the consumer is sure to hold that.
     pub fn lapse(&mut self, key: &Key) {
         let may_lapse = |debt: &Debt| debt.consumer_holds == Holds::LastAccepted && !debt.gone && debt.flight.is_none();
-        if self.debts.get(key).is_some_and(may_lapse) {
+        if self.debts.get(key).is_some_and(|debt| may_lapse(debt)) {
             self.withdraw(key);
         }
     }

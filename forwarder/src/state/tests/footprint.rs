@@ -29,7 +29,20 @@ fn heap_for_each_object(settings: &str) -> i64 {
 #[test]
 fn a_tracked_object_keeps_few_bytes_on_the_heap() {
     let each = heap_for_each_object("");
-    assert!(each <= 200, "{each} bytes");
+    assert!(each <= 180, "{each} bytes");
+}
+
+#[test]
+fn an_object_that_is_owed_through_an_outage_keeps_few_bytes_more() {
+    let mut rig = Rig::new(&format!("{}\ntuning: {{outboxBytes: 4096}}", route("")));
+    let heap = measure(|| {
+        for number in 0..OBJECTS {
+            rig.observe(&bulky_pod(number, 2), false);
+        }
+    });
+    assert_eq!(rig.state.backlog(), OBJECTS as usize);
+    let more = heap.bytes_current / i64::from(OBJECTS) - heap_for_each_object("");
+    assert!(more <= 195, "{more} bytes");
 }
 
 #[test]
