@@ -13,6 +13,7 @@ use crate::{
     functions::{Emulator, unzipped},
     relay::Relay,
     report::{Table, repeat},
+    tls,
 };
 
 const SCRIPT: &str = "scripts: {a: {watch: {apiVersion: v1, kind: Node}, command: [/bin/true], \
@@ -71,6 +72,13 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
         all_memory.push((resident, anonymous));
         all_megabytes.push(fs::metadata(binary(&format!("{function}.zip"))).unwrap().len() as f64 / 1e6);
     }
+    tls::trust_only_ours_in(lab);
+    let tagger = unzipped(lab, "node-tagger").await;
+    let [millis, ..] =
+        repeat(async || measure(&tagger, "functions: {node-tagger: {labels: [team]}}", "Node").await).await;
+    table.row("node-tagger with one root certificate in place of the system's, ms", millis);
+    tls::trust_in(lab);
+
     let (resident, anonymous) = all_memory.into_iter().max_by(|a, b| a.0.median.total_cmp(&b.0.median)).unwrap();
     table.at_most("The largest peak resident memory, MiB", resident, 40.0, "40");
     table.row("Its anonymous memory afterwards, MiB", anonymous);

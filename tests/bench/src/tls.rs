@@ -34,6 +34,12 @@ pub fn trust_in(lab: &Lab) {
     lab.set_env("SSL_CERT_DIR", SYSTEM_ROOTS);
 }
 
+/// A program then reads one certificate and no more, which shows what the system's cost it.
+pub fn trust_only_ours_in(lab: &Lab) {
+    lab.set_env("SSL_CERT_FILE", &lab.write("root.pem", &AUTHORITY.certificate));
+    lab.set_env("SSL_CERT_DIR", "");
+}
+
 /// Serves on a free port of loopback, until the handle is dropped.
 pub async fn serve(router: Router) -> (String, AbortOnDropHandle<()>) {
     let identity = Draft::named("127.0.0.1").signed_by(&AUTHORITY);
