@@ -37,7 +37,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
     kube.grant("lambda", "everything", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await;
     kube.install_helm_releases().await;
     for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
-        kube.install_theirs("v2.edp.epam.com/v1", kind, plural).await;
+        kube.install_theirs("v2.edp.epam.com/v1", kind, plural, &[]).await;
     }
     let api = Relay::to(&kube.url).await;
     let endpoint = Cloud::start(Duration::ZERO).await;

@@ -192,11 +192,14 @@ impl Kube {
         self.patch(&format!("{NODES}/{name}"), json!({"metadata": {"labels": labels}})).await
     }
 
-    /// Installs a third party's CRD: the one in `$WATCHPOST_TEST_CRDS` if that is set, else a minimal one.
-    pub async fn install_theirs(&self, api_version: &str, kind: &str, plural: &str) {
+    /// Installs a third party's CRD: the one in `$WATCHPOST_TEST_CRDS` if that is set, else a minimal one
+    /// that answers to the same names.
+    pub async fn install_theirs(&self, api_version: &str, kind: &str, plural: &str, short_names: &[&str]) {
         let (group, version) = api_version.split_once('/').unwrap();
         let Some(folder) = env::var_os("WATCHPOST_TEST_CRDS") else {
-            return self.install(crd(group, &[version], kind, plural)).await;
+            let mut minimal = crd(group, &[version], kind, plural);
+            minimal["spec"]["names"]["shortNames"] = json!(short_names);
+            return self.install(minimal).await;
         };
         let mut files = fs::read_dir(folder).unwrap().filter_map(|file| fs::read_to_string(file.unwrap().path()).ok());
         let yaml = files.find(|text| text.lines().any(|line| line.trim() == format!("name: {plural}.{group}")));
@@ -204,7 +207,7 @@ impl Kube {
     }
 
     pub async fn install_helm_releases(&self) {
-        self.install_theirs("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases").await;
+        self.install_theirs("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases", &["hr"]).await;
     }
 
     /// Sends JSON or YAML as it is: a POST creates, and a PATCH is a server-side apply.
