@@ -6,6 +6,8 @@ use watchpost_runtime::Catalog;
 
 use crate::setup::Setup;
 
+pub const NOTHING_TO_WATCH: &str = "there is nothing to watch; add a function or a route";
+
 /// Where functions run.
 #[derive(Clone, Copy)]
 pub enum Placement {
@@ -80,7 +82,7 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
         plan.add(route, &route.sink, sink.address()).map_err(located)?;
     }
     if plan.sinks().is_empty() {
-        return Err(located(Mistake::new("there is nothing to watch; add a function or a route")).into());
+        return Err(located(Mistake::new(NOTHING_TO_WATCH)).into());
     }
     Ok(plan)
 }

@@ -10,7 +10,12 @@ use watchpost_config::{Api, Cluster, SecretRef};
 use watchpost_queue::{Grant, transport};
 use watchpost_runtime::Settings;
 
-use crate::{lint, output::say, setup::Setup};
+use crate::{
+    lint,
+    output::{say, warn},
+    routes,
+    setup::Setup,
+};
 
 const FORWARDER: &str = "forwarder";
 
@@ -51,6 +56,9 @@ impl Placed<'_> {
 }
 
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
+    if routes::all(setup).is_empty() {
+        warn(routes::NOTHING_TO_WATCH);
+    }
     let config = &setup.config;
     let functions = place(setup)?;
     let to_send = grants_to_send(setup)?;

@@ -51,6 +51,16 @@ async fn each_prints_what_it_always_has() {
 }
 
 #[tokio::test]
+async fn permissions_for_a_file_that_watches_nothing_come_with_a_warning() {
+    let lab = Lab::default();
+    for (config, args) in [("", "rbac"), ("cluster: prod", "rbac"), ("cluster: prod", "iam")] {
+        let mut command = lab.start(&mut lab.watchpost_command(config, args));
+        assert_eq!(command.exit().await.code(), Some(0), "{args}");
+        assert_eq!(command.stderr().trim(), "warning: there is nothing to watch; add a function or a route", "{args}");
+    }
+}
+
+#[tokio::test]
 async fn a_closed_pipe_is_no_error() {
     let lab = Lab::default();
     for args in ["check", "rbac", "iam", "schema", "completions bash"] {
