@@ -37,7 +37,7 @@ use serde::{
 
 pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
 #[doc(hidden)]
-pub use route::every_change;
+pub use route::{every_change, on_by_default};
 pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};

@@ -51,6 +51,9 @@ pub struct Route {
     /// Whether a Secret's values stay in the payload.
     #[serde(default)]
     pub reveal_secrets: bool,
+    /// Whether the route is held while it reads a path that its kind's schema lacks.
+    #[serde(default = "on_by_default")]
+    pub check_paths: bool,
     /// Where events go.
     pub sink: Located<String>,
     /// For a function whose routes each have a target of their own, such as a hook: a hash of what it does there.
@@ -63,6 +66,11 @@ pub struct Route {
 #[doc(hidden)]
 pub fn every_change() -> List<Change> {
     [Change::Added, Change::Changed, Change::Deleted].into_iter().collect()
+}
+
+#[doc(hidden)]
+pub fn on_by_default() -> bool {
+    true
 }
 
 impl Route {
@@ -85,6 +93,7 @@ impl Route {
             resync: None,
             follow_up: List::default(),
             reveal_secrets: false,
+            check_paths: true,
             sink: LOCAL_SINK.to_owned().into(),
             own_target: None,
         }

@@ -43,6 +43,9 @@ macro_rules! with_route_keys {
             /// Whether a Secret's values stay in the payload.
             #[serde(default)]
             reveal_secrets: bool,
+            /// Whether the route is held while it reads a path that its kind's schema lacks.
+            #[serde(default = "::watchpost_config::on_by_default")]
+            check_paths: bool,
             $($own)*
         }
 
@@ -61,6 +64,7 @@ macro_rules! with_route_keys {
                 route.resync = self.resync;
                 route.follow_up = self.follow_up.clone();
                 route.reveal_secrets = self.reveal_secrets;
+                route.check_paths = self.check_paths;
                 route
             }
         }
