@@ -237,8 +237,17 @@ impl Route {
         self.view.as_ref().unwrap_or(&self.projection).needs_only_metadata()
     }
 
+    /// A `resynced` event carries a live object, so a route that asks only for deletions is never sent one.
     pub fn sends(&self, change: Change) -> bool {
-        change == Change::Resynced || self.events.contains(&change)
+        match change {
+            Change::Resynced => self.events.iter().any(|wanted| *wanted != Change::Deleted),
+            _ => self.events.contains(&change),
+        }
+    }
+
+    /// Whether its target is told news, and holds no copy of every selected object.
+    pub fn reports(&self) -> bool {
+        self.changes_only || !self.sends(Change::Added)
     }
 
     /// Names the kind whatever its version, since objects keep their identity across versions.

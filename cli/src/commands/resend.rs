@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::{sleep, timeout};
 use watchpost_cluster::Connection;
 use watchpost_config::{Name, Period, Route};
+use watchpost_event::Change;
 use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
 
 use crate::{
@@ -38,6 +39,9 @@ pub struct Args {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let routes = routes::named(setup, &args.name)?;
+    let sends_live_objects = |route: &Route| route.events.iter().any(|change| *change != Change::Deleted);
+    let routes: Vec<_> = routes.into_iter().filter(sends_live_objects).collect();
+    ensure!(!routes.is_empty(), "{} is sent only deletions, so it has no object to send again", args.name);
     let connection = setup.connection().await?;
     let progress = running_forwarder(setup, &connection).await?;
     let requests = requests(setup, args, &routes, &connection, &progress).await?;

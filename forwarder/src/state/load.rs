@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use watchpost_event::Change;
+
 use super::{
     Key, ObjectId, State,
     checkpoint::{Owed, Saved, SavedRoute, WatchRecord},
@@ -97,6 +99,10 @@ impl State {
 
     fn load_debts(&mut self, route: RouteId, debts: BTreeMap<ObjectId, Owed>) {
         let mut debts = Vec::from_iter(debts);
+        // The route may have sent live objects when these were saved.
+        if !self.plan.routes[route].sends(Change::Resynced) {
+            debts.retain(|(_, owed)| owed.change == Change::Deleted);
+        }
         debts.sort_unstable_by_key(|(_, owed)| owed.order);
         for (object, owed) in debts {
             let known = self.routes[route].ledger.0.get_key_value(&object).map(|(shared, _)| shared.clone());

@@ -166,6 +166,7 @@ impl State {
                 Doubt::Nothing => return false,
                 Doubt::WhatMoved if before.version == version => return false,
                 Doubt::WhatMoved | Doubt::Everything => Cause::Recovery,
+                Doubt::Drift if planned.reports() => return false,
                 Doubt::Drift => Cause::Resync,
             };
             self.owe(key, News::resynced(cause), &version, now);

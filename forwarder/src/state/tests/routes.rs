@@ -81,6 +81,47 @@ fn a_request_is_sent_on_a_route_that_filters_changes_out_and_other_changes_still
 }
 
 #[test]
+fn a_route_for_deletions_is_never_sent_a_live_object() {
+    let deletions = route("events: [deleted]");
+    let live = [pod("p", 2, 1)];
+    let mut rig = Rig::new(&deletions);
+    rig.list(2, &live).unwrap();
+
+    let edited = rig.restarted(&route("events: [deleted], when: object.spec > 0"), true);
+    let crashed = rig.save(false);
+    let mut long_after_a_crash = Rig::unlisted(&deletions);
+    long_after_a_crash.pass(3600);
+    long_after_a_crash.state.load(decode(&crashed, &origin()).unwrap(), long_after_a_crash.now);
+    let mut asked = rig.restarted(&deletions, true);
+    asked.state.resend(ROUTE, None, None, asked.now);
+    let mut with_an_unsent_birth = Rig::new(&route(""));
+    with_an_unsent_birth.list(2, &live).unwrap();
+    let narrowed = with_an_unsent_birth.restarted(&deletions, true);
+
+    for (case, mut rig) in
+        [("edited", edited), ("crashed", long_after_a_crash), ("asked", asked), ("narrowed", narrowed)]
+    {
+        rig.list(3, &live).unwrap();
+        rig.observe(&requested(4, 1, "monday"), false);
+        assert_eq!((rig.drain(), rig.state.backlog()), (Vec::new(), 0), "{case}");
+        rig.delete("p", 5);
+        assert_eq!(rig.drain(), ["deleted p"], "{case}");
+    }
+}
+
+#[test]
+fn all_sends_everything_again_only_where_the_target_holds_a_copy() {
+    for (settings, expected) in [("", 1), ("changesOnly: true", 0), ("events: [changed]", 0), ("events: [deleted]", 0)] {
+        let mut rig = Rig::new(&route(settings));
+        rig.write("p", 2, 1);
+        rig.drain();
+        Arc::get_mut(&mut rig.state.blueprint).unwrap().lists_resync = true;
+        rig.list(2, &[pod("p", 2, 1)]).unwrap();
+        assert_eq!(rig.drain().len(), expected, "{settings}");
+    }
+}
+
+#[test]
 fn a_request_that_the_first_release_saw_is_not_sent_again() {
     let mut rig = Rig::new(&route("events: [added]"));
     rig.observe(&requested(2, 1, "monday"), false);
