@@ -41,8 +41,8 @@ impl Ending {
             End::OutOfTime => "stopped at the deadline".into(),
         };
         if self.last_line.is_empty() {
-            return Err(Failure::retry(what_happened));
+            return Err(Failure::of_message(what_happened));
         }
-        Err(Failure::retry(format!("{} ({what_happened})", self.last_line)))
+        Err(Failure::of_message(format!("{} ({what_happened})", self.last_line)))
     }
 }

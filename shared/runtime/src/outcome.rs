@@ -92,14 +92,14 @@ pub struct Outcome {
     #[doc(hidden)]
     #[serde(skip)]
     pub coverage: Vec<Coverage>,
-    /// Set where the target throttled us, which is no fault of this event's.
+    /// Set unless the event was handled.
     #[serde(skip)]
-    pub(crate) pause: Option<Duration>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl Outcome {
     fn new(status: Status, reason: impl Display) -> Self {
-        Self { status, reason: reason.to_string(), changes: Vec::new(), coverage: Vec::new(), pause: None }
+        Self { status, reason: reason.to_string(), changes: Vec::new(), coverage: Vec::new(), fault: None }
     }
 
     /// The target is right: `changed`, or `unchanged` if that took no edit.
@@ -119,13 +119,9 @@ impl Outcome {
 
     /// Some edits were made, and other parts met these failures. One that is worth a retry fails the event.
     pub fn partly(changes: Vec<Edit>, failures: &[Failure]) -> Self {
-        if failures.is_empty() {
-            return Self::done(changes);
-        }
+        let Some(fault) = failures.iter().map(|failure| failure.fault).max() else { return Self::done(changes) };
         let reasons: Vec<_> = failures.iter().map(|failure| failure.reason.as_str()).collect();
-        let retry = failures.iter().any(|failure| failure.retry);
-        let pause = failures.iter().filter_map(|failure| failure.pause).max();
-        Self::from(Failure { retry, pause, reason: reasons.join("; ") }).with_changes(changes)
+        Self::from(Failure { fault, reason: reasons.join("; ") }).with_changes(changes)
     }
 
     /// Records the edits made on the way to this outcome.
@@ -140,18 +136,39 @@ impl Outcome {
     }
 }
 
+/// Where the cause of a failure lies. Of several, the one that is last here decides what happens next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fault {
+    /// The object asks for the impossible.
+    Object,
+    /// This message failed, and others may well succeed.
+    Message,
+    /// The target is down, or can't be reached with what we have.
+    Target,
+    /// The target wants to be left alone for this long.
+    Throttled(Duration),
+}
+
 /// An error that says whether to retry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
-    retry: bool,
-    pause: Option<Duration>,
+    fault: Fault,
     reason: String,
 }
 
 impl Failure {
-    /// Becomes [`Status::Failed`].
+    fn new(fault: Fault, reason: impl Display) -> Self {
+        Self { fault, reason: reason.to_string() }
+    }
+
+    /// The target is down. It becomes [`Status::Failed`]. Under the `local` sink, the event keeps its place in line.
     pub fn retry(reason: impl Display) -> Self {
-        Self { retry: true, pause: None, reason: reason.to_string() }
+        Self::new(Fault::Target, reason)
+    }
+
+    /// Like [`Failure::retry`], where this one message is at fault. Under the `local` sink, it steps aside.
+    pub fn of_message(reason: impl Display) -> Self {
+        Self::new(Fault::Message, reason)
     }
 
     /// Like [`Failure::retry`], where the target wants fewer calls. Under the `local` sink, all events then wait.
@@ -161,17 +178,17 @@ impl Failure {
 
     /// Like [`Failure::throttled`], where the target has said how long to wait.
     pub fn throttled_for(pause: Duration, reason: impl Display) -> Self {
-        Self { pause: Some(pause), ..Self::retry(reason) }
+        Self::new(Fault::Throttled(pause), reason)
     }
 
     /// Becomes [`Status::Rejected`].
     pub fn reject(reason: impl Display) -> Self {
-        Self { retry: false, pause: None, reason: reason.to_string() }
+        Self::new(Fault::Object, reason)
     }
 
     /// Whether another try could succeed.
     pub fn is_worth_retrying(&self) -> bool {
-        self.retry
+        self.fault != Fault::Object
     }
 
     /// Says what the failure is about.
@@ -190,9 +207,9 @@ impl Display for Failure {
 impl std::error::Error for Failure {}
 
 impl From<Failure> for Outcome {
-    fn from(Failure { retry, pause, reason }: Failure) -> Self {
-        let status = if retry { Status::Failed } else { Status::Rejected };
-        Self { pause, ..Self::new(status, reason) }
+    fn from(Failure { fault, reason }: Failure) -> Self {
+        let status = if fault == Fault::Object { Status::Rejected } else { Status::Failed };
+        Self { fault: Some(fault), ..Self::new(status, reason) }
     }
 }
 
@@ -217,6 +234,6 @@ impl From<watchpost_cluster::kube::Error> for Failure {
 
 impl From<Unreadable> for Failure {
     fn from(error: Unreadable) -> Self {
-        Self::retry(error)
+        Self::of_message(error)
     }
 }

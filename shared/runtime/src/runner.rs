@@ -14,7 +14,7 @@ use watchpost_cluster::Notice;
 use watchpost_event::Event;
 use watchpost_queue::Delivery;
 
-use crate::{Context, Failure, Function, Needs, Outcome, Status, function::DEADLINE, self_check::History};
+use crate::{Context, Failure, Function, Needs, Outcome, Status, function::DEADLINE, outcome::Fault, self_check::History};
 use lines::{Job, Line};
 
 /// A function and its context, ready for any host.
@@ -131,8 +131,7 @@ impl Runner {
                 settle(&job, &outcome);
                 if let Ok(event) = job.event
                     && job.redelivered
-                    && outcome.status == Status::Failed
-                    && outcome.pause.is_none()
+                    && matches!(outcome.fault, Some(Fault::Message | Fault::Target))
                 {
                     failed_again.push((event, outcome.reason));
                 }
@@ -227,5 +226,5 @@ impl Runner {
 }
 
 fn panicked() -> Vec<Outcome> {
-    vec![Failure::retry("the function panicked").into()]
+    vec![Failure::of_message("the function panicked").into()]
 }

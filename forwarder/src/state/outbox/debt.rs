@@ -161,11 +161,6 @@ impl Debt {
         matches!(self.place, Place::Resting { .. } | Place::BehindNamesake | Place::Cooling)
     }
 
-    /// Whether the next holder of its name must wait for it. A refusal may last for ever, so it holds nobody back.
-    pub(super) fn holds_back_namesake(&self) -> bool {
-        self.gone && !matches!(self.place, Place::Resting { refused: true, .. })
-    }
-
     pub(super) fn is_dropped(&self) -> bool {
         matches!(self.payload, Payload::Dropped)
     }

@@ -97,9 +97,10 @@ impl Outbox {
         self.debts.get(key).map(Box::as_ref).cloned()
     }
 
+    /// Whether an earlier holder of this name has yet to be reported gone. Sent later, that would erase the new one.
     fn has_departed_namesake(&self, key: &Key) -> bool {
         let from_name = self.debts.range(key.before_namesakes()..);
-        from_name.take_while(|(other, _)| other.has_name_of(key)).any(|(_, debt)| debt.holds_back_namesake())
+        from_name.take_while(|(other, _)| other.has_name_of(key)).any(|(_, debt)| debt.gone)
     }
 
     fn step_aside(&mut self, key: &Key, place: Place) {
@@ -197,9 +198,6 @@ impl Outbox {
         });
         if matches!(place, Place::Resting { .. }) {
             self.step_aside(key, place);
-        }
-        if refused {
-            self.call_namesakes(key);
         }
     }
 }

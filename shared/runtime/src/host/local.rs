@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 
-use crate::{Runner, Status};
+use crate::{Outcome, Runner, outcome::Fault};
 
 /// Accepts an event when the function is done with it.
 pub struct Local {
@@ -35,14 +35,37 @@ impl Sink for Local {
         let deliveries: Vec<_> =
             batch.iter().map(|message| Delivery::new(message.content.id(), message.body.as_str())).collect();
         let outcomes = self.runner.run(&deliveries, Instant::now() + self.timeout).await;
-        let verdicts = outcomes.into_iter().map(|outcome| match outcome.status {
-            Status::Failed if outcome.pause.is_some() => {
-                Verdict::Retry { reason: outcome.reason, after: outcome.pause }
-            }
-            Status::Failed => Verdict::Refused(outcome.reason),
-            Status::Rejected => Verdict::Rejected,
-            _ => Verdict::Accepted,
-        });
-        verdicts.collect()
+        outcomes.into_iter().map(verdict).collect()
+    }
+}
+
+fn verdict(Outcome { fault, reason, .. }: Outcome) -> Verdict {
+    match fault {
+        None => Verdict::Accepted,
+        Some(Fault::Object) => Verdict::Rejected,
+        Some(Fault::Message) => Verdict::Refused(reason),
+        Some(Fault::Target) => Verdict::Retry { reason, after: None },
+        Some(Fault::Throttled(pause)) => Verdict::Retry { reason, after: Some(pause) },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Failure;
+
+    #[test]
+    fn an_outage_is_no_fault_of_the_message() {
+        let second = Duration::from_secs(1);
+        for (failures, expected) in [
+            (vec![], Verdict::Accepted),
+            (vec![Failure::reject("a")], Verdict::Rejected),
+            (vec![Failure::of_message("a")], Verdict::Refused("a".into())),
+            (vec![Failure::retry("a")], Verdict::retry("a")),
+            (vec![Failure::retry("a"), Failure::of_message("b"), Failure::reject("c")], Verdict::retry("a; b; c")),
+            (vec![Failure::throttled_for(second, "a")], Verdict::Retry { reason: "a".into(), after: Some(second) }),
+        ] {
+            assert_eq!(verdict(Outcome::partly(Vec::new(), &failures)), expected);
+        }
     }
 }
