@@ -93,8 +93,7 @@ fn out_of_band(release: &Release, stored: &[Revision], grace: SignedDuration) ->
 
 fn missing(release: &Release, stored: &[Revision], grace: SignedDuration) -> Option<Finding> {
     let snapshot = release.latest().filter(|snapshot| snapshot.status == "deployed")?;
-    // An uninstall doesn't always renew Helm's time labels, and a deletion leaves none. If the
-    // controller did it, a condition changed as it began.
+    // A deleted revision leaves no time behind. If the controller removed it, a condition changed as it began.
     let (fate, since) = match stored.iter().find(|revision| revision.version == snapshot.version) {
         Some(revision) if revision.status == "uninstalled" => {
             ("it is uninstalled", revision.time.max(release.last_transition()))

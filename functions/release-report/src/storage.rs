@@ -26,7 +26,7 @@ pub struct Revision {
     pub version: u64,
     /// Such as `deployed` or `pending-upgrade`.
     pub status: String,
-    /// When Helm last wrote it.
+    /// When Helm last wrote it, or while it is pending, when its action began.
     pub time: Timestamp,
     /// Known for the latest revision only.
     pub rollback_to: Option<u64>,
@@ -37,19 +37,31 @@ pub struct Revision {
 
 impl Revision {
     fn from_labels(secret: &Meta) -> Option<Self> {
-        let time = |label| Timestamp::from_second(secret.labels.get(label)?.parse().ok()?).ok();
-        Some(Self {
+        let mut revision = Self {
             version: secret.labels.get("version")?.parse().ok()?,
             status: secret.labels.get("status")?.clone(),
-            time: time("modifiedAt").max(time("createdAt")).or(secret.creation_timestamp)?,
+            time: secret.creation_timestamp?,
             rollback_to: None,
             hooks: 0,
-        })
+        };
+        if !revision.is_pending() {
+            revision.time = payload_written_at(secret).unwrap_or(revision.time);
+        }
+        Some(revision)
     }
 
     pub(crate) fn is_pending(&self) -> bool {
         self.status.starts_with("pending-")
     }
+}
+
+/// When the API server last saw the payload change.
+///
+/// Helm's own labels `createdAt` and `modifiedAt` can't tell us. An upgrade copies them from the revision before,
+/// and the copies outrank the present time, so a revision made just now can look months old.
+fn payload_written_at(secret: &Meta) -> Option<Timestamp> {
+    let writers = secret.managed_fields.iter().filter(|entry| entry["fieldsV1"]["f:data"]["f:release"].is_object());
+    writers.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
 }
 
 /// The revisions, oldest first, or `None` where they can't be seen. `notes` gets the reason.
@@ -152,6 +164,7 @@ pub(crate) fn release_in(secret_name: &str) -> Option<&str> {
 mod tests {
     use base64::Engine;
     use flate2::{Compression, read::GzEncoder};
+    use serde_json::json;
 
     use super::*;
 
@@ -163,6 +176,26 @@ mod tests {
 
     fn rollback_to(payload: &[u8]) -> Result<Option<u64>, &'static str> {
         Stored::decode(payload).map(|stored| stored.rollback_to())
+    }
+
+    #[test]
+    fn a_revision_is_dated_by_the_api_server_and_not_by_the_labels_that_it_inherited() {
+        let (created, written, labelled) = ("2026-05-01T10:00:00Z", "2026-05-01T10:04:00Z", "2026-05-01T11:00:00Z");
+        let managers = json!([
+            {"manager": "helm-controller", "time": written, "fieldsV1": {"f:data": {"f:release": {}}}},
+            {"manager": "backup", "time": labelled, "fieldsV1": {"f:metadata": {"f:labels": {}}}},
+        ]);
+        for (status, managers, expected) in [
+            ("pending-upgrade", &managers, created),
+            ("deployed", &managers, written),
+            ("uninstalled", &managers, written),
+            ("deployed", &json!([]), created),
+        ] {
+            let labels = json!({"version": "2", "status": status, "modifiedAt": "1700000000"});
+            let secret = json!({"labels": labels, "creationTimestamp": created, "managedFields": managers});
+            let revision = Revision::from_labels(&Meta::deserialize(secret).unwrap()).unwrap();
+            assert_eq!(revision.time.to_string(), expected, "{status}");
+        }
     }
 
     #[test]

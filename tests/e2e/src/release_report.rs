@@ -63,13 +63,30 @@ impl Shop {
         self.kube.patch(&format!("{}/shop/status", helm_releases("default")), json!({"status": status})).await;
     }
 
-    /// Makes a revision look as if Helm wrote it this many minutes ago, with this status.
-    async fn relabel(&self, version: u8, status: &str, minutes_ago: u64) {
-        let time = (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - minutes_ago * 60).to_string();
-        let labels = json!({"status": status, "createdAt": time, "modifiedAt": time});
-        self.kube
-            .patch(&format!("{SECRETS}/sh.helm.release.v1.shop.v{version}"), json!({"metadata": {"labels": labels}}))
-            .await;
+    async fn patch_revision(&self, version: u8, metadata: Value) {
+        self.kube.patch(&format!("{SECRETS}/sh.helm.release.v1.shop.v{version}"), json!({"metadata": metadata})).await;
+    }
+
+    /// Makes a finished revision look as if Helm wrote it long ago, with this status.
+    async fn backdate(&self, version: u8, status: &str) {
+        let writer = json!({
+            "manager": "helm", "operation": "Update", "apiVersion": "v1", "time": LONG_AGO,
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {"f:release": {}}},
+        });
+        self.patch_revision(version, json!({"labels": {"status": status}, "managedFields": [writer]})).await;
+    }
+
+    /// Gives v2 the labels that it has while helm-controller runs a hook: the `modifiedAt` of an old v1, and no `createdAt`.
+    async fn be_upgrading(&self) {
+        let labels = json!({"status": "pending-upgrade", "createdAt": null, "modifiedAt": "1577836800"});
+        self.patch_revision(2, json!({"labels": labels})).await;
+    }
+
+    /// Leaves v2 pending until its timeouts have really run out, since a Secret's creation can't be backdated.
+    async fn get_stuck(&self) {
+        self.be_upgrading().await;
+        self.kube.patch(&format!("{}/shop", helm_releases("default")), json!({"spec": {"timeout": "1s"}})).await;
+        becomes(json!("changed"), async || self.handle("grace: 1s", "--dry-run").await["outcome"].take()).await;
     }
 
     fn config(&self, sink: &str, settings: &str) -> String {
@@ -146,34 +163,44 @@ async fn a_rollback_behind_fluxs_back_gives_exactly_one_out_of_band_change() {
 #[tokio::test]
 async fn each_finding_waits_out_its_grace_and_is_raised_once() {
     let shop = Shop::start().await;
-    let is = async |args: &str, status: &str, reason: &str| {
-        let outcome = shop.handle("", args).await;
+    let is = async |status: &str, reason: &str| {
+        let outcome = shop.handle("", "").await;
         assert!(outcome["outcome"] == status && text(&outcome, "/reason").ends_with(reason), "{outcome}");
     };
-    is("", "unchanged", "default/shop: Ready True, summary True, snapshot v2, stored v2").await;
+    is("unchanged", "default/shop: Ready True, summary True, snapshot v2, stored v2").await;
 
-    shop.relabel(2, "pending-upgrade", 8).await;
-    is("", "waiting", "StuckPending not yet confirmed").await;
-    shop.relabel(2, "pending-upgrade", 30).await;
-    for (args, status) in [("--dry-run", "changed"), ("", "changed"), ("", "unchanged")] {
-        is(args, status, "StuckPending").await;
-    }
-
-    shop.relabel(2, "deployed", 60).await;
+    shop.backdate(2, "deployed").await;
     shop.set_status(json!({"conditions": conditions("Unknown")})).await;
-    is("", "changed", "StaleReady").await;
+    is("changed", "StaleReady").await;
     shop.set_status(json!({"conditions": conditions("True")})).await;
 
     shop.helm("uninstall shop --keep-history").await;
-    is("", "changed", "stored v2, ReleaseMissing").await;
+    is("waiting", "ReleaseMissing not yet confirmed").await;
+    shop.backdate(2, "uninstalled").await;
+    is("changed", "stored v2, ReleaseMissing").await;
     shop.helm("uninstall shop").await;
-    is("", "unchanged", "stored none, ReleaseMissing").await;
+    is("unchanged", "stored none, ReleaseMissing").await;
     let expected = [
         "ReleaseMissing: Flux deployed v2, but it is uninstalled",
         "StaleReady: Ready is Unknown, but v2 is deployed",
-        "StuckPending: v2 has been pending-upgrade for longer than 3 steps of 5m may take",
     ];
     assert_eq!(notices(&shop.kube).await, expected);
+}
+
+#[tokio::test]
+async fn an_upgrade_of_an_old_release_is_stuck_only_once_its_own_time_has_run_out() {
+    let shop = Shop::start().await;
+    shop.be_upgrading().await;
+    let healthy = shop.handle("grace: 1s", "").await;
+    assert_eq!(healthy["outcome"], "waiting", "{healthy}");
+    assert!(notices(&shop.kube).await.is_empty());
+
+    shop.get_stuck().await;
+    for status in ["changed", "unchanged"] {
+        assert_eq!(shop.handle("grace: 1s", "").await["outcome"], status);
+    }
+    let stuck = "StuckPending: v2 has been pending-upgrade for longer than 3 steps of 1s may take";
+    assert_eq!(notices(&shop.kube).await, [stuck]);
 }
 
 #[tokio::test]
@@ -204,9 +231,9 @@ async fn storage_that_cannot_be_read_is_noted_and_not_retried() {
 
 #[tokio::test]
 async fn the_event_comes_first_and_the_post_is_tried_until_notification_controller_has_it() {
-    const NOTIFY: &str = "notify: {service: flux-system/notification-controller}";
+    const NOTIFY: &str = "grace: 1s, notify: {service: flux-system/notification-controller}";
     let shop = Shop::start().await;
-    shop.relabel(2, "pending-upgrade", 30).await;
+    shop.get_stuck().await;
     let through_the_api_server =
         |call: &Call| call.path() == "/api/v1/namespaces/flux-system/services/notification-controller%3A80/proxy/";
     for (status, outcome, events) in [(503, "failed", 1), (503, "failed", 1), (429, "unchanged", 2)] {
@@ -227,7 +254,7 @@ async fn watchpost_releases_prints_the_report_and_can_fail_a_build() {
     shop.kube.create(&helm_releases("other"), helm_release("new", &Value::Null)).await;
     shop.releases("-A --exit-code").succeeds().await;
     shop.helm("rollback shop 1").await;
-    shop.relabel(3, "deployed", 60).await;
+    shop.backdate(3, "deployed").await;
 
     let overview = "\
 NAMESPACE   NAME   READY   SUMMARY   CHART        FLUX          HELM          FINDINGS
