@@ -1,8 +1,10 @@
-//! How many of the tagged resources have a value for each key, once a plan is applied.
+//! How many of the tagged resources have a value for each key, once a plan is applied, and which of
+//! those values no label asks for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 use watchpost_runtime::Coverage;
 
 use crate::output::{BOLD, count, paint, plain};
@@ -28,6 +30,16 @@ struct Tally {
     covered: usize,
     total: usize,
     lacking: Vec<Gap>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kept: Vec<Kept>,
+}
+
+/// A tag that stays, and that `prune: true` would delete.
+#[derive(Serialize)]
+struct Kept {
+    object: String,
+    resource: String,
+    value: String,
 }
 
 #[derive(Serialize)]
@@ -65,6 +77,9 @@ impl Tally {
         } else {
             self.lacking.push(Gap { object: object.into(), resource: coverage.resource.clone() });
         }
+        if let Some(value) = coverage.kept.get(key) {
+            self.kept.push(Kept { object: object.into(), resource: coverage.resource.clone(), value: value.clone() });
+        }
     }
 }
 
@@ -74,12 +89,29 @@ impl Audit {
         if self.0.is_empty() {
             return String::new();
         }
-        let mut lines = vec![format!("\n\n{}", paint(BOLD, "Coverage, once this is applied"))];
+        let mut lines = vec![String::new()];
+        lines.extend(self.kept_lines());
+        lines.push(format!("\n{}", paint(BOLD, "Coverage, once this is applied")));
         for (key, by_kind) in &self.0 {
             let share = |(kind, tally): (&&str, &Tally)| format!("{} of {}", tally.covered, count(tally.total, kind));
             let shares: Vec<_> = by_kind.iter().map(share).collect();
             lines.push(format!("  {}: {}", plain(key), shares.join(", ")));
         }
         lines.join("\n")
+    }
+
+    fn kept_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (key, by_kind) in &self.0 {
+            for Kept { object, resource, value } in by_kind.values().flat_map(|tally| &tally.kept) {
+                let value = Value::from(value.as_str());
+                lines.push(format!("  {}", plain(format!("{object} ({resource}): {key} = {value}"))));
+            }
+        }
+        if !lines.is_empty() {
+            let title = "Kept, though no label asks for them. With `prune: true`, these would be removed too";
+            lines.insert(0, format!("\n{}", paint(BOLD, title)));
+        }
+        lines
     }
 }

@@ -3,9 +3,6 @@
 # Names the source of every event.
 cluster: my-cluster
 
-# With a checkpoint, a restart sends only what changed, deletions included.
-#checkpoint: {secret: watchpost/state}
-
 # Where events can go. The built-in sink `local` runs a function inside the forwarder.
 #sinks:
 #  tags: {sqs: {queueUrl: "https://sqs.eu-west-1.amazonaws.com/111122223333/tags.fifo"}}
@@ -13,7 +10,7 @@ cluster: my-cluster
 #  console: {stdout: {}}
 
 functions:
-  # Copies these labels of each Node onto its VM.
+  # Copies these labels of each Node onto its VM. A tag is deleted only when its label is seen to go.
   node-tagger: {sink: local, labels: [team]}
   # Copies these labels of each PersistentVolumeClaim, and of its Namespace, onto its disk.
   #volume-tagger: {sink: local, labels: [team], namespaceLabels: [cost-centre]}

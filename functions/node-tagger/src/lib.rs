@@ -7,7 +7,7 @@ use serde::Deserialize;
 use watchpost_cluster::Meta;
 use watchpost_event::{Change, Event};
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
-use watchpost_tagging::{Finder, Job, Keys, Kind, Request};
+use watchpost_tagging::{Finder, Job, Keys, Kind, Prune, Request, past_states};
 
 pub use settings::Settings;
 
@@ -45,9 +45,12 @@ impl Finder for VmFinder {
         if node.spec.provider_id.is_empty() {
             return Err(Outcome::waiting("the Node has no providerID yet"));
         }
+        let past = past_states(event, &node.metadata);
         let request = Request {
             wanted: keys.wanted(&node.metadata.labels, &node.metadata.annotations),
-            prune: event.fieldset == self.fieldset,
+            past: past.iter().map(|state| keys.wanted(state.labels(), state.annotations())).collect(),
+            // If the forwarder has other keys than ours, a label that the event lacks may just be unsent.
+            prune: if event.fieldset == self.fieldset { Prune::Always } else { Prune::WhenItsLabelGoes },
             just_changed: event.change == Change::Changed,
             created: node.metadata.creation_timestamp,
         };

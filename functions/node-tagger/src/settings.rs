@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use watchpost_config::{List, Located, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, facts};
-use watchpost_tagging::{Also, Keys, Pattern, Selection, Tagger};
+use watchpost_tagging::{Also, Keys, Pattern, Prune, Selection, Tagger};
 
 use crate::VmFinder;
 
@@ -20,7 +20,7 @@ pub struct Settings {
     sink: Option<Located<String>>,
     keys: Keys,
     also: Vec<Also>,
-    prune: bool,
+    prune: Prune,
     resync: Period,
 }
 
@@ -38,6 +38,8 @@ struct Written {
     /// What is deleted with a VM, and gets its tags.
     #[serde(default)]
     also: List<Also>,
+    /// With `true`, every managed tag that nothing asks for is deleted, and with `false` none is.
+    /// Left out, a tag is deleted only when its label is seen to go.
     prune: Option<bool>,
     resync: Option<Period>,
 }
@@ -53,7 +55,7 @@ impl TryFrom<Written> for Settings {
             sink,
             keys,
             also: also.to_vec(),
-            prune: prune.unwrap_or(true),
+            prune: Prune::from_setting(prune),
             resync: resync.unwrap_or(Period::seconds(4 * 3600)),
         })
     }
@@ -67,6 +69,7 @@ impl Settings {
         if !self.also.is_empty() {
             route.follow_up = [LOOK_FOR_ATTACHMENTS_AFTER].into_iter().collect();
         }
+        route.previous = self.prune.needs_previous();
         route.resync = Some(self.resync);
         route
     }

@@ -5,18 +5,18 @@
 //!       ◀──claimRef.uid─────
 //! ```
 //!
-//! An event only says where to look. Everything is read afresh.
+//! An event says where to look, and which labels there were before. The present ones are read afresh.
 
 mod binding;
 mod handle;
 mod settings;
 
 use futures::{StreamExt, stream};
-use watchpost_cluster::{Api, Connection};
+use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_config::Cluster;
 use watchpost_event::{Change, Event};
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
-use watchpost_tagging::{Finder, Job, Keys, Kind, Request, Tags};
+use watchpost_tagging::{Finder, Job, Keys, Kind, PastState, PastValues, Prune, Request, past_states};
 
 use binding::{Claim, Volume};
 pub use settings::Settings;
@@ -33,7 +33,10 @@ struct Surroundings<'a> {
     /// The cluster's, on Google Cloud.
     project: Option<&'a str>,
     keys: &'a Keys,
-    namespace_labels: Tags,
+    /// Empty unless the settings select some of its labels.
+    namespace: Meta,
+    /// The Namespace's earlier states, if the event is about it.
+    namespace_past: Vec<PastState>,
 }
 
 #[async_trait]
@@ -60,19 +63,24 @@ impl Finder for DiskFinder {
             _ => Err(Outcome::skipped("not a PersistentVolumeClaim")),
         }
     }
+
+    fn shares_resources(keys: &Keys) -> bool {
+        reads_namespaces(keys)
+    }
 }
 
 impl<'a> Surroundings<'a> {
-    async fn read(event: &'a Event, namespace: &str, keys: &'a Keys, context: &'a Context) -> Result<Self, Outcome> {
+    async fn read(event: &'a Event, name: &str, keys: &'a Keys, context: &'a Context) -> Result<Self, Outcome> {
         let connection = context.connection(event).await?;
-        let mut namespace_labels = Tags::new();
+        let mut namespace = Meta::default();
         if reads_namespaces(keys) {
-            let found = connection.api("v1", "namespaces").metadata(namespace).await.map_err(Failure::from)?;
-            namespace_labels = found.ok_or_else(|| Outcome::skipped("the Namespace is gone"))?.labels;
+            let found = connection.api("v1", "namespaces").metadata(name).await.map_err(Failure::from)?;
+            namespace = found.ok_or_else(|| Outcome::skipped("the Namespace is gone"))?;
         }
+        let namespace_past = if event.object.kind == "Namespace" { past_states(event, &namespace) } else { Vec::new() };
         let project = context.fleet.settings(&event.cluster).and_then(Cluster::google_project);
         let project = project.map(|id| &**id);
-        Ok(Self { event, connection, project, keys, namespace_labels })
+        Ok(Self { event, connection, project, keys, namespace, namespace_past })
     }
 
     /// A claim that has no disk to tag is passed over, since its own event has said why.
@@ -92,7 +100,7 @@ impl<'a> Surroundings<'a> {
     }
 
     async fn job(&self, claim: &Claim) -> Result<Job, Outcome> {
-        let Self { event, connection, project, keys, namespace_labels } = self;
+        let Self { event, connection, project, keys, namespace, .. } = self;
         let name = claim.volume_name()?;
         let volume: Option<Volume> =
             connection.api("v1", "persistentvolumes").get(name).await.map_err(Failure::from)?;
@@ -101,13 +109,25 @@ impl<'a> Surroundings<'a> {
 
         let own = keys.wanted(&claim.metadata.labels, &claim.metadata.annotations);
         let request = Request {
-            wanted: own.or(keys.wanted_by_namespace(namespace_labels)),
-            prune: true,
+            wanted: own.or(keys.wanted_by_namespace(&namespace.labels)),
+            past: self.past_values(claim),
+            prune: Prune::Always,
             // A large Namespace may take several tries, and each must leave alone what the last one wrote.
             just_changed: event.change == Change::Changed && event.object.kind != "Namespace",
             created: volume.metadata.creation_timestamp,
         };
         Ok(Job { cluster: event.cluster.clone(), resource: handle::resource(&volume, *project)?, request })
+    }
+
+    /// What the event's own object, the claim or its Namespace, asked for before.
+    fn past_values(&self, claim: &Claim) -> PastValues {
+        let keys = self.keys;
+        let claim_past = past_states(self.event, &claim.metadata);
+        // A label that went before the claim was bound never reached the disk, which may have come with such a tag.
+        let while_bound = claim_past.iter().filter(|state| state.phase() == Some("Bound"));
+        let by_claim = while_bound.map(|state| keys.wanted(state.labels(), state.annotations()));
+        let by_namespace = self.namespace_past.iter().map(|state| keys.wanted_by_namespace(state.labels()));
+        by_claim.chain(by_namespace).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use watchpost_config::{List, Located, Period, Route};
 use watchpost_event::Change;
 use watchpost_runtime::{Function, Named, Needs, facts};
-use watchpost_tagging::{Keys, Pattern, Selection, Tagger};
+use watchpost_tagging::{Keys, Pattern, Prune, Selection, Tagger};
 
 use crate::{DiskFinder, reads_namespaces};
 
@@ -22,7 +22,7 @@ const CHECK_A_NAMESPACE_AFTER: Period = Period::seconds(120);
 pub struct Settings {
     sink: Option<Located<String>>,
     keys: Keys,
-    prune: bool,
+    prune: Prune,
     resync: Period,
 }
 
@@ -44,7 +44,8 @@ struct Written {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Pattern>")]
     rename: BTreeMap<Pattern, Pattern>,
-    /// Whether a managed tag that nothing asks for is deleted.
+    /// With `true`, every managed tag that nothing asks for is deleted, and with `false` none is.
+    /// Left out, a tag is deleted only when its label is seen to go.
     prune: Option<bool>,
     /// How often every claim is looked at again.
     resync: Option<Period>,
@@ -65,7 +66,7 @@ impl TryFrom<Written> for Settings {
         Ok(Self {
             sink: written.sink,
             keys: Keys::new(selection, written.rename)?,
-            prune: written.prune.unwrap_or(true),
+            prune: Prune::from_setting(written.prune),
             resync: written.resync.unwrap_or(Period::seconds(4 * 3600)),
         })
     }
@@ -85,6 +86,7 @@ impl watchpost_runtime::Settings for Settings {
         let mut claims =
             Route::new("volume-tagger.claims", "v1", "PersistentVolumeClaim", &binding).without_deletions();
         claims.fields = claims.fields.iter().cloned().chain(self.keys.selection.fields()).collect();
+        claims.previous = self.prune.needs_previous();
         claims.resync = Some(self.resync);
         if !reads_namespaces(&self.keys) {
             return vec![claims];
@@ -94,6 +96,7 @@ impl watchpost_runtime::Settings for Settings {
         let mut namespaces = Route::new("volume-tagger.namespaces", "v1", "Namespace", &[]);
         namespaces.fields = self.keys.selection.namespace_fields().collect();
         namespaces.events = [Change::Changed].into_iter().collect();
+        namespaces.previous = self.prune.needs_previous();
         namespaces.follow_up = [CHECK_A_NAMESPACE_AFTER].into_iter().collect();
         vec![claims, namespaces]
     }

@@ -36,6 +36,13 @@ pub trait Function: Send + Sync {
         results.into_iter().map(|result| result.unwrap_or_else(Outcome::from)).collect()
     }
 
+    /// Makes `later` stand for an earlier event about the same object too. False has the two handled apart.
+    #[doc(hidden)]
+    fn merge(&self, earlier: &Event, later: &mut Event) -> bool {
+        later.absorb(earlier);
+        true
+    }
+
     /// For its self-check: tries its login and rights at one cluster's target, and changes nothing.
     async fn examine(&self, _cluster: &str, _context: &Context, _checkup: &mut Checkup) {}
 

@@ -62,7 +62,7 @@ impl Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self { target, key, from: Value::Null, to } => write!(f, "{target} +{key}={to}"),
-            Self { target, key, to: Value::Null, .. } => write!(f, "{target} -{key}"),
+            Self { target, key, from, to: Value::Null } => write!(f, "{target} -{key} (was {from})"),
             Self { target, key, from, to } => write!(f, "{target} ~{key}={to} (was {from})"),
         }
     }
@@ -76,6 +76,8 @@ pub struct Coverage {
     pub kind: &'static str,
     pub resource: String,
     pub keys: BTreeMap<String, bool>,
+    /// Those of `keys` that no label asks for, and that `prune: true` would delete, with their values.
+    pub kept: BTreeMap<String, String>,
 }
 
 /// What came of an event.

@@ -87,7 +87,7 @@ impl Runner {
     /// Gives an outcome for each delivery, in order. A failure on a first delivery fails the rest of its
     /// group too.
     pub async fn run(&self, deliveries: &[Delivery], deadline: Instant) -> Vec<Outcome> {
-        let (mut lines, beats) = lines::form(deliveries, |event| self.admit(event));
+        let (mut lines, beats) = lines::form(deliveries, &*self.function, |event| self.admit(event));
         let chunks = lines.chunks_mut(self.batch_size());
         let handling = join_all(chunks.map(|chunk| self.run_lines(chunk, deadline)));
         let hearing = join_all(beats.iter().map(|(_, beat)| self.hear(beat, deadline)));

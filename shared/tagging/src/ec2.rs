@@ -16,7 +16,6 @@ use crate::{Also, Ec2Resource, Keys, report::Report};
 use api::{Api, Cause, Write};
 pub(crate) use clients::Clients;
 use clients::Scope;
-use plan::TagPlan;
 use progress::Progress;
 
 type Task<'a> = crate::Task<'a, Ec2Resource>;
@@ -50,15 +49,11 @@ async fn tag(api: &Api<'_>, tasks: &[Task<'_>], keys: &Keys) -> Vec<Report> {
     let mut batch: Vec<_> =
         tasks.iter().zip(&reads).map(|(task, read)| Progress::new(task, keys, read.as_deref())).collect();
 
-    let steps: [fn(&TagPlan) -> Option<Write>; 3] = [
-        |plan| plan.remove_first.then(|| Write::Remove(plan.remove.iter().cloned().collect())),
-        |plan| Some(Write::Set(plan.set.clone())),
-        |plan| (!plan.remove_first).then(|| Write::Remove(plan.remove.iter().cloned().collect())),
-    ];
-    for step in steps {
+    let steps = batch.iter().map(|progress| progress.plan.writes().len()).max().unwrap_or(0);
+    for step in 0..steps {
         let mut alike = BTreeMap::<Write, Vec<_>>::new();
         for progress in batch.iter_mut().filter(|progress| !progress.has_ended()) {
-            if let Some(write) = step(&progress.plan) {
+            if let Some(write) = progress.plan.writes().into_iter().nth(step) {
                 alike.entry(write).or_default().push(progress);
             }
         }

@@ -106,7 +106,9 @@ async fn try_to_label(task: &Task<'_>, keys: &Keys, context: &Context) -> Result
     }
 
     let current = &found.labels;
-    let plan::LabelPlan { labels, left_out } = plan::plan(keys, &job.request, resource.kind, current);
+    let plan = plan::plan(keys, &job.request, resource.kind, current);
+    let covered = plan::covered(keys, &job.request, &plan);
+    let plan::LabelPlan { labels, left_out, kept } = plan;
     if labels != *current && !context.dry_run {
         let body = json!({"labels": labels, "labelFingerprint": found.label_fingerprint});
         let started = google.call(COMPUTE, &[resource.path(), vec!["setLabels"]].concat(), Some(&body)).await?;
@@ -116,8 +118,7 @@ async fn try_to_label(task: &Task<'_>, keys: &Keys, context: &Context) -> Result
     let changed = current.keys().chain(labels.keys()).filter(|key| current.get(*key) != labels.get(*key));
     let edit = |key| Edit::new(&resource.name, key, current.get(key).cloned(), labels.get(key).cloned());
     let edits = changed.collect::<BTreeSet<_>>().into_iter().map(edit).collect();
-    let covered = plan::covered(keys, &job.request, &labels);
-    let coverage = Coverage { kind: resource.kind.noun(), resource: resource.path().join("/"), keys: covered };
+    let coverage = Coverage { kind: resource.kind.noun(), resource: resource.path().join("/"), keys: covered, kept };
     let report = Report { edits, failures: left_out, coverage: Some(coverage), ..task.report() };
     Ok((report, found.disks.iter().filter_map(AttachedDisk::if_deleted_with_its_instance).collect()))
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use watchpost_runtime::Failure;
 
-use crate::{Resource, Wanted, report::Report};
+use crate::{PastValues, Prune, Resource, Wanted, report::Report};
 
 /// "Not found" means too new or gone, and only the age of the Kubernetes object tells which.
 const TOO_NEW: SignedDuration = SignedDuration::from_mins(5);
@@ -34,8 +34,10 @@ pub struct Job {
 pub struct Request {
     /// The tags.
     pub wanted: Wanted,
-    /// Whether a managed tag that isn't wanted may be deleted. The setting `prune` can still forbid that.
-    pub prune: bool,
+    /// What the object asked for before, as far as its event shows.
+    pub past: PastValues,
+    /// The most that may be deleted. The setting `prune` can still lower it.
+    pub prune: Prune,
     /// Whether the object has just changed, so that an earlier write may not show yet.
     pub just_changed: bool,
     /// That of the Node or the PersistentVolume.
@@ -76,5 +78,18 @@ impl<'a, R> Task<'a, R> {
             return self.failed(Failure::retry(error));
         }
         Report { skipped: Some(format!("the {description} is gone")), ..self.report() }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::{Keys, keys::tests::tags};
+
+    /// For an object that has `labels`, and is known to have had each of `past`.
+    pub fn request(keys: &Keys, prune: Prune, past: &[&str], labels: &str) -> Request {
+        let wanted = |labels: &str| keys.wanted(&tags(labels), &tags(""));
+        let past = past.iter().map(|labels| wanted(labels)).collect();
+        Request { wanted: wanted(labels), past, prune, just_changed: false, created: None }
     }
 }

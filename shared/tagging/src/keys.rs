@@ -109,8 +109,8 @@ pub struct Keys {
 #[derive(Debug, Default, PartialEq)]
 pub struct Wanted {
     pub(crate) tags: Tags,
-    /// Tags that several keys ask for, with those keys. They are left as they are.
-    pub(crate) contested: BTreeMap<String, Vec<String>>,
+    /// Tags that several keys ask for, with those keys and their values. They are left as they are.
+    pub(crate) contested: BTreeMap<String, Tags>,
 }
 
 impl Wanted {
@@ -129,7 +129,8 @@ impl Wanted {
     }
 
     pub(crate) fn conflicts(&self) -> Vec<Failure> {
-        let conflict = |(tag, keys): (&String, &Vec<String>)| {
+        let conflict = |(tag, keys): (&String, &Tags)| {
+            let keys: Vec<_> = keys.keys().map(String::as_str).collect();
             Failure::reject(format!("tag {tag}: {} both ask for it", keys.join(" and ")))
         };
         self.contested.iter().map(conflict).collect()
@@ -231,22 +232,24 @@ impl Keys {
 
     /// Each source is a map and the keys to take from it. For one key, the later source wins.
     fn wanted_from(&self, sources: &[(&Tags, &[Pattern])]) -> Wanted {
-        let mut claims: BTreeMap<String, BTreeMap<&String, &String>> = BTreeMap::new();
+        let mut claims: BTreeMap<String, Tags> = BTreeMap::new();
         for (found, patterns) in sources {
             // Tools set these, not people, so only their exact names select them.
             for (key, value) in
                 found.iter().filter(|(key, _)| !is_bookkeeping(key) || patterns.contains(&Pattern::exactly(key)))
             {
                 if let Some(tag) = self.tag_for(&Pattern::exactly(key), patterns) {
-                    claims.entry(tag).or_default().insert(key, value);
+                    claims.entry(tag).or_default().insert(key.clone(), value.clone());
                 }
             }
         }
         let mut wanted = Wanted::default();
         for (tag, claims) in claims {
-            match claims.values().copied().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()[..] {
-                [agreed] => drop(wanted.tags.insert(tag, agreed.clone())),
-                _ => drop(wanted.contested.insert(tag, claims.into_keys().cloned().collect())),
+            let values: BTreeSet<_> = claims.values().collect();
+            if let [agreed] = Vec::from_iter(values)[..] {
+                wanted.tags.insert(tag, agreed.clone());
+            } else {
+                wanted.contested.insert(tag, claims);
             }
         }
         wanted

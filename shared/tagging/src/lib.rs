@@ -12,19 +12,27 @@
 mod ec2;
 #[cfg(feature = "google")]
 mod gce;
+mod history;
 mod job;
 mod keys;
 mod protected;
+mod prune;
+mod recheck;
 mod report;
 mod resource;
 
+use std::{mem, slice};
+
 use futures::future::join_all;
+use tokio::time::timeout;
 use watchpost_event::Event;
 use watchpost_runtime::{Checkup, Context, Failure, Function, Outcome, async_trait};
 
+pub use history::{PastState, past_states};
 use job::Task;
 pub use job::{Also, Job, Request};
 pub use keys::{Keys, Pattern, Selection, Tags, Wanted};
+pub use prune::{PastValues, Prune};
 use report::Report;
 pub use resource::{Ec2Resource, GceResource, Kind, Location, Resource};
 
@@ -38,6 +46,11 @@ pub trait Finder: Send + Sync {
 
     /// An `Err` is the outcome of an event that needs no cloud call.
     async fn jobs(&self, event: &Event, keys: &Keys, context: &Context) -> Result<Vec<Job>, Outcome>;
+
+    /// Whether the events of two objects can write to one resource at the same time.
+    fn shares_resources(_keys: &Keys) -> bool {
+        false
+    }
 }
 
 /// The function that tags what `F` finds, in both clouds.
@@ -45,7 +58,7 @@ pub struct Tagger<F> {
     finder: F,
     keys: Keys,
     also: Vec<Also>,
-    prune: bool,
+    prune: Prune,
     #[cfg(feature = "aws")]
     ec2: ec2::Clients,
 }
@@ -62,7 +75,20 @@ impl<F: Finder> Function for Tagger<F> {
 
     async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
         let jobs = join_all(events.iter().map(|event| self.jobs(event, context))).await;
-        self.tag(jobs, context).await
+        let mut outcomes = self.tag(&jobs, context).await;
+        if self.prune == Prune::WhenItsLabelGoes && F::shares_resources(&self.keys) && !context.dry_run {
+            let handled = events.iter().zip(&jobs).zip(&mut outcomes);
+            let rechecks = handled.filter_map(|((event, jobs), outcome)| {
+                let jobs = jobs.as_ref().ok().filter(|_| !outcome.changes.is_empty())?;
+                Some(self.recheck(event, jobs, outcome, context))
+            });
+            join_all(rechecks.collect::<Vec<_>>()).await;
+        }
+        outcomes
+    }
+
+    fn merge(&self, earlier: &Event, later: &mut Event) -> bool {
+        history::merge(earlier, later)
     }
 
     /// Its permissions on Google Cloud are declared, so the runtime checks those.
@@ -80,20 +106,20 @@ impl<F: Finder> Function for Tagger<F> {
         if !purge {
             return Ok(Outcome::done(Vec::new()));
         }
-        if !self.prune {
+        if self.prune == Prune::Never {
             return Err(Failure::reject("with `prune: false` no tag is deleted, since others may set the same keys"));
         }
-        let mut jobs = self.jobs(event, context).await;
+        let mut jobs = self.finder.jobs(event, &self.keys, context).await;
         for job in jobs.iter_mut().flatten() {
             job.request.wanted = Wanted::default();
         }
-        Ok(self.tag(vec![jobs], context).await.remove(0))
+        Ok(self.tag(slice::from_ref(&jobs), context).await.remove(0))
     }
 }
 
 impl<F: Finder> Tagger<F> {
-    /// `also` is what gets its instance's tags too. Without `prune`, no tag is ever deleted.
-    pub fn new(finder: F, keys: Keys, also: Vec<Also>, prune: bool) -> Self {
+    /// `also` is what gets its instance's tags too.
+    pub fn new(finder: F, keys: Keys, also: Vec<Also>, prune: Prune) -> Self {
         Self {
             finder,
             keys,
@@ -107,13 +133,29 @@ impl<F: Finder> Tagger<F> {
     async fn jobs(&self, event: &Event, context: &Context) -> Result<Vec<Job>, Outcome> {
         let mut jobs = self.finder.jobs(event, &self.keys, context).await?;
         for job in &mut jobs {
-            job.request.prune &= self.prune;
+            job.request.prune = job.request.prune.min(self.prune);
         }
         Ok(jobs)
     }
 
+    /// Reads the cluster again after a write, and corrects what has changed meanwhile. See [`recheck`].
+    async fn recheck(&self, event: &Event, done: &[Job], outcome: &mut Outcome, context: &Context) {
+        // The work is done, so a slow second look must not fail the event.
+        let Ok(Ok(fresh)) = timeout(context.time_left() / 2, self.jobs(event, context)).await else { return };
+        let corrections = recheck::corrections(done, fresh);
+        if corrections.is_empty() {
+            return;
+        }
+        let mut corrected = self.tag(&[Ok(corrections)], context).await.remove(0);
+        let changes = [mem::take(&mut outcome.changes), mem::take(&mut corrected.changes)].concat();
+        if !corrected.is_acknowledged() {
+            *outcome = corrected;
+        }
+        outcome.changes = changes;
+    }
+
     /// Takes each event's jobs, or else its outcome. All share their calls. Gives each event's outcome, in order.
-    async fn tag(&self, events: Vec<Result<Vec<Job>, Outcome>>, context: &Context) -> Vec<Outcome> {
+    async fn tag(&self, events: &[Result<Vec<Job>, Outcome>], context: &Context) -> Vec<Outcome> {
         let mut on_ec2 = Vec::new();
         let mut on_gce = Vec::new();
         for (position, jobs) in events.iter().enumerate() {
@@ -130,9 +172,11 @@ impl<F: Finder> Tagger<F> {
         for report in tagged.into_iter().chain(labelled) {
             by_event[report.position].push(report);
         }
-        let conclude =
-            |(jobs, reports): (Result<_, Outcome>, _)| jobs.err().unwrap_or_else(|| report::outcome(reports));
-        events.into_iter().zip(by_event).map(conclude).collect()
+        let conclude = |(jobs, reports): (&Result<_, Outcome>, _)| match jobs {
+            Ok(_) => report::outcome(reports),
+            Err(outcome) => outcome.clone(),
+        };
+        events.iter().zip(by_event).map(conclude).collect()
     }
 
     #[cfg(feature = "aws")]

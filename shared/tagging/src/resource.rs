@@ -1,7 +1,7 @@
 //! What can be tagged. Each is made from text in the cluster, and goes into a URL, so each is checked.
 
 /// In either cloud.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
     /// In AWS.
     Ec2(Ec2Resource),
@@ -10,7 +10,7 @@ pub enum Resource {
 }
 
 /// What a resource is. A GCE disk is a volume.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// A VM.
     Instance,
@@ -31,7 +31,7 @@ impl Kind {
 }
 
 /// An instance, a volume or an interface.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ec2Resource {
     pub(crate) kind: Kind,
     pub(crate) id: String,
@@ -72,7 +72,7 @@ pub enum Location<'a> {
 }
 
 /// An instance or a disk.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GceResource {
     pub(crate) kind: Kind,
     project: String,

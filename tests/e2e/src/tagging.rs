@@ -3,6 +3,7 @@
 mod attachments;
 mod batches;
 mod pipeline;
+mod removal;
 mod rules;
 
 /// A file whose tagger has these settings, and whose sink `out` is this.

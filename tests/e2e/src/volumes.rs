@@ -2,6 +2,7 @@
 
 mod ebs;
 mod gce;
+mod removal;
 
 use serde_json::{Value, json};
 use watchpost_lab::kube::Kube;
@@ -13,7 +14,11 @@ const VOLUMES: &str = "/api/v1/persistentvolumes";
 const KEYS: &str = "labels: [team, centre], namespaceLabels: [centre]";
 
 fn config(kube: &Kube, sink: &str) -> String {
-    let function = format!("functions: {{volume-tagger: {{sink: out, {KEYS}}}}}");
+    config_with(kube, sink, KEYS)
+}
+
+fn config_with(kube: &Kube, sink: &str, settings: &str) -> String {
+    let function = format!("functions: {{volume-tagger: {{sink: out, {settings}}}}}");
     format!("cluster: lab\nsinks: {{out: {sink}}}\n{function}\ntuning: {{{QUICK}}}\n{}", connection_to(kube))
 }
 

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_cluster::{Connection, Fleet};
+use watchpost_config::Route;
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
@@ -45,7 +46,7 @@ impl<'a> Replayer<'a> {
         let unconnected = || format!("there is no connection to cluster {cluster}; use its file and kubeconfig");
         let connection = self.fleet.connection(cluster).await?.with_context(unconnected)?;
 
-        if event.change == Change::Deleted && !self.is_selected(&event, &connection).await? {
+        if event.change == Change::Deleted && self.present(&event, &connection).await?.is_none() {
             return self.resend(event).await.map(|()| "sent again, since it is still gone");
         }
         let resource = connection.discover(&object.api_version, &object.kind).await?;
@@ -53,12 +54,29 @@ impl<'a> Replayer<'a> {
         if api.metadata(&object.name).await?.is_none() {
             return Ok("it has been deleted since, so there is nothing to send");
         }
+        self.pass_on_history(&event, &connection).await?;
         if self.request(&event).await {
             return Ok("asked the forwarder for its present state");
         }
         let request = json!({"metadata": {"annotations": {REQUESTED_AT: Timestamp::now()}}});
         api.patch::<IgnoredAny>(&object.name, &request).await?;
         Ok("annotated it, so that the forwarder sends its present state")
+    }
+
+    /// A tagger's letter may be the only record that a label has gone, since the forwarder counts it as delivered.
+    /// So the tagger is sent the object's present state, merged with the letter.
+    async fn pass_on_history(&self, letter: &Event, connection: &Connection) -> anyhow::Result<()> {
+        let is_its_route = |route: &Route| **route.name == *letter.route && route.previous && route.own_target.is_none();
+        let mut functions = self.setup.config.functions.iter();
+        let Some((_, settings)) = functions.find(|(_, settings)| settings.routes().iter().any(is_its_route)) else {
+            return Ok(());
+        };
+        let Some(mut present) = self.present(letter, connection).await? else { return Ok(()) };
+        present.partition_key.clone_from(&letter.partition_key);
+        if settings.start().merge(letter, &mut present) {
+            self.resend(present).await?;
+        }
+        Ok(())
     }
 
     /// False if no request can be left. One that is left waits for a forwarder, however long none runs.
@@ -72,8 +90,8 @@ impl<'a> Replayer<'a> {
         is_its_own && inbox.post(&request).await.is_ok()
     }
 
-    /// Whether the event's route selects this very object now. Only the route's own watch and `when` can tell.
-    async fn is_selected(&self, event: &Event, connection: &Connection) -> anyhow::Result<bool> {
+    /// An event for this very object as it is now, if its route selects it. Only the route's own watch and `when` can tell.
+    async fn present(&self, event: &Event, connection: &Connection) -> anyhow::Result<Option<Event>> {
         let route = routes::all(self.setup).into_iter().find(|route| **route.name == *event.route);
         let mut route = route.with_context(|| format!("the configuration has no route named `{}`", event.route))?;
         route.events = [Change::Added].into_iter().collect();
@@ -83,7 +101,7 @@ impl<'a> Replayer<'a> {
         let cluster = event.cluster.parse().map_err(anyhow::Error::msg)?;
         let survey =
             Survey { cluster: &cluster, connection: connection.clone(), tuning: self.setup.config.tuning.clone() };
-        Ok(survey.events(&[route]).await?.iter().any(|now| now.object.uid == event.object.uid))
+        Ok(survey.events(&[route]).await?.into_iter().find(|now| now.object.uid == event.object.uid))
     }
 
     async fn resend(&self, event: Event) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use watchpost_event::{Event, Heartbeat};
 use watchpost_queue::{Content, Delivery};
 
-use crate::Failure;
+use crate::{Failure, Function};
 
 /// The jobs of one group, in queue order.
 #[derive(Default)]
@@ -30,6 +30,7 @@ pub(super) struct Job {
 /// Heartbeats stand in no line. They come apart, with their positions. `admit` may refuse an event.
 pub(super) fn form(
     deliveries: &[Delivery],
+    function: &dyn Function,
     admit: impl Fn(Event) -> Result<Event, Failure>,
 ) -> (Vec<Line>, Vec<(usize, Heartbeat)>) {
     let mut lines = Vec::<Line>::new();
@@ -55,21 +56,22 @@ pub(super) fn form(
             lines.len() - 1
         });
         let message_id = delivery.id.clone();
-        lines[line].push(Job { event, message_id, positions: vec![position], redelivered: delivery.redelivered });
+        let job = Job { event, message_id, positions: vec![position], redelivered: delivery.redelivered };
+        lines[line].push(job, function);
     }
     (lines, beats)
 }
 
 impl Line {
     /// Adds a job, which absorbs an earlier one for the same route and object.
-    fn push(&mut self, mut job: Job) {
+    fn push(&mut self, mut job: Job, function: &dyn Function) {
         if let Ok(event) = &mut job.event {
             let earlier =
                 self.jobs.iter().rposition(|other| other.event.as_ref().is_ok_and(|other| same_object(other, event)));
-            if let Some(Job { event: Ok(earlier), positions, redelivered, .. }) =
-                earlier.and_then(|at| self.jobs.remove(at))
+            if let Some(at) = earlier
+                && self.jobs[at].event.as_ref().is_ok_and(|earlier| function.merge(earlier, event))
+                && let Some(Job { positions, redelivered, .. }) = self.jobs.remove(at)
             {
-                event.absorb(&earlier);
                 job.positions.extend(positions);
                 job.redelivered |= redelivered;
             }

@@ -65,25 +65,27 @@ fn classify(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync +
     Error { cause, message: describe(error) }
 }
 
-/// A removal gives the key alone: with a value, even an empty one, EC2 deletes only on a match.
+/// Tags to delete, by name. With a value, even an empty one, EC2 deletes the tag only if it has that value.
+pub(super) type Removals = BTreeMap<String, Option<String>>;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Write {
     Set(Tags),
-    Remove(Vec<String>),
+    Remove(Removals),
 }
 
 impl Write {
     pub fn tags(&self) -> Vec<(&String, Option<&String>)> {
         match self {
             Self::Set(tags) => tags.iter().map(|(key, value)| (key, Some(value))).collect(),
-            Self::Remove(keys) => keys.iter().map(|key| (key, None)).collect(),
+            Self::Remove(tags) => tags.iter().map(|(key, value)| (key, value.as_ref())).collect(),
         }
     }
 
     pub fn tag_by_tag(&self) -> Vec<Self> {
         match self {
             Self::Set(tags) => tags.clone().into_iter().map(|tag| Self::Set([tag].into())).collect(),
-            Self::Remove(keys) => keys.chunks(1).map(|key| Self::Remove(key.into())).collect(),
+            Self::Remove(tags) => tags.clone().into_iter().map(|tag| Self::Remove([tag].into())).collect(),
         }
     }
 }

@@ -1,11 +1,10 @@
 //! The writes that bring one resource's tags in line.
 
-use std::collections::BTreeSet;
-
 use watchpost_runtime::Failure;
 
+use super::api::{Removals, Write};
 use crate::{
-    Kind, Request,
+    Kind, Prune, Request,
     keys::{Keys, Tags},
 };
 
@@ -17,29 +16,66 @@ const MAX_VALUE_CHARS: usize = 256;
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct TagPlan {
     pub set: Tags,
-    pub remove: BTreeSet<String>,
+    /// One for each call, since a call can name only one value for a tag.
+    pub remove: Vec<Removals>,
     /// The new tags fit only once the old ones are gone.
     pub remove_first: bool,
     /// Tags that can't be written. Their present values stay.
     pub left_out: Vec<Failure>,
 }
 
-/// EC2's reads lag its writes. Just after a change `current` may be the state before last, so then
-/// every wanted tag is written, and every unwanted one that we can name is deleted.
-pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -> TagPlan {
-    let Request { wanted, prune, just_changed, .. } = request;
-    let mut plan = TagPlan { left_out: wanted.conflicts(), ..TagPlan::default() };
-    if *prune {
-        let maybe_present = keys.tags().into_iter().filter(|tag| *just_changed && !tag.is_family).map(|tag| tag.stem);
-        let present = current.keys().cloned();
-        plan.remove = present
-            .chain(maybe_present)
-            .filter(|tag| keys.manages(tag) && !wanted.mentions(tag) && tag.chars().count() <= MAX_KEY_CHARS)
-            .collect();
+impl TagPlan {
+    /// The calls to make, in order.
+    pub fn writes(&self) -> Vec<Write> {
+        let mut writes: Vec<_> = self.remove.iter().cloned().map(Write::Remove).collect();
+        let place = if self.remove_first { writes.len() } else { 0 };
+        writes.insert(place, Write::Set(self.set.clone()));
+        writes
     }
+}
+
+/// Whether these removals delete a tag that has this value.
+pub(super) fn deletes(removals: &Removals, tag: &str, value: &str) -> bool {
+    removals.get(tag).is_some_and(|only_if| only_if.as_ref().is_none_or(|expected| expected == value))
+}
+
+fn removals(keys: &Keys, request: &Request, current: &Tags) -> Vec<Removals> {
+    let Request { wanted, past, prune, just_changed, .. } = request;
+    let is_unwanted = |tag: &String| keys.manages(tag) && !wanted.mentions(tag) && tag.chars().count() <= MAX_KEY_CHARS;
+    let mut calls = Vec::<Removals>::new();
+    match prune {
+        Prune::Never => {}
+        // EC2 compares the values itself, so neither a read that lags nor an edit since the read can mislead us.
+        Prune::WhenItsLabelGoes => {
+            for (tag, values) in past.0.iter().filter(|(tag, _)| is_unwanted(tag)) {
+                let possible = values.iter().filter(|value| value.chars().count() <= MAX_VALUE_CHARS);
+                for (call, value) in possible.enumerate() {
+                    if call == calls.len() {
+                        calls.push(Removals::new());
+                    }
+                    calls[call].insert(tag.clone(), Some(value.clone()));
+                }
+            }
+        }
+        Prune::Always => {
+            let named = keys.tags().into_iter().filter(|tag| *just_changed && !tag.is_family).map(|tag| tag.stem);
+            let unwanted = current.keys().cloned().chain(named).filter(is_unwanted);
+            calls.push(unwanted.map(|tag| (tag, None)).collect());
+        }
+    }
+    calls.retain(|call| !call.is_empty());
+    calls
+}
+
+/// EC2's reads lag its writes. Just after a change `current` may be the state before last, so then every wanted
+/// tag is written, and under `prune: true` every unwanted one that we can name is deleted.
+pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -> TagPlan {
+    let Request { wanted, just_changed, .. } = request;
+    let remove = removals(keys, request, current);
+    let mut plan = TagPlan { remove, left_out: wanted.conflicts(), ..TagPlan::default() };
 
     let mut held = current.keys().filter(|tag| !tag.starts_with("aws:")).count();
-    let freed = plan.remove.iter().filter(|tag| current.contains_key(*tag)).count();
+    let freed = current.iter().filter(|(tag, value)| plan.remove.iter().any(|call| deletes(call, tag, value))).count();
     for (tag, value) in wanted.tags.iter().filter(|(tag, value)| *just_changed || current.get(*tag) != Some(value)) {
         let is_new = !current.contains_key(tag);
         let problem = if tag.chars().count() > MAX_KEY_CHARS {
@@ -62,18 +98,41 @@ pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::keys::tests::{keys, tags};
+    use crate::{job::tests::request, keys::tests::{keys, tags}};
 
     fn planned(labels: &str, current: &str, adjust: impl FnOnce(&mut Request)) -> TagPlan {
         let keys = keys("team example.com/tier x*", "team", &[]).unwrap();
-        let mut request =
-            Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: false, created: None };
+        let mut request = request(&keys, Prune::Always, &[], labels);
         adjust(&mut request);
         plan(&keys, &request, Kind::Instance, &tags(current))
     }
 
     fn writes(set: &str, remove: &str) -> TagPlan {
-        TagPlan { set: tags(set), remove: remove.split_whitespace().map(Into::into).collect(), ..TagPlan::default() }
+        let call: Removals = remove.split_whitespace().map(|tag| (tag.into(), None)).collect();
+        TagPlan { set: tags(set), remove: Vec::from_iter((!call.is_empty()).then_some(call)), ..TagPlan::default() }
+    }
+
+    #[test]
+    fn by_default_only_the_values_of_a_label_that_has_gone_are_deleted() {
+        let keys = keys("team x* old new", "", &[("old", "zone"), ("new", "zone")]).unwrap();
+        let too_long = format!("team={}", "v".repeat(257));
+        for (past, labels, expected) in [
+            (&[][..], "", &[][..]),
+            (&["x1=a"], "x1=a", &[]),
+            (&["team=a"], "team=b", &[]),
+            (&["team=a x1="], "", &["team=a x1="]),
+            (&["team=a x1=c", "team=b"], "", &["team=a x1=c", "team=b"]),
+            (&["old=a new=b"], "", &["zone=a", "zone=b"]),
+            (&["old=a"], "old=a new=b", &[]),
+            (&[too_long.as_str()], "", &[]),
+        ] {
+            let mut request = request(&keys, Prune::WhenItsLabelGoes, past, labels);
+            request.just_changed = true;
+            let call = |text: &&str| tags(text).into_iter().map(|(tag, value)| (tag, Some(value))).collect();
+            let expected: Vec<Removals> = expected.iter().map(call).collect();
+            let plan = plan(&keys, &request, Kind::Instance, &tags("team=finance x2=theirs"));
+            assert_eq!(plan.remove, expected, "{past:?}, and then {labels}");
+        }
     }
 
     #[test]
@@ -99,7 +158,9 @@ mod tests {
 
     #[test]
     fn without_pruning_nothing_is_deleted() {
-        let plan = planned("x1=a", "team=a", |request| (request.prune, request.just_changed) = (false, true));
+        let keys = keys("team x*", "", &[]).unwrap();
+        let request = Request { just_changed: true, ..request(&keys, Prune::Never, &["team=a"], "x1=a") };
+        let plan = plan(&keys, &request, Kind::Instance, &tags("team=a"));
         assert_eq!(plan, writes("x1=a", ""));
     }
 
@@ -128,8 +189,7 @@ mod tests {
     #[test]
     fn a_protected_tag_is_not_deleted_even_when_it_is_named_exactly() {
         let keys = keys("kops.k8s.io/instancegroup", "", &[]).unwrap();
-        let request =
-            Request { wanted: keys.wanted(&tags(""), &tags("")), prune: true, just_changed: true, created: None };
+        let request = Request { just_changed: true, ..request(&keys, Prune::Always, &[], "") };
         assert_eq!(plan(&keys, &request, Kind::Instance, &tags("kops.k8s.io/instancegroup=nodes")), writes("", ""));
         assert_eq!(keys.warnings().len(), 1);
     }

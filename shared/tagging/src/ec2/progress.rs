@@ -10,7 +10,7 @@ use super::{
     attachments::is_a_persistent_volume,
     plan::{self, TagPlan},
 };
-use crate::{Keys, Tags, report::Report};
+use crate::{Keys, Prune, Tags, report::Report};
 
 pub(super) struct Progress<'a> {
     pub task: &'a Task<'a>,
@@ -41,10 +41,11 @@ impl<'a> Progress<'a> {
     pub fn record(&mut self, write: &Write, result: Result<(), Error>) {
         let id = &self.task.resource.id;
         let tags = write.tags();
-        let edits = tags.iter().filter(|(key, value)| self.current.get(*key) != *value);
-        let edits: Vec<_> =
-            edits.map(|(key, value)| Edit::new(id, key, self.current.get(*key).cloned(), value.cloned())).collect();
-        let Err(error) = result else { return self.edits.extend(edits) };
+        let edits = self.edits_by(write);
+        let Err(error) = result else {
+            self.log_unseen_removals(write);
+            return self.edits.extend(edits);
+        };
 
         let failure = match (error.cause, write) {
             (Cause::NotFound, Write::Remove(_)) => return,
@@ -59,6 +60,32 @@ impl<'a> Progress<'a> {
         };
         let names: Vec<_> = tags.iter().map(|(key, _)| key.as_str()).collect();
         self.plan.left_out.push(failure.about(format_args!("tag {}", names.join(", "))));
+    }
+
+    /// What a write changes, going by the tags as they were read.
+    fn edits_by(&self, write: &Write) -> Vec<Edit> {
+        let edit = |tag: &String, to| Edit::new(&self.task.resource.id, tag, self.current.get(tag).cloned(), to);
+        match write {
+            Write::Set(tags) => {
+                let differing = tags.iter().filter(|(tag, value)| self.current.get(*tag) != Some(value));
+                differing.map(|(tag, value)| edit(tag, Some(value.clone()))).collect()
+            }
+            Write::Remove(removals) => {
+                let deleted = self.current.iter().filter(|(tag, value)| plan::deletes(removals, tag, value));
+                deleted.map(|(tag, _)| edit(tag, None)).collect()
+            }
+        }
+    }
+
+    /// If the read lagged, a removal may have deleted a value that no edit shows. EC2 doesn't say whether it did.
+    fn log_unseen_removals(&self, write: &Write) {
+        let Write::Remove(removals) = write else { return };
+        for (tag, value) in removals {
+            if let Some(value) = value.as_ref().filter(|value| self.current.get(tag) != Some(value)) {
+                let resource = &self.task.resource.id;
+                tracing::info!(resource, tag, value, "its label has gone, so the tag goes if it has this value");
+            }
+        }
     }
 
     pub fn report(self, keys: &Keys) -> Report {
@@ -82,7 +109,12 @@ impl<'a> Progress<'a> {
             let has_value = tags.get(&name).is_some_and(|value| !value.is_empty());
             (name, has_value)
         };
+        let covered = names.map(with_answer).collect();
+
+        let request = &self.task.job.request;
+        let is_by_default = request.prune == Prune::WhenItsLabelGoes;
+        tags.retain(|tag, _| is_by_default && keys.manages(tag) && !request.wanted.mentions(tag));
         let resource = &self.task.resource;
-        Coverage { kind: resource.kind.noun(), resource: resource.id.clone(), keys: names.map(with_answer).collect() }
+        Coverage { kind: resource.kind.noun(), resource: resource.id.clone(), keys: covered, kept: tags }
     }
 }

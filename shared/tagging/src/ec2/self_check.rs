@@ -7,7 +7,7 @@ use super::{
     api::{Cause, Write},
     clients::Scope,
 };
-use crate::{Finder, Keys, Kind, Pattern};
+use crate::{Finder, Keys, Kind, Pattern, Prune};
 
 /// The value of each tag, and the end of each family's key.
 const SAMPLE: &str = "watchpost-check";
@@ -19,7 +19,7 @@ impl Clients {
         &self,
         cluster: &str,
         keys: &Keys,
-        prune: bool,
+        prune: Prune,
         context: &Context,
         checkup: &mut Checkup,
     ) {
@@ -60,13 +60,13 @@ impl Clients {
     }
 }
 
-fn sample_writes(keys: &Keys, prune: bool) -> Vec<(&'static str, Write)> {
+fn sample_writes(keys: &Keys, prune: Prune) -> Vec<(&'static str, Write)> {
     let sample = |tag: Pattern| if tag.is_family { tag.stem + SAMPLE } else { tag.stem };
     let names: Vec<_> = keys.tags().into_iter().map(sample).take(MAX_TAGS).collect();
     let tags = names.iter().map(|name| (name.clone(), SAMPLE.into())).collect();
     let mut writes = vec![("ec2:CreateTags", Write::Set(tags))];
-    if prune {
-        writes.push(("ec2:DeleteTags", Write::Remove(names)));
+    if prune != Prune::Never {
+        writes.push(("ec2:DeleteTags", Write::Remove(names.into_iter().map(|name| (name, None)).collect())));
     }
     writes
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use watchpost_runtime::Failure;
 
 use crate::{
-    Kind, Request,
+    Kind, Prune, Request,
     keys::{Keys, Tags},
     protected::is_protected_label,
 };
@@ -72,18 +72,33 @@ pub(super) struct LabelPlan {
     /// Everyone's, since `setLabels` replaces them all.
     pub labels: Tags,
     pub left_out: Vec<Failure>,
+    /// The labels that only `prune: true` would delete, by their tags' names where those are known.
+    pub kept: Tags,
 }
 
 pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -> LabelPlan {
-    let Request { wanted, prune, .. } = request;
+    let Request { wanted, past, prune, .. } = request;
     let claims = by_label(keys, wanted.tags.keys().chain(wanted.contested.keys()));
     let families: Vec<_> = keys.tags().iter().filter(|tag| tag.is_family).map(|tag| cut(&fold(&tag.stem))).collect();
     let is_stale = |label: &String| match claims.get(label) {
         Some(tags) => problem(label, tags).is_none() && !tags.iter().any(|tag| wanted.mentions(tag)),
         None => !is_protected_label(label) && families.iter().any(|prefix| label.starts_with(prefix)),
     };
-    let mut plan = LabelPlan { labels: current.clone(), left_out: wanted.conflicts() };
-    plan.labels.retain(|label, _| !(*prune && is_stale(label)));
+    let was_asked_for = |label: &str, value: &str| {
+        let its_tags = past.0.iter().filter(|(tag, _)| label_key(tag) == label);
+        its_tags.flat_map(|(_, values)| values).any(|asked| label_value(asked) == value)
+    };
+    let mut plan = LabelPlan { labels: current.clone(), left_out: wanted.conflicts(), kept: Tags::new() };
+    for (label, value) in current.iter().filter(|(label, _)| is_stale(label)) {
+        match prune {
+            Prune::Never => {}
+            Prune::WhenItsLabelGoes if !was_asked_for(label, value) => {
+                let tag = claims.get(label).and_then(BTreeSet::first).unwrap_or(label);
+                plan.kept.insert(tag.clone(), value.clone());
+            }
+            Prune::WhenItsLabelGoes | Prune::Always => _ = plan.labels.remove(label),
+        }
+    }
 
     for (label, tags) in &claims {
         let Some(value) = tags.iter().find_map(|tag| wanted.tags.get(tag)) else { continue };
@@ -101,24 +116,23 @@ pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -
 }
 
 /// Whether each tag, by its name before conversion, has a value among these labels.
-pub(super) fn covered(keys: &Keys, request: &Request, labels: &Tags) -> BTreeMap<String, bool> {
+pub(super) fn covered(keys: &Keys, request: &Request, plan: &LabelPlan) -> BTreeMap<String, bool> {
     let with_answer = |tag: String| {
-        let has_value = labels.get(&label_key(&tag)).is_some_and(|value| !value.is_empty());
+        let has_value = plan.labels.get(&label_key(&tag)).is_some_and(|value| !value.is_empty());
         (tag, has_value)
     };
-    keys.named_tags().chain(request.wanted.tags.keys().cloned()).map(with_answer).collect()
+    keys.named_tags().chain(request.wanted.tags.keys().chain(plan.kept.keys()).cloned()).map(with_answer).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::keys::tests::{keys, tags};
+    use crate::{job::tests::request, keys::tests::{keys, tags}};
 
     fn planned(settings: &str, labels: &str, current: &str) -> (Tags, Vec<String>) {
         let keys = keys(settings, "", &[]).unwrap();
-        let request =
-            Request { wanted: keys.wanted(&tags(labels), &tags("")), prune: true, just_changed: true, created: None };
-        let LabelPlan { labels, left_out } = plan(&keys, &request, Kind::Instance, &tags(current));
+        let request = request(&keys, Prune::Always, &[], labels);
+        let LabelPlan { labels, left_out, .. } = plan(&keys, &request, Kind::Instance, &tags(current));
         (labels, left_out.iter().map(ToString::to_string).collect())
     }
 
@@ -142,6 +156,22 @@ mod tests {
             "goog-gke-node= example-com_old=1 gone=1 theirs=1",
         );
         assert_eq!((labels, left_out.len()), (tags("example-com_tier=gold team=1-2-3 goog-gke-node= theirs=1"), 0));
+    }
+
+    #[test]
+    fn by_default_a_label_goes_only_if_it_has_the_value_that_was_asked_for() {
+        let keys = keys("Team ex.com/*", "", &[]).unwrap();
+        let by_default = Prune::WhenItsLabelGoes;
+        for (prune, past, current, left, kept) in [
+            (by_default, &[][..], "team=finance ex-com_a=1", "team=finance ex-com_a=1", "Team=finance ex-com_a=1"),
+            (by_default, &["Team=Prod ex.com/a=1.2"], "team=prod ex-com_a=1-2 theirs=1", "theirs=1", ""),
+            (by_default, &["Team=a", "Team=b"], "team=b", "", ""),
+            (by_default, &["Team=a"], "team=finance", "team=finance", "Team=finance"),
+            (Prune::Never, &["Team=a"], "team=a", "team=a", ""),
+        ] {
+            let plan = plan(&keys, &request(&keys, prune, past, ""), Kind::Instance, &tags(current));
+            assert_eq!((plan.labels, plan.kept), (tags(left), tags(kept)), "{past:?} on {current}");
+        }
     }
 
     #[test]

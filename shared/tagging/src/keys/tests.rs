@@ -56,7 +56,7 @@ fn keys_that_disagree_on_one_tag_leave_it_alone() {
     let keys = keys("old new", "", &[("old", "zone"), ("new", "zone")]).unwrap();
     assert_eq!(keys.wanted(&tags("old=a new=a"), &tags("")).tags, tags("zone=a"));
     let wanted = keys.wanted(&tags("old=a new=b"), &tags(""));
-    assert_eq!((wanted.tags.len(), &wanted.contested["zone"]), (0, &vec!["new".to_owned(), "old".to_owned()]));
+    assert_eq!((wanted.tags.len(), &wanted.contested["zone"]), (0, &tags("new=b old=a")));
 }
 
 #[test]

@@ -19,7 +19,7 @@ async fn event(lab: &Lab, kube: &Kube, settings: &str) -> Value {
 
 #[tokio::test]
 async fn tags_are_read_first_and_only_the_difference_is_written() {
-    const KEYS: &str = "labels: 'team,example.com/tier', annotations: team";
+    const KEYS: &str = "labels: 'team,example.com/tier', annotations: team, prune: true";
     let lab = Lab::default();
     let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
     let [vm] = ec2.launch().await;
@@ -67,7 +67,7 @@ async fn changing_the_keys_on_one_side_first_deletes_no_tag() {
     let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
     let [vm] = ec2.launch().await;
     kube.create_node("worker", &vm.provider_id(), json!({"team": "a", "tier": "b"})).await;
-    let (short, long) = ("labels: [team]", "labels: [team, tier]");
+    let (short, long) = ("labels: [team], prune: true", "labels: [team, tier], prune: true");
     tag(&lab, long, &event(&lab, &kube, long).await).await;
 
     for (forwarder, function) in [(short, long), (long, short), (short, short)] {
@@ -77,7 +77,7 @@ async fn changing_the_keys_on_one_side_first_deletes_no_tag() {
 
     kube.label_node("worker", json!({"tier": null})).await;
     let mut unlabelled = as_change(&event(&lab, &kube, long).await, "changed");
-    tag(&lab, &format!("{long}, prune: false"), &unlabelled).await;
+    tag(&lab, "labels: [team, tier], prune: false", &unlabelled).await;
     unlabelled["truncated"] = true.into();
     assert_eq!(tag(&lab, long, &unlabelled).await["outcome"], "rejected");
     unlabelled["gone"] = true.into();
@@ -104,7 +104,7 @@ async fn a_tag_that_cannot_be_written_is_named_and_stops_no_other() {
     assert_eq!(notices(&kube).await, [format!("Rejected: {reason}")]);
     assert_eq!(ec2.tags(&vm).await, "Name=vm team=a");
 
-    let renamed = "labels: [team, a.io/zone, x*], rename: {a.io/zone: zone}";
+    let renamed = "labels: [team, a.io/zone, x*], rename: {a.io/zone: zone}, prune: true";
     assert_eq!(tag(&lab, renamed, &event(&lab, &kube, renamed).await).await["outcome"], "changed");
     assert_eq!(ec2.tags(&vm).await, "Name=vm team=a zone=z");
 
@@ -158,7 +158,7 @@ async fn an_error_is_retried_only_where_a_retry_can_help() {
 
 #[tokio::test]
 async fn karpenters_own_tag_outlives_a_family_that_covers_it() {
-    const KEYS: &str = "labels: ['karpenter.k8s.aws/*']";
+    const KEYS: &str = "labels: ['karpenter.k8s.aws/*'], prune: true";
     let lab = Lab::default();
     let (kube, ec2) = tokio::join!(Kube::start(&lab), Ec2::start(&lab));
     let [vm] = ec2.launch().await;

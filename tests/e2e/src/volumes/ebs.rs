@@ -9,7 +9,7 @@ use watchpost_lab::{
 };
 
 use super::{
-    CLAIMS, KEYS, VOLUMES, bind, bound_claim, claim_event, config, create_claim, csi, label_claim, label_namespace,
+    CLAIMS, KEYS, VOLUMES, bind, bound_claim, claim_event, config, config_with, create_claim, csi, label_claim, label_namespace,
     point_at,
 };
 use crate::support::{as_change, dies_after_write, event_for, invoke, statuses, text};
@@ -113,7 +113,7 @@ async fn fault_11_a_tagger_that_dies_at_any_call_is_finished_by_the_next() {
     bound_claim(&kube, "a", json!({"centre": "own"}), csi(DRIVER, &volumes[0].id)).await;
     bound_claim(&kube, "b", json!({}), csi(DRIVER, &volumes[1].id)).await;
     label_namespace(&kube, json!({"centre": "shared"})).await;
-    let config = config(&kube, STDOUT);
+    let config = config_with(&kube, STDOUT, &format!("{KEYS}, prune: true"));
     let event = event_for("Namespace", None, "default");
 
     for calls_before in 0.. {

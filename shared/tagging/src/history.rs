@@ -1,0 +1,151 @@
+//! The earlier states of an object that an event tells of. A tagger keeps no record of what it wrote, so they are
+//! its only proof that a tag came from a label.
+//!
+//! `data.previous` alone is too little. If a label goes from `a` to `b` and is then removed, the merged event says
+//! "from `a` to nothing", though an earlier delivery may have written `b`. So such states travel in `data.interim`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use watchpost_cluster::Meta;
+use watchpost_event::Event;
+
+use crate::Tags;
+
+const INTERIM: &str = "interim";
+
+/// One state of an object, as far as the taggers read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PastState {
+    metadata: PastMetadata,
+    status: PastStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct PastMetadata {
+    labels: Tags,
+    annotations: Tags,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct PastStatus {
+    phase: Option<String>,
+}
+
+impl PastState {
+    /// Those that the route selects.
+    pub fn labels(&self) -> &Tags {
+        &self.metadata.labels
+    }
+
+    /// Those that the route selects.
+    pub fn annotations(&self) -> &Tags {
+        &self.metadata.annotations
+    }
+
+    /// Such as a claim's `Bound`.
+    pub fn phase(&self) -> Option<&str> {
+        self.status.phase.as_deref()
+    }
+}
+
+/// The states that the event shows `object` to have had. It shows none if it is about an earlier holder of the name.
+pub fn past_states(event: &Event, object: &Meta) -> Vec<PastState> {
+    if event.object.uid == object.uid { states_in(event) } else { Vec::new() }
+}
+
+/// The event's own state is among them, since the object may have moved on by the time that it is read.
+fn states_in(event: &Event) -> Vec<PastState> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Data {
+        interim: Vec<PastState>,
+    }
+    let previous = event.previous().and_then(|previous| serde_json::from_str(previous.get()).ok());
+    let Data { interim } = event.decode().unwrap_or_default();
+    previous.into_iter().chain(interim).chain(event.decode().ok()).collect()
+}
+
+/// Makes `later` stand for `earlier` too, and keeps the states of both. False if they must be handled apart.
+pub(crate) fn merge(earlier: &Event, later: &mut Event) -> bool {
+    // A key that the forwarder has stopped sending would look like a label that has gone.
+    if earlier.fieldset != later.fieldset {
+        return false;
+    }
+    let mut states = Vec::new();
+    for state in states_in(earlier).into_iter().chain(states_in(later)) {
+        if !states.contains(&state) {
+            states.push(state);
+        }
+    }
+    let Some(data) = with_interim(later, &states) else { return false };
+    later.data = Some(data);
+    later.absorb(earlier);
+    true
+}
+
+fn with_interim(event: &Event, states: &[PastState]) -> Option<Box<RawValue>> {
+    let mut data: BTreeMap<String, Box<RawValue>> = event.decode().ok()?;
+    data.insert(INTERIM.into(), to_raw_value(states).ok()?);
+    to_raw_value(&data).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::keys::tests::tags;
+
+    fn node(labels: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "uid": "1", "labels": tags(labels)}})
+    }
+
+    fn event(previous: Option<&str>, labels: &str) -> Event {
+        let mut data = node(labels);
+        if let Some(previous) = previous {
+            data["previous"] = node(previous);
+        }
+        let kind = "watchpost.object.changed";
+        let json = json!({"specversion": "1.0", "id": "1", "source": "/clusters/c", "type": kind, "data": data});
+        Event::parse(json.to_string().as_bytes()).unwrap()
+    }
+
+    fn teams(event: &Event, uid: &str) -> Vec<String> {
+        let object = Meta::deserialize(json!({"uid": uid})).unwrap();
+        let mut teams: Vec<_> =
+            past_states(event, &object).iter().filter_map(|state| state.labels().get("team").cloned()).collect();
+        teams.sort();
+        teams.dedup();
+        teams
+    }
+
+    #[test]
+    fn merged_events_keep_every_value_that_either_showed() {
+        let mut second = event(Some("team=b"), "team=c");
+        assert!(merge(&event(None, "team=a"), &mut second));
+        let mut third = event(Some("team=c"), "");
+        assert!(merge(&second, &mut third));
+        assert_eq!(teams(&third, "1"), ["a", "b", "c"]);
+        assert!(third.decode::<PastState>().unwrap().labels().is_empty());
+    }
+
+    #[test]
+    fn events_with_different_fields_are_not_merged() {
+        let mut later = event(None, "");
+        later.fieldset = "fewer".into();
+        assert!(!merge(&event(None, "team=a"), &mut later));
+        assert!(teams(&later, "1").is_empty());
+    }
+
+    #[test]
+    fn an_event_shows_nothing_of_a_new_object_with_the_same_name() {
+        let event = event(Some("team=a"), "");
+        assert_eq!(teams(&event, "1"), ["a"]);
+        assert!(teams(&event, "2").is_empty());
+    }
+}
