@@ -5,6 +5,7 @@
 mod cluster;
 mod pace;
 mod plan;
+mod redact;
 mod settings;
 
 use watchpost_event::{Change, Event, Identity};

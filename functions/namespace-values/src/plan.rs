@@ -9,6 +9,8 @@ use watchpost_cluster::{FIELD_MANAGER, Meta};
 use watchpost_event::{Verbatim, digest};
 use watchpost_runtime::{Edit, Failure};
 
+use crate::redact::redacted;
+
 /// Records that we overwrote another manager's value. If the same value is back, it is in Git.
 const OVERWROTE: &str = "watchpost/overwrote";
 
@@ -49,20 +51,35 @@ impl Release {
         ours.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
     }
 
-    fn difference(&self, key: &str, entry: Option<&str>, from: &Value, to: Value) -> Difference {
+    /// The field managers that own an entry of our map, or with no `entry` any part of the map.
+    fn owners(&self, key: &str, entry: Option<&str>) -> BTreeSet<&str> {
         let owns = |manager: &&Value| {
             let map = &manager["fieldsV1"]["f:spec"]["f:values"][format!("f:{key}")];
             !entry.map_or(map, |entry| &map[format!("f:{entry}")]).is_null()
         };
-        let owners = self.metadata.managed_fields.iter().filter(owns).filter_map(|manager| manager["manager"].as_str());
-        let rivals = owners.filter(|owner| *owner != FIELD_MANAGER).map(Into::into).collect();
-        Difference { entry: entry.map(Into::into), from: from.clone(), to, rivals }
+        self.metadata.managed_fields.iter().filter(owns).filter_map(|manager| manager["manager"].as_str()).collect()
+    }
+
+    fn difference(&self, key: &str, entry: Option<&str>, from: &Value, to: Value) -> Difference {
+        let rivals = self.owners(key, entry).into_iter().filter(|owner| *owner != FIELD_MANAGER).map(Into::into);
+        Difference { entry: entry.map(Into::into), from: from.clone(), to, rivals: rivals.collect() }
+    }
+
+    /// Removes what we wrote and nobody else claims: the whole map if that is all there is, or else those entries.
+    fn removals_of_our_own(&self, key: &str, present: &Value) -> Vec<Difference> {
+        let is_ours = |entry: Option<&str>| self.owners(key, entry).into_iter().eq([FIELD_MANAGER]);
+        let Some(entries) = present.as_object() else { return Vec::new() };
+        let ours: Vec<_> = entries.iter().filter(|(entry, _)| is_ours(Some(entry))).collect();
+        if ours.len() == entries.len() && is_ours(None) {
+            return vec![self.difference(key, None, present, Value::Null)];
+        }
+        ours.into_iter().map(|(entry, value)| self.difference(key, Some(entry), value, Value::Null)).collect()
     }
 
     fn differences(&self, key: &str, wanted: &BTreeMap<String, String>) -> Vec<Difference> {
         match self.spec.values.0.get(key) {
             None if wanted.is_empty() => Vec::new(),
-            Some(present) if wanted.is_empty() => vec![self.difference(key, None, present, Value::Null)],
+            Some(present) if wanted.is_empty() => self.removals_of_our_own(key, present),
             Some(present @ Value::Object(entries)) => {
                 let all: BTreeSet<_> = entries.keys().chain(wanted.keys()).collect();
                 let wrong = all
@@ -98,7 +115,8 @@ impl Release {
             patch["spec"]["values"][key] = if theirs.is_empty() { Value::Null } else { each.collect() };
         }
         for (entry, value) in ours {
-            edits.push(Edit::new(self.target(), format!("spec.values.{key}.{entry}"), value.clone(), Value::Null));
+            let path = format!("spec.values.{key}.{entry}");
+            edits.push(Edit::new(self.target(), &path, redacted(&path, value), Value::Null));
         }
         ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, standoff: None }
     }
@@ -136,7 +154,11 @@ impl Release {
             [Difference { entry: None, to, .. }] => to.clone(),
             entries => entries.iter().filter_map(|d| Some((d.entry.clone()?, d.to.clone()))).collect(),
         };
-        let edits = differences.iter().map(|d| Edit::new(&target, path(d), d.from.clone(), d.to.clone())).collect();
+        let edit = |difference: &Difference| {
+            let path = path(difference);
+            Edit::new(&target, &path, redacted(&path, &difference.from), redacted(&path, &difference.to))
+        };
+        let edits = differences.iter().map(edit).collect();
         ReleasePlan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, standoff }
     }
 }
@@ -166,7 +188,6 @@ mod tests {
                 json!({"n": 2, "_namespace": {"host": "a", "etcd": "e"}}),
                 Some(json!({"host": "b", "etcd": null})),
             ),
-            (json!({}), json!({"n": 2, "_namespace": {"host": "a"}}), Some(Value::Null)),
             (json!({}), Value::Null, None),
             (json!({"host": "a"}), json!({"_namespace": "text"}), Some(json!({"host": "a"}))),
             (
@@ -183,6 +204,37 @@ mod tests {
                 "{wanted} on {values}"
             );
         }
+    }
+
+    #[test]
+    fn where_nothing_is_wanted_only_entries_that_are_ours_alone_are_removed() {
+        let manager = |name: &str, entries: &[&str]| {
+            let entries: Value = entries.iter().map(|entry| (format!("f:{entry}"), json!({}))).collect();
+            json!({"manager": name, "fieldsV1": {"f:spec": {"f:values": {"f:_namespace": entries}}}})
+        };
+        let values = json!({"_namespace": {"host": "a", "etcd": "e"}});
+        for (managers, expected) in [
+            (json!([manager("watchpost", &["host", "etcd"])]), Some(Value::Null)),
+            (json!([manager("watchpost", &["host"]), manager("git", &["etcd"])]), Some(json!({"host": null}))),
+            (json!([manager("watchpost", &["host"])]), Some(json!({"host": null}))),
+            (json!([manager("watchpost", &["host"]), manager("git", &["host", "etcd"])]), None),
+            (json!([manager("kubectl-edit", &["host", "etcd"])]), None),
+            (json!([]), None),
+        ] {
+            let patch = plan(&json!({"managedFields": managers}), &values, &json!({})).patch;
+            assert_eq!(patch.map(|mut patch| patch["spec"]["values"]["_namespace"].take()), expected, "{managers}");
+        }
+    }
+
+    #[test]
+    fn an_edit_shows_the_value_that_it_replaces_unless_that_is_secret() {
+        let values = json!({"_namespace": {"host": "old", "password": "hunter2"}});
+        let edits = plan(&json!({"namespace": "n", "name": "r"}), &values, &json!({"host": "new"})).edits;
+        let expected = [
+            r#"HelmRelease/n/r ~spec.values._namespace.host="new" (was "old")"#,
+            r#"HelmRelease/n/r -spec.values._namespace.password (was "(hidden)")"#,
+        ];
+        assert_eq!(edits.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
     }
 
     #[test]

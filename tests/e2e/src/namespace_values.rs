@@ -134,6 +134,24 @@ async fn only_a_release_that_differs_is_patched_and_a_dry_run_only_says_so() {
 }
 
 #[tokio::test]
+async fn in_a_namespace_with_no_annotation_only_our_own_entries_are_removed() {
+    let lab = Lab::default();
+    let kube = cluster(&lab).await;
+    tenant(&kube, "blue", &["mixed", "ours"]).await;
+    handle(&lab, &kube, "", "blue").await;
+    set_host(&kube, "blue", None).await;
+    let by_hand = json!({"_namespace": {"region": "eu"}});
+    kube.patch(&format!("{}/mixed", helm_releases("blue")), json!({"spec": {"values": by_hand}})).await;
+    kube.create(&helm_releases("blue"), helm_release("theirs", &by_hand)).await;
+
+    let run = lab.watchpost(&kube, &local(&kube, ""), "run --once").succeeds().await;
+    assert_eq!(each(&kube, "blue", "/spec/values").await, json!([by_hand, {}, by_hand]));
+    let logged = r#"HelmRelease/blue/mixed -spec.values._namespace.host (was "a")"#;
+    assert!(run.outcomes().iter().any(|line| text(line, "/changes").contains(logged)));
+    assert_eq!(handle(&lab, &kube, "", "blue").await["outcome"], "unchanged");
+}
+
+#[tokio::test]
 async fn one_failing_release_stops_no_neighbour_and_the_retry_writes_only_that_one() {
     let lab = Lab::default();
     let kube = cluster(&lab).await;
