@@ -17,7 +17,7 @@ functions:
   # Copies a Namespace's annotations into the values of these HelmReleases.
   #namespace-values: {sink: local, releaseSelector: platform=tenant}
   # Keeps Jenkins' global libraries equal to those declared in the cluster.
-  #jenkins-libraries: {sink: local, mode: relay}
+  #jenkins-libraries: {sink: local, mode: relay, namespaces: [ci]}
   # Installs Flux when this ConfigMap asks for it. It needs cluster-admin.
   #flux-install: {sink: local, request: watchpost/flux-install}
   # Reports HelmReleases that disagree with Helm's storage.

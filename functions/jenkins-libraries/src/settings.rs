@@ -18,6 +18,7 @@ pub struct Settings {
     pub(crate) source: DeclaredBy,
     /// `None` in relay mode.
     pub(crate) direct: Option<Direct>,
+    /// Empty under `allNamespaces: true`.
     pub(crate) namespaces: List<Name>,
     resync: Period,
 }
@@ -83,8 +84,12 @@ struct Written {
     allowed_urls: List<WebUrl>,
     credentials: Option<Credentials>,
     ca_file: Option<PathBuf>,
+    /// The trusted ones. Declaring a library is as good as Jenkins admin.
     #[serde(default)]
     namespaces: List<Name>,
+    /// In place of `namespaces`, for the operator's objects: trust every namespace.
+    #[serde(default)]
+    all_namespaces: bool,
     resync: Option<Period>,
 }
 
@@ -92,7 +97,7 @@ impl TryFrom<Written> for Settings {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, resync } = written;
+        let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, all_namespaces, resync } = written;
         let names_a_url = url.is_some() || !allowed_urls.is_empty();
         let stands_alone = url.is_some() && credentials.is_some();
         let source = source.unwrap_or(if stands_alone { DeclaredBy::ConfigMaps } else { DeclaredBy::Operator });
@@ -113,7 +118,15 @@ impl TryFrom<Written> for Settings {
             (_, DeclaredBy::ConfigMaps) if namespaces.is_empty() => {
                 Err("give the trusted `namespaces`: declaring a library is as good as Jenkins admin")
             }
+            _ if all_namespaces && !namespaces.is_empty() => {
+                Err("give either `namespaces` or `allNamespaces: true`, and not both")
+            }
+            _ if namespaces.is_empty() && !all_namespaces => Err(
+                "give the trusted `namespaces`: declaring a library is as good as Jenkins admin. \
+                If every namespace is trusted, write `allNamespaces: true`",
+            ),
             _ => {
+                let namespaces = if all_namespaces { List::default() } else { namespaces };
                 let direct = (mode == Mode::Direct).then_some(Direct { url, allowed_urls, credentials, ca_file });
                 Ok(Self { sink, source, direct, namespaces, resync: resync.unwrap_or(Period::seconds(3600)) })
             }
@@ -194,13 +207,6 @@ impl watchpost_runtime::Settings for Settings {
         facts::needs(include_str!("../facts.yaml"), &settings)
     }
 
-    fn warnings(&self) -> Vec<String> {
-        let has_own_login = self.direct.as_ref().is_some_and(|direct| direct.credentials.is_some());
-        let warning = "with `credentials` and no `namespaces`, whoever can declare a library in any namespace \
-            is as good as Jenkins admin; list the trusted `namespaces`";
-        Vec::from_iter((has_own_login && self.namespaces.is_empty()).then(|| warning.into()))
-    }
-
     fn start(&self) -> Box<dyn Function> {
         Box::new(JenkinsLibraries::new(self.clone()))
     }
@@ -220,6 +226,11 @@ mod tests {
             (json!({"mode": "direct", "url": "https://ci", "credentials": login}), "give the trusted `namespaces`"),
             (json!({"mode": "direct", "source": "configMaps", "url": "https://ci"}), "give both"),
             (json!({"mode": "relay", "url": "https://ci"}), "use `mode: direct`"),
+            (json!({"mode": "relay"}), "write `allNamespaces: true`"),
+            (json!({"mode": "relay", "namespaces": []}), "write `allNamespaces: true`"),
+            (json!({"mode": "relay", "namespaces": "", "allNamespaces": false}), "write `allNamespaces: true`"),
+            (json!({"mode": "direct", "allowedUrls": "https://ci", "credentials": login}), "give the trusted"),
+            (json!({"mode": "relay", "namespaces": "ci", "allNamespaces": true}), "not both"),
         ] {
             assert!(Settings::deserialize(written).unwrap_err().to_string().contains(fix), "{fix}");
         }
@@ -227,8 +238,8 @@ mod tests {
 
     #[test]
     fn only_urls_under_an_allowed_one_are_allowed() {
-        let settings =
-            Settings::deserialize(json!({"mode": "direct", "allowedUrls": ["https://ci.example.org/team/"]})).unwrap();
+        let written = json!({"mode": "direct", "allowedUrls": ["https://ci.example.org/team/"], "allNamespaces": true});
+        let settings = Settings::deserialize(written).unwrap();
         for (url, allowed) in [
             ("https://CI.example.org:443/team", true),
             ("https://ci.example.org/team/a", true),

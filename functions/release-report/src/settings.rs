@@ -1,5 +1,5 @@
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::json;
 use watchpost_config::{List, Located, Name, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, facts};
@@ -16,11 +16,21 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     sink: Option<Located<String>>,
-    /// Where HelmReleases and their storage are. None means everywhere.
+    /// Where HelmReleases and their storage are. Left out, it means everywhere.
+    #[serde(deserialize_with = "at_least_one")]
     pub(crate) namespaces: List<Name>,
     pub(crate) grace: Period,
     pub(crate) notify: Option<Notify>,
     resync: Period,
+}
+
+/// An empty list, as a template may render one, would give the right to read every Secret in the cluster.
+fn at_least_one<'de, D: Deserializer<'de>>(from: D) -> Result<List<Name>, D::Error> {
+    let namespaces = List::deserialize(from)?;
+    if namespaces.is_empty() {
+        return Err(D::Error::custom("`namespaces` is empty; list some, or leave the key out to watch them all"));
+    }
+    Ok(namespaces)
 }
 
 impl Default for Settings {
@@ -88,5 +98,17 @@ impl watchpost_runtime::Settings for Settings {
     fn start(&self) -> Box<dyn Function> {
         let owners = Owners::within(&self.namespaces);
         Box::new(ReleaseReport { settings: self.clone(), notifier: Notifier::default(), owners })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_list_of_namespaces_is_not_taken_for_all_of_them() {
+        let refusal = Settings::deserialize(json!({"namespaces": []})).unwrap_err();
+        assert!(refusal.to_string().contains("leave the key out"));
+        assert!(Settings::deserialize(json!({})).unwrap().covers("any"));
     }
 }

@@ -25,7 +25,7 @@ const FUNCTIONS: [(&str, &str, &str, bool); 8] = [
     ("node-tagger", "labels: [team]", "Node", false),
     ("volume-tagger", "labels: [team]", "PersistentVolumeClaim", true),
     ("namespace-values", "allReleases: true", "Namespace", true),
-    ("jenkins-libraries", "mode: relay", "Jenkins", true),
+    ("jenkins-libraries", "mode: relay, allNamespaces: true", "Jenkins", true),
     ("flux-install", "request: default/default", "ConfigMap", true),
     ("release-report", "", "HelmRelease", true),
     ("script", SCRIPT, "Node", true),

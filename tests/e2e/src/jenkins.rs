@@ -38,8 +38,10 @@ impl Site {
         Self { kube, jenkins, lab }
     }
 
+    /// Every namespace is trusted, unless `settings` lists some.
     fn config(&self, sink: &str, settings: &str) -> String {
-        let function = format!("jenkins-libraries: {{sink: out, {settings}}}");
+        let trusts_all = !settings.contains("namespaces:");
+        let function = format!("jenkins-libraries: {{sink: out, allNamespaces: {trusts_all}, {settings}}}");
         format!(
             "cluster: lab\nsinks: {{out: {sink}}}\nfunctions: {{{function}}}\ntuning: {{{QUICK}}}\n{}",
             connection_to(&self.kube)
