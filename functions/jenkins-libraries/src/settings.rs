@@ -97,7 +97,8 @@ impl TryFrom<Written> for Settings {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, all_namespaces, resync } = written;
+        let Written { sink, mode, source, url, allowed_urls, credentials, ca_file, namespaces, all_namespaces, resync } =
+            written;
         let names_a_url = url.is_some() || !allowed_urls.is_empty();
         let stands_alone = url.is_some() && credentials.is_some();
         let source = source.unwrap_or(if stands_alone { DeclaredBy::ConfigMaps } else { DeclaredBy::Operator });
@@ -121,10 +122,10 @@ impl TryFrom<Written> for Settings {
             _ if all_namespaces && !namespaces.is_empty() => {
                 Err("give either `namespaces` or `allNamespaces: true`, and not both")
             }
-            _ if namespaces.is_empty() && !all_namespaces => Err(
-                "give the trusted `namespaces`: declaring a library is as good as Jenkins admin. \
-                If every namespace is trusted, write `allNamespaces: true`",
-            ),
+            _ if namespaces.is_empty() && !all_namespaces => {
+                Err("give the trusted `namespaces`: declaring a library is as good as Jenkins admin. \
+                If every namespace is trusted, write `allNamespaces: true`")
+            }
             _ => {
                 let namespaces = if all_namespaces { List::default() } else { namespaces };
                 let direct = (mode == Mode::Direct).then_some(Direct { url, allowed_urls, credentials, ca_file });

@@ -36,9 +36,9 @@ use serde::{
 };
 
 pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
+pub use route::{OrderBy, Route, Watch};
 #[doc(hidden)]
 pub use route::{every_change, on_by_default};
-pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};
 pub use source::{Error, Mistake, Source, did_you_mean};

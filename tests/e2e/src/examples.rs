@@ -53,7 +53,7 @@ async fn the_rust_example_is_short_and_runs_on_lambda_work_and_serve() {
     becomes(0, async || sqs.depth("work").await).await;
     work.stop().await;
 
-    let mut serve = lab.start(lab.command(binary(EXAMPLE)).args(["serve", "--auth=platform", "--listen=127.0.0.1:0"]));
+    let mut serve = lab.start(lab.command(binary(EXAMPLE)).args(["serve", "--auth=none", "--listen=127.0.0.1:0"]));
     send_to(&format!("{{http: {{url: 'http://{}'}}}}", serve.address().await)).await;
     assert_eq!(statuses(&serve.outcomes()), ["rejected"]);
     serve.stop().await;

@@ -11,7 +11,7 @@ use crate::support::event_for;
 const TAGGER: &str = "{cluster: lab, functions: {node-tagger: {labels: team}}}";
 
 fn serve(lab: &Lab) -> Watchpost {
-    lab.start(&mut lab.watchpost_command(TAGGER, "serve node-tagger --auth platform --listen 127.0.0.1:0"))
+    lab.start(&mut lab.watchpost_command(TAGGER, "serve node-tagger --auth none --listen 127.0.0.1:0"))
 }
 
 /// Opens connections that each send these bytes and then nothing.

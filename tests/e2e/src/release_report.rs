@@ -180,10 +180,8 @@ async fn each_finding_waits_out_its_grace_and_is_raised_once() {
     is("changed", "stored v2, ReleaseMissing").await;
     shop.helm("uninstall shop").await;
     is("unchanged", "stored none, ReleaseMissing").await;
-    let expected = [
-        "ReleaseMissing: Flux deployed v2, but it is uninstalled",
-        "StaleReady: Ready is Unknown, but v2 is deployed",
-    ];
+    let expected =
+        ["ReleaseMissing: Flux deployed v2, but it is uninstalled", "StaleReady: Ready is Unknown, but v2 is deployed"];
     assert_eq!(notices(&shop.kube).await, expected);
 }
 

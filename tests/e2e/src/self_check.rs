@@ -16,7 +16,7 @@ const CLUSTER_TAG: &str = "kubernetes.io/cluster/prod";
 
 fn serve(lab: &Lab, function: &str, settings: &str, cluster: &str) -> Watchpost {
     let config = format!("{{functions: {{{function}: {{{settings}}}}}, clusters: {{lab: {cluster}}}}}");
-    lab.start(&mut lab.watchpost_command(&config, &format!("serve {function} --auth platform --listen 127.0.0.1:0")))
+    lab.start(&mut lab.watchpost_command(&config, &format!("serve {function} --auth none --listen 127.0.0.1:0")))
 }
 
 /// Sends a heartbeat, and gives every problem that has been logged, as `FAULT => FIX`.

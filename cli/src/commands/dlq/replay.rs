@@ -66,7 +66,8 @@ impl<'a> Replayer<'a> {
     /// A tagger's letter may be the only record that a label has gone, since the forwarder counts it as delivered.
     /// So the tagger is sent the object's present state, merged with the letter.
     async fn pass_on_history(&self, letter: &Event, connection: &Connection) -> anyhow::Result<()> {
-        let is_its_route = |route: &Route| **route.name == *letter.route && route.previous && route.own_target.is_none();
+        let is_its_route =
+            |route: &Route| **route.name == *letter.route && route.previous && route.own_target.is_none();
         let mut functions = self.setup.config.functions.iter();
         let Some((_, settings)) = functions.find(|(_, settings)| settings.routes().iter().any(is_its_route)) else {
             return Ok(());

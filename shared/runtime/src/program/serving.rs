@@ -45,8 +45,10 @@ enum Auth {
     Google,
     /// The bearer token in $WATCHPOST_TOKEN
     Token,
-    /// Not at all: the platform's own IAM guards this service
+    /// By Cloud Run, whose IAM guards this service. It is refused elsewhere
     Platform,
+    /// Not at all: whoever can reach the port may send events
+    None,
 }
 
 impl Serving {
@@ -62,7 +64,15 @@ impl Serving {
 
     fn callers(&self) -> anyhow::Result<Callers> {
         Ok(match self.auth {
-            Auth::Platform => Callers::checked_by_platform(),
+            Auth::Platform => {
+                anyhow::ensure!(
+                    is_on_cloud_run(),
+                    "--auth platform leaves the check of callers to Cloud Run, and this is not Cloud Run, so anyone \
+                    could call; use --auth token or --auth google, or --auth none if something else guards the port"
+                );
+                Callers::checked_by_platform()
+            }
+            Auth::None => Callers::checked_by_platform(),
             Auth::Token => {
                 let token = env::var("WATCHPOST_TOKEN").unwrap_or_default();
                 anyhow::ensure!(!token.trim().is_empty(), "--auth token needs the token in WATCHPOST_TOKEN");
@@ -78,6 +88,12 @@ impl Serving {
             }
         })
     }
+}
+
+/// Knative sets `K_SERVICE` too, and checks no caller. Unlike Cloud Run, it runs us in a Kubernetes Pod.
+fn is_on_cloud_run() -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    is_set("K_SERVICE") && !is_set("KUBERNETES_SERVICE_HOST")
 }
 
 /// Cloud Run's contract: every interface, at `$PORT`.

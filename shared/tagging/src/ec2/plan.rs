@@ -98,7 +98,10 @@ pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{job::tests::request, keys::tests::{keys, tags}};
+    use crate::{
+        job::tests::request,
+        keys::tests::{keys, tags},
+    };
 
     fn planned(labels: &str, current: &str, adjust: impl FnOnce(&mut Request)) -> TagPlan {
         let keys = keys("team example.com/tier x*", "team", &[]).unwrap();

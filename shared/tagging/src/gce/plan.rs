@@ -127,7 +127,10 @@ pub(super) fn covered(keys: &Keys, request: &Request, plan: &LabelPlan) -> BTree
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{job::tests::request, keys::tests::{keys, tags}};
+    use crate::{
+        job::tests::request,
+        keys::tests::{keys, tags},
+    };
 
     fn planned(settings: &str, labels: &str, current: &str) -> (Tags, Vec<String>) {
         let keys = keys(settings, "", &[]).unwrap();

@@ -34,8 +34,7 @@ async fn labels_follow_the_node_by_push_to_serve() {
     let lab = Lab::default();
     let (kube, pubsub, google) = tokio::join!(Kube::start(&lab), PubSub::start(&lab), Google::start(&lab));
     let config = config(&pubsub.create("labels").await);
-    let server =
-        lab.start(&mut lab.watchpost_command(&config, "serve node-tagger --auth platform --listen 127.0.0.1:0"));
+    let server = lab.start(&mut lab.watchpost_command(&config, "serve node-tagger --auth none --listen 127.0.0.1:0"));
     pubsub.subscribe("pushed", "labels", Some(&format!("http://{}/", server.address().await))).await;
     let _forwarder = lab.watchpost(&kube, &config, "forward");
     labels_follow_the_node(&kube, &google).await;

@@ -38,9 +38,25 @@ async fn it_will_not_start_until_told_how_callers_are_checked() {
 }
 
 #[tokio::test]
+async fn it_leaves_the_check_of_callers_to_the_platform_only_on_cloud_run() {
+    let lab = Lab::default();
+    let serve_with = |variables: &[(&str, &str)]| {
+        let mut command = lab.watchpost_command(&local(), "serve node-tagger --listen 127.0.0.1:0 --auth platform");
+        lab.start(command.envs(variables.iter().copied()))
+    };
+    let on_knative = [("K_SERVICE", "tagger"), ("KUBERNETES_SERVICE_HOST", "127.0.0.1")];
+    for variables in [&[][..], &on_knative] {
+        let refusal = serve_with(variables).fails().await;
+        assert!(refusal.contains("this is not Cloud Run") && refusal.contains("--auth none"), "{refusal}");
+    }
+    let on_cloud_run = serve_with(&[("K_SERVICE", "tagger")]);
+    assert_eq!(post(&on_cloud_run, None, push(&node_event("kind://x", "a"))).await, 204);
+}
+
+#[tokio::test]
 async fn cloud_run_can_tell_errors_and_warnings_from_the_rest() {
     let lab = Lab::default();
-    let server = serve(&lab, "--auth platform");
+    let server = serve(&lab, "--auth none");
     post(&server, None, "junk".into()).await;
     post(&server, None, push(&node_event("gce://lab/europe-west1-b/vm", "a"))).await;
     for (message, severity) in [("listening", "INFO"), ("refused a request", "WARNING"), ("failed", "ERROR")] {
@@ -102,8 +118,8 @@ async fn only_a_failure_or_a_dry_run_asks_for_the_message_again() {
     let lab = Lab::default();
     let google = Google::start(&lab).await;
     let (server, dry, event) = (
-        serve(&lab, "--auth platform"),
-        serve(&lab, "--auth platform --dry-run"),
+        serve(&lab, "--auth none"),
+        serve(&lab, "--auth none --dry-run"),
         push(&node_event(&google.launch("vm"), "a")),
     );
     assert_eq!(post(&dry, None, event.clone()).await, 503);
@@ -121,7 +137,7 @@ async fn only_a_failure_or_a_dry_run_asks_for_the_message_again() {
 async fn sigterm_finishes_the_request_in_hand() {
     let lab = Lab::default();
     let google = Google::start(&lab).await;
-    let (server, held) = (serve(&lab, "--auth platform"), google.proxy.inject(sets_labels, Fault::Delay));
+    let (server, held) = (serve(&lab, "--auth none"), google.proxy.inject(sets_labels, Fault::Delay));
     let stop = async {
         held.fired(1).await;
         server.signal(Signal::TERM);

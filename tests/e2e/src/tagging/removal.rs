@@ -17,6 +17,10 @@ use crate::{
 
 const KEYS: &str = "labels: [team, tier]";
 
+fn with_checkpoint(sink: &str, settings: &str) -> String {
+    format!("{}\ncheckpoint: {{secret: default/state}}", config(sink, settings))
+}
+
 /// A cluster whose Node `worker` has a VM.
 struct Site {
     kube: Kube,
@@ -34,10 +38,6 @@ impl Site {
         Self { kube, ec2, vm, lab }
     }
 
-    fn config(&self, sink: &str, settings: &str) -> String {
-        format!("{}\ncheckpoint: {{secret: default/state}}", config(sink, settings))
-    }
-
     async fn label(&self, labels: Value) {
         self.kube.label_node("worker", labels).await;
     }
@@ -48,13 +48,13 @@ impl Site {
 
     /// Starts a forwarder that tags what has changed since the last one stopped. Gives the edits that it logs.
     async fn run_once(&self, settings: &str) -> Vec<String> {
-        let run = self.lab.watchpost(&self.kube, &self.config(STDOUT, settings), "run --once").succeeds().await;
+        let run = self.lab.watchpost(&self.kube, &with_checkpoint(STDOUT, settings), "run --once").succeeds().await;
         run.outcomes().iter().map(|line| text(line, "/changes").into()).collect()
     }
 
     /// The event that a queue would get for what has changed since the last one.
     async fn next_event(&self) -> Value {
-        let forward = self.lab.watchpost(&self.kube, &self.config(STDOUT, KEYS), "forward --once");
+        let forward = self.lab.watchpost(&self.kube, &with_checkpoint(STDOUT, KEYS), "forward --once");
         forward.succeeds().await.printed().remove(0)
     }
 }
@@ -72,7 +72,7 @@ async fn a_launch_templates_tag_stays_and_plan_says_that_prune_true_would_remove
     assert!(site.ec2.calls("DeleteTags").is_empty());
 
     let plan = async |settings: &str, args: &str| {
-        site.lab.watchpost(&site.kube, &site.config(STDOUT, settings), args).succeeds().await.stdout()
+        site.lab.watchpost(&site.kube, &with_checkpoint(STDOUT, settings), args).succeeds().await.stdout()
     };
     let listed = format!("With `prune: true`, these would be removed too\n  Node/worker ({id}): team = \"finance\"\n");
     let shown = plan(KEYS, "plan --exit-code").await;
@@ -113,7 +113,8 @@ async fn a_batch_removes_the_tag_however_much_of_it_was_handled_before() {
     let batch: Vec<_> = events.iter().map(|event| ("worker", event.to_string())).collect();
     let tagger = Lambda::deploy(&site.lab, &sqs, "node-tagger", &config(STDOUT, KEYS), 60).await;
 
-    for (handled_before, tags) in [(1, "Name=vm team=a"), (2, "Name=vm team=b"), (3, "Name=vm team=c"), (4, "Name=vm")] {
+    for (handled_before, tags) in [(1, "Name=vm team=a"), (2, "Name=vm team=b"), (3, "Name=vm team=c"), (4, "Name=vm")]
+    {
         assert_eq!(tagger.invoke(&sqs, &batch[..handled_before]).await, [0; 0]);
         assert_eq!(site.tags().await, tags);
         assert_eq!(tagger.invoke(&sqs, &batch).await, [0; 0]);
@@ -129,7 +130,7 @@ async fn a_batch_removes_the_tag_however_much_of_it_was_handled_before() {
 async fn a_dead_letter_that_tells_of_a_removal_removes_the_tag_when_it_is_replayed() {
     let site = Site::start(json!({"team": "a"})).await;
     let sqs = Sqs::start(&site.lab).await;
-    let config = site.config(&sqs.create("tags").await, KEYS);
+    let config = with_checkpoint(&sqs.create("tags").await, KEYS);
     let run = async |args| site.lab.watchpost(&site.kube, &config, args).succeeds().await;
     run("forward --once").await;
     site.ec2.set_tag(&site.vm, "team", "a").await;
@@ -152,7 +153,7 @@ async fn an_upgrade_from_a_checkpoint_without_previous_removes_no_tag_and_then_f
     if let Ok(earlier) = std::env::var("WATCHPOST_TEST_EARLIER_RELEASE") {
         let mut command = site.lab.command(earlier);
         command.args(["run", "--once"]).env("KUBECONFIG", &site.kube.kubeconfig);
-        command.env("WATCHPOST_CONFIG_YAML", site.config(STDOUT, KEYS));
+        command.env("WATCHPOST_CONFIG_YAML", with_checkpoint(STDOUT, KEYS));
         site.lab.start(&mut command).succeeds().await;
     } else {
         site.run_once(&format!("{KEYS}, prune: true")).await;

@@ -9,8 +9,8 @@ use watchpost_lab::{
 };
 
 use super::{
-    CLAIMS, KEYS, VOLUMES, bind, bound_claim, claim_event, config, config_with, create_claim, csi, label_claim, label_namespace,
-    point_at,
+    CLAIMS, KEYS, VOLUMES, bind, bound_claim, claim_event, config, config_with, create_claim, csi, label_claim,
+    label_namespace, point_at,
 };
 use crate::support::{as_change, dies_after_write, event_for, invoke, statuses, text};
 

@@ -20,7 +20,7 @@ enum Check {
 }
 
 impl Callers {
-    /// Checks nothing: only for a service that the platform's own IAM guards.
+    /// Checks nothing: only for a service that something else guards, such as Cloud Run's IAM.
     pub fn checked_by_platform() -> Self {
         Self(Check::Platform)
     }
