@@ -6,7 +6,7 @@ use anyhow::{Context as _, anyhow};
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
 use watchpost_queue::Shell;
-use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, program};
+use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, entries::EntrySecrets, program};
 
 use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 
@@ -129,6 +129,9 @@ impl Setup {
 
     pub async fn runner(&self, FunctionArgs { name, dry_run }: &FunctionArgs) -> anyhow::Result<Runner> {
         let settings = self.function(name)?;
+        if !dry_run {
+            EntrySecrets::require_one_whole(&settings.secrets()).map_err(anyhow::Error::msg)?;
+        }
         let fleet = match self.fleet().await {
             Err(error) if self.kube_context.is_none() && !settings.needs("").connection => {
                 tracing::warn!(reason = %error, "{name} needs no cluster, so it runs without one");

@@ -64,13 +64,19 @@ impl Function for Scripts {
         Some(self.slots.most_for_one_script())
     }
 
-    async fn examine(&self, _cluster: &str, _context: &Context, checkup: &mut Checkup) {
+    async fn examine(&self, _cluster: &str, context: &Context, checkup: &mut Checkup) {
         for (name, script) in &self.by_name {
-            let found = match script.check_machine(&self.folder) {
+            let found = match script.check_program(&self.folder) {
                 Ok(()) => Ok(format!("script {name}: its program is there")),
                 Err(lack) => Err(format!("script {name}: {lack}")),
             };
             checkup.check(found, "provide that here as where it runs, or correct its `command` or `env`");
+            for source in script.secret_sources() {
+                if let Err(lack) = source.read(&context.fleet).await {
+                    let fix = "provide its secrets here as where it runs, or correct its `env`";
+                    checkup.problem(format_args!("script {name}: {lack}"), fix);
+                }
+            }
         }
     }
 

@@ -80,9 +80,8 @@ impl Script {
         own.map_or_else(|| env::var_os("PATH").unwrap_or_default(), OsString::from)
     }
 
-    /// Finds what would keep it from starting in `folder`.
-    pub fn check_machine(&self, folder: &Path) -> Result<(), String> {
-        self.command.check(folder, &self.search_path())?;
-        self.secret_sources().try_for_each(SecretSource::check_machine)
+    /// Finds what would keep its program from starting in `folder`.
+    pub fn check_program(&self, folder: &Path) -> Result<(), String> {
+        self.command.check(folder, &self.search_path())
     }
 }

@@ -11,7 +11,11 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_config::{LOCAL_SINK, Located, Name, Route};
-use watchpost_runtime::{Function, Named, Needs, entries::SecretSource, facts};
+use watchpost_runtime::{
+    Function, Named, Needs,
+    entries::{EntrySecrets, SecretSource},
+    facts,
+};
 
 use crate::{
     NAMING, Scripts,
@@ -105,9 +109,13 @@ impl watchpost_runtime::Settings for Settings {
         Scratch::new()?;
         let folder = self.folder();
         for (name, script) in &self.scripts {
-            script.check_machine(&folder).map_err(|lack| format!("script {name}: {lack}"))?;
+            script.check_program(&folder).map_err(|lack| format!("script {name}: {lack}"))?;
         }
         Ok(())
+    }
+
+    fn secrets(&self) -> Vec<EntrySecrets> {
+        self.scripts.iter().map(|(name, script)| NAMING.secrets(name, script.secret_sources())).collect()
     }
 
     fn start(&self) -> Box<dyn Function> {

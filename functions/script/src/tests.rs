@@ -250,12 +250,23 @@ fn a_command_that_could_never_start_is_found_beforehand() {
         ("[./it]", "\u{feff}#!/bin/sh\n", 0o755, "byte order mark"),
         ("[./it]", "echo hello\n", 0o755, "has no #! line"),
         ("[./it]", "#!/bin/nosh -e\n", 0o755, "needs /bin/nosh"),
-        ("[sh], env: {KEY: {env: NOT_SET}}", "", 0o755, "$NOT_SET is not set"),
     ] {
         let bench = Bench::parse(&format!("command: {command}")).unwrap();
         bench.write("it", text, mode);
         let found = bench.settings().check_machine().err().unwrap_or_default();
         assert!(found.contains(problem) && found.is_empty() == problem.is_empty(), "{command}: {found}");
+    }
+}
+
+#[test]
+fn a_missing_secret_is_the_lack_of_one_script_and_not_of_the_machine() {
+    for (source, lack) in [
+        ("{env: NOT_SET}", "$NOT_SET is not set; set it, and start again"),
+        ("{file: /no/such/file}", "there is no file /no/such/file; put the secret there"),
+    ] {
+        let bench = Bench::parse(&format!("command: [sh], env: {{KEY: {source}}}")).unwrap();
+        assert_eq!(bench.settings().check_machine(), Ok(()));
+        assert_eq!(bench.settings().secrets()[0].missing().as_deref(), Some(lack));
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{
 };
 use watchpost_config::{Located, Route};
 
-use crate::{Function, Needs};
+use crate::{Function, Needs, entries::EntrySecrets};
 
 /// A function's settings: all that a host needs to know of it.
 pub trait Settings: Send + Sync {
@@ -31,9 +31,14 @@ pub trait Settings: Send + Sync {
     /// Tells it which folder its configuration came from. An empty path is the current folder.
     fn set_folder(&mut self, _folder: &Path) {}
 
-    /// Finds what this machine lacks for the function, such as a variable. A host then refuses to start.
+    /// Finds what this machine lacks for the function, such as a program. A host then refuses to start.
     fn check_machine(&self) -> Result<(), String> {
         Ok(())
+    }
+
+    /// For a function whose routes each have secrets of their own. A route that lacks one is down, and the others run.
+    fn secrets(&self) -> Vec<EntrySecrets> {
+        Vec::new()
     }
 
     /// Makes the function. It makes no call until its first event.

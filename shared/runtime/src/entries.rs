@@ -1,6 +1,7 @@
 //! For a function whose user writes a map of entries, such as hooks, each with a route of its own.
 
 mod secret_source;
+mod secrets;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use watchpost_event::Event;
 
 use crate::Failure;
 pub use secret_source::SecretSource;
+pub use secrets::EntrySecrets;
 
 const MAX_NAME_BYTES: usize = 63;
 
@@ -35,6 +37,11 @@ impl Naming {
         let mut route = route.clone();
         route.name = full_name.parse::<Name>().expect("a checked name stays valid").into();
         route
+    }
+
+    /// An entry's secrets, for [`Settings::secrets`](crate::Settings::secrets).
+    pub fn secrets<'a>(&self, name: &Name, sources: impl Iterator<Item = &'a SecretSource>) -> EntrySecrets {
+        EntrySecrets { route: format!("{}.{name}", self.function), sources: sources.cloned().collect() }
     }
 
     /// The name of the entry that an event is for, which may since have been removed.

@@ -1,6 +1,6 @@
 //! What an entry keeps out of the file.
 
-use std::{collections::BTreeSet, env, fmt, path::PathBuf};
+use std::{collections::BTreeSet, env, fmt, fs, path::PathBuf};
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -50,12 +50,16 @@ impl SecretSource {
         distinct.into_iter().filter_map(|source| source.in_store().ok()).collect()
     }
 
-    /// Finds a missing variable or file.
+    /// Finds a variable or a file that is missing or empty.
     pub fn check_machine(&self) -> Result<(), String> {
         match self {
             Self::Env(name) => variable(name).map(drop),
             Self::File(path) if !path.is_file() => Err(format!("there is no file {}", path.display())),
-            _ => Ok(()),
+            Self::File(path) => match fs::read_to_string(path).map(SecretString::from) {
+                Ok(text) => self.trimmed(&text).map(drop),
+                Err(error) => Err(format!("can't read {}: {error}", path.display())),
+            },
+            Self::AwsSecret(_) | Self::GcpSecret(_) => Ok(()),
         }
     }
 
@@ -66,11 +70,19 @@ impl SecretSource {
             Err(name) => return variable(name),
         };
         let secret = fleet.secret(&stored).await.map_err(|error| error.to_string())?;
-        Ok(secret.expose_secret().trim().into())
+        self.trimmed(&secret)
+    }
+
+    /// An empty secret counts as missing. A request that was sent with it would be rejected, and so lost.
+    fn trimmed(&self, secret: &SecretString) -> Result<SecretString, String> {
+        match secret.expose_secret().trim() {
+            "" => Err(format!("{self} is empty")),
+            text => Ok(text.into()),
+        }
     }
 }
 
 fn variable(name: &str) -> Result<SecretString, String> {
-    let value = env::var(name).ok().filter(|value| !value.is_empty());
+    let value = env::var(name).ok().filter(|value| !value.trim().is_empty());
     value.map(|value| value.trim().into()).ok_or_else(|| format!("${name} is not set"))
 }
