@@ -22,10 +22,20 @@ pub struct CommandLine {
 
 pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<ExitCode> {
     let setup = Setup::<RoutesOnly>::read(setup.config.as_deref(), setup.context)?;
+    // `--check` makes no sink, and so would not find this.
+    for (function, settings) in setup.config.functions.iter() {
+        if setup.sink_of(function, &**settings)?.is_none() {
+            return Err(runs_no_function(function));
+        }
+    }
     forward::run_with(setup, &forward, Placement::AsConfigured, refuse).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn refuse(_: &Setup<RoutesOnly>, function: &str, _: &Connection, _dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
-    anyhow::bail!("{function} has the sink `local`, and this program runs no function; use `watchpost forward`")
+    Err(runs_no_function(function))
+}
+
+fn runs_no_function(function: &str) -> anyhow::Error {
+    anyhow::anyhow!("{function} has the sink `local`, and this program runs no function; use `watchpost forward`")
 }

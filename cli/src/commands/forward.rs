@@ -1,5 +1,6 @@
 //! `watchpost forward` and `watchpost run`
 
+mod check;
 mod reload;
 
 use std::net::SocketAddr;
@@ -36,6 +37,10 @@ pub struct Args {
     /// Serve /healthz, /readyz and /metrics here
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
+
+    /// Check these flags and the configuration as a start would, offline, and exit
+    #[arg(long, value_name = "WHAT")]
+    pub check: Option<check::Depth>,
 }
 
 /// Makes the sink for a function that runs in this process.
@@ -51,6 +56,9 @@ pub async fn run_with<C: Catalog>(
     placement: Placement,
     local: MakeLocal<C>,
 ) -> anyhow::Result<()> {
+    if let Some(depth) = args.check {
+        return check::run(&setup, placement, depth);
+    }
     reload::run(setup, args.once, async |setup| forwarder(setup, args, placement, local).await).await
 }
 

@@ -1,6 +1,6 @@
 //! Every function's facts in one document, with what the forwarder must be allowed for each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,6 +21,7 @@ pub struct Catalog {
     forwarder: Vec<Value>,
     built_in_groups: &'static [&'static str],
     route_keys: Vec<String>,
+    typed_keys: BTreeSet<String>,
 }
 
 /// A `facts.yaml`, with every key present.
@@ -101,6 +102,7 @@ impl Catalog {
             forwarder: forwarder(),
             built_in_groups: BUILT_IN_GROUPS,
             route_keys: keys::of_route(),
+            typed_keys: keys::typed(),
         }
     }
 }

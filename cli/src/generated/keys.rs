@@ -1,9 +1,11 @@
 //! The keys that settings may have, as in `pace` and `pace.per`. Terraform can't read a JSON Schema.
 //! It checks two levels, and leaves any deeper key to `watchpost check`.
 
+use std::collections::BTreeSet;
+
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
-use watchpost_config::Route;
+use watchpost_config::{Config, Route};
 
 use crate::functions::BuiltIn;
 
@@ -22,6 +24,29 @@ pub fn of_routes_in(function: &str, setting: &str) -> Vec<String> {
 
 pub fn of_route() -> Vec<String> {
     two_levels(&inlined_schema::<Route>())
+}
+
+/// The keys that take a number or a boolean. Under any other, Helm or Terraform may have made one out of a text.
+pub fn typed() -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    collect_typed(&inlined_schema::<Config<BuiltIn>>(), &mut keys);
+    keys
+}
+
+fn collect_typed(schema: &Value, keys: &mut BTreeSet<String>) {
+    let typed = properties(schema).into_iter().filter(|(_, setting)| is_number_or_boolean(setting));
+    keys.extend(typed.map(|(key, _)| key.clone()));
+    match schema {
+        Value::Object(parts) => parts.values().for_each(|part| collect_typed(part, keys)),
+        Value::Array(parts) => parts.iter().for_each(|part| collect_typed(part, keys)),
+        _ => {}
+    }
+}
+
+fn is_number_or_boolean(schema: &Value) -> bool {
+    let types = &schema["type"];
+    let allows = |name: &str| types == name || types.as_array().is_some_and(|names| names.contains(&name.into()));
+    !allows("string") && ["boolean", "integer", "number"].into_iter().any(allows)
 }
 
 fn inlined_schema<T: JsonSchema>() -> Value {

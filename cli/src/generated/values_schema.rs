@@ -22,7 +22,7 @@ pub fn complete(chart_schema: &str) -> String {
     format!("{schema:#}\n")
 }
 
-/// The chart must take whatever the forwarder takes, which reads `1` as text too, and null as empty.
+/// Lets through a number for a text, and a key with no value. The chart's templates refuse those, and can say what to write.
 fn loosen(schema: &mut Schema) {
     let Some(types) = schema.get_mut("type") else { return };
     *types = match types.as_str() {

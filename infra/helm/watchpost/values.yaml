@@ -1,8 +1,16 @@
-# The configuration file. `checkpoint` defaults to a Secret in the release's namespace.
-config: {}
+# The configuration file, as text: `--set-file config=watchpost.yaml`, or as below. Without the `|` it is keys and values,
+# which Helm merges with those of other files. The checkpoint goes in a Secret in the release's namespace.
+#config: |
 #  cluster: prod-eu
 #  functions:
 #    node-tagger: {sink: local, labels: [team]}
+
+# Before an install or an upgrade changes anything, a Job has the image check the configuration.
+check:
+  enabled: true
+
+# Allows `default` and `kube-system`, though the forwarder may then read and delete every Secret there.
+allowSharedNamespace: false
 
 image:
   repository: "" # required: where you pushed the image

@@ -6,7 +6,10 @@ locals {
     sinks     = { (name) = local.sinks[name] }
     functions = { (name) = module.settings.functions[name] }
     clusters = { for key, cluster in local.clusters : key => merge(
-      { aws = { region = cluster.region, roleArn = lookup(local.assumed_roles[name], key, null), clusterName = cluster.eks_name } },
+      { aws = merge(
+        { region = cluster.region, clusterName = cluster.eks_name },
+        { for assumed_in, arn in local.assumed_roles[name] : "roleArn" => arn if assumed_in == key },
+      ) },
       contains(module.settings.connected, name) ? { api = { eks = { name = cluster.eks_name } } } : {},
     ) }
   }) }

@@ -27,11 +27,18 @@ variable "clusters" {
     namespace         = optional(string, "watchpost")
     service_account   = optional(string, "watchpost")
     roles             = optional(map(string), {}) # ARNs of your own in its account, by function or `forwarder`
+
+    allow_shared_namespace = optional(bool, false) # for default or kube-system
   }))
 
   validation {
     condition     = length(distinct([for cluster in var.clusters : lower(cluster.name)])) == length(var.clusters)
     error_message = "A cluster is named twice. Its name is the source of its events, so each needs its own; `eks_name` may repeat."
+  }
+
+  validation {
+    condition     = alltrue([for cluster in var.clusters : cluster.allow_shared_namespace if contains(["default", "kube-system"], cluster.namespace)])
+    error_message = "The forwarder may read and delete every Secret in its `namespace`, so give it one of its own, not default or kube-system. To keep a release that is already there, give that cluster `allow_shared_namespace = true`."
   }
 
   validation {

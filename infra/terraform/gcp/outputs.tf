@@ -3,11 +3,11 @@ output "helm_values" {
   value = { for name, cluster in local.clusters : name => yamlencode({
     config         = local.config[name]
     serviceAccount = { name = cluster.service_account }
-    # An earlier chart refuses the key `consumers`, so it is there only where it is needed.
-    rbac = merge(
-      { subjects = { for user in local.connected : user => [{ kind = "User", name = local.accounts[user] }] } },
-      { for key in ["consumers"] : key => module.settings.consumer_permissions if length(module.settings.consumer_permissions) > 0 },
-    )
+    rbac = {
+      subjects  = { for user in local.connected : user => [{ kind = "User", name = local.accounts[user] }] }
+      consumers = module.settings.consumer_permissions
+    }
+    allowSharedNamespace = cluster.allow_shared_namespace
   }) }
 
   # A topic drops what is published before it has a subscription, and functions must be upgraded first.

@@ -23,6 +23,13 @@ variable "functions" {
   }
 
   validation {
+    condition = !can(var.functions.jenkins-libraries) || (
+      try(length(var.functions.jenkins-libraries.namespaces) > 0, false) != try(var.functions.jenkins-libraries.allNamespaces == true, false)
+    )
+    error_message = "Whoever can declare a library can run code as Jenkins' administrator. Give jenkins-libraries either the trusted `namespaces`, or `allNamespaces = true`."
+  }
+
+  validation {
     condition     = alltrue([for settings in values(var.functions) : try(settings.sink, "local") == "local"])
     error_message = "The module makes each function's queue. Leave out `sink`, or write \"local\" to run it in the cluster."
   }
@@ -127,6 +134,11 @@ output "functions" {
   precondition {
     condition     = length(local.typos) == 0
     error_message = join("\n", local.typos)
+  }
+
+  precondition {
+    condition     = length(local.misread) == 0
+    error_message = join("\n", local.misread)
   }
 }
 

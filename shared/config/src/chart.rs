@@ -27,7 +27,36 @@ pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mi
     (values.map(|values| values.config), mistakes)
 }
 
+/// Values may hold the configuration as a block of text, under `config: |`. Without the `|` the same lines are keys and
+/// values, so this blanks it, and every mistake keeps its place in the file.
+pub(crate) fn with_text_as_keys(text: &str) -> String {
+    let blank_the_sign = |line: &str| {
+        let after_key = line.strip_prefix("config:")?;
+        let sign = after_key.split_whitespace().next().filter(|word| ["|", "|-", "|+"].contains(word))?;
+        Some(line.replacen(sign, &" ".repeat(sign.len()), 1))
+    };
+    text.split_inclusive('\n').map(|line| blank_the_sign(line).unwrap_or_else(|| line.into())).collect()
+}
+
 fn is_values(text: &str) -> bool {
     let Ok(keys) = recover::deserialize::<BTreeMap<String, Option<IgnoredAny>>>(text) else { return false };
     keys.contains_key("config") && !SECTIONS.iter().any(|section| keys.contains_key(*section))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::IgnoredAny;
+
+    use crate::{Config, Source};
+
+    #[test]
+    fn a_configuration_given_as_text_is_read_and_its_mistakes_keep_their_lines() {
+        let parse = |text: &str| Config::<IgnoredAny>::parse(&Source::new("values.yaml", text));
+        for sign in ["|", "|-", "|  # as typed"] {
+            let config = parse(&format!("replicas: 1\nconfig: {sign}\n  cluster: 007\n")).unwrap();
+            assert_eq!(config.cluster.as_deref(), Some("007"));
+            let error = parse(&format!("replicas: 1\nconfig: {sign}\n  clustr: prod\n")).unwrap_err();
+            assert!(error.to_string().starts_with("values.yaml:3:3: unknown key `clustr`"), "{error}");
+        }
+    }
 }

@@ -103,7 +103,7 @@ impl<F: DeserializeOwned + Default> Config<F> {
     /// Like [`Config::parse`], with further checks. These also run on what is left of a file that has
     /// mistakes, so that one error reports them all.
     pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Mistake>) -> Result<Self, Error> {
-        let text = yaml::without_empty_documents(source.text());
+        let text = chart::with_text_as_keys(&yaml::without_empty_documents(source.text()));
         yaml::check_limits(&text).map_err(|mistake| source.error(mistake))?;
         let (config, mut mistakes) = chart::read_either::<Self>(&text);
         let Some(mut config) = config else { return Err(source.errors(mistakes)) };

@@ -14,6 +14,7 @@ mod forwarder;
 mod google;
 mod jenkins;
 mod kubeconfigs;
+mod manual;
 mod namespace_values;
 mod ports;
 mod release_report;

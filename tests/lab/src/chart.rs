@@ -1,16 +1,19 @@
-//! The Helm chart, installed on the lab's API server. With no kubelet, the lab runs its Pod.
+//! The Helm chart, installed on the lab's API server. With no kubelet, the lab runs its Job and its Pod.
+
+mod job;
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::{
-    Lab, Watchpost, binary,
+    Lab, Process, Watchpost, binary, eventually,
     kube::{Kube, kubeconfig},
     repository, tool,
 };
 
 pub const ACCOUNT: &str = "system:serviceaccount:watchpost:watchpost";
+pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/watchpost/deployments/watchpost";
 
 impl Lab {
     /// `helm VERB` for the release `watchpost/watchpost`, with these values.
@@ -21,6 +24,36 @@ impl Lab {
         command.args(["--set=image.repository=registry.example.org/watchpost", "--set=listen.host=127.0.0.1"]);
         command
     }
+
+    /// Runs a command of Helm's to its end, and the Job that it waits for. `Err` holds what both of them said.
+    pub async fn run_helm(&self, kube: &Kube, helm: &mut Command) -> Result<(), String> {
+        let mut helm = Process::start(self, helm.env("KUBECONFIG", self.write("kubeconfig", kube.direct_kubeconfig())));
+        let mut job_log = String::new();
+        eventually("Helm to end", async || {
+            job_log.extend(job::run_if_waiting(self, kube).await);
+            (!helm.is_running()).then_some(())
+        })
+        .await;
+        if helm.exit().await.success() { Ok(()) } else { Err(helm.stderr() + &job_log) }
+    }
+}
+
+/// The file in the ConfigMap that a Pod template mounts, unless that is gone.
+pub async fn mounted_config(kube: &Kube, namespace: &str, pod: &Value) -> Option<String> {
+    let name = pod["spec"]["volumes"][0]["configMap"]["name"].as_str().unwrap();
+    let map = kube.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await?;
+    Some(map["data"]["watchpost.yaml"].as_str().unwrap().into())
+}
+
+/// Our own build of the program in a Pod template, with its arguments and this file.
+fn program_of(lab: &Lab, pod: &Value, config: &str) -> Command {
+    let container = &pod["spec"]["containers"][0];
+    let args = container["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let program =
+        container["command"][0].as_str().map_or("watchpost", |path| path.trim_start_matches("/usr/local/bin/"));
+    let mut command = lab.command(binary(program));
+    command.args(args).env("WATCHPOST_CONFIG", lab.write("watchpost.yaml", config));
+    command
 }
 
 pub struct Release<'a> {
@@ -50,17 +83,16 @@ impl<'a> Release<'a> {
         }
         let mut helm = lab.helm("upgrade --install", values);
         helm.arg(format!("--set=listen.port={}", crate::free_port()));
-        lab.run(helm.env("KUBECONFIG", lab.write("kubeconfig", kube.direct_kubeconfig()))).await;
+        lab.run_helm(kube, &mut helm).await.unwrap_or_else(|said| panic!("{said}"));
 
-        let get =
-            async |api, plural| kube.get(&format!("{api}/namespaces/watchpost/{plural}/watchpost")).await.unwrap();
+        let pod = kube.get(DEPLOYMENT).await.unwrap()["spec"]["template"].take();
         let token = kube.create("/api/v1/namespaces/watchpost/serviceaccounts/watchpost/token", json!({})).await;
         let token = token["status"]["token"].as_str().unwrap();
         Self {
             lab,
             kube,
-            pod: get("/apis/apps/v1", "deployments").await["spec"]["template"].take(),
-            config: get("/api/v1", "configmaps").await["data"]["watchpost.yaml"].as_str().unwrap().into(),
+            config: mounted_config(kube, "watchpost", &pod).await.unwrap(),
+            pod,
             kubeconfig: lab.write("kubeconfig", kubeconfig(&kube.proxy.url, None, token)),
         }
     }
@@ -68,12 +100,7 @@ impl<'a> Release<'a> {
     /// Checks the rendered file, and runs the container with its arguments, under its service account.
     pub async fn run(&self) -> Watchpost {
         self.lab.run(&mut self.lab.watchpost_command(&self.config, "check")).await;
-        let container = &self.pod["spec"]["containers"][0];
-        let args = container["args"].as_array().unwrap().iter().filter_map(Value::as_str);
-        let program =
-            container["command"][0].as_str().map_or("watchpost", |path| path.trim_start_matches("/usr/local/bin/"));
-        let mut command = self.lab.command(binary(program));
-        command.args(args).env("WATCHPOST_CONFIG", self.lab.write("watchpost.yaml", &self.config));
+        let mut command = program_of(self.lab, &self.pod, &self.config);
         let forwarder = self.lab.start(command.env("KUBECONFIG", &self.kubeconfig));
         forwarder.logs(&["listed"]).await;
         forwarder.ready().await;

@@ -13,7 +13,7 @@ config:
     node-tagger: {sink: local, labels: [team]}
     volume-tagger: {sink: local, labels: [team], namespaceLabels: [cost-centre]}
     namespace-values: {sink: local, allReleases: true}
-    jenkins-libraries: {sink: local, mode: relay}
+    jenkins-libraries: {sink: local, mode: relay, namespaces: [ci]}
     flux-install: {sink: local, request: default/flux}
     release-report: {sink: reports}
     script:

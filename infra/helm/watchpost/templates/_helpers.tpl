@@ -35,7 +35,7 @@ labels:
 {{- /* Gives nothing unless the forwarder itself starts programs of the user's. */}}
 {{- define "watchpost.runsUsersCode" -}}
 {{- $catalog := .Files.Get "catalog.json" | fromJson }}
-{{- range $name, $settings := .Values.config.functions }}
+{{- range $name, $settings := (include "watchpost.config" . | fromYaml).functions }}
 {{- if and (eq $settings.sink "local") (get $catalog.functions $name).deployment.runsUsersCode }}yes{{ end }}
 {{- end }}
 {{- end }}
@@ -43,7 +43,7 @@ labels:
 {{- /* Gives nothing unless the forwarder can do without the code of every function. */}}
 {{- define "watchpost.isLean" -}}
 {{- $hasLocal := false }}
-{{- range .Values.config.functions }}{{ $hasLocal = or $hasLocal (eq .sink "local") }}{{ end }}
+{{- range (include "watchpost.config" . | fromYaml).functions }}{{ $hasLocal = or $hasLocal (eq .sink "local") }}{{ end }}
 {{- if not (or $hasLocal .Values.image.fullProgram) }}yes{{ end }}
 {{- end }}
 
@@ -55,12 +55,61 @@ labels:
 {{ .Release.Namespace }}/{{ .Release.Name }}
 {{- end }}
 
-{{- define "watchpost.config" -}}
-{{- $config := deepCopy .Values.config }}
-{{- if not $config.cluster }}{{ fail "config.cluster is missing; it names the source of every event" }}{{ end }}
-{{- if not (or $config.functions $config.routes) }}{{ fail "there is nothing to watch; add config.functions or config.routes" }}{{ end }}
-{{- if not $config.checkpoint }}
-{{- $_ := set $config "checkpoint" (dict "secret" (printf "%s/%s-state" .Release.Namespace .Release.Name)) }}
+{{- /* What the forwarder's container and the check's have in common. Takes the root, and any more arguments. */}}
+{{- define "watchpost.program" -}}
+{{- $root := first . }}
+{{- $image := $root.Values.image }}
+{{- $repository := required "image.repository is missing; docs/deploy.md shows how to build and push the image" $image.repository }}
+{{- $version := ternary (printf ":%s" ($image.tag | default $root.Chart.AppVersion)) (printf "@%s" $image.digest) (empty $image.digest) }}
+{{- $isLean := include "watchpost.isLean" $root -}}
+image: {{ print $repository $version | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- if $isLean }}
+command: [/usr/local/bin/watchpost-forward]
 {{- end }}
-{{- toYaml $config }}
+args:
+  {{- if not $isLean }}
+  - forward
+  {{- end }}
+  - --leader-elect
+  - --lease={{ include "watchpost.lease" $root }}
+  - "--listen={{ $root.Values.listen.host }}:{{ $root.Values.listen.port }}"
+  {{- range last . }}
+  - {{ toJson . }}
+  {{- end }}
+resources:
+  {{- toYaml $root.Values.resources | nindent 2 }}
+securityContext: {{ toJson $root.Values.securityContext }}
+{{- end }}
+
+{{- /* Takes the root and a ConfigMap's name. Gives the `env`, `mounts` and `volumes` for that file, and for any scripts. */}}
+{{- define "watchpost.files" -}}
+{{- $env := list (dict "name" "WATCHPOST_CONFIG" "value" "/etc/watchpost/watchpost.yaml") }}
+{{- $mounts := list (dict "name" "config" "mountPath" "/etc/watchpost" "readOnly" true) }}
+{{- $volumes := list (dict "name" "config" "configMap" (dict "name" (last .))) }}
+{{- if include "watchpost.runsUsersCode" (first .) }}
+{{- /* Programs run in the image's WORKDIR. Their kubeconfigs are kept in memory, off the node's disk. */}}
+{{- $env = append $env (dict "name" "WATCHPOST_SCRIPT_FOLDER" "value" ".") }}
+{{- $env = append $env (dict "name" "TMPDIR" "value" "/run/watchpost") }}
+{{- $mounts = append $mounts (dict "name" "scratch" "mountPath" "/run/watchpost") }}
+{{- $volumes = append $volumes (dict "name" "scratch" "emptyDir" (dict "medium" "Memory")) }}
+{{- end }}
+{{- dict "env" $env "mounts" $mounts "volumes" $volumes | toJson }}
+{{- end }}
+
+{{- /* What the forwarder's Pods and the check's have in common. */}}
+{{- define "watchpost.podSettings" -}}
+# Its variables for a Service called `watchpost` would look like ours.
+enableServiceLinks: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* The ConfigMap that Pods mount is named by its content, so that an upgrade never changes the file of a running Pod. */}}
+{{- define "watchpost.mountedConfigMap" -}}
+{{ .Release.Name }}-config-{{ include "watchpost.config" . | sha256sum | trunc 10 }}
 {{- end }}

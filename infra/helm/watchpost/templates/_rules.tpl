@@ -9,6 +9,17 @@
 {{- if kindIs "slice" $value }}{{ join "," $value }}{{ else }}{{ $value }}{{ end }}
 {{- end }}
 
+{{- /* Takes a key, and the names under it. Helm reads the name 007 as 7, and a role must not be for the wrong object. */}}
+{{- define "watchpost.refuseMisreadNames" }}
+{{- $key := first . }}
+{{- $names := last . }}
+{{- range ternary $names (list $names) (kindIs "slice" $names) }}
+{{- if not (or (kindIs "string" .) (kindIs "invalid" .)) }}
+{{- fail (printf "Helm read a name in `%s` as %s; put it in quotes" $key (toJson .)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- /* Takes settings and a text. Replaces a leading {PATH} with that setting. */}}
 {{- define "watchpost.fill" }}
 {{- $text := last . | default "" }}
@@ -35,6 +46,7 @@
 {{- define "watchpost.rule" }}
 {{- $settings := first . }}
 {{- $pattern := last . }}
+{{- include "watchpost.refuseMisreadNames" (list "namespaces" $settings.namespaces) }}
 {{- $rule := dict "apiGroups" (list ($pattern.group | default "")) "resources" (list $pattern.resource) "verbs" (splitList " " $pattern.verbs) }}
 {{- with include "watchpost.fill" (list $settings $pattern.name) }}{{ $_ := set $rule "resourceNames" (list (base .)) }}{{ end }}
 {{- $places := include "watchpost.fill" (list $settings $pattern.within) | nospace | splitList "," | compact }}
@@ -56,6 +68,7 @@
 {{- /* Takes a list of `permissions`, as a script or a consumer has. */}}
 {{- define "watchpost.permissions" }}
 {{- range $permission := . }}
+{{- include "watchpost.refuseMisreadNames" (list "resourceNames" $permission.resourceNames) }}
 {{- range $group := $permission.apiGroups }}
 {{- range $resource := $permission.resources }}
 {{- range $name := $permission.resourceNames | default (list "") }}
@@ -70,6 +83,9 @@
 {{- /* Takes the `watch` of a user's route, and the catalog. Only the loss of its CRD proves that a custom kind is gone. */}}
 {{- define "watchpost.watch" }}
 {{- $watch := first . }}
+{{- if not (and (include "watchpost.setting" (list $watch "apiVersion")) (include "watchpost.setting" (list $watch "kind"))) }}
+{{- fail "a route, hook or script in config lacks `watch.apiVersion` or `watch.kind`; `watchpost check` shows which" }}
+{{- end }}
 {{- $group := ternary (dir $watch.apiVersion) "" (contains "/" $watch.apiVersion) }}
 {{- $plural := include "watchpost.plural" $watch }}
 {{- include "watchpost.rule" (list $watch (dict "group" $group "resource" $plural "verbs" "list watch" "within" "{namespaces}")) }}

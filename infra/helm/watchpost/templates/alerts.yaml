@@ -17,6 +17,11 @@ spec:
           expr: watchpost_watch_silence_seconds{{ $ours }} > 300
           labels: {severity: warning}
           annotations: {summary: "The API server has not answered the route {{ `{{ $labels.route }}` }} for five minutes."}
+        - alert: WatchpostRouteHeld
+          expr: max by (route) (watchpost_route_held{{ $ours }}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "The route {{ `{{ $labels.route }}` }} sends nothing, for a wrong path or a missing secret. `watchpost status` says which."}
         - alert: WatchpostEventsStuck
           expr: watchpost_oldest_unsent_age_seconds{{ $ours }} > 900
           labels: {severity: warning}

@@ -6,11 +6,11 @@ output "helm_values" {
       name        = local.cluster.service_account
       annotations = local.uses_irsa ? { "eks.amazonaws.com/role-arn" = local.role_arns.forwarder } : {}
     }
-    # An earlier chart refuses the key `consumers`, so it is there only where it is needed.
-    rbac = merge(
-      { subjects = { for name in local.connected : name => [{ kind = "Group", name = "${var.hub.name}:${name}" }] } },
-      { for key in ["consumers"] : key => local.consumers if length(local.consumers) > 0 },
-    )
+    rbac = {
+      subjects  = { for name in local.connected : name => [{ kind = "Group", name = "${var.hub.name}:${name}" }] }
+      consumers = local.consumers
+    }
+    allowSharedNamespace = try(local.cluster.allow_shared_namespace, false)
   })
 
   # A Pod gets its identity only when it is created.

@@ -192,3 +192,18 @@ run "a_script_on_lambda_needs_its_code" {
   variables { functions = { script = { scripts = { a = { watch = { apiVersion = "v1", kind = "Pod" }, command = ["a"] } } } } }
   expect_failures = [var.script]
 }
+
+run "a_shared_namespace_is_refused" {
+  command = plan
+  variables { clusters = [{ name = "prod", namespace = "kube-system" }] }
+  expect_failures = [var.clusters]
+}
+
+run "unless_it_is_allowed_which_the_chart_is_told" {
+  variables { clusters = [{ name = "prod", namespace = "kube-system", allow_shared_namespace = true }] }
+
+  assert {
+    condition     = yamldecode(output.helm_values.prod).allowSharedNamespace
+    error_message = "The chart would refuse the namespace."
+  }
+}

@@ -28,7 +28,7 @@ run "with_roles_of_ones_own_the_module_makes_none" {
     error_message = "The function has the role that it was given."
   }
   assert {
-    condition     = jsondecode(output.function_config.release-report).clusters.prod.aws.roleArn == null
+    condition     = keys(jsondecode(output.function_config.release-report).clusters.prod.aws) == ["clusterName", "region"]
     error_message = "A role need not assume itself."
   }
   assert {

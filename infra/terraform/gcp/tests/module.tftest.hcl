@@ -182,3 +182,18 @@ run "a_script_has_its_own_image_and_a_consumer_is_its_equal" {
     error_message = "The consumer's heartbeats are sent, counted and watched."
   }
 }
+
+run "a_shared_namespace_is_refused" {
+  command = plan
+  variables { clusters = [{ name = "prod", location = "europe-west1", namespace = "kube-system" }] }
+  expect_failures = [var.clusters]
+}
+
+run "unless_it_is_allowed_which_the_chart_is_told" {
+  variables { clusters = [{ name = "prod", location = "europe-west1", namespace = "kube-system", allow_shared_namespace = true }] }
+
+  assert {
+    condition     = yamldecode(output.helm_values.prod).allowSharedNamespace
+    error_message = "The chart would refuse the namespace."
+  }
+}

@@ -5,9 +5,8 @@ variables {
 run "the_most_specific_rename_wins" {
   variables {
     functions = { node-tagger = {
-      labels      = "team, ex.com/*, ex.com/cost/centre"
-      annotations = null
-      rename      = { "ex.com/*" = "ex:*", "ex.com/cost/*" = "cost:*", "ex.com/tier" = "Tier" }
+      labels = "team, ex.com/*, ex.com/cost/centre"
+      rename = { "ex.com/*" = "ex:*", "ex.com/cost/*" = "cost:*", "ex.com/tier" = "Tier" }
     } }
   }
   assert {
@@ -25,6 +24,12 @@ run "a_function_with_no_settings_is_refused" {
 run "so_is_null" {
   command = plan
   variables { functions = { release-report = null } }
+  expect_failures = [var.functions]
+}
+
+run "so_is_a_jenkins_that_trusts_every_namespace_unasked" {
+  command = plan
+  variables { functions = { jenkins-libraries = { mode = "relay" } } }
   expect_failures = [var.functions]
 }
 
@@ -70,5 +75,27 @@ run "hooks_have_their_keys_checked_and_their_secrets_found" {
   assert {
     condition     = jsonencode([output.secrets_in.awsSecret.webhook, output.secrets_in.gcpSecret.webhook]) == jsonencode([["slack", "cmdb"], ["projects/p/secrets/key"]])
     error_message = "These are not the hooks' secrets."
+  }
+}
+
+run "a_value_that_may_have_been_misread_is_named" {
+  command = plan
+  variables {
+    consumers = { images = { route = { watch = { apiVersion = "v1", kind = "Pod", namespaces = [007] } } } }
+    functions = { webhook = { hooks = { cmdb = {
+      watch = { apiVersion = "v1", kind = "Pod", optional = true }, url = "https://example.org/1", when = null, previous = true
+      body  = { version = 1.10, inner = [{ optional = false }], text = "\"a\":1, null", count = "{{ 5 }}" }
+    } } } }
+  }
+  expect_failures = [output.functions]
+
+  assert {
+    condition = [for problem in local.misread : regex("^(.*?)(?:, which|\\. Give)", problem)[0]] == [
+      "In functions.webhook, `when` has no value",
+      "In functions.webhook, `version` is 1.1",
+      "In consumers.images.route, an item is 7",
+      "In functions.webhook, `optional` is false",
+    ]
+    error_message = "These are not the doubtful values."
   }
 }

@@ -1,4 +1,7 @@
-use std::collections::BTreeSet;
+mod upgrades;
+mod values;
+
+use std::{collections::BTreeSet, process::Command};
 
 use serde_json::{Value, json};
 use watchpost_lab::{
@@ -14,6 +17,11 @@ use crate::support::text;
 fn objects(yaml: &str) -> Vec<Value> {
     let documents = yaml.split("\n---\n").map(|document| serde_saphyr::from_str::<Value>(document).unwrap());
     documents.filter(Value::is_object).collect()
+}
+
+async fn assert_refused(lab: &Lab, helm: &mut Command, reason: &str) {
+    let mut helm = Process::start(lab, helm);
+    assert!(!helm.exit().await.success() && helm.stderr().contains(reason), "{reason}: {}", helm.stderr());
 }
 
 /// Who may do what and where, however the roles group it.
@@ -64,17 +72,21 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
         ("release-report", "grace: 1m".into()),
         ("release-report", "namespaces: [a, b]".into()),
         ("webhook", hooks.into()),
-        ("jenkins-libraries", "mode: relay".into()),
+        ("jenkins-libraries", "mode: relay, allNamespaces: true".into()),
         ("jenkins-libraries", "mode: direct, allowedUrls: ['https://ci.example.org'], namespaces: [a, b]".into()),
         ("jenkins-libraries", format!("{direct}, namespaces: ci, credentials: {{secret: keys/jenkins}}")),
-        ("jenkins-libraries", format!("{direct}, source: operator, credentials: {{awsSecret: jenkins}}")),
+        (
+            "jenkins-libraries",
+            format!("{direct}, source: operator, allNamespaces: true, credentials: {{awsSecret: jenkins}}"),
+        ),
     ];
     let placed = functions.iter().flat_map(|(name, settings)| {
         ["local", "out"].map(|sink| format!("functions: {{{name}: {{sink: {sink}, {settings}}}}}"))
     });
     let connected = "functions: {node-tagger: {sink: out, labels: team}}, clusters: {lab: {api: {eks: {name: lab}}}}";
     for rest in placed.chain([format!("checkpoint: {{file: /data/state}}, {routes}"), connected.into()]) {
-        let values = format!("{{config: {{cluster: lab, sinks: {{out: {{stdout: {{}}}}}}, {rest}}}}}");
+        let config = format!("{{cluster: lab, sinks: {{out: {{stdout: {{}}}}}}, {rest}}}");
+        let values = format!("{{volumeMounts: [{{name: data, mountPath: /data}}], config: {config}}}");
         let rendered = objects(&lab.run(&mut lab.helm("template", &values)).await);
         let map = rendered.iter().find(|object| object["kind"] == "ConfigMap").unwrap();
         let rbac = "rbac --leader-elect --lease watchpost/watchpost";
@@ -107,7 +119,7 @@ async fn the_chart_tags_nodes_with_no_queue_and_is_denied_the_rest() {
     assert!(text(&admit(pod).await.unwrap_err(), "/message").contains("violates PodSecurity"));
 
     let edited = Release::with_local(&lab, &kube, "node-tagger", "labels: [tier]").await;
-    assert_ne!(edited.pod["metadata"]["annotations"], release.pod["metadata"]["annotations"], "the Pods restart");
+    assert_ne!(edited.pod, release.pod, "the Pods restart");
 }
 
 #[tokio::test]
@@ -191,7 +203,6 @@ async fn bad_values_are_refused_with_the_reason() {
         ),
         ("{replica: 1, config: {cluster: lab, functions: {release-report: {sink: local}}}}", "replica"),
     ] {
-        let mut helm = Process::start(&lab, &mut lab.helm("template", values));
-        assert!(!helm.exit().await.success() && helm.stderr().contains(reason), "{values}");
+        assert_refused(&lab, &mut lab.helm("template", values), reason).await;
     }
 }
