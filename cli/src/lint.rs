@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, did_you_mean};
-use watchpost_event::{Change, Step};
+use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, Source, did_you_mean};
+use watchpost_event::{FieldPath, Step};
 use watchpost_forwarder::Plan;
 use watchpost_queue::queue_of;
 use watchpost_runtime::Functions;
@@ -62,8 +62,7 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
         warnings.extend(settings.warnings().iter().map(|warning| format!("{name}: {warning}")));
     }
     for route in written_routes(config) {
-        let all = route_warnings(&route).into_iter().chain(forgetful(config, &route));
-        warnings.extend(all.map(|warning| format!("route {}: {warning}", *route.name)));
+        warnings.extend(forgetful(config, &route).map(|warning| format!("route {}: {warning}", *route.name)));
     }
     for (function, other) in neighbours(config) {
         warnings.push(format!(
@@ -97,27 +96,25 @@ fn forgetful<C>(config: &File<C>, route: &Route) -> Option<String> {
     })
 }
 
-fn route_warnings(route: &Route) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if route.events.iter().all(|change| *change == Change::Resynced) {
-        warnings.push("`events` names no change, so only resyncs, follow-ups and requests are sent".into());
-    }
-    if route.watch.namespaces.is_written_empty() {
-        warnings.push("`namespaces` is empty, so every namespace is watched".into());
-    }
-    if route.fields.is_written_empty() {
-        warnings.push("`fields` is empty, so whole objects are sent, on every change to them".into());
-    }
-    for path in fields::of(route) {
-        if let [Step::Key(first), Step::Key(key), ..] = path.steps()
-            && first == "metadata"
-            && METADATA.split(' ').all(|known| known != key)
-        {
-            let fix = did_you_mean(key, METADATA.split(' ')).map(|fix| format!("; {fix}")).unwrap_or_default();
-            warnings.push(format!("no object has `metadata.{key}`{fix}"));
+/// The paths that name a key of `metadata` which no object has. It takes no cluster to see that those hold a route.
+pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    for route in written_routes(config).iter().filter(|route| route.check_paths) {
+        let mut paths = fields::of(route);
+        paths.extend(route.reads.iter().map(|(path, _)| path.clone()));
+        for key in paths.iter().filter_map(unknown_metadata_key).collect::<BTreeSet<_>>() {
+            let fix = did_you_mean(key, METADATA.split(' '));
+            let fix = fix.unwrap_or_else(|| "if a newer cluster has it, add `checkPaths: false`".into());
+            let path = format!("metadata.{key}");
+            mistakes.push(source.mistake_at(&path, format!("route {}: no object has `{path}`; {fix}", *route.name)));
         }
     }
-    warnings
+    mistakes
+}
+
+fn unknown_metadata_key(path: &FieldPath) -> Option<&str> {
+    let [Step::Key(first), Step::Key(key), ..] = path.steps() else { return None };
+    (first == "metadata" && METADATA.split(' ').all(|known| known != key)).then_some(key)
 }
 
 /// A function or a route, with the queue that it sends to.

@@ -20,6 +20,14 @@ pub fn all(setup: &Setup) -> Vec<Route> {
     with_functions(setup).into_iter().map(|(route, _)| route).collect()
 }
 
+/// Refuses a file that watches nothing, for a command whose empty answer would pass for a real one.
+pub fn require_some(setup: &Setup) -> anyhow::Result<()> {
+    if all(setup).is_empty() {
+        return Err(setup.source.error(Mistake::new(NOTHING_TO_WATCH)).into());
+    }
+    Ok(())
+}
+
 /// Like [`all`], with the function that each belongs to.
 pub fn with_functions(Setup { config, .. }: &Setup) -> Vec<(Route, Option<&str>)> {
     let mut routes = Vec::new();

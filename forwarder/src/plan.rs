@@ -8,7 +8,7 @@ use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
-use watchpost_config::{Mistake, Name, OrderBy};
+use watchpost_config::{Carried, Mistake, Name, OrderBy};
 use watchpost_event::{Change, FieldPath, Projected, Projection};
 use watchpost_expression::Condition;
 
@@ -46,7 +46,7 @@ pub(crate) struct Route {
     pub projection: Projection,
     pub optional: bool,
     when: Option<Condition>,
-    /// What `when` is shown, where that is more than `projection` keeps.
+    /// What `when` is shown, where that differs from what `projection` keeps.
     view: Option<Projection>,
     events: Vec<Change>,
     order_by: OrderBy,
@@ -117,10 +117,11 @@ impl Plan {
 
         let selections = selections(&route.watch);
         let projection = route.projection();
-        let view = when.as_ref().and_then(|when| view(route, when));
+        let view = when.as_ref().and_then(|when| view(route, &projection, when));
+        let sees_more = when.as_ref().is_some_and(|when| !when.fields_beyond(&route.fields).is_empty());
         let uses_helpers = when.as_ref().is_some_and(|when| when.uses_helpers);
         // The first release evaluated such a `when` differently, so its checkpoints must count as of an edited route.
-        let edition = (view.is_some() || uses_helpers).then_some("when sees what it names");
+        let edition = (sees_more || uses_helpers).then_some("when sees what it names");
         let definition = definition(route, &selections, &projection, address, edition);
         let aspects = Aspects::of(route, &selections, &projection);
         for selection in selections {
@@ -234,7 +235,7 @@ impl Route {
 
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        self.view.as_ref().unwrap_or(&self.projection).needs_only_metadata()
+        self.projection.needs_only_metadata() && self.view.as_ref().is_none_or(Projection::needs_only_metadata)
     }
 
     /// A `resynced` event carries a live object, so a route that asks only for deletions is never sent one.
@@ -264,10 +265,14 @@ impl Route {
     }
 }
 
-/// The route's fields and those that only its `when` names, if there are any of those.
-fn view(route: &watchpost_config::Route, when: &Condition) -> Option<Projection> {
+/// What `when` is shown: the route's fields and those that only it names. `None` if that is just the payload.
+///
+/// It sees nothing that is carried for a template, so that a reworded message selects the same objects. It does see
+/// a Secret's annotations, since it gives nothing of them away.
+fn view(route: &watchpost_config::Route, payload: &Projection, when: &Condition) -> Option<Projection> {
     let mut fields = when.fields_beyond(&route.fields);
-    if fields.is_empty() {
+    let carries_more = payload.has_extras() || !route.carried.triggers.is_empty();
+    if fields.is_empty() && !carries_more && !payload.blanks_secrets() {
         return None;
     }
     if route.fields.is_empty() {
@@ -275,7 +280,8 @@ fn view(route: &watchpost_config::Route, when: &Condition) -> Option<Projection>
     }
     let mut wider = route.clone();
     wider.fields = route.fields.iter().cloned().chain(fields).collect();
-    Some(wider.projection())
+    wider.carried = Carried::default();
+    Some(wider.projection().showing_annotations())
 }
 
 fn sorted(names: &[Name]) -> Vec<String> {

@@ -10,12 +10,7 @@ use watchpost_config::{Api, Cluster, SecretRef};
 use watchpost_queue::{Grant, transport};
 use watchpost_runtime::Settings;
 
-use crate::{
-    lint,
-    output::{say, warn},
-    routes,
-    setup::Setup,
-};
+use crate::{lint, output::say, routes, setup::Setup};
 
 const FORWARDER: &str = "forwarder";
 
@@ -56,9 +51,7 @@ impl Placed<'_> {
 }
 
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
-    if routes::all(setup).is_empty() {
-        warn(routes::NOTHING_TO_WATCH);
-    }
+    routes::require_some(setup)?;
     let config = &setup.config;
     let functions = place(setup)?;
     let to_send = grants_to_send(setup)?;

@@ -6,12 +6,7 @@ use serde_json::{Value, json};
 use watchpost_cluster::Rule;
 use watchpost_config::Name;
 
-use crate::{
-    flags::LeaseArgs,
-    output::{say, warn},
-    rights, routes,
-    setup::Setup,
-};
+use crate::{flags::LeaseArgs, output::say, rights, routes, setup::Setup};
 
 const API: &str = "rbac.authorization.k8s.io";
 
@@ -34,9 +29,7 @@ pub struct Args {
 }
 
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
-    if routes::all(setup).is_empty() {
-        warn(routes::NOTHING_TO_WATCH);
-    }
+    routes::require_some(setup)?;
     let Args { name, namespace, .. } = args;
     let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), namespace)?;
     let rules = rights::of_forwarder(setup, lease);

@@ -2,7 +2,6 @@
 # Correct the URL, set INVENTORY_TOKEN, and start `watchpost run`.
 
 cluster: my-cluster
-checkpoint: {file: watchpost.checkpoint}  # Leave this out under the chart, which keeps one in a Secret.
 
 functions:
   webhook:

@@ -2,7 +2,6 @@
 # Set PAGERDUTY_KEY to the key of an Events API v2 integration, and start `watchpost run`.
 
 cluster: my-cluster
-checkpoint: {file: watchpost.checkpoint}  # Leave this out under the chart, which keeps one in a Secret.
 
 functions:
   webhook:

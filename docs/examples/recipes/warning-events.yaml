@@ -2,7 +2,6 @@
 # Set SLACK_URL to the address of an incoming webhook, and start `watchpost run`.
 
 cluster: my-cluster
-checkpoint: {file: watchpost.checkpoint}  # Leave this out under the chart, which keeps one in a Secret.
 
 functions:
   webhook:

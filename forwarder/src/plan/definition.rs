@@ -1,7 +1,7 @@
 //! Hashes of a route, by which a checkpoint shows that it has been edited. What goes into them never changes.
 
 use serde::{Deserialize, Serialize};
-use watchpost_event::{Change, Projection, digest};
+use watchpost_event::{Change, FieldPath, Projection, Step, digest};
 
 use super::{Route, Selection};
 
@@ -14,6 +14,9 @@ pub(crate) struct Aspects {
     /// A hash of `fields`, and of the version that gives them their shape.
     fields: String,
     changes_only: bool,
+    /// A hash of the fields that `previous` holds only for a hook's templates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extras: Option<String>,
 }
 
 /// What an edit may have touched. If neither, it was the route's `events` or its target.
@@ -31,8 +34,8 @@ pub(super) fn definition(
     address: &str,
     edition: Option<&str>,
 ) -> String {
-    let sent =
-        [Change::Added, Change::Changed, Change::Deleted].into_iter().filter(|change| route.events.contains(change));
+    let events = route.written_events.as_ref().unwrap_or(&route.events);
+    let sent = [Change::Added, Change::Changed, Change::Deleted].into_iter().filter(|change| events.contains(change));
     let sent = sent.map(Change::as_str).collect::<Vec<_>>().join(",");
     let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
     let always = [projection.fieldset(), when_of(route), &sent, secrets, address];
@@ -50,11 +53,18 @@ impl Aspects {
             selection: digest(spelled(selections).chain([when_of(route)])),
             fields: digest([&route.watch.api_version, projection.fieldset()]),
             changes_only: route.changes_only,
+            extras: extras_in_previous(route),
         })
     }
 }
 
 impl Route {
+    /// Whether the saved `previous` may lack a field that a template reads. That is no edit, but it takes a list.
+    pub fn has_new_extras(&self, saved: Option<&Aspects>) -> bool {
+        let ours = self.aspects.as_ref().and_then(|ours| ours.extras.as_ref());
+        ours.is_some() && ours != saved.and_then(|saved| saved.extras.as_ref())
+    }
+
     /// Compares it with what was saved for it. `None` if it has not been edited.
     pub fn edit_since(&self, definition: &str, aspects: Option<&Aspects>) -> Option<RouteEdit> {
         if definition == self.definition {
@@ -69,6 +79,12 @@ impl Route {
             _ => RouteEdit { of_selection: true, of_fields: true },
         })
     }
+}
+
+fn extras_in_previous(route: &watchpost_config::Route) -> Option<String> {
+    let has_value = |path: &&FieldPath| !path.steps().last().is_some_and(Step::is_shell);
+    let spelled: Vec<_> = route.carried.extras.iter().filter(has_value).map(FieldPath::to_string).collect();
+    (route.previous && !spelled.is_empty()).then(|| digest(spelled))
 }
 
 fn when_of(route: &watchpost_config::Route) -> &str {

@@ -78,9 +78,7 @@ impl State {
         state.ledger = ledger;
         state.follow_ups = follow_ups;
         state.pending.clocks = pending;
-        if self.plan.routes[route].keeps_previous {
-            state.previous.accepted = accepted;
-        }
+        self.load_previous(route, accepted);
         self.load_debts(route, debts);
         for (object, started) in cooldowns {
             self.begin_cooldown(&Key { route, object }, started.min(now));
@@ -88,10 +86,12 @@ impl State {
 
         let edit = self.plan.routes[route].edit_since(&record.definition, record.aspects.as_ref());
         self.load_baselines(route, &watches, edit, last_save);
-        if let Some(edit) = edit {
+        if edit.is_some() || self.plan.routes[route].has_new_extras(record.aspects.as_ref()) {
             for watch in watches.values_mut() {
                 watch.position = None;
             }
+        }
+        if let Some(edit) = edit {
             self.take_edit(route, edit, now);
         }
         watches

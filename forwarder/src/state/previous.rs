@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, num::NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::to_raw_value};
-use watchpost_event::{Event, Identity, PREVIOUS, Verbatim};
+use watchpost_event::{Event, Identity, PREVIOUS, Projection, Verbatim};
 
 use super::{Key, ObjectId, State};
 use crate::{ids::RouteId, plan::Sighting};
@@ -42,6 +42,13 @@ impl Fields {
         Some(Self { fingerprint, json: object.to_string().into() })
     }
 
+    /// Blanks whatever an earlier release kept of a Secret, and this one would not.
+    fn blank(&mut self, projection: &Projection) {
+        let Verbatim(mut object) = serde_json::from_str(&self.json).unwrap_or_default();
+        projection.blank(&mut object);
+        self.json = object.to_string().into();
+    }
+
     /// In the object's own shape.
     fn with_identity(&self, identity: &Identity) -> Option<Map<String, Value>> {
         let Verbatim(Value::Object(mut object)) = serde_json::from_str(&self.json).ok()? else { return None };
@@ -58,6 +65,18 @@ impl Fields {
 }
 
 impl State {
+    /// Takes over what a checkpoint holds for a route.
+    pub(super) fn load_previous(&mut self, route: RouteId, mut accepted: BTreeMap<ObjectId, Fields>) {
+        let planned = &self.plan.routes[route];
+        if !planned.keeps_previous {
+            return;
+        }
+        if planned.projection.blanks_secrets() {
+            accepted.values_mut().for_each(|fields| fields.blank(&planned.projection));
+        }
+        self.routes[route].previous.accepted = accepted;
+    }
+
     /// Gives an event its `data.previous`, and keeps what it carries until the verdict.
     pub(super) fn attach_previous(&mut self, key: &Key, is_gone: bool, event: &mut Event) {
         let carried = if is_gone { None } else { self.fields_carried(key, event) };
@@ -115,6 +134,9 @@ impl State {
 
         if is_as_accepted {
             self.outbox_mut(key.route).lapse(key);
+            if let Some(sighting) = present {
+                self.refresh_extras(key, sighting);
+            }
             return;
         }
         if self.outbox(key.route).debts().contains_key(key) {
@@ -134,6 +156,23 @@ impl State {
             Some(fields) => accepted.insert(key.object.clone(), fields),
             None => accepted.remove(&key.object),
         };
+    }
+
+    /// Gives an unchanged object's `previous` the fields that a hook's templates have begun to read.
+    ///
+    /// Only a list does this. Following every watch event would write a busy field to the checkpoint all day.
+    fn refresh_extras(&mut self, key: &Key, present: &Sighting) {
+        let has_extras = self.plan.routes[key.route].projection.has_extras();
+        if !has_extras || present.unreadable || !self.watchers.iter().any(|watcher| watcher.is_mid_list) {
+            return;
+        }
+        let Some(fresh) = self.fields_in_ledger(key, present.object.object().clone()) else { return };
+        if let Some(kept) = self.routes[key.route].previous.accepted.get_mut(&key.object)
+            && *kept != fresh
+        {
+            *kept = fresh;
+            self.journal.note(key);
+        }
     }
 
     /// Whether it takes a list to learn what the consumer holds, as when `previous` has just been turned on.

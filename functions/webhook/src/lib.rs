@@ -16,10 +16,10 @@ mod request;
 mod secrets;
 mod send;
 mod settings;
+mod shown;
 mod template;
 #[cfg(test)]
 mod tests;
-mod warnings;
 
 use std::{collections::BTreeMap, sync::Arc};
 

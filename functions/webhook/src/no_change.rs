@@ -1,10 +1,11 @@
 //! Events may repeat, and a hook about changes must not report one where there was none.
 
 use serde_json::{Value, json};
-use watchpost_event::{Cause, Change, Event, REQUESTED_AT};
+use watchpost_config::Route;
+use watchpost_event::{Cause, Change, Event, FieldPath, Projection, REQUESTED_AT, Step};
 
 /// Whether a message about this event would say "from A to A".
-pub(crate) fn is_no_change(event: &Event, object: &Value, previous: Option<&Value>) -> bool {
+pub(crate) fn is_no_change(route: &Route, event: &Event, object: &Value, previous: Option<&Value>) -> bool {
     if event.change == Change::Deleted || event.cause == Some(Cause::Requested) {
         return false;
     }
@@ -14,14 +15,25 @@ pub(crate) fn is_no_change(event: &Event, object: &Value, previous: Option<&Valu
     // A Secret's values are blank in both, so only the forwarder can tell.
     let is_changed_secret = event.object.kind == "Secret" && event.change == Change::Changed;
     let counts_version = previous["metadata"].get("resourceVersion").is_some();
-    !is_requested
-        && !is_changed_secret
-        && chosen_fields(object, counts_version) == chosen_fields(previous, counts_version)
+    let compared = |state| chosen_fields(without_extras(route, state), counts_version);
+    !is_requested && !is_changed_secret && compared(object) == compared(previous)
+}
+
+/// Drops the fields that are carried only for the templates, since a change to those is no news.
+fn without_extras(route: &Route, state: &Value) -> Value {
+    if route.carried.extras.is_empty() {
+        return state.clone();
+    }
+    // The state's lists are pruned already, so a position in the object's own list means nothing in them.
+    let anywhere = |step: &Step| if matches!(step, Step::Index(_)) { Step::Each } else { step.clone() };
+    let at_any_position = |field: &FieldPath| FieldPath::from_steps(field.steps().iter().map(anywhere).collect());
+    let fields: Vec<_> = route.fields.iter().map(at_any_position).collect();
+    let trigger = Projection::new(&route.watch.api_version, &route.watch.kind, &fields).revealing_secrets();
+    trigger.apply(state.to_string().as_bytes()).map_or_else(|_| state.clone(), |pruned| pruned.object().clone())
 }
 
 /// Without what every event has, whatever its route chose.
-fn chosen_fields(object: &Value, counts_version: bool) -> Value {
-    let mut object = object.clone();
+fn chosen_fields(mut object: Value, counts_version: bool) -> Value {
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         if !counts_version {
             metadata.remove("resourceVersion");

@@ -3,16 +3,17 @@
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use watchpost_config::TextOr;
-use watchpost_event::{Cause, Event, PREVIOUS, Verbatim};
+use watchpost_event::{Cause, Change, Event, PREVIOUS, Verbatim};
 use watchpost_expression::{Expression, OBJECT, Variables};
 use watchpost_runtime::{Failure, entries::SecretSource};
 
 use crate::{
     address,
-    hook::{Header, Hook, Sends},
+    hook::{Header, Hook, Sends, Url},
     no_change::is_no_change,
     request::Request,
     secrets::{HIDDEN, Secrets},
+    shown,
     template::{EVENT, SECRETS, as_text},
 };
 
@@ -35,11 +36,23 @@ struct Inputs<'a> {
 }
 
 pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan, Failure> {
+    // It may have been queued or owed from before the hook stopped taking deletions.
+    if event.change == Change::Deleted && !hook.route.events.contains(&Change::Deleted) {
+        return Ok(Plan::Skip("the hook takes no deletions"));
+    }
     let Verbatim(mut object) = event.decode()?;
     // On another route, a field by that name is the object's own.
     let previous = object.as_object_mut().filter(|_| hook.route.previous).and_then(|object| object.remove(PREVIOUS));
-    if hook.is_about_changes() && is_no_change(event, &object, previous.as_ref()) {
+    let needs_a_change = hook.is_about_changes() && !hook.is_reminder(event.cause);
+    if needs_a_change && is_no_change(&hook.route, event, &object, previous.as_ref()) {
         return Ok(Plan::Skip("nothing has changed"));
+    }
+    if event.change == Change::Deleted && hook.deletes_from_last_state {
+        let Some(last_state @ Value::Object(_)) = &previous else { return Ok(Plan::Skip("it has no previous state")) };
+        object = last_state.clone();
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.insert("resourceVersion".into(), event.object.resource_version.as_str().into());
+        }
     }
 
     let inputs = Inputs::new(hook, event, &object, previous.as_ref(), secrets);
@@ -52,8 +65,7 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
 
 /// In a truncated event, an absent field may just be unsent. A request made from it could erase what the target has.
 fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
-    let reads_fields = |expression: &Expression| !expression.fields_unsent(OBJECT, None).is_empty();
-    if !event.truncated || !hook.expressions_for(event.change).any(reads_fields) {
+    if !event.truncated || !hook.expressions_for(event.change).any(Expression::reads_beyond_identity) {
         return Ok(());
     }
     if event.gone {
@@ -92,16 +104,11 @@ impl<'a> Inputs<'a> {
 
     fn request(&self, hook: &Hook, event: &Event) -> Result<Request, Stop> {
         let action = hook.action(event.change);
-        let url = match &action.url {
-            TextOr::Map(source) => self.secret(source),
-            TextOr::Text(address) => address.template().fill(|so_far, expression| {
-                address::encode(so_far, &self.text(expression)?).map_err(|reason| failure_of(expression, reason))
-            })?,
-        };
-        let headers = hook.headers.iter().map(|(name, value)| Ok((name.clone(), self.header(name, value)?)));
+        let url = self.url(hook, &action.url)?;
+        let headers = hook.headers.iter().map(|(name, value)| Ok((name.clone(), self.header(hook, name, value)?)));
         let body = match &action.content {
             Sends::Nothing => None,
-            Sends::Event => serde_json::from_str(&event.to_json()).ok().map(|Verbatim(event)| event),
+            Sends::Event => event_as_body(hook, event),
             Sends::Json(body) => Some(body.fill(&|expression| self.value(expression))?),
             Sends::Chat(message) => {
                 let text = message.fill(|_, expression| self.text(expression).map(|text| escape_for_chat(&text)))?;
@@ -119,7 +126,25 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    fn header(&self, name: &HeaderName, value: &Header) -> Result<String, Stop> {
+    fn is_only_shown(&self) -> bool {
+        matches!(self.secrets, Secrets::Hidden)
+    }
+
+    fn url(&self, hook: &Hook, url: &Url) -> Result<String, Stop> {
+        let written = match url {
+            TextOr::Map(source) => return Ok(self.secret(source)),
+            TextOr::Text(address) => address.template(),
+        };
+        let shown = self.is_only_shown().then(|| shown::url(written, hook.is_chat()));
+        let hides_values = self.is_only_shown() && hook.route.reveal_secrets;
+        shown.as_ref().unwrap_or(written).fill(|so_far, expression| {
+            let value = address::encode(so_far, &self.text(expression)?);
+            let value = value.map_err(|reason| failure_of(expression, reason))?;
+            Ok(if hides_values { HIDDEN.into() } else { value })
+        })
+    }
+
+    fn header(&self, hook: &Hook, name: &HeaderName, value: &Header) -> Result<String, Stop> {
         match value {
             TextOr::Map(source) => Ok(self.secret(source)),
             TextOr::Text(template) => {
@@ -129,7 +154,8 @@ impl<'a> Inputs<'a> {
                         "the header {name} would hold a line break or a control character"
                     )));
                 }
-                Ok(text.trim().into())
+                let may_be_secret = hook.route.reveal_secrets || !shown::is_header_shown(name, template);
+                Ok(if self.is_only_shown() && may_be_secret { HIDDEN } else { text.trim() }.into())
             }
         }
     }
@@ -153,6 +179,18 @@ impl<'a> Inputs<'a> {
         }
         failure_of(failed, reason)
     }
+}
+
+/// It has `previous` only if the file asks for that.
+fn event_as_body(hook: &Hook, event: &Event) -> Option<Value> {
+    let Verbatim(mut body) = serde_json::from_str(&event.to_json()).ok()?;
+    if hook.route.previous
+        && !hook.asks_for_previous
+        && let Some(Value::Object(data)) = body.get_mut("data")
+    {
+        data.remove(PREVIOUS);
+    }
+    Some(body)
 }
 
 fn failure_of(expression: &Expression, reason: &str) -> Stop {

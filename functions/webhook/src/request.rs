@@ -1,9 +1,6 @@
 //! A request, as a value.
 
-use reqwest::{
-    Method,
-    header::{AUTHORIZATION, HeaderName},
-};
+use reqwest::{Method, header::HeaderName};
 use serde_json::{Map, Value};
 
 use crate::secrets::HIDDEN;
@@ -21,13 +18,10 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// Its headers and body, for a dry run.
+    /// Its headers and body, for a dry run. It must have been planned with hidden secrets.
     pub fn describe(&self) -> Value {
         let mut described = Map::new();
-        let shown = |(name, value): &(HeaderName, String)| {
-            let is_written_password = name == AUTHORIZATION && !value.starts_with('{');
-            (name.to_string(), if is_written_password { HIDDEN } else { value }.to_owned())
-        };
+        let shown = |(name, value): &(HeaderName, String)| (name.to_string(), value.clone());
         if !self.headers.is_empty() {
             described.insert("headers".into(), self.headers.iter().map(shown).collect());
         }

@@ -11,7 +11,6 @@ use crate::{
     NAMING, Webhook,
     hook::{Hook, WrittenHook},
     send::Sender,
-    warnings,
 };
 
 /// Makes an HTTP request from each event.
@@ -52,14 +51,6 @@ impl watchpost_runtime::Settings for Settings {
         let mut needs = facts::needs(include_str!("../facts.yaml"), &serde_json::Value::Null);
         needs.secrets = SecretSource::stored(self.hooks.values().flat_map(|hook| hook.secret_sources()));
         needs
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        let about = |name: &Name, warning| format!("hook {name}: {warning}");
-        self.hooks
-            .iter()
-            .flat_map(|(name, hook)| warnings::of(hook).into_iter().map(move |text| about(name, text)))
-            .collect()
     }
 
     fn check_machine(&self) -> Result<(), String> {

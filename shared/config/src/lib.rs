@@ -12,6 +12,7 @@
 
 mod chart;
 mod cluster;
+mod misread;
 mod quote;
 mod recover;
 mod route;
@@ -36,9 +37,11 @@ use serde::{
 };
 
 pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
-pub use route::{OrderBy, Route, Watch};
 #[doc(hidden)]
-pub use route::{every_change, on_by_default};
+pub use quote::is_ordinary_word;
+#[doc(hidden)]
+pub use route::{Carried, every_change, on_by_default};
+pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};
 pub use source::{Error, Mistake, Source, did_you_mean};
@@ -46,6 +49,9 @@ pub use source::{Error, Mistake, Source, did_you_mean};
 pub use text_or::TextOr;
 pub use tuning::Tuning;
 pub use values::{List, Located, Name, NamespacedName, Period, WebUrl};
+
+/// The keys at the top of a file.
+const SECTIONS: [&str; 7] = ["cluster", "checkpoint", "sinks", "functions", "routes", "clusters", "tuning"];
 
 /// A whole configuration file.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -106,7 +112,8 @@ impl<F: DeserializeOwned + Default> Config<F> {
         let text = chart::with_text_as_keys(&yaml::without_empty_documents(source.text()));
         yaml::check_limits(&text).map_err(|mistake| source.error(mistake))?;
         let (config, mut mistakes) = chart::read_either::<Self>(&text);
-        let Some(mut config) = config else { return Err(source.errors(mistakes)) };
+        let misread = misread::find(&text);
+        let Some(mut config) = config else { return Err(source.errors(source.with_causes(mistakes, misread))) };
         if !mistakes.is_empty() {
             // A route that names a faulty sink is not reported as a second mistake.
             for name in declared_sinks(&text) {
@@ -129,6 +136,7 @@ impl<F: DeserializeOwned + Default> Config<F> {
             mistakes.extend(config.check_route(route, names.insert(&*route.name)).err());
         }
         mistakes.extend(check(&config));
+        let mistakes = source.with_causes(mistakes, misread);
         if mistakes.is_empty() { Ok(config) } else { Err(source.errors(mistakes)) }
     }
 }

@@ -61,6 +61,29 @@ pub struct Route {
     #[doc(hidden)]
     #[serde(skip)]
     pub own_target: Option<String>,
+    /// What a function's own expressions read of an object, each with whether it allows the field to be absent.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub reads: Vec<(FieldPath, bool)>,
+    /// What its events must hold for those expressions, beyond `fields`.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub carried: Carried,
+    /// `events` as the file has them, where a function's default has narrowed them. Checkpoints hold a hash of
+    /// these, so that a release with another default doesn't count as an edit.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub written_events: Option<List<Change>>,
+}
+
+/// The fields that a route's events hold because its function reads them.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Carried {
+    /// A change to one of these is a change, as if it were in `fields`.
+    pub triggers: Vec<FieldPath>,
+    /// These only ride along.
+    pub extras: Vec<FieldPath>,
 }
 
 #[doc(hidden)]
@@ -93,9 +116,13 @@ impl Route {
             resync: None,
             follow_up: List::default(),
             reveal_secrets: false,
-            check_paths: true,
+            // A built-in function's route must also run on an older or a minimal CRD.
+            check_paths: false,
             sink: LOCAL_SINK.to_owned().into(),
             own_target: None,
+            reads: Vec::new(),
+            carried: Carried::default(),
+            written_events: None,
         }
     }
 
@@ -115,6 +142,9 @@ impl Route {
         if self.watch.namespaces.iter().any(|namespace| excluded.contains(namespace)) {
             return Err("a namespace is in both `namespaces` and `excludeNamespaces`; remove it from one".into());
         }
+        if self.events.iter().all(|change| *change == Change::Resynced) {
+            return Err("`events` names no change; list `added`, `changed` or `deleted`, or leave the key out".into());
+        }
         if self.previous && self.reveal_secrets {
             return Err("`previous` with `revealSecrets` would put a Secret's values in the checkpoint".into());
         }
@@ -124,6 +154,7 @@ impl Route {
     /// What prunes this route's objects.
     pub fn projection(&self) -> Projection {
         let projection = Projection::new(&self.watch.api_version, &self.watch.kind, &self.fields);
+        let projection = projection.carrying(&self.carried.triggers, &self.carried.extras);
         if self.reveal_secrets { projection.revealing_secrets() } else { projection }
     }
 }

@@ -28,11 +28,9 @@ macro_rules! with_route_keys {
             #[serde(default)]
             previous: bool,
             /// Whether the objects that exist at first are left unsent.
-            #[serde(default)]
-            changes_only: bool,
+            changes_only: Option<bool>,
             /// Which changes are sent. `resynced` always is.
-            #[serde(default = "::watchpost_config::every_change")]
-            events: $crate::List<::watchpost_event::Change>,
+            events: Option<$crate::List<::watchpost_event::Change>>,
             /// Which events form one line.
             order_by: Option<$crate::OrderBy>,
             /// How often everything is sent again.
@@ -50,7 +48,7 @@ macro_rules! with_route_keys {
         }
 
         impl $name {
-            /// `route` gives the name, and the order if this has none.
+            /// `route` gives the name, and the defaults of `changesOnly`, `events` and `orderBy`.
             fn complete(&self, mut route: $crate::Route) -> $crate::Route {
                 route.watch = self.watch.clone();
                 route.fields = self.fields.clone();
@@ -58,8 +56,8 @@ macro_rules! with_route_keys {
                 route.selected_for = self.selected_for;
                 route.cooldown = self.cooldown;
                 route.previous = self.previous;
-                route.changes_only = self.changes_only;
-                route.events = self.events.clone();
+                route.changes_only = self.changes_only.unwrap_or(route.changes_only);
+                route.events = self.events.clone().unwrap_or(route.events);
                 route.order_by = self.order_by.unwrap_or(route.order_by);
                 route.resync = self.resync;
                 route.follow_up = self.follow_up.clone();

@@ -122,7 +122,7 @@ struct WrittenHttpSink {
     url: TextOr<WebUrl, SecretUrl>,
     /// Extra headers, by name.
     #[serde(default)]
-    headers: BTreeMap<String, HeaderValue>,
+    headers: BTreeMap<String, TextOr<String, HeaderValue>>,
     /// PEM certificates to trust in place of the system's.
     ca_file: Option<PathBuf>,
     /// The largest body that the endpoint takes.
@@ -152,6 +152,11 @@ impl From<WrittenHttpSink> for HttpSink {
                 (stand_in(path.as_os_str().as_encoded_bytes()), Some(HeaderValue::File(path)))
             }
         };
+        let source = |header| match header {
+            TextOr::Text(text) => HeaderValue::Value(text),
+            TextOr::Map(source) => source,
+        };
+        let headers = headers.into_iter().map(|(name, header)| (name, source(header))).collect();
         Self { url, secret_url, headers, ca_file, max_message_bytes, heartbeat }
     }
 }

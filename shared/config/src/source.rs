@@ -1,6 +1,7 @@
 //! Where the text comes from, and errors that point into it.
 
 use std::{
+    collections::BTreeSet,
     env, fmt,
     fs::File,
     io::Read,
@@ -9,7 +10,7 @@ use std::{
 
 use serde_saphyr::Location;
 
-use crate::quote::{escaped, without_secrets};
+use crate::quote::{escaped, without_header_values, without_secrets};
 
 /// As much as a ConfigMap holds.
 const MAX_BYTES: u64 = 1 << 20;
@@ -106,7 +107,23 @@ impl Source {
         self.errors(vec![mistake])
     }
 
-    pub(crate) fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
+    /// A mistake at the first place where the file has `word`, for a value that doesn't know its own place.
+    pub fn mistake_at(&self, word: &str, problem: impl fmt::Display) -> Mistake {
+        Mistake { offset: self.text.find(word), ..Mistake::new(problem) }
+    }
+
+    /// Adds the places where YAML misread the file. Another mistake on such a line is only an effect of that.
+    pub(crate) fn with_causes(&self, mut mistakes: Vec<Mistake>, causes: Vec<Mistake>) -> Vec<Mistake> {
+        let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_of = |mistake: &Mistake| mistake.offset.map(|offset| line_ends.partition_point(|&end| end < offset));
+        let lines: BTreeSet<_> = causes.iter().map(line_of).collect();
+        mistakes.retain(|mistake| !lines.contains(&line_of(mistake)));
+        mistakes.extend(causes);
+        mistakes
+    }
+
+    /// Renders several, in the order of their places.
+    pub fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
         mistakes.sort_by_key(|mistake| mistake.offset);
         let mut rendered: Vec<_> = mistakes.iter().take(MAX_SHOWN).map(|mistake| self.render(mistake)).collect();
         if mistakes.len() > MAX_SHOWN {
@@ -125,26 +142,33 @@ impl Source {
         let line = before.matches('\n').count() + 1;
         let column = start.chars().count() + 1;
         let text = [start, after.lines().next().unwrap_or_default()].concat();
-        let hint = hint(&text);
+        let hint = if problem.contains("quotes") { "" } else { hint(&text) };
         let headline = format!("{name}:{line}:{column}: {problem}{hint}");
         // A minified JSON file is one line, too long to quote.
         if text.len() > 200 {
             return headline;
         }
-        let text = without_secrets(&text);
+        let lines_above = before.rsplit('\n').skip(1);
+        let text = without_secrets(&without_header_values(&text, lines_above));
         let before_caret: String = text.chars().take(column - 1).collect();
         let indent = escaped(&before_caret).chars().count();
         format!("{headline}\n  {}\n  {:indent$}^", escaped(&text), "")
     }
 }
 
-/// For the two slips that YAML's own errors don't explain.
+/// For the slips that YAML's own errors don't explain.
 fn hint(line: &str) -> &'static str {
     let starts_a_value = |sign: &str| line.split(['"', '\'']).next().is_some_and(|unquoted| unquoted.contains(sign));
     if line.contains('\u{a0}') {
         "; this line has a no-break space, as pasted text may"
     } else if starts_a_value(": {{") || starts_a_value("- {{") {
         "; put quotes around a text that begins with `{{`"
+    } else if [": !", ": @", ": `", ": %"].into_iter().any(starts_a_value) {
+        "; if the value begins with `!` or another sign, put it in quotes"
+    } else if starts_a_value("${") {
+        "; `${NAME}` is not replaced, so write {env: NAME}, or use a hook's `secrets`"
+    } else if starts_a_value("{{") && starts_a_value(": {") {
+        "; between `{` and `}`, put quotes around a text that has `{{`"
     } else {
         ""
     }

@@ -37,6 +37,15 @@ impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for TextOr<
 
 struct Either<T, M>(PhantomData<(T, M)>);
 
+/// serde's own error would quote the value, which may be a key.
+macro_rules! refuse_unquoted {
+    ($($visit:ident($scalar:ty)),*) => {$(
+        fn $visit<E: de::Error>(self, _: $scalar) -> Result<Self::Value, E> {
+            Err(E::custom("YAML reads this as a number, or as true or false, and text is needed; put it in quotes"))
+        }
+    )*};
+}
+
 impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Visitor<'de> for Either<T, M> {
     type Value = TextOr<T, M>;
 
@@ -47,6 +56,8 @@ impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Visitor<'de> for Either<T, M
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
         T::deserialize(text.into_deserializer()).map(TextOr::Text)
     }
+
+    refuse_unquoted!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let place = M::deserialize(MapAccessDeserializer::new(&mut map))?;

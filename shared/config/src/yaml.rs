@@ -6,9 +6,9 @@ use serde_saphyr::Options;
 use crate::Mistake;
 
 /// These count an anchor's content again for each alias, since that is what is built.
-const MAX_VALUES: usize = 250_000;
+pub(crate) const MAX_VALUES: usize = 250_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
-const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 pub(crate) fn options() -> Options {
     serde_saphyr::options! {

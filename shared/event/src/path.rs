@@ -20,6 +20,16 @@ pub enum Step {
     Where { key: String, value: String },
 }
 
+impl Step {
+    /// A last step that selects a map and none of its entries, so that a reader can tell that the map exists.
+    /// It is the empty key, which Kubernetes allows nowhere.
+    pub const SHELL: Self = Self::Key(String::new());
+
+    pub fn is_shell(&self) -> bool {
+        matches!(self, Self::Key(key) if key.is_empty())
+    }
+}
+
 /// A path into an object, such as `spec.containers[*].image`.
 ///
 /// ```
@@ -53,6 +63,15 @@ impl FieldPath {
     #[doc(hidden)]
     pub fn steps(&self) -> &[Step] {
         &self.0
+    }
+
+    /// The key of the one annotation that it names, if it names one.
+    #[doc(hidden)]
+    pub fn annotation(&self) -> Option<&str> {
+        match &self.0[..] {
+            [_, _, Step::Key(key)] if self.starts_with(&["metadata", "annotations"]) => Some(key),
+            _ => None,
+        }
     }
 
     /// Whether the path spells out these keys first.

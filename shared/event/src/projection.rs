@@ -1,21 +1,23 @@
 //! One list of fields as the trigger, the payload and the redaction.
 
+mod blanking;
 mod pick;
 mod skim;
 #[cfg(test)]
 mod tests;
 
-use std::num::NonZeroU64;
+use std::{collections::BTreeSet, num::NonZeroU64};
 
-use serde::de::{self, DeserializeSeed, Deserializer};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer};
 use serde_json::{
     Map, Value,
     value::{RawValue, to_raw_value},
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{FieldPath, Identity, digest, envelope::Head, path::Step};
-use pick::{LAST_APPLIED, Pick};
+use crate::{FieldPath, Identity, Verbatim, digest, envelope::Head, path::Step};
+use blanking::Blanking;
+use pick::Pick;
 
 /// The annotation that counts as a field of every route, so that setting it sends an object again.
 pub const REQUESTED_AT: &str = "watchpost/requested-at";
@@ -38,35 +40,76 @@ pub struct Projection {
     kind: String,
     /// The route's fields, and those that every event has.
     paths: Vec<FieldPath>,
+    /// `paths` and more, where the payload holds fields that trigger nothing.
+    payload_paths: Option<Vec<FieldPath>>,
     fieldset: String,
     every_version_counts: bool,
-    blank_secrets: bool,
+    blanking: Blanking,
 }
 
 impl Projection {
     /// With no `fields`, keeps the whole object.
     pub fn new(api_version: &str, kind: &str, fields: &[FieldPath]) -> Self {
-        let mut spelled: Vec<_> = fields.iter().map(FieldPath::to_string).collect();
-        spelled.sort();
-        spelled.dedup();
-
         let mut paths = if fields.is_empty() { vec![FieldPath(Vec::new())] } else { fields.to_vec() };
         paths.extend(["name", "namespace", "uid", "resourceVersion"].map(|key| FieldPath::of(["metadata", key])));
         paths.push(FieldPath::of(["metadata", "annotations", REQUESTED_AT]));
+        let is_secret = (api_version, kind) == ("v1", "Secret");
         Self {
             api_version: api_version.into(),
             kind: kind.into(),
+            blanking: if is_secret { Blanking::of_secret(&paths) } else { Blanking::Nothing },
             paths,
-            fieldset: digest(spelled)[..16].into(),
+            payload_paths: None,
+            fieldset: digest(spelled(fields))[..16].into(),
             every_version_counts: fields.iter().any(|path| path.starts_with(&["metadata", "resourceVersion"])),
-            blank_secrets: (api_version, kind) == ("v1", "Secret"),
         }
     }
 
     /// Leaves a Secret's values in the payload.
     #[must_use]
     pub fn revealing_secrets(self) -> Self {
-        Self { blank_secrets: false, ..self }
+        Self { blanking: Blanking::Nothing, ..self }
+    }
+
+    /// Leaves a Secret's annotations in, for a condition, which gives out nothing but true or false.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn showing_annotations(self) -> Self {
+        if self.blanks_secrets() { Self { blanking: Blanking::Values, ..self } } else { self }
+    }
+
+    /// Adds the fields that a function reads of its own accord. A change to `extras` alone is no change.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn carrying(mut self, triggers: &[FieldPath], extras: &[FieldPath]) -> Self {
+        if !triggers.is_empty() {
+            self.paths.extend_from_slice(triggers);
+            self.fieldset = digest([self.fieldset].into_iter().chain(spelled(triggers)))[..16].into();
+        }
+        if !extras.is_empty() {
+            self.payload_paths = Some([&self.paths, extras].concat());
+        }
+        self.blanking.spare(triggers);
+        self.blanking.spare(extras);
+        self
+    }
+
+    /// Whether the payload holds fields that trigger nothing.
+    #[doc(hidden)]
+    pub fn has_extras(&self) -> bool {
+        self.payload_paths.is_some()
+    }
+
+    /// Whether it is of Secrets, and keeps their values back.
+    #[doc(hidden)]
+    pub fn blanks_secrets(&self) -> bool {
+        !matches!(self.blanking, Blanking::Nothing)
+    }
+
+    /// Blanks what it would keep back, in an object that was pruned earlier.
+    #[doc(hidden)]
+    pub fn blank(&self, object: &mut Value) {
+        self.blanking.apply(object);
     }
 
     /// A hash of the fields, whatever their order or spelling.
@@ -82,7 +125,8 @@ impl Projection {
 
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        self.paths.iter().all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
+        let paths = self.payload_paths.as_ref().unwrap_or(&self.paths);
+        paths.iter().all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
     }
 
     /// Prunes one object, given as JSON.
@@ -96,7 +140,20 @@ impl Projection {
     /// it needs, such as a bulky `status`, is not read.
     #[doc(hidden)]
     pub fn skim(&self, json: &[u8]) -> serde_json::Result<Projected> {
-        self.complete(skim::skim(&self.paths, json)?).ok_or_else(nameless)
+        self.project(|paths| skim::skim(paths, json))
+    }
+
+    /// The fingerprint is of the trigger alone, so a payload with extras takes a second pass.
+    fn project(
+        &self,
+        pick: impl Fn(&[FieldPath]) -> serde_json::Result<Map<String, Value>>,
+    ) -> serde_json::Result<Projected> {
+        let pruned = |paths| self.complete(pick(paths)?).ok_or_else(nameless::<serde_json::Error>);
+        let trigger = pruned(&self.paths)?;
+        match &self.payload_paths {
+            Some(paths) => Ok(Projected { fingerprint: trigger.fingerprint, ..pruned(paths)? }),
+            None => Ok(trigger),
+        }
     }
 
     fn complete(&self, mut object: Map<String, Value>) -> Option<Projected> {
@@ -122,9 +179,7 @@ impl Projection {
 
         let mut object = Value::Object(object);
         let fingerprint = fingerprint(&object);
-        if self.blank_secrets {
-            blank_secrets(&mut object);
-        }
+        self.blank(&mut object);
         Some(Projected { identity, fingerprint, object })
     }
 }
@@ -133,6 +188,10 @@ impl<'de> DeserializeSeed<'de> for &Projection {
     type Value = Projected;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Projected, D::Error> {
+        if self.has_extras() {
+            let Verbatim(whole) = Verbatim::deserialize(json)?;
+            return self.skim(whole.to_string().as_bytes()).map_err(de::Error::custom);
+        }
         match Pick::new(&self.paths).deserialize(json)? {
             Some(Value::Object(object)) => self.complete(object),
             _ => None,
@@ -194,14 +253,7 @@ fn fingerprint(object: &Value) -> NonZeroU64 {
     NonZeroU64::new(xxh3_64(&json)).unwrap_or(NonZeroU64::MIN)
 }
 
-fn blank_secrets(secret: &mut Value) {
-    for field in ["data", "stringData"] {
-        if let Some(Value::Object(values)) = secret.get_mut(field) {
-            values.values_mut().for_each(|value| *value = "".into());
-        }
-    }
-    // `kubectl apply` repeats the values here.
-    if let Some(copy) = secret["metadata"].get_mut("annotations").and_then(|all| all.get_mut(LAST_APPLIED)) {
-        *copy = "".into();
-    }
+/// The paths as text, whatever their order or spelling.
+fn spelled(fields: &[FieldPath]) -> BTreeSet<String> {
+    fields.iter().map(FieldPath::to_string).collect()
 }

@@ -29,6 +29,11 @@ impl Condition {
         self.expression.fields_of(OBJECT)
     }
 
+    /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
+    pub fn reads(&self) -> Vec<(FieldPath, bool)> {
+        self.expression.guarded_fields_of(OBJECT)
+    }
+
     /// What it must be shown besides a route's `fields`.
     pub fn fields_beyond(&self, fields: &[FieldPath]) -> Vec<FieldPath> {
         view::missing(&self.expression.reads, fields)

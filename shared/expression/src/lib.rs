@@ -7,6 +7,7 @@
 mod budget;
 mod check;
 mod condition;
+mod needs;
 mod reads;
 mod view;
 
@@ -19,7 +20,8 @@ use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use watchpost_event::FieldPath;
 
 pub use condition::Condition;
-use reads::Read;
+pub use needs::Needs;
+use reads::{Detail, Read};
 
 /// The variable that every expression has.
 pub const OBJECT: &str = "object";
@@ -57,6 +59,8 @@ pub struct Expression {
     /// As written, with a charge on each step whose cost depends on the object.
     metered: IdedExpr,
     reads: Vec<Read>,
+    /// The same, in [`Detail::Fine`].
+    fine_reads: Vec<Read>,
 }
 
 /// The values of an expression's variables.
@@ -84,7 +88,9 @@ impl Expression {
     pub fn compile(source: &str, scope: Scope) -> Result<Self, String> {
         let parsed = parse(source, scope)?;
         check::check(&parsed, scope, &EXTENDED)?;
-        Ok(Self { source: source.into(), reads: reads::of(&parsed, scope), metered: budget::meter(parsed) })
+        let reads = reads::of(&parsed, scope, Detail::Coarse);
+        let fine_reads = reads::of(&parsed, scope, Detail::Fine);
+        Ok(Self { source: source.into(), reads, fine_reads, metered: budget::meter(parsed) })
     }
 
     /// As it was written.
@@ -97,9 +103,28 @@ impl Expression {
         self.reads_of(variable).map(Read::field).collect()
     }
 
-    /// Those that an event can't have, if its route has these `fields`. `None` stands for the identity alone.
-    pub fn fields_unsent(&self, variable: &str, fields: Option<&[FieldPath]>) -> Vec<FieldPath> {
-        self.reads_of(variable).filter(|read| !view::is_sent(read, fields)).map(Read::field).collect()
+    /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
+    pub fn guarded_fields_of(&self, variable: &str) -> Vec<(FieldPath, bool)> {
+        self.reads_of(variable).map(|read| (read.field(), read.optional_after.is_some())).collect()
+    }
+
+    /// Whether it reads more of the object than its identity, which is all that some events have.
+    pub fn reads_beyond_identity(&self) -> bool {
+        !self.reads_of(OBJECT).all(view::is_in_identity)
+    }
+
+    /// Whether it reads a field beyond the identity, and nowhere allows for one to be absent.
+    pub fn fails_on_identity_alone(&self) -> bool {
+        let is_a_field = |read: &Read| !view::is_in_identity(read) && !view::is_around_identity(&read.steps);
+        let fields: Vec<_> = self.reads_of(OBJECT).filter(|read| is_a_field(read)).collect();
+        !fields.is_empty() && fields.iter().all(|read| read.optional_after.is_none())
+    }
+
+    /// Adds what it reads of a variable that holds an object, and that a route with these `fields` would not send.
+    pub fn add_needs(&self, variable: &str, fields: &[FieldPath], needs: &mut Needs) {
+        for read in self.fine_reads.iter().filter(|read| read.variable == variable) {
+            needs.add(read, fields);
+        }
     }
 
     fn reads_of(&self, variable: &str) -> impl Iterator<Item = &Read> {

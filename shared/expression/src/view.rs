@@ -11,12 +11,8 @@ use super::reads::Read;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// No `fields` means the whole object.
 pub(super) fn missing(reads: &[Read], fields: &[FieldPath]) -> Vec<FieldPath> {
-    let mut fields: Vec<&[Step]> = fields.iter().map(FieldPath::steps).collect();
-    if fields.is_empty() {
-        fields.push(&[]);
-    }
+    let fields = steps_of(fields);
     let mut missing = BTreeSet::new();
     for read in reads.iter().filter(|read| !is_in_every_event(&read.steps)) {
         missing.extend(fields.iter().filter_map(|field| list_that_it_searches(&read.steps, field)));
@@ -27,24 +23,28 @@ pub(super) fn missing(reads: &[Read], fields: &[FieldPath]) -> Vec<FieldPath> {
     missing.into_iter().map(FieldPath::from_steps).collect()
 }
 
-/// Whether an event can have any of what is read. `None` stands for the identity alone.
-pub(super) fn is_sent(read: &Read, fields: Option<&[FieldPath]>) -> bool {
-    let is_version = first_keys(&read.steps) == ["metadata", "resourceVersion", ""];
-    let is_around_identity = matches!(first_keys(&read.steps), ["" | "metadata", "", ""]) && read.steps.len() < 2;
-    if is_in_every_event(&read.steps) || is_version {
-        return true;
-    }
-    match fields {
-        None => false,
-        Some(_) if is_around_identity => true,
-        Some([]) => shows(&[], &read.steps),
-        Some(fields) => fields.iter().any(|field| shows(field.steps(), &read.steps) || keeps_key(field, read)),
-    }
+/// Whether every event has what is read, even a deletion.
+pub(super) fn is_in_identity(read: &Read) -> bool {
+    is_in_every_event(&read.steps) || first_keys(&read.steps) == ["metadata", "resourceVersion", ""]
 }
 
-/// The elements that `[type=Ready]` chooses keep their `type`.
-fn keeps_key(field: &FieldPath, read: &Read) -> bool {
-    list_that_it_searches(&read.steps, field.steps()).is_some()
+/// Whether an event can have any of what is read, if its route has these fields.
+pub(super) fn is_sent(read: &Read, fields: &[&[Step]]) -> bool {
+    // The elements that `[type=Ready]` chooses keep their `type`.
+    let keeps_key = |field| list_that_it_searches(&read.steps, field).is_some();
+    is_in_identity(read)
+        || is_around_identity(&read.steps)
+        || fields.iter().any(|field| shows(field, &read.steps) || keeps_key(field))
+}
+
+/// The object itself, or its `metadata`.
+pub(super) fn is_around_identity(steps: &[Step]) -> bool {
+    steps.is_empty() || (steps.len() == 1 && first_keys(steps)[0] == "metadata")
+}
+
+/// No `fields` means the whole object.
+pub(super) fn steps_of(fields: &[FieldPath]) -> Vec<&[Step]> {
+    if fields.is_empty() { vec![&[]] } else { fields.iter().map(FieldPath::steps).collect() }
 }
 
 /// The first three steps as text, with `""` for one that is absent or is no key.
@@ -85,7 +85,7 @@ fn shared_steps(field: &[Step], read: &[Step]) -> usize {
 }
 
 /// A condition that looks at each element's `type` does its own choosing, so it is shown every element.
-fn list_that_it_searches(read: &[Step], field: &[Step]) -> Option<Vec<Step>> {
+pub(super) fn list_that_it_searches(read: &[Step], field: &[Step]) -> Option<Vec<Step>> {
     let searched = (0..shared_steps(field, read)).find(|&at| {
         matches!((&field[at], read.get(at + 1)), (Step::Where { key, .. }, Some(Step::Key(tested))) if key == tested)
     })?;
@@ -101,7 +101,7 @@ fn needed(read: &Read) -> &[Step] {
 }
 
 /// The path, through the same elements of each list as the chosen fields.
-fn narrowed(path: &[Step], fields: &[&[Step]]) -> Vec<Vec<Step>> {
+pub(super) fn narrowed(path: &[Step], fields: &[&[Step]]) -> Vec<Vec<Step>> {
     let mut paths = Vec::new();
     for field in fields {
         let shared = shared_steps(field, path);

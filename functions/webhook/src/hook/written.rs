@@ -6,7 +6,7 @@ use reqwest::{Method, header::HeaderName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_config::{OrderBy, Route, with_route_keys};
-use watchpost_event::{PREVIOUS, Step, digest};
+use watchpost_event::{Change, PREVIOUS, Step, digest};
 use watchpost_expression::{Expression, OBJECT, Scope};
 use watchpost_runtime::entries::SecretSource;
 
@@ -94,11 +94,16 @@ impl Hook {
         // A chat takes about a message a second. In one line, a burst waits in its queue, where it uses up no receives.
         if written.slack.is_some() {
             route.order_by = OrderBy::Cluster;
+            // With nothing to select on, every object that was already there would be a message.
+            route.changes_only = written.when.is_none() && written.selected_for.is_none();
         }
         let mut route = written.complete(route);
         route.check()?;
 
-        let has_on_deleted = written.on_deleted.is_some();
+        let mentions_deletions = written.on_deleted.is_some() || written.events.is_some();
+        if written.on_deleted.is_some() && !route.events.contains(&Change::Deleted) {
+            return Err("`onDeleted` would never be used; add `deleted` to `events`, or remove `onDeleted`".into());
+        }
         let changes = written.on_deleted.unwrap_or_default();
         let method = written.method.unwrap_or(Verb::Post);
         let content = content(written.body, written.slack)?;
@@ -118,8 +123,23 @@ impl Hook {
 
         let headers = written.headers.into_iter().map(|(name, value)| Ok((header_name(&name)?, value)));
         let headers = headers.collect::<Result<_, String>>()?;
-        let hook = Self { route, test, headers, secrets: written.secrets, usual, on_deleted, has_on_deleted };
+        let mut hook = Self {
+            route,
+            test,
+            headers,
+            secrets: written.secrets,
+            usual,
+            on_deleted,
+            deletes_from_last_state: false,
+            asks_for_previous: written.previous,
+            asks_for_changes_only: written.changes_only == Some(true),
+        };
         hook.expressions().try_for_each(|expression| hook.check_variables(expression))?;
+        if !mentions_deletions {
+            hook.drop_unexpected_deletions();
+        }
+        hook.keep_last_state_if_needed()?;
+        hook.carry_what_is_read();
         Ok(hook)
     }
 

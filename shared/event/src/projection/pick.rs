@@ -146,7 +146,8 @@ impl<'de> Visitor<'de> for Pick<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
         let kept = self.entries(map, |_| false)?;
-        Ok((!kept.is_empty()).then_some(Value::Object(kept)))
+        let stays_when_empty = self.paths.iter().any(|path| matches!(path, [step] if step.is_shell()));
+        Ok((stays_when_empty || !kept.is_empty()).then_some(Value::Object(kept)))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
@@ -162,7 +163,8 @@ impl<'de> Visitor<'de> for Pick<'_> {
             let Some(picked) = picked else { break };
             kept.extend(picked);
         }
-        Ok((!kept.is_empty()).then_some(Value::Array(kept)))
+        let stays_when_empty = self.paths.iter().any(|path| matches!(path, [Step::Each, step] if step.is_shell()));
+        Ok((stays_when_empty || !kept.is_empty()).then_some(Value::Array(kept)))
     }
 
     skip_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::*;
+use super::{pick::LAST_APPLIED, *};
 
 fn projection(kind: &str, fields: &[&str]) -> Projection {
     let fields: Vec<_> = fields.iter().map(|field| field.parse().unwrap()).collect();
@@ -114,6 +114,43 @@ fn a_secrets_values_trigger_but_are_blank() {
     assert_eq!(new.object()["data"], json!({"key": ""}));
     assert!(!new.to_data("1").get().contains("bmV3"));
     assert_eq!(project(&blanking.revealing_secrets(), &secret("bmV3")).object()["data"]["key"], "bmV3");
+}
+
+const KAPP: &str = "kapp.k14s.io/original";
+
+fn annotated_secret(copy: &str) -> Value {
+    json!({"metadata": {"name": "db", "annotations": {KAPP: copy, "owner": "shop", REQUESTED_AT: "now"}}})
+}
+
+#[test]
+fn a_secrets_annotations_trigger_but_are_blank_unless_named_exactly() {
+    for (fields, copy, owner) in [
+        (&[][..], "", ""),
+        (&["metadata"], "", ""),
+        (&["metadata.annotations"], "", ""),
+        (&["metadata.annotations['kapp.k14s.io/*']", "metadata.annotations.owner"], "", "shop"),
+        (&["metadata.annotations", "metadata.annotations['kapp.k14s.io/original']"], "hunter2", ""),
+    ] {
+        let projection = projection("Secret", fields);
+        let seen = project(&projection, &annotated_secret("hunter2"));
+        let expected = json!({KAPP: copy, "owner": owner, REQUESTED_AT: "now"});
+        assert_eq!(seen.object()["metadata"]["annotations"], expected, "{fields:?}");
+        assert_ne!(seen.fingerprint(), project(&projection, &annotated_secret("other")).fingerprint());
+    }
+    for whole in [projection("Secret", &[]).revealing_secrets(), projection("ConfigMap", &[])] {
+        assert_eq!(project(&whole, &annotated_secret("hunter2")).object()["metadata"]["annotations"][KAPP], "hunter2");
+    }
+}
+
+#[test]
+fn an_extra_field_is_sent_and_triggers_nothing() {
+    let plain = projection("Pod", &["metadata.labels"]);
+    let carrying = plain.clone().carrying(&[], &["spec.nodeName".parse().unwrap()]);
+    let pod = json!({"metadata": {"name": "web", "labels": {"a": "b"}}, "spec": {"nodeName": "worker"}});
+    assert_eq!(project(&carrying, &pod).object()["spec"]["nodeName"], "worker");
+    assert_eq!(project(&carrying, &pod).fingerprint(), project(&plain, &pod).fingerprint());
+    assert_eq!(carrying.fieldset(), plain.fieldset());
+    assert!(!carrying.needs_only_metadata());
 }
 
 #[test]

@@ -1,0 +1,239 @@
+//! Refuses YAML that is valid, but is not read as its author meant it.
+//!
+//! serde never sees these slips: by then a tag or a comment has been cut from its text, `1.10` is `1.1`, and a key with
+//! no value looks like one that was left out. So this is a pass of its own over the text, and it serves every function.
+
+mod placeholder;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use serde_saphyr::granit_parser::ScalarStyle;
+use watchpost_event::Verbatim;
+
+use crate::{Mistake, yaml};
+use tree::{Content, Node, Scalar, Tree};
+
+const PUT_IN_QUOTES: &str = "put it in quotes";
+/// The tags that say no more than which of JSON's types a value has.
+const TYPE_TAGS: [&str; 7] = ["!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"];
+
+/// Text that is no YAML has none. The reader reports that.
+pub(crate) fn find(text: &str) -> Vec<Mistake> {
+    let Some(tree) = Tree::parse(text) else { return Vec::new() };
+    let mut search = Search { tree: &tree, values_left: yaml::MAX_VALUES, mistakes: Vec::new() };
+    search.visit(&tree.root, &mut Vec::new(), tree.root.offset);
+    // An anchor's content is visited once for each alias.
+    search.mistakes.sort_by_key(|mistake| mistake.offset);
+    search.mistakes.dedup_by_key(|mistake| mistake.offset);
+    search.mistakes
+}
+
+struct Search<'a> {
+    tree: &'a Tree<'a>,
+    values_left: usize,
+    mistakes: Vec<Mistake>,
+}
+
+impl<'a> Search<'a> {
+    /// `path` has `-` for an item of a list. `key_offset` is where the node's entry begins.
+    fn visit(&mut self, node: &'a Node, path: &mut Vec<&'a str>, key_offset: usize) {
+        if self.values_left == 0 || path.len() > yaml::MAX_DEPTH {
+            return;
+        }
+        self.values_left -= 1;
+        if let Some(problem) = self.problem_with(node, path) {
+            let offset = if node.is_null() { key_offset } else { node.offset };
+            self.mistakes.push(Mistake { problem, offset: Some(offset) });
+            return;
+        }
+        match &node.content {
+            Content::Scalar(_) => {}
+            Content::List(items) => {
+                for item in items {
+                    self.visit_under("-", item, path, item.offset);
+                }
+            }
+            Content::Map(entries) => {
+                for (key, value) in entries {
+                    match &key.content {
+                        Content::Scalar(name) => self.visit_under(&name.text, value, path, key.offset),
+                        Content::List(_) | Content::Map(_) => {}
+                    }
+                }
+            }
+        }
+    }
+
+    fn visit_under(&mut self, step: &'a str, node: &'a Node, path: &mut Vec<&'a str>, key_offset: usize) {
+        path.push(step);
+        self.visit(node, path, key_offset);
+        path.pop();
+    }
+
+    fn problem_with(&self, node: &Node, path: &[&str]) -> Option<String> {
+        let path = within_configuration(path)?;
+        let place = Place::of(&path);
+        if node.tag.as_ref().is_some_and(|tag| !TYPE_TAGS.contains(&tag.as_str())) {
+            return Some(format!(
+                "YAML takes a first word that begins with `!` for a tag, and drops it; {PUT_IN_QUOTES}"
+            ));
+        }
+        if node.is_null() {
+            return missing_value(node, &path, place);
+        }
+        if node.is_empty_list() {
+            return empty_list(&path, place);
+        }
+        match &node.content {
+            Content::Scalar(scalar) => {
+                self.changed_text(node, scalar, place).or_else(|| placeholder::find(scalar, place))
+            }
+            Content::Map(entries) if entries.iter().any(|(key, _)| matches!(key.content, Content::Map(_))) => {
+                Some("YAML reads this as a map; put quotes around a text that begins with `{{`".into())
+            }
+            Content::List(_) | Content::Map(_) => None,
+        }
+    }
+
+    /// For a value without quotes, of which YAML drops or respells a part.
+    fn changed_text(&self, node: &Node, scalar: &Scalar, place: Place) -> Option<String> {
+        let is_text = matches!(place, Place::Message | Place::Body | Place::Header | Place::Variable | Place::Argument);
+        if scalar.style != ScalarStyle::Plain || !(is_text || place == Place::Condition) {
+            return None;
+        }
+        if self.tree.has_unused_anchor(node) {
+            return Some(format!(
+                "YAML takes a first word that begins with `&` for an anchor, and drops it; {PUT_IN_QUOTES}"
+            ));
+        }
+        if is_text && self.tree.comment_after(scalar).is_some_and(looks_like_more_text) {
+            return Some(format!(
+                "YAML takes ` #` for the start of a comment, and drops the rest; {PUT_IN_QUOTES}, or begin a comment with `# `"
+            ));
+        }
+        (place == Place::Body && node.tag.is_none()).then(|| respelled_number(&scalar.text))?
+    }
+}
+
+/// The path in the configuration, which in the chart's values lies under `config`. `None` for the chart's own keys.
+fn within_configuration<'a>(path: &[&'a str]) -> Option<Vec<&'a str>> {
+    let mut steps = Vec::new();
+    let mut is_merging = false;
+    // `<<` brings in the entries of a map, or of each map in a list, as if they stood in its place.
+    for &step in path.strip_prefix(&["config"]).unwrap_or(path) {
+        is_merging = step == "<<" || (is_merging && step == "-");
+        if !is_merging {
+            steps.push(step);
+        }
+    }
+    steps.first().is_some_and(|first| crate::SECTIONS.contains(first)).then_some(steps)
+}
+
+/// What a value is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// A section, or an entry that may have no settings.
+    Heading,
+    Condition,
+    Message,
+    Body,
+    Url,
+    Header,
+    /// In a script's `env`.
+    Variable,
+    /// In a script's `command`.
+    Argument,
+    /// Any other key of a route, a hook or a script.
+    RouteKey,
+    Other,
+}
+
+impl Place {
+    fn of(path: &[&str]) -> Self {
+        match path {
+            ["cluster"] => Self::Other,
+            [_] | ["functions" | "clusters", _] | ["sinks", _, "stdout"] => Self::Heading,
+            ["routes", _, keys @ ..] | ["functions", _, "hooks" | "scripts", _, keys @ ..] => Self::in_route(keys),
+            ["sinks", _, "http", "headers", _, ..] => Self::Header,
+            ["sinks" | "functions", .., "url" | "queueUrl"] => Self::Url,
+            _ => Self::Other,
+        }
+    }
+
+    fn in_route(keys: &[&str]) -> Self {
+        match keys.strip_prefix(&["onDeleted"]).unwrap_or(keys) {
+            ["when" | "if"] => Self::Condition,
+            ["slack"] => Self::Message,
+            ["body", ..] => Self::Body,
+            ["url"] => Self::Url,
+            ["headers", _, ..] => Self::Header,
+            ["env", _] => Self::Variable,
+            ["command", _] => Self::Argument,
+            _ => Self::RouteKey,
+        }
+    }
+}
+
+/// Terraform writes `null` for a setting that is left out, so that passes wherever it selects nothing more.
+/// But Helm makes `null` of a key with no value, so it can't pass everywhere.
+fn missing_value(node: &Node, path: &[&str], place: Place) -> Option<String> {
+    let key = *path.last()?;
+    let is_spelled_out = matches!(&node.content, Content::Scalar(scalar) if !scalar.text.is_empty());
+    let may_be_null = match place {
+        Place::Heading => true,
+        Place::Body => is_spelled_out && !matches!(path, [_, _, _, _, "body"] | [_, _, _, _, "onDeleted", "body"]),
+        Place::Url | Place::Other => is_spelled_out && key != "namespaces" && !key.ends_with("Selector"),
+        _ => false,
+    };
+    if may_be_null {
+        return None;
+    }
+    let subject = match place {
+        _ if key == "-" => "this item".into(),
+        // With a space missing after its colon, a header's name holds its value too.
+        Place::Header => "this header".into(),
+        _ => format!("`{key}`"),
+    };
+    Some(format!(
+        "{subject} has no value; give it one, or remove it. \
+         A value on the next line must be indented further, and text with a `#` or a comma may need quotes"
+    ))
+}
+
+fn empty_list(path: &[&str], place: Place) -> Option<String> {
+    let problem = match (path, place) {
+        (["functions", "jenkins-libraries", "namespaces"], _) => {
+            "`namespaces` is empty; list the trusted ones, or write `allNamespaces: true` in its place"
+        }
+        (["functions", _, "namespaces"], _) | ([.., "namespaces"], Place::RouteKey) => {
+            "`namespaces` is empty; list some, or leave the key out to mean all namespaces"
+        }
+        ([.., "fields"], Place::RouteKey) => {
+            "`fields` is empty; list some, or leave the key out to mean the whole object"
+        }
+        ([.., "events"], Place::RouteKey) => {
+            "`events` is empty; list `added`, `changed` or `deleted`, or leave the key out"
+        }
+        _ => return None,
+    };
+    Some(problem.into())
+}
+
+/// As in `see #ops` and `build # {{ object.metadata.name }}`. A remark has a space after its `#`.
+fn looks_like_more_text(comment: &str) -> bool {
+    comment.starts_with(|first: char| !first.is_whitespace() && first != '#') || comment.contains("{{")
+}
+
+/// For a number that JSON would spell differently, such as `1.10` or `007`. It was probably meant as text.
+fn respelled_number(typed: &str) -> Option<String> {
+    let may_be_number = typed.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-' | '.'));
+    if !may_be_number || !typed.chars().all(|character| character.is_ascii_alphanumeric() || "+-._".contains(character))
+    {
+        return None;
+    }
+    let Verbatim(read) = serde_saphyr::from_str_with_options(typed, yaml::options()).ok()?;
+    let sent = read.to_string();
+    (read.is_number() && sent != typed)
+        .then(|| format!("`{typed}` would be sent as the number {sent}; {PUT_IN_QUOTES} to send it as it is typed"))
+}
