@@ -37,19 +37,24 @@ pub struct LeaseArgs {
 }
 
 impl LeaseArgs {
-    pub fn resolve(&self, checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
+    pub fn resolve(&self, checkpoint: &Checkpoint, namespace: &str) -> anyhow::Result<Option<NamespacedName>> {
         match &self.lease {
             _ if !self.leader_elect => Ok(None),
             Some(name) => Ok(Some(name.clone())),
             None => default_lease(checkpoint, namespace).map(Some),
         }
     }
+
+    /// Whether the Lease has the name that every other forwarder in the namespace gets too, unless told otherwise.
+    pub fn may_clash(&self, checkpoint: &Checkpoint) -> bool {
+        self.lease.is_none() && !matches!(checkpoint, Checkpoint::Secret(_))
+    }
 }
 
 /// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
-pub fn default_lease(checkpoint: Option<&Checkpoint>, namespace: &str) -> anyhow::Result<NamespacedName> {
+pub fn default_lease(checkpoint: &Checkpoint, namespace: &str) -> anyhow::Result<NamespacedName> {
     match checkpoint {
-        Some(Checkpoint::Secret(name)) => Ok(name.clone()),
+        Checkpoint::Secret(name) => Ok(name.clone()),
         _ => format!("{namespace}/watchpost").parse().map_err(anyhow::Error::msg),
     }
 }

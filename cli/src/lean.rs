@@ -7,7 +7,13 @@ use std::process::ExitCode;
 use watchpost_cluster::Connection;
 use watchpost_queue::Sink;
 
-use crate::{commands::forward, flags::SetupArgs, functions::RoutesOnly, routes::Placement, setup::Setup};
+use crate::{
+    commands::forward,
+    flags::SetupArgs,
+    functions::RoutesOnly,
+    routes::{LocalSink, Placement},
+    setup::Setup,
+};
 
 /// Watch the cluster and send its changes to the configured sinks. Unlike `watchpost forward`, it runs no function
 #[derive(clap::Parser)]
@@ -32,8 +38,8 @@ pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<
     Ok(ExitCode::SUCCESS)
 }
 
-fn refuse(_: &Setup<RoutesOnly>, function: &str, _: &Connection, _dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
-    Err(runs_no_function(function))
+fn refuse(_: &Setup<RoutesOnly>, sink: LocalSink, _: &Connection, _dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+    Err(runs_no_function(sink.function))
 }
 
 fn runs_no_function(function: &str) -> anyhow::Error {

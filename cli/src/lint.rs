@@ -61,9 +61,6 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
     for (name, settings) in config.functions.iter() {
         warnings.extend(settings.warnings().iter().map(|warning| format!("{name}: {warning}")));
     }
-    for route in written_routes(config) {
-        warnings.extend(forgetful(config, &route).map(|warning| format!("route {}: {warning}", *route.name)));
-    }
     for (function, other) in neighbours(config) {
         warnings.push(format!(
             "{} shares a topic with {}, and fails any event that is not its own; filter its subscription by route",
@@ -74,35 +71,16 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
 }
 
 /// Those that the user has written, under `routes:` or for a function. A function's own are known to be right.
-pub fn written_routes<C>(config: &File<C>) -> Vec<Route> {
+fn written_routes<C>(config: &File<C>) -> Vec<Route> {
     let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
     of_functions.filter(|route| route.own_target.is_some()).chain(config.routes.iter().cloned()).collect()
-}
-
-/// For a route with keys that rest on the checkpoint, in a file that has none.
-fn forgetful<C>(config: &File<C>, route: &Route) -> Option<String> {
-    let keys = [
-        ("`for`", route.selected_for.is_some()),
-        ("`cooldown`", route.cooldown.is_some()),
-        ("`previous`", route.previous),
-        ("`changesOnly`", route.changes_only),
-    ];
-    let used: Vec<_> = keys.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| key).collect();
-    (config.checkpoint.is_none() && !used.is_empty()).then(|| {
-        format!(
-            "with no `checkpoint`, {} will start afresh at each restart; the chart adds one by itself",
-            used.join(" and ")
-        )
-    })
 }
 
 /// The paths that name a key of `metadata` which no object has. It takes no cluster to see that those hold a route.
 pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     for route in written_routes(config).iter().filter(|route| route.check_paths) {
-        let mut paths = fields::of(route);
-        paths.extend(route.reads.iter().map(|(path, _)| path.clone()));
-        for key in paths.iter().filter_map(unknown_metadata_key).collect::<BTreeSet<_>>() {
+        for key in fields::of(route).iter().filter_map(unknown_metadata_key).collect::<BTreeSet<_>>() {
             let fix = did_you_mean(key, METADATA.split(' '));
             let fix = fix.unwrap_or_else(|| "if a newer cluster has it, add `checkPaths: false`".into());
             let path = format!("metadata.{key}");

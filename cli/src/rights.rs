@@ -9,7 +9,7 @@ use crate::{routes, setup::Setup};
 /// For the forwarder, and the functions that run inside it.
 pub fn of_forwarder(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
     let mut options = Options::default();
-    options.checkpoint.clone_from(&setup.config.checkpoint);
+    options.checkpoint = setup.checkpoint();
     options.lease = lease;
 
     let routes = routes::all(setup);

@@ -103,7 +103,18 @@ fn local_sink(function: &str, route: &Route) -> String {
     }
 }
 
-/// The function behind a sink that [`plan`] has named, if that is a local one.
-pub fn local_function(sink: &str) -> Option<&str> {
-    sink.strip_prefix(LOCAL_SINK)?.strip_prefix('/')?.split('/').next()
+/// What is behind a local sink.
+#[derive(Clone, Copy)]
+pub struct LocalSink<'a> {
+    pub function: &'a str,
+    /// Set where the sink serves one hook or script.
+    pub route: Option<&'a str>,
+}
+
+impl<'a> LocalSink<'a> {
+    /// For a sink that [`plan`] has named, if that is a local one.
+    pub fn named(sink: &'a str) -> Option<Self> {
+        let mut parts = sink.strip_prefix(LOCAL_SINK)?.strip_prefix('/')?.split('/');
+        Some(Self { function: parts.next()?, route: parts.next() })
+    }
 }

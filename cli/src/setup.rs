@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, anyhow};
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
+use watchpost_forwarder::Location;
 use watchpost_queue::Shell;
 use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, entries::EntrySecrets, program};
 
@@ -50,6 +51,11 @@ impl<C: Catalog> Setup<C> {
 
     pub async fn connection(&self) -> anyhow::Result<Connection> {
         connect(self.kube_context.as_deref()).await
+    }
+
+    /// `None` if there is to be none, and for the default where there is no file to put it beside.
+    pub fn checkpoint(&self) -> Option<Location> {
+        Location::of(&self.config.checkpoint, &self.source)
     }
 
     /// The sink that a function's settings name, or `None` if that is `local`.

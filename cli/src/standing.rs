@@ -9,8 +9,8 @@ use watchpost_cluster::{
     Connection,
     k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
 };
-use watchpost_config::{Checkpoint, NamespacedName};
-use watchpost_forwarder::inspect::{self, Progress};
+use watchpost_config::NamespacedName;
+use watchpost_forwarder::inspect::{self, Extent, Place, Progress};
 
 use crate::{flags::default_lease, output::age, setup::Setup};
 
@@ -18,10 +18,12 @@ use crate::{flags::default_lease, output::age, setup::Setup};
 const IDLE_SAVES: Duration = Duration::from_mins(1);
 const MISSED_SAVES: u32 = 3;
 
-const NO_CHECKPOINT: &str = "the configuration has no `checkpoint`. If the chart installed the forwarder, use the file \
-    that it made: kubectl -n watchpost get configmap watchpost -o jsonpath='{.data.watchpost\\.yaml}' > watchpost.yaml";
+const FROM_THE_CHART: &str = "If the chart installed the forwarder, use the file that it made: \
+    kubectl -n watchpost get configmap watchpost -o jsonpath='{.data.watchpost\\.yaml}' > deployed.yaml";
 
 pub struct Standing {
+    /// `None` if the configuration has no checkpoint.
+    pub place: Option<Place>,
     /// An `Err` says why the checkpoint tells us nothing, and what to do.
     pub progress: anyhow::Result<Progress>,
     /// `None` if there is no Lease, or if we may not read it.
@@ -39,8 +41,17 @@ pub struct Leadership {
 
 impl Standing {
     /// Unless `lease` names one, the checkpoint does.
-    pub async fn read(setup: &Setup, connection: &Connection, lease: Option<&NamespacedName>) -> anyhow::Result<Self> {
-        let progress = progress(setup, connection).await;
+    pub async fn read(
+        setup: &Setup,
+        connection: &Connection,
+        lease: Option<&NamespacedName>,
+        extent: Extent,
+    ) -> anyhow::Result<Self> {
+        let place = match setup.checkpoint() {
+            Some(location) => Some(inspect::locate(&location, connection, setup.cluster()?).await?),
+            None => None,
+        };
+        let progress = progress(setup, connection, place.as_ref(), extent).await;
         let last_save = progress.as_ref().ok().map(Progress::last_save);
         let leadership = match (lease, &last_save) {
             (Some(given), _) => Some(leadership(connection, given).await?.unwrap_or_else(|| Leadership::vacant(given))),
@@ -49,7 +60,7 @@ impl Standing {
                 None => None,
             },
             (None, _) => {
-                let likely = default_lease(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
+                let likely = default_lease(&setup.config.checkpoint, connection.default_namespace())?;
                 leadership(connection, &likely).await.ok().flatten()
             }
         };
@@ -63,7 +74,12 @@ impl Standing {
             }
             _ => None,
         };
-        Ok(Self { progress, leadership, absence: absence.map(|sign| format!("no forwarder is running: {sign}")) })
+        Ok(Self {
+            place,
+            progress,
+            leadership,
+            absence: absence.map(|sign| format!("no forwarder is running: {sign}")),
+        })
     }
 }
 
@@ -73,25 +89,18 @@ impl Leadership {
     }
 }
 
-/// Such as `the Secret watchpost/state`.
-pub fn describe(place: &Checkpoint) -> String {
-    match place {
-        Checkpoint::Secret(name) => format!("the Secret {name}"),
-        Checkpoint::File(path) => format!("the file {}", path.display()),
-    }
-}
-
-async fn progress(setup: &Setup, connection: &Connection) -> anyhow::Result<Progress> {
-    let place = setup.config.checkpoint.as_ref().context(NO_CHECKPOINT)?;
-    let found = inspect::read(place, connection, setup.cluster()?).await;
-    let found = found.with_context(|| format!("can't read the checkpoint in {}", describe(place)))?;
+async fn progress(
+    setup: &Setup,
+    connection: &Connection,
+    place: Option<&Place>,
+    extent: Extent,
+) -> anyhow::Result<Progress> {
+    let place = place.with_context(|| format!("the configuration has no checkpoint. {FROM_THE_CHART}"))?;
+    let found = inspect::read(place, extent, connection, setup.cluster()?).await;
+    let found = found.with_context(|| format!("can't read the checkpoint in {place}"))?;
     found.ok_or_else(|| match place {
-        Checkpoint::Secret(_) => anyhow!("no forwarder has saved a checkpoint in {} yet", describe(place)),
-        Checkpoint::File(path) => anyhow!(
-            "there is no checkpoint at {}; if a forwarder runs, run this on its machine and in its folder, \
-             as with kubectl exec",
-            path.display()
-        ),
+        Place::Secret(_) => anyhow!("no forwarder has saved a checkpoint in {place} yet"),
+        Place::File(_) => anyhow!("no forwarder has saved a checkpoint in {place} on this machine. {FROM_THE_CHART}"),
     })
 }
 

@@ -54,6 +54,9 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    if !shared.vitals().has_started {
+        return (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into());
+    }
     if shared.state().mandate == Mandate::None {
         return (StatusCode::OK, "standing by\n".into());
     }
@@ -114,10 +117,16 @@ fn measure(shared: &Shared) -> Registry {
     let by_route = |read: &dyn Fn(RouteId) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
     let pulses = |route| {
+        let is_watching = leader && !state.held.contains(&route);
         (plan.watches.iter().zip(&vitals.watches))
-            .filter(move |(watch, _)| leader && watch.routes.contains(&route))
+            .filter(move |(watch, _)| is_watching && watch.routes.contains(&route))
             .map(|(_, pulse)| pulse)
     };
+    gauge(
+        "route_held",
+        "Whether the route sends nothing, for a wrong path or a missing secret",
+        by_route(&|route| vitals.troubles.hold(route).is_some().into()),
+    );
     gauge("objects", "Objects that the route selects", by_route(&|route| state.tracked(route) as f64));
     gauge(
         "objects_pending",

@@ -1,5 +1,7 @@
 //! Reads and writes the Lease, as the [`Election`] allows.
 
+mod job;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,6 +17,7 @@ use crate::{
     shared::Shared,
     state::Mandate,
 };
+use job::Job;
 
 pub(crate) struct Elector<'a> {
     shared: &'a Shared,
@@ -23,13 +26,14 @@ pub(crate) struct Elector<'a> {
     us: &'a str,
     duration: Duration,
     election: Election,
+    job: Job,
 }
 
 /// What came of one look at the Lease.
 enum Round {
     Won,
-    /// With the holder that it names.
-    Lost(String),
+    /// With the Lease as it was found.
+    Lost(Box<Lease>),
 }
 
 fn holder(lease: &Lease) -> &str {
@@ -49,21 +53,28 @@ impl<'a> Elector<'a> {
     pub fn new(shared: &'a Shared, lease: &NamespacedName, us: &'a str) -> Self {
         let api = shared.connection.api("coordination.k8s.io/v1", "leases").within(&*lease.namespace);
         let duration = *shared.tuning.lease_duration;
-        Self { shared, api, name: lease.name.to_string(), us, duration, election: Election::new(us, duration) }
+        let job = Job::new(&shared.plan, shared.place.get());
+        Self { shared, api, name: lease.name.to_string(), us, duration, election: Election::new(us, duration), job }
     }
 
-    /// Waits until the Lease is ours.
-    pub async fn acquire(&mut self) {
+    /// Waits until the Lease is ours. Fails if that could take for ever, since its holder is no replica of ours.
+    pub async fn acquire(&mut self) -> anyhow::Result<()> {
         let mut backoff = Backoff::up_to(self.duration / 5);
-        let mut last_leader = None;
+        let mut last_seen: Option<Box<Lease>> = None;
         loop {
             match self.round().await {
-                Ok(Round::Won) => return info!(lease = self.name, "leading"),
-                Ok(Round::Lost(leader)) => {
-                    if last_leader.as_ref() != Some(&leader) {
-                        info!(lease = self.name, leader, "standing by");
+                Ok(Round::Won) => {
+                    info!(lease = self.name, "leading");
+                    return Ok(());
+                }
+                Ok(Round::Lost(found)) => {
+                    match last_seen.filter(|earlier| holder(earlier) == holder(&found)) {
+                        None => info!(lease = self.name, leader = holder(&found), "standing by"),
+                        // Only a renewal shows that the holder is alive.
+                        Some(earlier) if earlier.spec != found.spec => self.refuse_other_job(&found)?,
+                        Some(_) => {}
                     }
-                    last_leader = Some(leader);
+                    last_seen = Some(found);
                     backoff.reset();
                 }
                 Err(error) if error.is(409) => {}
@@ -74,6 +85,17 @@ impl<'a> Elector<'a> {
             }
             sleep((self.duration / 15).min(Duration::from_secs(1))).await;
         }
+    }
+
+    fn refuse_other_job(&self, found: &Lease) -> anyhow::Result<()> {
+        let holder = holder(found);
+        anyhow::ensure!(
+            !self.shared.options.lease_may_clash || !self.job.differs_from(found, holder),
+            "the Lease {} is held by {holder}, which runs other routes, so this forwarder would never send; \
+             give it a Lease of its own with --lease NAMESPACE/NAME",
+            self.name
+        );
+        Ok(())
     }
 
     /// Renews the Lease for as long as it can, and then says why it can't.
@@ -87,7 +109,7 @@ impl<'a> Elector<'a> {
             };
             match timeout(time_left, renewal).await {
                 Ok(Ok(Round::Won)) => {}
-                Ok(Ok(Round::Lost(holder))) => return format!("it names {holder:?} now"),
+                Ok(Ok(Round::Lost(found))) => return format!("it names {:?} now", holder(&found)),
                 Ok(Err(error)) => warn!(lease = self.name, %error, "can't renew the Lease; will retry"),
                 Err(_) => return "it could not be renewed in time".into(),
             }
@@ -109,7 +131,7 @@ impl<'a> Elector<'a> {
         }
         // A term that goes on must not be left with a state that has started afresh.
         if !ruling.may_write || ruling.news == Some(News::Succeeded) {
-            return Ok(Round::Lost(found.as_ref().map_or("", holder).into()));
+            return Ok(Round::Lost(Box::new(found.unwrap_or_default())));
         }
         self.write(found).await?;
         Ok(Round::Won)
@@ -123,6 +145,7 @@ impl<'a> Elector<'a> {
         let mut lease = found.unwrap_or_default();
         let is_taking = holder(&lease) != self.us;
         lease.metadata.name = Some(self.name.clone());
+        self.job.write_on(&mut lease, self.us);
         let spec = lease.spec.get_or_insert_default();
         if is_taking {
             spec.holder_identity = Some(self.us.into());

@@ -15,6 +15,7 @@
 //! ```
 
 mod backoff;
+mod checks;
 mod deliver;
 mod election;
 mod health;
@@ -65,6 +66,7 @@ use crate::{
 pub use options::Options;
 pub use plan::Plan;
 pub use rights::{BUILT_IN_GROUPS, rules};
+pub use store::Location;
 
 /// With the default time for draining, these keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
@@ -136,10 +138,45 @@ impl Forwarder {
         self.shared.vitals().written_saves > 0
     }
 
+    /// Where it keeps its checkpoint.
+    #[doc(hidden)]
+    pub fn checkpoint(&self) -> Option<&Location> {
+        self.shared.options.checkpoint.as_ref()
+    }
+
+    /// Waits until the checkpoint has been written anew, as a successor would write it, or until we don't lead.
+    #[doc(hidden)]
+    pub async fn saved_whole(&self) {
+        let shared = &*self.shared;
+        if self.checkpoint().is_none() || !shared.state().is_loaded {
+            return;
+        }
+        shared.state().fold_now();
+        tokio::select! {
+            () = shared.saved() => {}
+            () = shared.when(|state, _| state.mandate == Mandate::None) => {}
+        }
+    }
+
+    /// Makes the checks that can refuse a start. None of them changes anything.
+    async fn prepare(&self) -> anyhow::Result<Option<Saver<'_>>> {
+        let shared = &*self.shared;
+        let mut saver = None;
+        if let Some(location) = &shared.options.checkpoint {
+            // This waits out an outage, so that the schemas can be read next.
+            let origin = saver::identify(shared, location).await?;
+            checks::before_start(shared, &self.sinks).await?;
+            saver = Some(Saver::find(shared, location, origin, &self.identity).await?);
+        } else {
+            checks::before_start(shared, &self.sinks).await?;
+        }
+        shared.vitals().has_started = true;
+        Ok(saver)
+    }
+
     async fn campaign(&self, stop: &CancellationToken) -> anyhow::Result<()> {
-        let shared @ Shared { options, connection, .. } = &*self.shared;
-        let store = options.checkpoint.as_ref().map(|place| store::open(place, connection, &self.identity));
-        let mut saver = store.map(|store| Saver::new(shared, store, &self.identity));
+        let shared @ Shared { options, .. } = &*self.shared;
+        let Some(mut saver) = self.starting(stop, Box::pin(self.prepare())).await? else { return Ok(()) };
         let Some(lease) = &options.lease else { return self.lead(saver.as_mut(), stop).await };
 
         let mut elector = Elector::new(shared, lease, &self.identity);
@@ -163,37 +200,57 @@ impl Forwarder {
     }
 
     /// A step before the work begins. `None` if we were told to stop; `--once` won't wait for ever.
-    async fn starting<T>(&self, stop: &CancellationToken, step: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
+    async fn starting<T>(
+        &self,
+        stop: &CancellationToken,
+        step: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<Option<T>> {
         let step = stop.run_until_cancelled(step);
         if !self.shared.options.once {
-            return Ok(step.await);
+            return step.await.transpose();
         }
         let done = timeout(*self.shared.tuning.once_timeout, step).await.ok().flatten();
-        done.map(Some).context("gave up waiting for the Lease or the checkpoint")
+        done.context("gave up waiting for the cluster, the Lease or the checkpoint")?.map(Some)
     }
 
-    /// One term as the leader.
-    async fn lead(&self, saver: Option<&mut Saver<'_>>, stop: &CancellationToken) -> anyhow::Result<()> {
-        let shared @ Shared { options, .. } = &*self.shared;
-        if let Some(saver) = saver {
-            let Some(opened) = self.starting(stop, saver.open()).await? else { return Ok(()) };
-            opened?;
-
-            let stopped = CancellationToken::new();
-            let forward = async {
-                self.forward(stop).await;
-                stopped.cancel();
-                sleep(FINAL_SAVE_TIMEOUT).await;
-            };
-            tokio::select! {
-                saved = saver.run(&stopped) => saved?,
-                () = forward => anyhow::bail!("can't save the checkpoint in time; the next start will send some events again"),
+    /// Works for as long as we lead. When a route is held or released, it stops cleanly and opens the checkpoint again.
+    async fn lead(&self, mut saver: Option<&mut Saver<'_>>, stop: &CancellationToken) -> anyhow::Result<()> {
+        let shared = &*self.shared;
+        loop {
+            if !shared.state().is_loaded {
+                let held = shared.to_hold();
+                shared.state().held = held;
             }
-        } else {
-            self.forward(stop).await;
+            self.term(saver.as_deref_mut(), stop).await?;
+            if stop.is_cancelled() || shared.to_hold() == shared.state().held {
+                break;
+            }
+            shared.update(State::start_afresh);
+            shared.vitals().watches = Pulse::starting(&shared.plan, shared.clock.now());
         }
         info!(owed = shared.state().backlog(), "stopped");
-        if options.once { once::verdict(shared) } else { Ok(()) }
+        if shared.options.once { once::verdict(shared) } else { Ok(()) }
+    }
+
+    /// From opening the checkpoint to its final save.
+    async fn term(&self, saver: Option<&mut Saver<'_>>, stop: &CancellationToken) -> anyhow::Result<()> {
+        let Some(saver) = saver else {
+            self.forward(stop).await;
+            return Ok(());
+        };
+        if self.starting(stop, saver.open()).await?.is_none() {
+            return Ok(());
+        }
+        let stopped = CancellationToken::new();
+        let forward = async {
+            self.forward(stop).await;
+            stopped.cancel();
+            sleep(FINAL_SAVE_TIMEOUT).await;
+        };
+        tokio::select! {
+            saved = saver.run(&stopped) => saved,
+            () = forward => anyhow::bail!("can't save the checkpoint in time; the next start will send some events again"),
+        }
     }
 
     /// Watches and delivers until it is time to stop, and then only delivers, for a while.
@@ -215,12 +272,14 @@ impl Forwarder {
         }
         if !shared.options.once {
             observing.extend(Clerk::new(shared).map(|clerk| clerk.attend().boxed()));
+            observing.push(checks::repeat(shared, &self.sinks).boxed());
         }
         let delivering = sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed());
         let mut delivering = pin!(side_by_side(delivering.chain([shared.ring_bells().boxed()])));
 
         tokio::select! {
             () = stop.cancelled() => {}
+            () = shared.when(|state, _| shared.to_hold() != state.held) => {}
             Some(Err(crash)) = async move { watchers.join_next().await } => resume_unwind(crash.into_panic()),
             () = side_by_side(observing) => {}
             () = &mut delivering => {}

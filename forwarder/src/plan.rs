@@ -13,6 +13,7 @@ use watchpost_event::{Change, FieldPath, Projected, Projection};
 use watchpost_expression::Condition;
 
 use crate::{
+    checks::paths::Paths,
     ids::{RouteId, SinkId, WatchId},
     object::ObjectId,
     time::Time,
@@ -45,6 +46,7 @@ pub(crate) struct Route {
     pub definition: String,
     pub projection: Projection,
     pub optional: bool,
+    pub paths: Paths,
     when: Option<Condition>,
     /// What `when` is shown, where that differs from what `projection` keeps.
     view: Option<Projection>,
@@ -139,6 +141,7 @@ impl Plan {
             definition,
             projection,
             optional: route.watch.optional,
+            paths: Paths::of(route, when.as_ref()),
             when,
             view,
             events: route.events.to_vec(),
@@ -170,6 +173,12 @@ impl Plan {
     pub fn when_holds(&self, route: &str, json: &[u8]) -> Result<bool, String> {
         let route = &self.routes[self.route_named(route).ok_or("there is no such route")?];
         route.selects(&route.projection.skim(json).map_err(|error| error.to_string())?, json)
+    }
+
+    /// The namespace of each of a route's watches. `None` stands for all.
+    pub(crate) fn namespaces_of(&self, route: RouteId) -> impl Iterator<Item = Option<&str>> {
+        let its_watches = self.watches.iter().filter(move |watch| watch.routes.contains(&route));
+        its_watches.map(|watch| watch.selection.namespace.as_deref())
     }
 
     /// The names of the routes that a watch serves, for messages.
@@ -205,6 +214,7 @@ impl Plan {
     }
 
     /// Prunes one object for every route of a watch.
+    #[cfg(test)]
     pub(crate) fn sightings(&self, watch: WatchId, json: &[u8]) -> serde_json::Result<Vec<Sighting>> {
         self.watches[watch].routes.iter().map(|&route| self.sight(route, json)).collect()
     }

@@ -36,7 +36,7 @@ pub(crate) struct Clerk<'a> {
 impl<'a> Clerk<'a> {
     /// `None` with no checkpoint, since the inbox is beside it.
     pub fn new(shared: &'a Shared) -> Option<Self> {
-        let inbox = Inbox::beside(shared.options.checkpoint.as_ref()?, &shared.connection);
+        let inbox = Inbox::beside(shared.place.get()?, &shared.connection);
         Some(Self { shared, inbox, done: BTreeSet::new() })
     }
 

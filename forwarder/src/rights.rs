@@ -1,9 +1,9 @@
 //! What a forwarder must be allowed to do in its cluster.
 
-use watchpost_config::{Checkpoint, Watch};
+use watchpost_config::Watch;
 use watchpost_kubernetes::Rule;
 
-use crate::{Options, resend::inbox};
+use crate::{Location, Options, resend::inbox};
 
 /// Kubernetes' own groups that have a dot in their name, as every CRD's group has.
 pub const BUILT_IN_GROUPS: &[&str] = &[
@@ -44,7 +44,7 @@ pub fn rules<'a>(watches: impl IntoIterator<Item = &'a Watch>, options: &Options
         // Its uid tells a rebuilt cluster from its namesake.
         rules.push(Rule::new("v1", "namespaces", "get").named("kube-system"));
     }
-    if let Some(Checkpoint::Secret(head)) = &options.checkpoint {
+    if let Some(Location::Secret(head)) = &options.checkpoint {
         // The parts of a large checkpoint have new names each time.
         rules.push(Rule::new("v1", "secrets", "get list create delete").within(&head.namespace));
         rules.push(Rule::new("v1", "secrets", "update").on(head));

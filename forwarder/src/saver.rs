@@ -1,21 +1,26 @@
-//! Reads and writes the checkpoint when the state says so.
+//! Writes the checkpoint when the state says so.
+
+mod adoption;
+mod opening;
+mod ownership;
 
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::{task::yield_now, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::{debug, error, info, warn};
+use tracing::{debug, error, warn};
 
 use crate::{
     backoff::Backoff,
     shared::Shared,
     state::{
-        Mishap, State,
-        checkpoint::{self, Encoder, Origin, Record, Report, Saved},
+        Mishap,
+        checkpoint::{Commit, Encoder, Origin, Record, Report, Shelf},
     },
-    store::{self, Store, Stored},
+    store::{self, Store},
 };
+pub(crate) use opening::identify;
 
 /// Objects that are drawn up and encoded at a stretch: about a millisecond's work.
 const SLICE: usize = 1000;
@@ -30,8 +35,18 @@ pub(crate) struct Saver<'a> {
     identity: &'a str,
     /// As the checkpoint has it.
     report: Report,
+    /// Every snapshot carries it on.
+    shelf: Shelf,
+    /// `--reset-checkpoint` holds for the first opening alone.
+    must_reset: bool,
     /// The save that the store holds, but has yet to write. It is tried again as it is.
-    staged: Option<Occasion>,
+    staged: Option<Staged>,
+}
+
+#[derive(Clone, Copy)]
+struct Staged {
+    occasion: Occasion,
+    is_snapshot: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,87 +56,7 @@ enum Occasion {
     Stopping,
 }
 
-impl<'a> Saver<'a> {
-    pub fn new(shared: &'a Shared, store: Box<dyn Store>, identity: &'a str) -> Self {
-        let origin = Origin { cluster: shared.plan.cluster.clone(), cluster_uid: None };
-        Self { shared, store, origin, identity, report: Report::default(), staged: None }
-    }
-
-    /// Loads the state if it needs it, and saves it without its clean mark. Nothing may be sent before that.
-    pub async fn open(&mut self) -> anyhow::Result<()> {
-        let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
-        loop {
-            match self.try_to_open().await {
-                Err(error) if error.is_passing() => warn!(%error, "can't open the checkpoint; will retry"),
-                opened => return opened.context("can't open the checkpoint"),
-            }
-            backoff.wait(None).await;
-        }
-    }
-
-    async fn try_to_open(&mut self) -> Result<(), store::Error> {
-        if !self.shared.state().is_loaded {
-            self.staged = None;
-            self.origin.cluster_uid = self.read_cluster_uid().await?;
-            let stored = self.store.claim().await?;
-            self.load(stored);
-        }
-        let saved = self.save(Occasion::Running).await;
-        if matches!(saved, Err(store::Error::Taken(_))) {
-            self.shared.update(State::start_afresh);
-        }
-        saved
-    }
-
-    /// `None` where we may not read it: then only the configured name tells clusters apart.
-    async fn read_cluster_uid(&self) -> Result<Option<String>, watchpost_kubernetes::Error> {
-        match self.shared.connection.api("v1", "namespaces").metadata("kube-system").await {
-            Err(error) if error.is(403) => Ok(None),
-            reply => Ok(reply?.map(|namespace| namespace.uid)),
-        }
-    }
-
-    fn load(&self, stored: Option<Stored>) {
-        let Some(saved) = self.decode(stored) else {
-            self.shared.update(|state, now| state.load(Saved::default(), now));
-            return;
-        };
-        if saved.is_torn {
-            warn!(
-                "the end of the checkpoint's journal is torn or damaged, so whatever that leaves in doubt is sent again"
-            );
-        }
-        let loaded = self.shared.update(|state, now| state.load(saved, now));
-        for route in loaded.dropped {
-            warn!(route, "the route is gone or has another kind, so what the checkpoint held for it is dropped");
-        }
-        if loaded.is_suspect {
-            warn!(
-                "the checkpoint is old and from no clean stop, as after a restore of etcd, so everything is sent again"
-            );
-        }
-        info!(owed = self.shared.state().backlog(), "opened the checkpoint");
-    }
-
-    fn decode(&self, stored: Option<Stored>) -> Option<Saved> {
-        let Some(Stored { bytes, is_whole }) = stored else {
-            warn!(
-                "there is no checkpoint yet, so everything is sent; unless this is the first start, it was deleted or emptied"
-            );
-            return None;
-        };
-        match checkpoint::decode(bytes, &self.origin) {
-            Ok(mut saved) => {
-                saved.is_torn |= !is_whole;
-                Some(saved)
-            }
-            Err(error) => {
-                warn!(reason = format!("{error:#}"), "can't use the checkpoint, so everything is sent again");
-                None
-            }
-        }
-    }
-
+impl Saver<'_> {
     /// Saves when that is due until `stopped` says that nothing more will be sent, and then once more.
     pub async fn run(&mut self, stopped: &CancellationToken) -> anyhow::Result<()> {
         let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
@@ -148,33 +83,51 @@ impl<'a> Saver<'a> {
                 }
             }
         }
-        timeout(LAST_CHORES_TIMEOUT, self.do_chores_while(|| true)).await.ok();
+        timeout(LAST_CHORES_TIMEOUT, self.finish_chores()).await.ok();
         Ok(())
     }
 
-    /// Does chores until a save is due.
+    /// Does chores until a save is due. It does one in any case, since on a slow server a save is always due.
     async fn pass_the_time(&mut self) {
         let shared = self.shared;
-        self.do_chores_while(|| shared.state().save_is_due(shared.clock.now()).is_err()).await;
+        self.do_chore().await;
+        while self.store.has_chore() && shared.state().save_is_due(shared.clock.now()).is_err() {
+            self.do_chore().await;
+        }
+        if self.store.wants_snapshot() {
+            shared.state().fold_now();
+        }
         shared.until(|state, now| state.save_is_due(now)).await;
     }
 
-    async fn do_chores_while(&mut self, has_time: impl Fn() -> bool) {
-        while self.store.has_chore() && has_time() {
-            if let Err(error) = self.store.do_chore().await {
-                warn!(%error, "can't tidy the checkpoint; will retry after the next save");
-            }
+    async fn do_chore(&mut self) {
+        if self.store.has_chore()
+            && let Err(error) = self.store.do_chore().await
+        {
+            warn!(%error, "can't tidy the checkpoint; will retry after the next save");
+        }
+    }
+
+    async fn finish_chores(&mut self) {
+        while self.store.has_chore() {
+            self.do_chore().await;
         }
     }
 
     async fn save(&mut self, occasion: Occasion) -> Result<(), store::Error> {
         loop {
-            if self.staged != Some(occasion) {
-                self.stage(occasion).await;
-            }
+            let staged = match self.staged {
+                Some(staged) if staged.occasion == occasion => staged,
+                _ => self.stage(occasion).await,
+            };
             match self.store.flush().await {
                 Ok(()) => break,
                 Err(store::Error::Mishap(mishap)) => self.recover_from(mishap),
+                // A snapshot replaces the journal, so it may fit where one more entry does not.
+                Err(store::Error::Full(_)) if !staged.is_snapshot => {
+                    self.staged = None;
+                    self.shared.state().fold_now();
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -185,7 +138,7 @@ impl<'a> Saver<'a> {
         Ok(())
     }
 
-    async fn stage(&mut self, occasion: Occasion) {
+    async fn stage(&mut self, occasion: Occasion) -> Staged {
         let shared = self.shared;
         let mut draft = shared.state().begin_save(occasion == Occasion::Stopping);
         let is_snapshot = draft.is_snapshot;
@@ -194,6 +147,10 @@ impl<'a> Saver<'a> {
             let mut records = shared.state().next_slice(&mut draft, SLICE, shared.clock.now());
             if let Some(Record::Commit(commit)) = records.last_mut() {
                 commit.report = self.report_for(is_snapshot);
+                self.stage_summary(commit);
+                if is_snapshot {
+                    commit.shelf = self.tidied_shelf();
+                }
                 shared.vitals().drafted_saves += 1;
             }
             encoder.write(&records);
@@ -211,7 +168,22 @@ impl<'a> Saver<'a> {
         } else {
             self.store.stage_entry(&bytes);
         }
-        self.staged = Some(occasion);
+        *self.staged.insert(Staged { occasion, is_snapshot })
+    }
+
+    fn stage_summary(&mut self, commit: &Commit) {
+        let mut encoder = Encoder::snapshot(Some(&self.origin));
+        encoder.write(&self.shared.state().summary(&self.report));
+        encoder.write(&[Record::Commit(Commit { report: Some(self.report.clone()), ..commit.clone() })]);
+        self.store.stage_summary(encoder.finish());
+    }
+
+    fn tidied_shelf(&mut self) -> Shelf {
+        let shared = self.shared;
+        for route in self.shelf.expire(&shared.plan, &shared.state().held, shared.clock.now()) {
+            warn!(route, "the route has been gone for a week, so what the checkpoint held for it is dropped");
+        }
+        self.shelf.clone()
     }
 
     /// `None` if the checkpoint has it already.

@@ -1,9 +1,10 @@
 //! The state, as the forwarder's tasks share it.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use tokio::sync::Notify;
@@ -13,10 +14,11 @@ use watchpost_kubernetes::Connection;
 
 use crate::{
     Options,
-    ids::{SinkId, WatchId},
+    ids::{RouteId, SinkId, WatchId},
     page_budget::PageBudget,
     plan::Plan,
     state::{State, Wait},
+    store::Place,
     time::{Clock, Time},
     troubles::Troubles,
 };
@@ -25,6 +27,8 @@ pub(crate) struct Shared {
     pub plan: Arc<Plan>,
     pub tuning: Tuning,
     pub options: Options,
+    /// The checkpoint's. It can depend on the cluster's identity, so it is known only once the server has answered.
+    pub place: OnceLock<Place>,
     pub connection: Connection,
     pub clock: Clock,
     pub page_budget: PageBudget,
@@ -42,6 +46,9 @@ pub(crate) struct Shared {
 pub(crate) struct Vitals {
     pub watches: TiVec<WatchId, Pulse>,
     pub troubles: Troubles,
+    /// Whether the checks before a start have passed. Until then, not even a standby is ready.
+    pub has_started: bool,
+    pub with_right_paths: BTreeSet<RouteId>,
     pub failed_saves: u64,
     /// How many saves have been drawn up, and the number of the last that was written.
     pub drafted_saves: u64,
@@ -80,6 +87,7 @@ impl Shared {
             plan,
             tuning,
             options,
+            place: OnceLock::new(),
             connection,
             clock,
             page_budget: PageBudget::default(),
@@ -177,6 +185,19 @@ impl Shared {
         let drafted = self.vitals().drafted_saves;
         self.update(|state, _| state.save_now());
         self.when(|_, _| self.vitals().written_saves > drafted).await;
+    }
+
+    /// The routes that the state should hold, by what is known of their paths and namespaces now.
+    pub fn to_hold(&self) -> BTreeSet<RouteId> {
+        let troubles = &self.vitals().troubles;
+        troubles.wrong_paths.keys().chain(troubles.awaited_namespaces.keys()).copied().collect()
+    }
+
+    /// A line for each route that can send nothing.
+    pub fn holds(&self) -> Vec<String> {
+        let troubles = &self.vitals().troubles;
+        let routes = self.plan.routes.iter_enumerated();
+        routes.filter_map(|(id, route)| Some(format!("route {} is held: {}", route.name, troubles.hold(id)?))).collect()
     }
 
     /// `note` says whether it has changed the report, which is then saved.

@@ -29,11 +29,17 @@ mod outgoing;
 mod pending;
 mod previous;
 mod request;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod watcher;
 
-use std::{collections::BTreeMap, fmt, ops::Bound, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Bound,
+    sync::Arc,
+};
 
 use typed_index_collections::TiVec;
 use watchpost_config::Tuning;
@@ -92,6 +98,8 @@ pub(crate) struct State {
     journal: Journal,
     births: Births,
     pub mandate: Mandate,
+    /// The routes that are shown no object, and are left out of the checkpoint. It changes only before a load.
+    pub held: BTreeSet<RouteId>,
     /// Whether it has been filled from the checkpoint.
     pub is_loaded: bool,
     /// Sets this state's send ids apart from every other's.
@@ -154,6 +162,7 @@ impl State {
             journal: Journal::new(*tuning.checkpoint_interval),
             births: Births::default(),
             mandate: Mandate::Unlimited,
+            held: BTreeSet::new(),
             is_loaded: false,
             seed,
             blueprint,
@@ -162,14 +171,25 @@ impl State {
         state
     }
 
-    /// Forgets all but the mandate and the counts.
+    /// Forgets all but the mandate, the counts and which routes are held.
     pub fn start_afresh(&mut self, now: Time) {
         let mut fresh = Self::new(self.blueprint.clone(), xxh3_64(&self.seed.to_be_bytes()), now);
         for (new, old) in fresh.routes.iter_mut().zip(&self.routes) {
             new.counts = old.counts;
         }
         fresh.mandate = self.mandate;
+        fresh.held.clone_from(&self.held);
         *self = fresh;
+    }
+
+    /// The routes of a watch that are not held.
+    pub fn running_routes(&self, watch: WatchId) -> Vec<RouteId> {
+        self.plan.watches[watch].routes.iter().copied().filter(|route| !self.held.contains(route)).collect()
+    }
+
+    /// Whether any route selects an object in a namespace, which shows that the namespace exists.
+    pub fn has_object_in(&self, namespace: &str) -> bool {
+        self.routes.iter().any(|route| route.ledger.within(Some(namespace)).next().is_some())
     }
 
     fn outbox(&self, route: RouteId) -> &Outbox {

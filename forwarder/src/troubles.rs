@@ -1,6 +1,6 @@
 //! What has gone wrong lately. It is saved with the checkpoint, where `watchpost status` reads it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use watchpost_queue::Verdict;
 
@@ -20,6 +20,11 @@ pub(crate) struct Troubles {
     /// Of the first objects to fail, and so as a rule of those that have been stuck longest.
     sends: BTreeMap<RouteId, BTreeMap<ObjectId, String>>,
     pub are_requests_forbidden: bool,
+    pub wrong_paths: BTreeMap<RouteId, String>,
+    pub missing_secrets: BTreeMap<RouteId, String>,
+    pub missing_namespaces: BTreeSet<String>,
+    /// For each route that is held until a namespace exists: that namespace.
+    pub awaited_namespaces: BTreeMap<RouteId, String>,
 }
 
 impl Troubles {
@@ -53,6 +58,17 @@ impl Troubles {
         }
     }
 
+    /// Why a route can send nothing, if it can't.
+    pub fn hold(&self, route: RouteId) -> Option<String> {
+        let awaited = self.awaited_namespaces.get(&route).map(|namespace| {
+            format!(
+                "there is no namespace {namespace}, and the objects of a namespace that the route no longer names \
+                 would be sent as deleted; correct `namespaces`, or create it"
+            )
+        });
+        self.wrong_paths.get(&route).or(self.missing_secrets.get(&route)).cloned().or(awaited)
+    }
+
     /// All but the parts that name the forwarder.
     pub fn report(&self, plan: &Plan) -> Report {
         let mut report = Report { takes_requests: !self.are_requests_forbidden, ..Report::default() };
@@ -63,6 +79,19 @@ impl Troubles {
         }
         for (&route, errors) in self.sends.iter().filter(|(_, errors)| !errors.is_empty()) {
             report.send_errors.insert(plan.routes[route].name.clone(), errors.clone());
+        }
+        for (id, route) in plan.routes.iter_enumerated() {
+            report.held.extend(self.hold(id).map(|reason| (route.name.clone(), shortened(&reason).into())));
+        }
+        for watch in &plan.watches {
+            let Some(missing) =
+                watch.selection.namespace.as_ref().filter(|name| self.missing_namespaces.contains(*name))
+            else {
+                continue;
+            };
+            for &route in &watch.routes {
+                report.missing_namespaces.entry(plan.routes[route].name.clone()).or_default().push(missing.clone());
+            }
         }
         report
     }

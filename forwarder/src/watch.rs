@@ -15,10 +15,11 @@ use watchpost_config::NamespacedName;
 
 use crate::{
     backoff::Backoff,
-    ids::WatchId,
+    checks,
+    ids::{RouteId, WatchId},
     plan::Sighting,
     rights::crd_name,
-    shared::Shared,
+    shared::{Pulse, Shared},
     state::{Answer, Halt, Lookup, Request, Version},
     store,
 };
@@ -42,6 +43,8 @@ struct Driver<'a> {
     watch: WatchId,
     /// The names of the routes that it serves, for messages.
     routes: String,
+    /// Those of them that are not held.
+    running: Vec<RouteId>,
     collection: Option<Collection<'a>>,
     backoff: Backoff,
     has_warned_of_crd: bool,
@@ -53,6 +56,7 @@ impl<'a> Driver<'a> {
             shared,
             watch,
             routes: shared.plan.route_names(watch),
+            running: shared.state().running_routes(watch),
             collection: None,
             backoff: Backoff::up_to(*shared.tuning.max_backoff),
             has_warned_of_crd: false,
@@ -62,6 +66,11 @@ impl<'a> Driver<'a> {
     async fn run(mut self) -> Infallible {
         let shared = self.shared;
         let watch = self.watch;
+        if self.running.is_empty() {
+            shared.vitals().watches[watch] = Pulse { spoke: shared.clock.now(), trouble: None, given_up: true };
+            shared.wake();
+            return pending().await;
+        }
         loop {
             let request = shared.state().next_request(watch);
             let result = tokio::select! {
@@ -144,6 +153,7 @@ impl<'a> Driver<'a> {
     async fn discover(&mut self) -> Result<(), Trouble> {
         match Collection::discover(self.shared, self.watch).await {
             Ok(collection) => {
+                self.check_paths().await;
                 let crd = self.look_up_crd(&collection.plural).await?;
                 self.step(Answer::Served { plural: &collection.plural, crd })?;
                 self.collection = Some(collection);
@@ -158,6 +168,15 @@ impl<'a> Driver<'a> {
                 Err(trouble)
             }
             Err(trouble) => Err(trouble),
+        }
+    }
+
+    /// A kind that was not served at the start had no schema then. If it shows a wrong path, the term is about to end.
+    async fn check_paths(&self) {
+        checks::check_paths(self.shared, self.running.clone()).await;
+        let wrong = self.shared.to_hold();
+        if self.running.iter().any(|route| wrong.contains(route)) {
+            pending::<()>().await;
         }
     }
 
@@ -274,7 +293,8 @@ impl<'a> Driver<'a> {
 
     /// An object as each route sees it, and its version.
     fn sight(&self, object: &[u8]) -> Result<(Vec<Sighting>, Version), Trouble> {
-        let mut sightings = self.shared.plan.sightings(self.watch, object)?;
+        let sightings = self.running.iter().map(|&route| self.shared.plan.sight(route, object));
+        let mut sightings = sightings.collect::<Result<Vec<_>, _>>()?;
         let first = sightings.first().expect("a watch has a route");
         let version = first.object.identity().resource_version.as_str().into();
         if self.is_our_own(first) {
@@ -291,8 +311,7 @@ impl<'a> Driver<'a> {
                 && object.namespace.as_deref() == Some(&lease.namespace)
                 && object.name == *lease.name
         };
-        let options = &self.shared.options;
-        options.lease.as_ref().is_some_and(is_lease)
-            || options.checkpoint.as_ref().is_some_and(|place| store::holds(place, object))
+        self.shared.options.lease.as_ref().is_some_and(is_lease)
+            || self.shared.place.get().is_some_and(|place| store::holds(place, object))
     }
 }

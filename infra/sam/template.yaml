@@ -13,7 +13,7 @@ Parameters:
     Type: String
     AllowedPattern: '[A-Za-z0-9][\w-]*'
   Namespace:
-    Description: Where you will install the chart.
+    Description: Where you will install the chart, which refuses default and kube-system.
     Type: String
     Default: watchpost
   OidcProvider:

@@ -13,6 +13,7 @@ use crate::{
     flags::LeaseArgs,
     lint,
     output::{self, BOLD, GREEN, RED, count, paint, plain, say},
+    routes,
     setup::Setup,
 };
 
@@ -42,6 +43,7 @@ struct Sight {
 }
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
+    routes::require_some(setup)?;
     let mut checkup = Checkup::new(print);
     checkup.watchpost = setup.watchpost();
     let mut is_forwarder_hidden = false;

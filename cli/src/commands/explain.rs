@@ -6,16 +6,17 @@ mod near_miss;
 mod selection;
 mod sending;
 
-use std::{process::ExitCode, time::Duration};
+use std::{process::ExitCode, slice, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use watchpost_cluster::Meta;
 use watchpost_config::{LabelSelector, Name, Route, every_change};
 use watchpost_event::Event;
-use watchpost_forwarder::Plan;
+use watchpost_forwarder::{Plan, inspect::Extent};
 
 use crate::{
+    fields,
     object::Object,
     output::{self, BOLD, Output, paint, plain},
     routes,
@@ -67,7 +68,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     survey.tuning.once_timeout = PATIENCE.into();
     let object = Object::named(&survey.connection, &args.object, args.namespace.as_deref()).await?;
     let metadata = object.metadata(&survey.connection).await?;
-    let standing = Standing::read(setup, &survey.connection, None).await?;
+    let standing = Standing::read(setup, &survey.connection, None, Extent::Whole).await?;
     let inquiry = Inquiry { setup, survey, object, standing, plans: routes::plans(setup)? };
 
     let report = inquiry.report(metadata.as_ref()).await?;
@@ -119,6 +120,9 @@ impl Inquiry<'_> {
         let json = json.get().as_bytes();
 
         let mut findings = selection::of(&self.object, route, &metadata.labels, json, &self.plans[0])?;
+        for (_, path) in fields::wrong(&self.survey.connection, slice::from_ref(route)).await? {
+            findings.push(Check::Fields.stop(format!("the route is held, since {path}")));
+        }
         let event = self.event(route).await;
         findings.extend(selection::field_selector(&route.watch.field_selector, event.as_ref()));
         if findings.iter().any(Finding::is_stop) {
@@ -149,6 +153,7 @@ impl Inquiry<'_> {
         route.when = None;
         route.events = every_change();
         route.changes_only = false;
+        route.check_paths = false;
         Some(self.survey.events(&[route]).await.map(|mut events| events.pop()))
     }
 }

@@ -3,33 +3,39 @@
 mod check;
 mod reload;
 
-use std::net::SocketAddr;
+use std::{cell::Cell, net::SocketAddr};
 
 use anyhow::Context as _;
 use watchpost_cluster::{Connection, Fleet};
-use watchpost_forwarder::{Forwarder, Options};
+use watchpost_config::{Checkpoint, Mistake};
+use watchpost_forwarder::{Forwarder, Location, Options};
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::{Catalog, Context, Runner, host::Local};
 
 use crate::{
     flags::LeaseArgs,
-    routes::{self, Placement},
+    routes::{self, LocalSink, Placement},
     setup::Setup,
 };
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent flags")]
 pub struct Args {
     /// List, deliver what differs from the checkpoint, save it and exit
     #[arg(long)]
     pub once: bool,
 
-    /// With --once: deliver every object, whatever the checkpoint says
+    /// With --once: deliver every object, whatever the checkpoint says. It is implied where the file has no `checkpoint`
     #[arg(long, requires = "once")]
     pub all: bool,
 
     /// Write nothing: functions log their plans, and other events go to standard output
     #[arg(long)]
     pub dry_run: bool,
+
+    /// Set the checkpoint aside, even another cluster's or another forwarder's, and start with none
+    #[arg(long, conflicts_with = "dry_run")]
+    pub reset_checkpoint: bool,
 
     #[command(flatten)]
     pub lease: LeaseArgs,
@@ -43,8 +49,8 @@ pub struct Args {
     pub check: Option<check::Depth>,
 }
 
-/// Makes the sink for a function that runs in this process.
-type MakeLocal<C> = fn(&Setup<C>, function: &str, &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>>;
+/// Makes the sink for a function that runs in this process, or for one of its hooks or scripts.
+type MakeLocal<C> = fn(&Setup<C>, LocalSink, &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>>;
 
 pub async fn run(setup: Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
     run_with(setup, args, placement, local).await
@@ -59,13 +65,34 @@ pub async fn run_with<C: Catalog>(
     if let Some(depth) = args.check {
         return check::run(&setup, placement, depth);
     }
-    reload::run(setup, args.once, async |setup| forwarder(setup, args, placement, local).await).await
+    let must_reset = Cell::new(args.reset_checkpoint);
+    reload::run(setup, args.once, async |setup| forwarder(setup, args, placement, local, must_reset.take()).await).await
 }
 
-fn local(setup: &Setup, function: &str, connection: &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+fn local(setup: &Setup, sink: LocalSink, connection: &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+    let LocalSink { function, route } = sink;
     let fleet = Fleet::new(&setup.config.clusters).with_own(setup.cluster()?, connection.clone());
     let runner = Runner::new(function, setup.start(function, dry_run)?, Context::new(fleet, dry_run));
-    Ok(Box::new(Local::new(runner, *setup.config.tuning.function_timeout)))
+    let secrets = setup.function(function)?.secrets().into_iter().find(|entry| Some(&*entry.route) == route);
+    Ok(Box::new(Local::new(runner, *setup.config.tuning.function_timeout).needing(secrets.filter(|_| !dry_run))))
+}
+
+/// Where the default has no place, `--once` goes without: it sends everything in any case.
+fn checkpoint<C: Catalog>(setup: &Setup<C>, is_once: bool) -> anyhow::Result<Option<Location>> {
+    let location = setup.checkpoint();
+    let lack = match &location {
+        None if setup.config.checkpoint == Checkpoint::Beside => "this configuration comes from no file",
+        Some(location) if !location.may_be_writable() => "this file's folder can't be written",
+        _ => return Ok(location),
+    };
+    if is_once {
+        return Ok(None);
+    }
+    let problem = format!(
+        "the checkpoint goes beside the configuration, and {lack}; add `checkpoint: {{secret: NAMESPACE/NAME}}` or \
+         `checkpoint: {{file: PATH}}`. With `checkpoint: none`, whatever is deleted during a restart is missed"
+    );
+    Err(setup.source.error(Mistake::new(problem)).into())
 }
 
 /// It does nothing until it is run.
@@ -74,6 +101,7 @@ async fn forwarder<C: Catalog>(
     args: &Args,
     placement: Placement,
     local: MakeLocal<C>,
+    must_reset: bool,
 ) -> anyhow::Result<Forwarder> {
     let config = &setup.config;
     let cluster = setup.cluster()?;
@@ -83,8 +111,8 @@ async fn forwarder<C: Catalog>(
 
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     for name in plan.sinks() {
-        sinks.push(match (routes::local_function(name), config.sinks.get(name)) {
-            (Some(function), _) => local(setup, function, &connection, args.dry_run)?,
+        sinks.push(match (LocalSink::named(name), config.sinks.get(name)) {
+            (Some(sink), _) => local(setup, sink, &connection, args.dry_run)?,
             // A message in a real queue would make its consumer write.
             (_, Some(settings)) if !args.dry_run => {
                 let opened = watchpost_queue::open(settings, *config.tuning.send_timeout).await;
@@ -96,11 +124,13 @@ async fn forwarder<C: Catalog>(
 
     let mut options = Options::default();
     options.once = args.once;
-    options.all = args.all;
+    options.all = args.all || (args.once && config.checkpoint == Checkpoint::Beside);
     options.listen = args.listen;
     if !args.dry_run {
-        options.checkpoint.clone_from(&config.checkpoint);
-        options.lease = args.lease.resolve(config.checkpoint.as_ref(), connection.default_namespace())?;
+        options.checkpoint = checkpoint(setup, args.once)?;
+        options.reset_checkpoint = must_reset;
+        options.lease = args.lease.resolve(&config.checkpoint, connection.default_namespace())?;
+        options.lease_may_clash = args.lease.may_clash(&config.checkpoint);
         let beating = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
         options.heartbeats = beating.collect();
     }

@@ -7,9 +7,10 @@ use serde::Serialize;
 use crate::{
     coverage::Audit,
     diff::Diff,
-    fields, lint,
+    fields,
     object::Object,
     output::{self, Output},
+    routes,
     setup::Setup,
     survey::{Scope, Survey, examine},
 };
@@ -44,7 +45,9 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let (named, functions): (Vec<_>, Vec<_>) = args.only.iter().partition(|word| word.contains('/'));
     functions.iter().try_for_each(|name| setup.function(name).map(drop))?;
     let survey = Survey::of(setup).await?;
-    fields::warn_of_misfits(&survey.connection, &lint::written_routes(&setup.config)).await;
+    let wrong = fields::wrong(&survey.connection, &routes::all(setup)).await?;
+    let holds: Vec<_> = wrong.iter().map(|(route, path)| format!("route {route} would be held: {path}")).collect();
+    anyhow::ensure!(holds.is_empty(), "{}", holds.join("\n"));
     anyhow::ensure!(
         !setup.config.functions.is_empty(),
         "there is no function to plan; for a route, see `watchpost tail --route NAME`"

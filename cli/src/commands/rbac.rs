@@ -31,7 +31,7 @@ pub struct Args {
 pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     routes::require_some(setup)?;
     let Args { name, namespace, .. } = args;
-    let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), namespace)?;
+    let lease = args.lease.resolve(&setup.config.checkpoint, namespace)?;
     let rules = rights::of_forwarder(setup, lease);
     if let Some(user) = &args.user {
         // A role's name may hold any other character.

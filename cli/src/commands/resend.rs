@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use watchpost_cluster::Connection;
 use watchpost_config::{Name, Period, Route};
 use watchpost_event::Change;
-use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
+use watchpost_forwarder::inspect::{Extent, Inbox, Place, Progress, Resend};
 
 use crate::{
     object::Object,
@@ -43,10 +43,11 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let routes: Vec<_> = routes.into_iter().filter(sends_live_objects).collect();
     ensure!(!routes.is_empty(), "{} is sent only deletions, so it has no object to send again", args.name);
     let connection = setup.connection().await?;
-    let progress = running_forwarder(setup, &connection).await?;
+    let extent = if args.object.is_empty() && args.namespace.is_none() { Extent::Summary } else { Extent::Whole };
+    let (place, progress) = running_forwarder(setup, &connection, extent).await?;
     let requests = requests(setup, args, &routes, &connection, &progress).await?;
 
-    let inbox = Inbox::beside(setup.config.checkpoint.as_ref().context("there is no checkpoint")?, &connection);
+    let inbox = Inbox::beside(&place, &connection);
     let mut ids = Vec::new();
     for request in &requests {
         ids.push(inbox.post(request).await.with_context(|| format!("can't leave a request in {inbox}"))?);
@@ -71,16 +72,18 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
 }
 
 /// Fails with what to do instead, unless a forwarder is there to take a request.
-async fn running_forwarder(setup: &Setup, connection: &Connection) -> anyhow::Result<Progress> {
-    let Standing { progress, absence, .. } = Standing::read(setup, connection, None).await?;
+async fn running_forwarder(
+    setup: &Setup,
+    connection: &Connection,
+    extent: Extent,
+) -> anyhow::Result<(Place, Progress)> {
+    let Standing { place, progress, absence, .. } = Standing::read(setup, connection, None, extent).await?;
     if let Some(absence) = absence {
         let forward = setup.watchpost().words("forward --once --all");
         bail!("{absence}. Start one, or send everything from here: {forward}");
     }
-    if setup.config.checkpoint.is_none() {
-        let restart = "a forwarder takes requests beside its checkpoint; with none, a restart sends everything again";
-        return progress.context(restart);
-    }
+    let place = place
+        .context("a forwarder takes requests beside its checkpoint; with none, a restart sends everything again")?;
     let progress = progress?;
     let last_save = progress.last_save();
     ensure!(
@@ -91,7 +94,7 @@ async fn running_forwarder(setup: &Setup, connection: &Connection) -> anyhow::Re
         last_save.takes_requests,
         "the forwarder may not read requests; upgrade the chart, or apply what `watchpost rbac` prints"
     );
-    Ok(progress)
+    Ok((place, progress))
 }
 
 /// One for each route that has something to send.
@@ -104,6 +107,11 @@ async fn requests(
 ) -> anyhow::Result<Vec<Resend>> {
     if let Some(unknown) = routes.iter().find(|route| !progress.has_route(&route.name)) {
         bail!("the forwarder has no route {} yet; give it this file, and reload it", *unknown.name);
+    }
+    for route in routes {
+        if let Some(reason) = progress.route(&route.name).and_then(|kept| kept.held) {
+            bail!("route {} is held: {reason}", *route.name);
+        }
     }
     let request = |route: &Route, namespace: Option<&str>, name: Option<&str>| Resend {
         route: route.name.to_string(),

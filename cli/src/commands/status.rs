@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use watchpost_config::NamespacedName;
-use watchpost_forwarder::inspect::{Progress, RouteProgress};
+use watchpost_forwarder::inspect::{Extent, Place, Progress, RouteProgress};
 
 use crate::{
     output::{self, Output, RED, YELLOW, age, paint, plain, table},
     routes,
     setup::Setup,
-    standing::{Leadership, Standing, describe},
+    standing::{Leadership, Standing},
 };
 
 #[derive(clap::Args)]
@@ -47,11 +47,12 @@ struct CheckpointStatus {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let connection = setup.connection().await?;
-    let Standing { progress, leadership, absence } = Standing::read(setup, &connection, args.lease.as_ref()).await?;
+    let Standing { place, progress, leadership, absence } =
+        Standing::read(setup, &connection, args.lease.as_ref(), Extent::Summary).await?;
     let mut status =
         Status { not_running: absence, leader: leadership, checkpoint: None, routes: Vec::new(), warnings: Vec::new() };
     match progress {
-        Ok(progress) => status.fill(setup, &progress)?,
+        Ok(progress) => status.fill(setup, place.as_ref(), &progress)?,
         Err(error) if status.leader.is_none() => return Err(error),
         Err(error) => status.warnings.push(format!("{error:#}")),
     }
@@ -65,15 +66,17 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Status {
-    fn fill(&mut self, setup: &Setup, progress: &Progress) -> anyhow::Result<()> {
+    fn fill(&mut self, setup: &Setup, place: Option<&Place>, progress: &Progress) -> anyhow::Result<()> {
         let last_save = progress.last_save();
-        let place = setup.config.checkpoint.as_ref().map(describe).unwrap_or_default();
+        let place = place.map(Place::to_string).unwrap_or_default();
         self.checkpoint = Some(CheckpointStatus { place, saved_at: last_save.time, saved_by: last_save.forwarder });
         self.routes = progress.routes();
 
         let plans = routes::plans(setup)?;
         let in_file: Vec<_> = routes::all(setup).iter().map(|route| route.name.to_string()).collect();
-        for name in in_file.iter().filter(|name| !plans.iter().any(|plan| progress.agrees_with(plan, name))) {
+        let is_held = |name: &str| self.routes.iter().any(|route| route.name == name && route.held.is_some());
+        let is_as_in_file = |name: &str| plans.iter().any(|plan| progress.agrees_with(plan, name));
+        for name in in_file.iter().filter(|name| !is_held(name) && !is_as_in_file(name)) {
             self.warnings.push(format!("the forwarder does not run route {name} as this file has it"));
         }
         for route in self.routes.iter().filter(|route| !in_file.contains(&route.name)) {
@@ -91,7 +94,11 @@ impl Status {
             paragraphs.push(self.backlog_table()?);
         }
         let mut troubles = Vec::new();
-        for RouteProgress { name, watch_error, .. } in &self.routes {
+        for RouteProgress { name, watch_error, held, missing_namespaces, .. } in &self.routes {
+            troubles.extend(held.iter().map(|reason| paint(RED, format!("✗ route {name} is held: {reason}"))));
+            for namespace in missing_namespaces {
+                troubles.push(paint(YELLOW, format!("! route {name}: there is no namespace {namespace}")));
+            }
             troubles.extend(watch_error.iter().map(|error| paint(RED, format!("✗ route {name} can't watch: {error}"))));
         }
         troubles.extend(self.warnings.iter().map(|warning| paint(YELLOW, format!("! {warning}"))));

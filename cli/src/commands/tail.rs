@@ -89,7 +89,13 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     if args.once {
         routes.iter().for_each(warn_of_silence);
     }
-    fields::warn_of_misfits(&survey.connection, &routes).await;
+    // It only shows events, so a wrong path does no harm here, and may be wrong for only one of several kinds.
+    for (route, path) in fields::wrong(&survey.connection, &routes).await? {
+        warn(format_args!("route {route}: {path}"));
+    }
+    for route in &mut routes {
+        route.check_paths = false;
+    }
 
     let stop = stop_on_signal()?;
     let view = Mutex::new(View::default());
@@ -133,6 +139,7 @@ async fn routes_of_objects(args: &Args, connection: &Connection) -> anyhow::Resu
             if !routes.is_empty() {
                 route.name = name(&format!("tail.{}", routes.len() + 1))?.into();
             }
+            route.check_paths = true;
             route.fields = args.fields.iter().cloned().collect();
             route.watch.label_selector = args.selector.clone().unwrap_or_default();
             route.watch.field_selector = args.field_selector.clone().unwrap_or_default();

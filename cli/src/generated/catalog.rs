@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use watchpost_cluster::Rule;
-use watchpost_config::{Checkpoint, Config, Source};
-use watchpost_forwarder::{BUILT_IN_GROUPS, Options};
+use watchpost_config::{Config, Source};
+use watchpost_forwarder::{BUILT_IN_GROUPS, Location, Options};
 use watchpost_runtime::Functions;
 
 use super::keys;
@@ -115,7 +115,7 @@ fn watches(name: &str, example: &Example, within: &str) -> Value {
 
     // The chart always has a checkpoint.
     let mut options = Options::default();
-    options.checkpoint = Some(Checkpoint::File("state".into()));
+    options.checkpoint = Some(Location::Beside("watchpost.yaml".into()));
     let for_any_routes = watchpost_forwarder::rules([], &options);
     let mut rules = watchpost_forwarder::rules(routes.iter().map(|route| &route.watch), &options);
     rules.retain(|rule| !for_any_routes.contains(rule));
@@ -134,7 +134,7 @@ fn watches(name: &str, example: &Example, within: &str) -> Value {
 /// The forwarder's real rules, for a checkpoint and a Lease whose names then become placeholders.
 fn forwarder() -> Vec<Value> {
     let mut options = Options::default();
-    options.checkpoint = Some(Checkpoint::Secret("checkpoint/checkpoint".parse().unwrap()));
+    options.checkpoint = Some(Location::Secret("checkpoint/checkpoint".parse().unwrap()));
     options.lease = Some("lease/lease".parse().unwrap());
 
     let mut sets = Vec::new();

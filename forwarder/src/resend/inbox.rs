@@ -11,20 +11,20 @@ use std::{
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use watchpost_config::{Checkpoint, NamespacedName};
+use watchpost_config::NamespacedName;
 use watchpost_event::Identity;
 use watchpost_kubernetes::{Api, Connection};
 
 use super::Resend;
-use crate::store::Error;
+use crate::store::{Error, Place};
 
 /// Far fewer than fill a ConfigMap.
 const MAX_WAITING: usize = 1000;
 const EXTENSION: &str = "json";
 
-pub struct Inbox(Place);
+pub struct Inbox(Container);
 
-enum Place {
+enum Container {
     /// With a key for each request.
     ConfigMap { api: Api, namespace: String, name: String },
     /// With a file for each.
@@ -42,10 +42,10 @@ pub(crate) fn is_beside(checkpoint: &NamespacedName, object: &Identity) -> bool 
 }
 
 impl Inbox {
-    pub fn beside(checkpoint: &Checkpoint, connection: &Connection) -> Self {
+    pub fn beside(checkpoint: &Place, connection: &Connection) -> Self {
         Self(match checkpoint {
-            Checkpoint::File(path) => Place::Folder(path.with_added_extension("resend")),
-            Checkpoint::Secret(head) => Place::ConfigMap {
+            Place::File(path) => Container::Folder(path.with_added_extension("resend")),
+            Place::Secret(head) => Container::ConfigMap {
                 api: connection.api("v1", "configmaps").within(&*head.namespace),
                 namespace: head.namespace.to_string(),
                 name: name_beside(head),
@@ -63,12 +63,12 @@ impl Inbox {
         match &self.0 {
             // An apply creates the ConfigMap too, and unlike a POST it can be allowed for one name.
             // Under a manager of its own, it leaves the other requests in place.
-            Place::ConfigMap { api, name, .. } => {
+            Container::ConfigMap { api, name, .. } => {
                 let object =
                     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {&id: text}});
                 api.apply(name, &object, &format!("watchpost-{id}"), false).await?;
             }
-            Place::Folder(folder) => write_file(folder, &id, &text).map_err(|error| failure(folder, error))?,
+            Container::Folder(folder) => write_file(folder, &id, &text).map_err(|error| failure(folder, error))?,
         }
         Ok(id)
     }
@@ -82,23 +82,23 @@ impl Inbox {
     /// Each request's text, by its id.
     pub(super) async fn waiting(&self) -> Result<BTreeMap<String, String>, Error> {
         match &self.0 {
-            Place::ConfigMap { api, name, .. } => {
+            Container::ConfigMap { api, name, .. } => {
                 let found: Option<ConfigMap> = api.get(name).await?;
                 Ok(found.and_then(|found| found.data).unwrap_or_default())
             }
-            Place::Folder(folder) if !folder.exists() => Ok(BTreeMap::new()),
-            Place::Folder(folder) => read_files(folder).map_err(|error| failure(folder, error)),
+            Container::Folder(folder) if !folder.exists() => Ok(BTreeMap::new()),
+            Container::Folder(folder) => read_files(folder).map_err(|error| failure(folder, error)),
         }
     }
 
     pub(super) async fn remove(&self, mut ids: impl Iterator<Item = &String>) -> Result<(), Error> {
         match &self.0 {
-            Place::ConfigMap { api, name, .. } => {
+            Container::ConfigMap { api, name, .. } => {
                 let removals: BTreeMap<_, _> = ids.map(|id| (id, None::<String>)).collect();
                 api.patch::<IgnoredAny>(name, &json!({"data": removals})).await?;
                 Ok(())
             }
-            Place::Folder(folder) => {
+            Container::Folder(folder) => {
                 ids.try_for_each(|id| fs::remove_file(file(folder, id))).map_err(|error| failure(folder, error))
             }
         }
@@ -108,8 +108,8 @@ impl Inbox {
 impl fmt::Display for Inbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::ConfigMap { namespace, name, .. } => write!(f, "the ConfigMap {namespace}/{name}"),
-            Place::Folder(folder) => write!(f, "the folder {}", folder.display()),
+            Container::ConfigMap { namespace, name, .. } => write!(f, "the ConfigMap {namespace}/{name}"),
+            Container::Folder(folder) => write!(f, "the folder {}", folder.display()),
         }
     }
 }
@@ -151,7 +151,7 @@ mod tests {
     #[tokio::test]
     async fn a_stored_request_opens_and_too_many_are_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let inbox = Inbox(Place::Folder(folder.path().into()));
+        let inbox = Inbox(Container::Folder(folder.path().into()));
         for id in 1..MAX_WAITING {
             write_file(folder.path(), &id.to_string(), r#"{"route":"r","namespace":"shop","name":null}"#).unwrap();
         }

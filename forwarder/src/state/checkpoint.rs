@@ -8,13 +8,15 @@
 //! Every later release must open what this one writes: `fixtures/` has a sample of each format.
 
 mod format_1;
+mod origin;
 pub(crate) mod progress;
 mod record;
 mod saved;
+mod shelf;
 
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::ensure;
 use flate2::{
     Compression,
     bufread::{GzDecoder, MultiGzDecoder},
@@ -22,21 +24,26 @@ use flate2::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(super) use record::{Commit, ObjectRecord, Owed, RouteRecord, WatchRecord};
-pub(crate) use record::{Record, Report};
+pub(crate) use origin::Origin;
+pub(crate) use record::{Commit, Record, Report};
+pub(super) use record::{ObjectRecord, Owed, RouteRecord, Tally, WatchRecord};
 pub(crate) use saved::Saved;
 pub(super) use saved::SavedRoute;
+pub(crate) use shelf::{Move, Shelf};
 
 const FORMAT: u32 = 2;
-const DAMAGED: &str = "it is damaged";
+/// Any file may be offered as a checkpoint, so we look no further than this for the end of its first line.
+const MAX_HEADER_BYTES: u64 = 4096;
 
-/// Which cluster a checkpoint is of.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Origin {
-    pub cluster: String,
-    /// The uid of `kube-system`, which tells a rebuilt cluster from its namesake.
-    pub cluster_uid: Option<String>,
+/// Why some bytes give no checkpoint.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("it does not begin as a checkpoint does")]
+    NoHeader,
+    #[error("it is damaged")]
+    Damaged,
+    #[error("its format is {0}, from a later release; this one reads up to {FORMAT}")]
+    Later(u32),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,19 +84,32 @@ impl Encoder {
     }
 }
 
-/// Reads a checkpoint of any format, as far as its saves are intact.
-pub(crate) fn decode(bytes: impl BufRead + Clone, ours: &Origin) -> anyhow::Result<Saved> {
-    let (intact, is_torn) = intact_members(bytes.clone());
-    let mut lines = BufReader::new(MultiGzDecoder::new(bytes.take(intact))).lines();
-    let first_line = lines.next().and_then(Result::ok).context(DAMAGED)?;
-    let Header { format, origin } = serde_json::from_str(&first_line).context(DAMAGED)?;
-    ensure!(format <= FORMAT, "its format is {format}, from a later release; this one reads up to {FORMAT}");
-    check_origin(&origin.context(DAMAGED)?, ours)?;
+/// Reads only which cluster a checkpoint is of.
+pub(crate) fn origin_of(bytes: impl BufRead) -> Result<Origin, Unreadable> {
+    let mut lines = BufReader::new(GzDecoder::new(bytes).take(MAX_HEADER_BYTES)).lines();
+    let first_line = lines.next().and_then(Result::ok).ok_or(Unreadable::NoHeader)?;
+    let Header { format, origin } = serde_json::from_str(&first_line).map_err(|_| Unreadable::NoHeader)?;
+    if format > FORMAT {
+        return Err(Unreadable::Later(format));
+    }
+    origin.ok_or(Unreadable::Damaged)
+}
 
-    let saved = if format == 1 { format_1::read(&first_line, lines) } else { read_records(lines) };
-    let mut saved = saved.context(DAMAGED)?;
-    saved.is_torn = is_torn;
-    Ok(saved)
+/// Reads a checkpoint of any format, as far as its saves are intact.
+pub(crate) fn decode(bytes: impl BufRead + Clone) -> Result<Saved, Unreadable> {
+    let origin = origin_of(bytes.clone())?;
+    let (intact, is_torn) = intact_members(bytes.clone());
+    let saved = read_members(bytes.take(intact)).map_err(|_| Unreadable::Damaged)?;
+    Ok(Saved { origin, is_torn, ..saved })
+}
+
+fn read_members(bytes: impl BufRead) -> anyhow::Result<Saved> {
+    let mut lines = BufReader::new(MultiGzDecoder::new(bytes)).lines();
+    let first_line = lines.next().transpose()?.unwrap_or_default();
+    match serde_json::from_str(&first_line)? {
+        Header { format: 1, .. } => format_1::read(&first_line, lines),
+        Header { .. } => read_records(lines),
+    }
 }
 
 /// The length of the members before the first that fails its checksum, and whether one does.
@@ -105,14 +125,6 @@ fn intact_members(bytes: impl BufRead) -> (u64, bool) {
             return (length, true);
         }
     }
-}
-
-fn check_origin(saved: &Origin, ours: &Origin) -> anyhow::Result<()> {
-    ensure!(saved.cluster == ours.cluster, "it is from the cluster {:?}", saved.cluster);
-    if saved.cluster_uid.as_ref().zip(ours.cluster_uid.as_ref()).is_some_and(|(saved, ours)| saved != ours) {
-        bail!("it is from another cluster of the same name");
-    }
-    Ok(())
 }
 
 fn read_records(lines: impl Iterator<Item = io::Result<String>>) -> anyhow::Result<Saved> {

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, ops::Bound};
 
 use super::{
     Key, ObjectId, State,
-    checkpoint::{Commit, ObjectRecord, Owed, Record, RouteRecord, WatchRecord},
+    checkpoint::{Commit, ObjectRecord, Record, RouteRecord, WatchRecord},
     doubt::Trust,
     journal::Urgency,
     watcher::{Crd, Phase},
@@ -69,7 +69,7 @@ impl State {
         let mut records: Vec<_> = keys.into_iter().map(|key| self.object_record(key)).collect();
         if draft.left == 0 {
             records.extend(self.progress_records());
-            records.push(Record::Commit(Commit { time: Some(now), clean: draft.is_clean, report: None }));
+            records.push(Record::Commit(Commit { time: Some(now), clean: draft.is_clean, ..Commit::default() }));
             draft.is_finished = true;
             self.finish_draft(now);
         }
@@ -113,14 +113,7 @@ impl State {
 
     fn object_record(&self, key: Key) -> Record {
         let route = &self.routes[key.route];
-        let owed = self.outbox(key.route).debts().get(&key).map(|debt| Owed {
-            change: debt.news.change,
-            cause: debt.news.cause,
-            version: debt.version.clone(),
-            since: debt.since,
-            time: debt.time,
-            order: debt.serial,
-        });
+        let owed = self.outbox(key.route).debts().get(&key).map(|debt| debt.as_saved());
         Record::Object(ObjectRecord {
             route: key.route.into(),
             seen: route.ledger.0.get(&key.object).map(|seen| (seen.version.clone(), seen.fingerprint)),
@@ -135,30 +128,30 @@ impl State {
 
     /// The records of the routes and watches that have moved since they were last drawn up.
     fn progress_records(&mut self) -> Vec<Record> {
-        let all: Vec<_> = self.route_records().chain(self.watch_records()).collect();
+        let all: Vec<_> = self.route_records().map(Record::Route).chain(self.watch_records()).collect();
         let moved = all.iter().enumerate().filter(|(place, record)| self.journal.progress.get(*place) != Some(record));
         let moved = moved.map(|(_, record)| record.clone()).collect();
         self.journal.progress = all;
         moved
     }
 
-    fn route_records(&self) -> impl Iterator<Item = Record> {
-        self.plan.routes.iter_enumerated().map(|(route, planned)| {
-            Record::Route(RouteRecord {
-                number: route.into(),
-                name: planned.name.clone(),
-                kind: planned.group_kind(),
-                plural: self.routes[route].plural.clone(),
-                definition: planned.definition.clone(),
-                last_resync: self.routes[route].last_resync,
-                aspects: planned.aspects.clone(),
-            })
+    pub(super) fn route_records(&self) -> impl Iterator<Item = RouteRecord> {
+        let running = self.plan.routes.iter_enumerated().filter(|(route, _)| !self.held.contains(route));
+        running.map(|(route, planned)| RouteRecord {
+            number: route.into(),
+            name: planned.name.clone(),
+            kind: planned.group_kind(),
+            plural: self.routes[route].plural.clone(),
+            definition: planned.definition.clone(),
+            last_resync: self.routes[route].last_resync,
+            aspects: planned.aspects.clone(),
+            tally: None,
         })
     }
 
     fn watch_records(&self) -> impl Iterator<Item = Record> {
         self.plan.watches.iter_enumerated().zip(&self.watchers).flat_map(move |((watch, planned), watcher)| {
-            planned.routes.iter().map(move |&route| {
+            self.running_routes(watch).into_iter().map(move |route| {
                 Record::Watch(WatchRecord {
                     route: route.into(),
                     namespace: planned.selection.namespace.clone().unwrap_or_default(),

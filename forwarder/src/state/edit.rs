@@ -33,8 +33,7 @@ impl State {
 
     /// The objects in namespaces that the route has dropped.
     fn no_longer_watched(&self, route: RouteId) -> Vec<(Key, Version)> {
-        let its_watches = self.plan.watches.iter().filter(|watch| watch.routes.contains(&route));
-        let watched: Vec<_> = its_watches.map(|watch| watch.selection.namespace.as_deref()).collect();
+        let watched: Vec<_> = self.plan.namespaces_of(route).collect();
         (self.routes[route].ledger.0.iter())
             .filter(|(object, _)| !watched.contains(&None) && !watched.contains(&object.namespace()))
             .map(|(object, seen)| (Key { route, object: object.clone() }, seen.version.clone()))

@@ -70,6 +70,11 @@ impl State {
         self.journal.urge(Urgency::Now);
     }
 
+    /// Makes the next save a snapshot, which frees the room that the journal takes.
+    pub fn fold_now(&mut self) {
+        self.journal.needs_snapshot = true;
+    }
+
     pub fn save_is_due(&self, now: Time) -> Result<(), Wait> {
         let journal = &self.journal;
         let due = match journal.urgency {

@@ -20,8 +20,6 @@ const MISSED_SAVES: u32 = 5;
 
 /// What a person should hear of.
 pub(crate) struct Loaded {
-    /// The saved routes that no longer exist.
-    pub dropped: Vec<String>,
     pub is_suspect: bool,
 }
 
@@ -36,16 +34,16 @@ impl State {
 
         let last_save = saved.commit.as_ref().and_then(|commit| commit.time);
         let mut watches = SavedWatches::new();
-        let mut dropped = Vec::new();
+        let has_crashed = saved.has_crashed();
         for route in saved.routes.into_values() {
             let record = &route.record;
-            match self.plan.routes.position(|ours| ours.name == record.name && ours.group_kind() == record.kind) {
-                Some(id) => _ = watches.insert(id, self.load_route(id, route, last_save, now)),
-                None => dropped.push(route.record.name),
+            if let Some(id) =
+                self.plan.routes.position(|ours| ours.name == record.name && ours.group_kind() == record.kind)
+            {
+                watches.insert(id, self.load_route(id, route, last_save, now));
             }
         }
 
-        let has_crashed = saved.is_torn || saved.commit.is_some_and(|commit| !commit.clean);
         let age = last_save.map(|time| now.since(time));
         let is_suspect = has_crashed && age.is_some_and(|age| age > self.journal.idle_interval() * MISSED_SAVES);
         let lacking_previous: Vec<_> = self.routes.keys().filter(|&route| self.lacks_previous(route)).collect();
@@ -61,7 +59,7 @@ impl State {
                 self.watchers[watch].phase = Phase::Restored;
             }
         }
-        Loaded { dropped, is_suspect }
+        Loaded { is_suspect }
     }
 
     fn load_route(
@@ -121,7 +119,7 @@ impl State {
     fn load_watch(&mut self, watch: WatchId, saved: &SavedWatches) {
         let planned = &self.plan.watches[watch];
         let namespace = planned.selection.namespace.as_deref().unwrap_or_default();
-        let records: Vec<_> = planned.routes.iter().map(|route| saved.get(route)?.get(namespace)).collect();
+        let records: Vec<_> = self.running_routes(watch).iter().map(|route| saved.get(route)?.get(namespace)).collect();
         let positions: Vec<_> = records.iter().map(|&record| record?.position.as_ref()).collect();
 
         let watcher = &mut self.watchers[watch];

@@ -72,7 +72,9 @@ impl State {
             return;
         }
         if planned.projection.blanks_secrets() {
-            accepted.values_mut().for_each(|fields| fields.blank(&planned.projection));
+            for fields in accepted.values_mut() {
+                fields.blank(&planned.projection);
+            }
         }
         self.routes[route].previous.accepted = accepted;
     }

@@ -11,6 +11,7 @@ mod previous;
 mod routes;
 mod saving;
 mod search;
+mod shelf;
 mod simulation;
 mod timing;
 mod watcher;
@@ -57,12 +58,12 @@ fn gunzip(bytes: &[u8]) -> String {
     std::io::read_to_string(flate2::read::MultiGzDecoder::new(bytes)).unwrap()
 }
 
-fn decode(bytes: &[u8], ours: &Origin) -> anyhow::Result<checkpoint::Saved> {
-    checkpoint::decode(bytes, ours)
+fn decode(bytes: &[u8]) -> Result<checkpoint::Saved, checkpoint::Unreadable> {
+    checkpoint::decode(bytes)
 }
 
 fn origin() -> Origin {
-    Origin { cluster: "c".into(), cluster_uid: Some("uid".into()) }
+    Origin { cluster: "c".into(), cluster_uid: Some("uid".into()), server: None }
 }
 
 /// A state with one watch and one sink, driven by hand.
@@ -91,7 +92,7 @@ impl Rig {
 
     fn loaded(yaml: &str, checkpoint: &[u8]) -> Self {
         let mut rig = Self::unlisted(yaml);
-        rig.state.load(decode(checkpoint, &origin()).unwrap(), rig.now);
+        rig.state.load(decode(checkpoint).unwrap(), rig.now);
         rig
     }
 
@@ -99,7 +100,7 @@ impl Rig {
     fn restarted(&mut self, yaml: &str, is_clean: bool) -> Self {
         let mut next = Self::unlisted(yaml);
         next.now = self.now;
-        next.state.load(decode(&self.save(is_clean), &origin()).unwrap(), next.now);
+        next.state.load(decode(&self.save(is_clean)).unwrap(), next.now);
         next
     }
 

@@ -47,8 +47,8 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     if needs_a_change && is_no_change(&hook.route, event, &object, previous.as_ref()) {
         return Ok(Plan::Skip("nothing has changed"));
     }
-    if event.change == Change::Deleted && hook.deletes_from_last_state {
-        let Some(last_state @ Value::Object(_)) = &previous else { return Ok(Plan::Skip("it has no previous state")) };
+    let wants_last_state = event.change == Change::Deleted && hook.deletes_from_last_state;
+    if wants_last_state && let Some(last_state @ Value::Object(_)) = &previous {
         object = last_state.clone();
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.insert("resourceVersion".into(), event.object.resource_version.as_str().into());
@@ -59,6 +59,8 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     match check_whole(hook, event).and_then(|()| inputs.test(hook)).and_then(|()| inputs.request(hook, event)) {
         Ok(request) => Ok(Plan::Send(request)),
         Err(Stop::Skip(reason)) => Ok(Plan::Skip(reason)),
+        // The target was never sent the object, so there is nothing to take back.
+        Err(Stop::Reject(_)) if wants_last_state && previous.is_none() => Ok(Plan::Skip("it has no previous state")),
         Err(Stop::Reject(reason)) => Err(Failure::reject(reason)),
     }
 }

@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_config::{Located, Name, Route};
-use watchpost_runtime::{Function, Named, Needs, entries::SecretSource, facts};
+use watchpost_runtime::{
+    Function, Named, Needs,
+    entries::{EntrySecrets, SecretSource},
+    facts,
+};
 
 use crate::{
     NAMING, Webhook,
@@ -53,13 +57,8 @@ impl watchpost_runtime::Settings for Settings {
         needs
     }
 
-    fn check_machine(&self) -> Result<(), String> {
-        for (name, hook) in &self.hooks {
-            hook.secret_sources()
-                .try_for_each(SecretSource::check_machine)
-                .map_err(|lack| format!("hook {name}: {lack}"))?;
-        }
-        Ok(())
+    fn secrets(&self) -> Vec<EntrySecrets> {
+        self.hooks.iter().map(|(name, hook)| NAMING.secrets(name, hook.secret_sources())).collect()
     }
 
     fn start(&self) -> Box<dyn Function> {

@@ -111,7 +111,7 @@ fn a_deletion_takes_what_on_deleted_gives_and_a_delete_has_no_other_body() {
 
 #[test]
 fn a_hook_about_changes_never_posts_from_a_to_a_unless_requested() {
-    let hook = format!("{URL}, changesOnly: true, previous: true, slack: changed");
+    let hook = format!("{URL}, changesOnly: true, previous: true, events: [added, changed, deleted], slack: changed");
     let mut requested = state("a");
     requested["metadata"]["annotations"] = json!({"watchpost/requested-at": "now"});
     let mut asked_for = event(Change::Resynced, state("a"), None);
@@ -167,8 +167,8 @@ fn a_truncated_event_erases_nothing() {
 #[test]
 fn a_dry_run_reads_no_secret_and_shows_none() {
     let hook = "url: {env: NOT_SET}, secrets: {key: {file: /none}}, body: '{{ secrets.key }}', \
-        headers: {Authorization: Bearer hunter2, X-Key: {awsSecret: key}, X-Team: shop}";
-    let headers = json!({"authorization": "HIDDEN", "x-key": "{awsSecret: key}", "x-team": "shop"});
+        headers: {Authorization: Bearer hunter2, X-Key: {awsSecret: key}, X-Team: shop, X-Name: '{{ object.metadata.name }}'}";
+    let headers = json!({"authorization": "HIDDEN", "x-key": "{awsSecret: key}", "x-team": "HIDDEN", "x-name": "a"});
     assert_eq!(
         request(hook, &added("x")),
         ("POST {env: NOT_SET}".into(), json!({"headers": headers, "body": "HIDDEN"}))
@@ -212,12 +212,50 @@ fn a_mistake_in_a_hook_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_field_that_a_template_reads_and_no_event_has_gets_a_warning() {
-    let warnings = |rest: &str| settings(&parse(&format!("{URL}, {rest}")).unwrap()).warnings().concat();
-    let unsent = warnings("events: [changed], slack: '{{ object.data.key }} {{ object.metadata.labels.team }}'");
-    assert_eq!(unsent, "hook h: it reads `metadata.labels.team`, which its events don't have; add that to `fields`");
-    assert!(warnings("slack: '{{ object.data.key }}'").contains("a deletion has only the object's identity"));
-    assert_eq!(warnings("slack: '{{ object.data.key }}', onDeleted: {slack: '{{ object.metadata.name }}'}"), "");
+fn a_hook_with_content_of_its_own_is_sent_deletions_only_if_it_allows_for_them() {
+    for (rest, takes_deletions, is_silent_at_first) in [
+        ("slack: hello", false, true),
+        ("slack: hello, changesOnly: false", false, false),
+        ("slack: hello, when: 'true'", false, false),
+        ("slack: hello, for: 1m", false, false),
+        ("slack: hello, onDeleted: {slack: bye}", true, true),
+        ("slack: hello, events: [added, deleted]", true, true),
+        ("slack: '{{ event.type }}'", true, true),
+        ("body: hello", false, false),
+        ("body: hello, if: 'event.cause == \"\"'", true, false),
+        ("method: PUT", true, false),
+    ] {
+        let route = settings(&parse(&format!("{URL}, {rest}")).unwrap()).routes().remove(0);
+        let found = (route.events.contains(&Change::Deleted), route.changes_only);
+        assert_eq!(found, (takes_deletions, is_silent_at_first), "{rest}");
+    }
+}
+
+#[test]
+fn a_deletion_whose_request_needs_a_field_is_made_from_the_last_state() {
+    let mut identity = state("");
+    identity.as_object_mut().unwrap().remove("data");
+    let deletion = event(Change::Deleted, identity.clone(), Some(state("x")));
+    for hook in [
+        "url: 'https://example.org/{{ object.data.key }}', onDeleted: {method: DELETE}",
+        "url: 'https://example.org/x', if: 'has(object.data.key)', onDeleted: {method: DELETE}",
+    ] {
+        assert_eq!(request(hook, &deletion).0, "DELETE https://example.org/x");
+        assert_eq!(dry_run(hook, &event(Change::Deleted, identity.clone(), None)).status, Status::Skipped);
+    }
+    let names_the_event = format!("{URL}, slack: '{{{{ event.type }}}}: {{{{ object.data.key }}}}'");
+    assert_eq!(request(&names_the_event, &deletion).1["body"]["text"], "deleted: x");
+}
+
+#[test]
+fn a_secret_that_is_written_where_its_place_belongs_is_refused_and_not_shown() {
+    for (rest, advice) in [
+        ("url: {env: 'https://example.org/hunter2hunter2'}".into(), "takes the name of a variable"),
+        (format!("{URL}, secrets: {{token: hunter2}}"), "say where the secret is kept"),
+    ] {
+        let refusal = parse(&rest).err().unwrap();
+        assert!(refusal.contains(advice) && !refusal.contains("hunter2"), "{refusal}");
+    }
 }
 
 #[test]

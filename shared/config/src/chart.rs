@@ -7,15 +7,13 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{Mistake, recover};
-
-/// A file with one of these beside `config:` is a configuration with a stray key.
-const SECTIONS: [&str; 7] = ["cluster", "checkpoint", "sinks", "functions", "routes", "clusters", "tuning"];
+use crate::{Mistake, SECTIONS, recover};
 
 /// The other keys are the chart's to check.
 #[derive(Deserialize)]
 struct Values<T> {
-    config: T,
+    /// A mistake in its only key leaves it empty.
+    config: Option<T>,
 }
 
 /// Reads the configuration in a file of either kind, as [`recover::read`] does.
@@ -24,7 +22,7 @@ pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mi
         return recover::read(text);
     }
     let (values, mistakes) = recover::read::<Values<T>>(text);
-    (values.map(|values| values.config), mistakes)
+    (values.and_then(|values| values.config), mistakes)
 }
 
 /// Values may hold the configuration as a block of text, under `config: |`. Without the `|` the same lines are keys and

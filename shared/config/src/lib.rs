@@ -62,7 +62,9 @@ pub struct Config<F> {
     /// Names the source of every event. Functions that serve a fleet need none.
     pub cluster: Option<Name>,
     /// Where the forwarder keeps its progress.
-    pub checkpoint: Option<Checkpoint>,
+    #[serde(default, deserialize_with = "empty_as_default")]
+    #[schemars(with = "Option<Checkpoint>")]
+    pub checkpoint: Checkpoint,
     /// Where events can go, by name.
     #[serde(default, deserialize_with = "empty_as_default")]
     #[schemars(with = "Option<BTreeMap<String, Sink>>")]
@@ -91,12 +93,18 @@ fn empty_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(fr
 }
 
 /// Where the forwarder keeps its progress.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Checkpoint {
+    /// With no key: in a file beside the configuration.
+    #[default]
+    #[serde(skip)]
+    Beside,
+    /// Nowhere, so that every start sends everything.
+    None,
     /// In this Secret, and in more beside it when one is too small.
     Secret(NamespacedName),
-    /// In this file.
+    /// In this file. A relative path starts at the folder of the configuration.
     File(PathBuf),
 }
 
@@ -125,6 +133,17 @@ impl<F: DeserializeOwned + Default> Config<F> {
         }
         let bad_names = config.sinks.keys().filter_map(|name| name.parse::<Name>().err());
         mistakes.extend(bad_names.map(|problem| Mistake::new(format!("in sinks: {problem}"))));
+        for (name, sink) in &config.sinks {
+            if let Sink::Sqs(SqsSink { queue_url, unordered: false, .. }) = sink
+                && queue_url.path().strip_suffix(".fifo").is_none()
+            {
+                let problem = format!(
+                    "sink {name}: a standard queue keeps no order, so an old state can overwrite a new one; \
+                     use a .fifo queue, or add `unordered: true` if its consumer allows for that"
+                );
+                mistakes.push(source.mistake_at(queue_url.path(), problem));
+            }
+        }
         for (name, cluster) in &config.clusters {
             if matches!(&cluster.api, Some(Api::Gke(gke)) if gke.dns_endpoint && gke.private_endpoint) {
                 mistakes

@@ -64,10 +64,12 @@ pub(crate) fn without_header_values<'a>(line: &str, lines_above: impl Iterator<I
     [&line[..secret.start], &hidden, &line[secret.end..]].concat()
 }
 
-/// It also finds `header:` and `Headers:`, since a misspelled key is what an error is often about.
+/// It also finds a hook's `secrets:`, and `header:` and `Headers:`, since a misspelled key is what an error is often about.
 fn after_headers_key(line: &str) -> Option<usize> {
-    let line = line.to_ascii_lowercase();
-    ["headers:", "headers\":", "header:"].iter().find_map(|key| Some(line.find(key)? + key.len()))
+    let after = |line: &str, key: &str| Some(line.find(key)? + key.len());
+    let in_lower_case = line.to_ascii_lowercase();
+    let headers = ["headers:", "headers\":", "header:"].iter().find_map(|key| after(&in_lower_case, key));
+    headers.or_else(|| after(line, "secrets:"))
 }
 
 /// Up to the brace that closes the first one, or all of the text.

@@ -15,6 +15,7 @@ const MAX_FIELDS: usize = 1000;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub struct Route {
     /// Names the route in events, metrics and the checkpoint.
     pub name: Located<Name>,
@@ -37,7 +38,7 @@ pub struct Route {
     /// Whether the objects that exist at first are left unsent.
     #[serde(default)]
     pub changes_only: bool,
-    /// Which changes are sent. `resynced` always is.
+    /// Which changes are sent. `resynced` is too, unless this names only `deleted`.
     #[serde(default = "every_change")]
     pub events: List<Change>,
     /// Which events form one line.
@@ -142,8 +143,14 @@ impl Route {
         if self.watch.namespaces.iter().any(|namespace| excluded.contains(namespace)) {
             return Err("a namespace is in both `namespaces` and `excludeNamespaces`; remove it from one".into());
         }
-        if self.events.iter().all(|change| *change == Change::Resynced) {
+        if *self.events == [Change::Resynced] {
             return Err("`events` names no change; list `added`, `changed` or `deleted`, or leave the key out".into());
+        }
+        let repeats = self.resync.is_some() || !self.follow_up.is_empty();
+        if repeats && self.events.iter().all(|change| *change == Change::Deleted) {
+            return Err(
+                "`resync` and `followUp` send live objects, and `events` asks only for deletions; remove them".into()
+            );
         }
         if self.previous && self.reveal_secrets {
             return Err("`previous` with `revealSecrets` would put a Secret's values in the checkpoint".into());

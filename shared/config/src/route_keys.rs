@@ -29,7 +29,7 @@ macro_rules! with_route_keys {
             previous: bool,
             /// Whether the objects that exist at first are left unsent.
             changes_only: Option<bool>,
-            /// Which changes are sent. `resynced` always is.
+            /// Which changes are sent. `resynced` is too, unless this names only `deleted`.
             events: Option<$crate::List<::watchpost_event::Change>>,
             /// Which events form one line.
             order_by: Option<$crate::OrderBy>,

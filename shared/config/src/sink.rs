@@ -54,6 +54,9 @@ impl Sink {
 pub struct SqsSink {
     /// Ends in `.fifo` for a queue that keeps order.
     pub queue_url: WebUrl,
+    /// Allows a standard queue, in which an old state can arrive last.
+    #[serde(default)]
+    pub unordered: bool,
     /// The queue's `MaximumMessageSize`, where that is below SQS's own limit.
     pub max_message_bytes: Option<usize>,
     /// How often to send a heartbeat.

@@ -31,7 +31,7 @@ pub struct Source {
 pub struct Error(String);
 
 /// Something wrong at a place in the file. [`Source::error`] renders it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{problem}")]
 pub struct Mistake {
     pub(crate) problem: String,
@@ -125,6 +125,7 @@ impl Source {
     /// Renders several, in the order of their places.
     pub fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
         mistakes.sort_by_key(|mistake| mistake.offset);
+        mistakes.dedup();
         let mut rendered: Vec<_> = mistakes.iter().take(MAX_SHOWN).map(|mistake| self.render(mistake)).collect();
         if mistakes.len() > MAX_SHOWN {
             rendered.push(format!("{}: and more", self.name));

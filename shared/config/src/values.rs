@@ -88,30 +88,12 @@ impl<T: JsonSchema> JsonSchema for Located<T> {
 }
 
 /// A YAML list, or the same items as comma-separated text.
-#[derive(Clone, Debug)]
-pub struct List<T> {
-    items: Vec<T>,
-    /// False for the default that stands for an absent key.
-    is_written: bool,
-}
-
-impl<T> List<T> {
-    /// Whether the file has the key, with nothing in it.
-    #[doc(hidden)]
-    pub fn is_written_empty(&self) -> bool {
-        self.is_written && self.items.is_empty()
-    }
-}
+#[derive(Clone, Debug, PartialEq)]
+pub struct List<T>(Vec<T>);
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), is_written: false }
-    }
-}
-
-impl<T: PartialEq> PartialEq for List<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.items == other.items
+        Self(Vec::new())
     }
 }
 
@@ -119,13 +101,13 @@ impl<T> Deref for List<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        &self.items
+        &self.0
     }
 }
 
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        Self { items: items.into_iter().collect(), is_written: true }
+        Self(items.into_iter().collect())
     }
 }
 

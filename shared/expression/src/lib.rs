@@ -105,7 +105,9 @@ impl Expression {
 
     /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
     pub fn guarded_fields_of(&self, variable: &str) -> Vec<(FieldPath, bool)> {
-        self.reads_of(variable).map(|read| (read.field(), read.optional_after.is_some())).collect()
+        // Only the fine reads follow a list through `+` or `orValue`.
+        let fine_reads = self.fine_reads.iter().filter(|read| read.variable == variable);
+        self.reads_of(variable).chain(fine_reads).map(|read| (read.field(), read.optional_after.is_some())).collect()
     }
 
     /// Whether it reads more of the object than its identity, which is all that some events have.

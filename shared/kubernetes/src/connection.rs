@@ -20,6 +20,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, config::Cluster};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use watchpost_event::digest;
 
 use crate::{
     Error,
@@ -37,6 +38,7 @@ pub(crate) const JSON: &str = "application/json";
 pub struct Connection {
     session: Arc<Session>,
     default_namespace: Arc<str>,
+    server: Option<Arc<str>>,
     suspect: Arc<AtomicBool>,
 }
 
@@ -81,19 +83,27 @@ impl Connection {
     /// Sends every call through a client of your own, such as a mock.
     pub fn from_client(client: kube::Client) -> Self {
         let default_namespace = client.default_namespace().into();
-        Self { session: Arc::new(Session::of_client(client)), default_namespace, suspect: Arc::default() }
+        Self { session: Arc::new(Session::of_client(client)), default_namespace, server: None, suspect: Arc::default() }
     }
 
     async fn open(access: Access) -> Result<Self, Error> {
         let default_namespace = access.namespace.as_deref().unwrap_or("default").into();
+        let Cluster { server, certificate_authority_data: authority, .. } = &access.cluster;
+        let server = Some(digest([server, authority].into_iter().flatten()).into());
         // Boxed, or this large future would swell every caller's.
         let session = Session::open(access).boxed().await.map_err(sign_in_error)?;
-        Ok(Self { session: Arc::new(session), default_namespace, suspect: Arc::default() })
+        Ok(Self { session: Arc::new(session), default_namespace, server, suspect: Arc::default() })
     }
 
     /// The namespace of the kubeconfig's context, or of this Pod.
     pub fn default_namespace(&self) -> &str {
         &self.default_namespace
+    }
+
+    /// A hash of the server's address and certificate authority. A client of your own has none.
+    #[doc(hidden)]
+    pub fn server_hash(&self) -> Option<&str> {
+        self.server.as_deref()
     }
 
     /// Whether the address or the credentials seem to have gone stale, so that a new connection might do better.

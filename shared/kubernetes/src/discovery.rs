@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::join_all;
+use bytes::Bytes;
+use futures::{Stream, future::join_all};
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList};
 use serde::Deserialize;
-use serde_json::Value;
 use watchpost_config::did_you_mean;
 
 use crate::{Connection, Error, connection::JSON, paths::group_path};
@@ -128,9 +128,9 @@ impl Connection {
         (!others.is_empty()).then(|| others.join(" and "))
     }
 
-    /// The OpenAPI 3 document that describes a group's kinds at one version.
-    pub async fn openapi(&self, api_version: &str) -> Result<Value, Error> {
-        self.call(Method::GET, &format!("/openapi/v3{}", group_path(api_version)), JSON, None).await
+    /// The OpenAPI 3 document that describes a group's kinds at one version. It can be several megabytes of JSON.
+    pub async fn openapi(&self, api_version: &str) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
+        self.stream(&format!("/openapi/v3{}", group_path(api_version)), JSON).await
     }
 
     /// Finds a kind as kubectl does: by its name, its plural or a short name, with `.GROUP` or

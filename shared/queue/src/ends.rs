@@ -56,6 +56,11 @@ pub trait Sink: Send + Sync {
     /// Makes one attempt, within the sink's own timeout, and gives a verdict for each message.
     /// No two messages in flight share a group.
     async fn send(&self, batch: &[Message]) -> Vec<Verdict>;
+
+    /// Names a secret that this machine lacks, and without which every send fails. It makes no call.
+    fn missing_secret(&self) -> Option<String> {
+        None
+    }
 }
 
 /// One message as a queue hands it out.

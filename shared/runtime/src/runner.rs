@@ -14,7 +14,9 @@ use watchpost_cluster::Notice;
 use watchpost_event::Event;
 use watchpost_queue::Delivery;
 
-use crate::{Context, Failure, Function, Needs, Outcome, Status, function::DEADLINE, outcome::Fault, self_check::History};
+use crate::{
+    Context, Failure, Function, Needs, Outcome, Status, function::DEADLINE, outcome::Fault, self_check::History,
+};
 use lines::{Job, Line};
 
 /// A function and its context, ready for any host.

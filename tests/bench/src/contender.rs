@@ -53,7 +53,9 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 
 /// A file that sends to the sink `out` on SQS. `rest` is the rest of it.
 pub fn config(cloud: &Cloud, rest: &str) -> String {
-    format!("{{cluster: bench, sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url)
+    // The peers have no checkpoint, so a case has one only if it asks.
+    let checkpoint = if rest.contains("checkpoint:") { "" } else { "checkpoint: none, " };
+    format!("{{cluster: bench, {checkpoint}sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url)
 }
 
 pub struct Contender {
@@ -128,6 +130,10 @@ impl Contender {
 
     pub fn cpu_seconds(&self) -> f64 {
         cpu_seconds(self.pid)
+    }
+
+    pub fn anonymous_now(&self) -> f64 {
+        Memory::of(self.pid).unwrap().anonymous
     }
 
     pub fn peaks(&self) -> Memory {

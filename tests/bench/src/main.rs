@@ -64,11 +64,14 @@ async fn main() {
     if wants("churn") {
         churn::measure(&lab, &mut table).await;
     }
-    if wants("sync") || wants("latency") {
+    if wants("sync") || wants("defaults") || wants("latency") {
         real::create_nodes(&kube, contender::NODES).await;
     }
     if wants("sync") {
         real::sync(&lab, &kube, &mut table).await;
+    }
+    if wants("defaults") {
+        real::safe_defaults(&lab, &kube, &mut table).await;
     }
     if wants("latency") {
         real::latency(&lab, &kube, &mut table).await;

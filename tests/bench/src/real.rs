@@ -29,6 +29,31 @@ pub async fn create_nodes(kube: &Kube, count: usize) {
     stream::iter(0..count).for_each_concurrent(4, create).await;
 }
 
+/// What the path check and the tagger's record of past labels cost, once the first list has been sent and saved.
+pub async fn safe_defaults(lab: &Lab, kube: &Kube, table: &mut Table) {
+    let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
+    let settled = async |tagger: &str, route: &str| {
+        let cloud = Cloud::start(Duration::ZERO).await;
+        let watch = "watch: {apiVersion: v1, kind: Node}, fields: [spec.unschedulable], when: has(object.spec.taints)";
+        let rest = format!(
+            "checkpoint: null, functions: {{node-tagger: {{sink: out, labels: [team], {tagger}}}}}, routes: [{{name: r, {watch}, sink: log, {route}}}]"
+        );
+        let config = config(&cloud, &rest).replacen("sinks: {", "sinks: {log: {stdout: {}}, ", 1);
+        let forwarder = Contender::lean(lab, &cloud, kubeconfig, &config, "");
+        cloud.until(|tally| tally.messages >= NODES).await;
+        sleep(Duration::from_secs(12)).await;
+        forwarder.anonymous_now()
+    };
+    let [without, added] = repeat(async || {
+        let without = settled("prune: true", "checkPaths: false").await;
+        [without, settled("", "").await - without]
+    })
+    .await;
+    table.case("5,000 Nodes, with the tagger and a route of the user's, once settled");
+    table.row("Anonymous memory with `prune: true` and `checkPaths: false`, MiB", without);
+    table.at_most("What the two defaults add, MiB", added, 2.0, "2");
+}
+
 pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     // Its own peaks and CPU; the API server's CPU and megabytes; the bytes of each message; and the calls.
     let sender = async |command: &str| {

@@ -82,15 +82,18 @@ routes:
 }
 
 #[tokio::test]
-async fn a_standard_queue_works_with_a_warning_about_order() {
+async fn a_standard_queue_is_refused_unless_its_lack_of_order_is_accepted() {
     let lab = Lab::default();
     let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
     kube.create_node("worker", "", json!({})).await;
     let url = sqs.call("CreateQueue", json!({"QueueName": "plain"})).await["QueueUrl"].take();
-    let config = TAGGER.replace("{stdout: {}}", &json!({"sqs": {"queueUrl": url}}).to_string());
+    let once = |unordered: bool| {
+        let sink = json!({"sqs": {"queueUrl": url, "unordered": unordered}});
+        lab.watchpost(&kube, &TAGGER.replace("{stdout: {}}", &sink.to_string()), "forward --once")
+    };
 
-    let once = lab.watchpost(&kube, &config, "forward --once").succeeds().await;
-    assert!(once.stderr().contains("a standard queue keeps no order"));
+    assert!(once(false).fails().await.contains("a standard queue keeps no order"));
+    once(true).succeeds().await;
     let received = sqs.call("ReceiveMessage", json!({"QueueUrl": url})).await;
     assert!(received["Messages"][0]["Body"].as_str().unwrap().contains("/api/v1/nodes/worker"));
 }

@@ -3,12 +3,15 @@
 mod checkpoint;
 mod crds;
 mod health;
+mod holds;
 pub mod http_sink;
 mod leadership;
 mod lean;
 mod lists;
+mod ownership;
 mod reload;
 mod restores;
+mod room;
 mod routes;
 mod upgrade;
 

@@ -84,7 +84,13 @@ impl<'a> Case<'a> {
     }
 
     async fn watchpost(&self) -> Result<String, String> {
-        let report = self.run(&mut self.lab.watchpost_command("cluster: lab", "doctor")).await?;
+        let config = "{cluster: lab, sinks: {out: {stdout: {}}}, \
+            routes: [{name: r, watch: {apiVersion: v1, kind: Node}, sink: out}]}";
+        // The exit code also says whether the user may watch Nodes, which is no part of signing in.
+        let (Ok(report) | Err(report)) = self.run(&mut self.lab.watchpost_command(config, "doctor")).await;
+        if !report.contains("✔ the API server answers") {
+            return Err(report);
+        }
         Ok(report.lines().find_map(|line| line.split_once("kubeconfig's user ")).unwrap().1.into())
     }
 

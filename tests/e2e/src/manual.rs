@@ -37,7 +37,7 @@ async fn folder_for(lab: &Lab, example: &Example, nowhere: &str) -> String {
     } else {
         fs::create_dir(&folder).unwrap();
         // On a page, such a program is the reader's to write.
-        for program in matches(r"command: \[\./([\w.-]+)", &example.text) {
+        for program in matches(r"command: \[(?:\./|python3, )([\w.-]+)", &example.text) {
             let program = Path::new(&folder).join(program);
             fs::write(&program, "#!/bin/sh\n").unwrap();
             fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
@@ -61,7 +61,10 @@ async fn watches_everything(forwarder: &mut Watchpost) -> Result<(), String> {
         return Err(forwarder.stderr());
     }
     forwarder.ready().await;
-    let is_doubted = forwarder.stderr().contains("check the configuration");
+    // The pages on scripts explain the one warning that `local` gives.
+    let is_doubt =
+        |line: &str| line.contains("check the configuration") && !line.contains("a `local` script can reach");
+    let is_doubted = forwarder.stderr().lines().any(is_doubt);
     if is_doubted || forwarder.metric("route_held").await > 0.0 { Err(forwarder.stderr()) } else { Ok(()) }
 }
 

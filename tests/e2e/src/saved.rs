@@ -1,9 +1,9 @@
 //! Reads the checkpoint in the Secret `default/state`, as the manual describes its format.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::read::MultiGzDecoder;
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde_json::Value;
 use watchpost_lab::{
     becomes,
@@ -82,4 +82,10 @@ pub async fn checkpoint_is_settled(kube: &Kube, objects: usize) {
         (saved.names_with("seen").len(), saved.names_with("owed").len(), can_resume)
     })
     .await;
+}
+
+pub fn gzip(text: &str) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(text.as_bytes()).unwrap();
+    gzip.finish().unwrap()
 }

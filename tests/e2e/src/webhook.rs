@@ -1,5 +1,6 @@
 //! The webhook function, and the route keys that notifications need.
 
+mod defaults;
 mod hosts;
 mod recipes;
 mod restarts;
@@ -10,17 +11,17 @@ use watchpost_lab::{Lab, kube::Kube};
 use crate::support::QUICK;
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+const INGRESSES: &str = "/apis/networking.k8s.io/v1/namespaces/default/ingresses";
 const LISTENING: &str = "run --listen 127.0.0.1:0";
 
-/// The file that `watchpost init NAME` writes, with a checkpoint of its own and short waits.
+/// The file that `watchpost init NAME` writes, with short waits.
 async fn recipe(lab: &Lab, name: &str) -> String {
     let path = lab.path("recipe.yaml");
     lab.run(&mut lab.watchpost_command("", &format!("init {name} --config {path}"))).await;
     let text = std::fs::read_to_string(path).unwrap();
     let check = lab.start(&mut lab.watchpost_command(&text, "check")).succeeds().await;
     assert_eq!(check.stderr(), "", "a recipe gets no warning");
-    let text = text.replace("watchpost.checkpoint", &lab.path("checkpoint")).replace("for: 5m", "for: 1s");
-    format!("{text}tuning: {{{QUICK}}}\n")
+    format!("{}tuning: {{{QUICK}}}\n", text.replace("for: 5m", "for: 1s"))
 }
 
 fn pod_spec(image: &str) -> Value {

@@ -115,6 +115,12 @@ impl Lab {
         path
     }
 
+    pub fn folder(&self, name: &str) -> String {
+        let path = self.path(name);
+        fs::create_dir(&path).unwrap();
+        path
+    }
+
     /// A command that inherits nothing of the user's: no credentials, no kubeconfig, no proxy.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());

@@ -34,6 +34,11 @@ impl Lab {
     pub fn watchpost(&self, kube: &Kube, config: &str, args: &str) -> Watchpost {
         self.start(self.watchpost_command(config, args).env("KUBECONFIG", &kube.kubeconfig))
     }
+
+    /// Like [`Lab::watchpost`], on a file that outlives one run, and so keeps the checkpoint beside it.
+    pub fn watchpost_on(&self, kube: &Kube, file: &str, args: &str) -> Watchpost {
+        self.watchpost(kube, "", &format!("{args} --config {file}"))
+    }
 }
 
 impl Watchpost {

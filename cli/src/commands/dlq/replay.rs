@@ -7,7 +7,7 @@ use serde_json::json;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::Route;
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
-use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
+use watchpost_forwarder::inspect::{Extent, Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 
 use crate::{output::warn, routes, setup::Setup, standing::Standing, survey::Survey};
@@ -21,14 +21,15 @@ pub struct Replayer<'a> {
 }
 
 async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
-    let checkpoint = setup.config.checkpoint.as_ref()?;
     let connection = setup.connection().await.ok()?;
-    let Standing { progress, absence, .. } = Standing::read(setup, &connection, None).await.ok()?;
+    let Standing { place, progress, absence, .. } =
+        Standing::read(setup, &connection, None, Extent::Summary).await.ok()?;
+    let place = place?;
     if let Some(absence) = absence {
         warn(format_args!("{absence}. Objects that still exist are sent once one starts"));
     }
     let progress = progress.ok()?;
-    progress.last_save().takes_requests.then(|| (Inbox::beside(checkpoint, &connection), progress))
+    progress.last_save().takes_requests.then(|| (Inbox::beside(&place, &connection), progress))
 }
 
 impl<'a> Replayer<'a> {

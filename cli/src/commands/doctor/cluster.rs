@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use watchpost_cluster::{Connection, Error, Fleet, Rule};
-use watchpost_config::{NamespacedName, Route};
+use watchpost_config::{Name, NamespacedName, Route, did_you_mean};
 use watchpost_queue::{Checkup, Shell};
 
 use super::{Args, Sight, forwarder};
-use crate::{fields, lint, output::count, rights, routes, setup::Setup};
+use crate::{fields, output::count, rights, routes, setup::Setup};
 
 /// One identity's rights to check.
 struct Applicant<'a> {
@@ -41,10 +41,13 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     for route in routes::all(setup) {
         is_readable &= kind(&connection, &route, checkup).await;
     }
-    for misfit in fields::misfits(&connection, &lint::written_routes(&setup.config)).await {
-        checkup.problem(misfit.fault, misfit.fix);
+    for (route, path) in fields::wrong(&connection, &routes::all(setup)).await? {
+        checkup.problem(format_args!("route {route} would be held: {}", path.fault), path.fix);
     }
-    let lease = args.lease.resolve(setup.config.checkpoint.as_ref(), connection.default_namespace())?;
+    if is_readable {
+        namespaces(setup, &connection, checkup).await;
+    }
+    let lease = args.lease.resolve(&setup.config.checkpoint, connection.default_namespace())?;
     // Before the rights, since a Role can't be made in a namespace that is missing.
     let is_seen = forwarder::examine(setup, &connection, lease.as_ref(), checkup).await;
     let rules = rights::of_forwarder(setup, lease.clone());
@@ -117,6 +120,24 @@ async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checku
         Ok(_) => checkup.fine(format_args!("{about}: {kind} is served")),
     }
     true
+}
+
+/// The API server answers a watch on any namespace, so a misspelled one is only ever empty.
+async fn namespaces(setup: &Setup, connection: &Connection, checkup: &mut Checkup) {
+    let Ok(found) = connection.api("v1", "namespaces").list_metadata("").await else { return };
+    let existing: BTreeSet<_> = found.iter().map(|namespace| namespace.name.as_str()).collect();
+    let is_missing = |name: &&Name| !existing.contains(&***name);
+    for Route { name, watch, .. } in routes::all(setup) {
+        let likely = |missing: &Name| did_you_mean(missing, existing.iter().copied());
+        for missing in watch.namespaces.iter().filter(is_missing) {
+            let fix = likely(missing).unwrap_or_else(|| "create it, or correct `namespaces`".into());
+            checkup.problem(format_args!("route {}: there is no namespace {missing}", *name), fix);
+        }
+        for missing in watch.exclude_namespaces.iter().filter(is_missing) {
+            let hint = likely(missing).map(|fix| format!("; {fix}")).unwrap_or_default();
+            checkup.note(format_args!("route {}: there is no namespace {missing} to exclude{hint}", *name));
+        }
+    }
 }
 
 /// True if none is missing.

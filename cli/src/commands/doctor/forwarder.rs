@@ -4,14 +4,14 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use watchpost_cluster::Connection;
-use watchpost_config::{Checkpoint, NamespacedName};
-use watchpost_forwarder::inspect::{OwedObject, Progress, RouteProgress};
+use watchpost_config::NamespacedName;
+use watchpost_forwarder::inspect::{Extent, OwedObject, Place, Progress, RouteProgress};
 use watchpost_queue::{Checkup, Shell};
 
 use crate::{
     output::{age, count},
     setup::Setup,
-    standing::{Leadership, Standing, describe},
+    standing::{Leadership, Standing},
 };
 
 /// True if the checkpoint could be read.
@@ -21,7 +21,7 @@ pub async fn examine(
     lease: Option<&NamespacedName>,
     checkup: &mut Checkup,
 ) -> bool {
-    let standing = Standing::read(setup, connection, lease).await;
+    let standing = Standing::read(setup, connection, lease, Extent::Summary).await;
     let Some(standing) = checkup.require(standing, "ask for the right to get it, or leave out --leader-elect") else {
         return false;
     };
@@ -37,10 +37,10 @@ pub async fn examine(
         (None, None) => {}
     }
 
-    match (&setup.config.checkpoint, standing.progress) {
+    match (&standing.place, standing.progress) {
         (None, _) => checkup.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
         (Some(place), Ok(progress)) => {
-            checkup.fine(format_args!("the checkpoint is in {}", describe(place)));
+            checkup.fine(format_args!("the checkpoint is in {place}"));
             routes(setup, &progress, checkup);
             return true;
         }
@@ -58,7 +58,10 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     let status = setup.watchpost().words("status").as_fix();
     // One failed call is no problem yet.
     let is_stuck = |owed: &&OwedObject| owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
-    for RouteProgress { name, backlog, watch_error, oldest, .. } in progress.routes() {
+    for RouteProgress { name, backlog, watch_error, held, oldest, .. } in progress.routes() {
+        if let Some(reason) = held {
+            checkup.problem(format_args!("route {name}: the forwarder holds it: {reason}"), &status);
+        }
         if let Some(error) = watch_error {
             checkup.problem(format_args!("route {name}: the forwarder can't watch: {error}"), &status);
         }
@@ -74,15 +77,15 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
 }
 
 /// Whether the folder or the namespace exists, as far as we can tell.
-async fn has_home(setup: &Setup, connection: &Connection, place: &Checkpoint, checkup: &mut Checkup) -> bool {
+async fn has_home(setup: &Setup, connection: &Connection, place: &Place, checkup: &mut Checkup) -> bool {
     let (fault, fix) = match place {
-        Checkpoint::File(path) => {
+        Place::File(path) => {
             let Some(folder) = path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) else {
                 return true;
             };
             ("the checkpoint's folder does not exist", Shell::new("mkdir -p").value(folder.display()))
         }
-        Checkpoint::Secret(NamespacedName { namespace, .. }) => {
+        Place::Secret(NamespacedName { namespace, .. }) => {
             let Ok(None) = connection.api("v1", "namespaces").metadata(namespace).await else { return true };
             ("the checkpoint's namespace does not exist", setup.kubectl().words("create namespace").value(namespace))
         }

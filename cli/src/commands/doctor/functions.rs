@@ -24,7 +24,11 @@ pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()
                 survey.cluster
             ));
         }
-        let routes = settings.routes();
+        let mut routes = settings.routes();
+        // A wrong path has been reported already, and a dry run can do no harm with it.
+        for route in &mut routes {
+            route.check_paths = false;
+        }
         let Some(events) = checkup.require(survey.events(&routes).await, "let your user list what it watches") else {
             continue;
         };

@@ -102,7 +102,7 @@ impl<'a> Handling<'a> {
             ],
             Status::Changed => vec![check.pass(format!("a dry run would do this: {edits}"))],
             // A real event may have what a dry run lacks: an earlier state, or leave to start a program.
-            Status::Skipped if route.previous => {
+            Status::Skipped if route.previous && !compares_with_target => {
                 vec![check.note(format!("a dry run, which has no `previous`, skips it: {reason}"))]
             }
             Status::Skipped if !compares_with_target => vec![check.doubt(format!("a dry run skips it: {reason}"))],

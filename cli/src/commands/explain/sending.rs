@@ -18,7 +18,7 @@ pub fn of(inquiry: &Inquiry, route: &Route, uid: &str, json: &[u8]) -> Vec<Findi
         Ok(progress) => progress,
         Err(error) => {
             let mut findings = Vec::from_iter(absence.map(|absence| Check::Forwarder.stop(absence)));
-            findings.push(match inquiry.setup.config.checkpoint {
+            findings.push(match inquiry.standing.place {
                 Some(_) => Check::Forwarder.doubt(error),
                 None => Check::Forwarder.note("with no checkpoint, nothing shows what was sent"),
             });
@@ -83,6 +83,9 @@ fn holdup(
     let Some(summary) = summary else {
         return Some(Check::Forwarder.stop(format!("the forwarder has no such route; {RELOAD}")));
     };
+    if let Some(reason) = &summary.held {
+        return Some(Check::Forwarder.stop(format!("the forwarder holds the route: {reason}")));
+    }
     let Some(plan) = inquiry.plans.iter().find(|plan| progress.agrees_with(plan, &route.name)) else {
         return Some(Check::Forwarder.stop(format!("the forwarder has this route as another file wrote it; {RELOAD}")));
     };

@@ -8,7 +8,7 @@ use watchpost_runtime::Catalog;
 use crate::{
     lint,
     output::{say, warn},
-    routes::{self, Placement},
+    routes::{self, LocalSink, Placement},
     setup::Setup,
 };
 
@@ -24,7 +24,8 @@ pub enum Depth {
 pub fn run<C: Catalog>(setup: &Setup<C>, placement: Placement, depth: Depth) -> anyhow::Result<()> {
     let plan = routes::plan(setup, setup.cluster()?, placement)?;
     for (name, settings) in setup.config.functions.iter() {
-        let runs_here = plan.sinks().iter().any(|sink| routes::local_function(sink) == Some(name));
+        let runs_here =
+            plan.sinks().iter().any(|sink| LocalSink::named(sink).is_some_and(|sink| sink.function == name));
         if runs_here && depth == Depth::Programs {
             settings.check_machine().map_err(|lack| anyhow!("{name}: {lack}"))?;
         }

@@ -1,8 +1,11 @@
 //! Runs a forwarder, and on SIGHUP replaces it with one for the file as it is then.
 
-use std::{convert::Infallible, future::pending, mem, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, mem, pin::pin, sync::Arc, time::Duration};
 
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 use tracing::{error, info, warn};
 use watchpost_config::Source;
 use watchpost_forwarder::Forwarder;
@@ -15,6 +18,8 @@ use crate::{output::while_read, setup::Setup};
 
 /// The file is looked at once a `checkpointInterval`, but no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// A save that takes longer than this is worth a line in the log.
+const USUAL_SAVE: Duration = Duration::from_secs(3);
 
 pub async fn run<C: Catalog>(
     mut setup: Setup<C>,
@@ -31,7 +36,11 @@ pub async fn run<C: Catalog>(
         let stop_this_one = stop.child_token();
         let mut successor = None;
         let await_successor = async {
-            successor = Some(next_valid(&setup, &hangup, &build).await);
+            let (next_setup, next_forwarder) = next_valid(&setup, &hangup, &build).await;
+            if next_forwarder.checkpoint() == forwarder.checkpoint() {
+                wait_for_checkpoint(&forwarder).await;
+            }
+            successor = Some((next_setup, next_forwarder));
             stop_this_one.cancel();
             pending::<Infallible>().await
         };
@@ -60,6 +69,15 @@ pub async fn run<C: Catalog>(
         error!(reason = format!("{error:#}"), "the new configuration can't start; going back to the old one");
         setup = earlier;
         forwarder = build(&setup).await?;
+    }
+}
+
+/// A successor knows only what the checkpoint holds. While that can't be written, the old forwarder has the only copy.
+async fn wait_for_checkpoint(forwarder: &Forwarder) {
+    let mut saved = pin!(forwarder.saved_whole());
+    if timeout(USUAL_SAVE, &mut saved).await.is_err() {
+        warn!("the reload waits until the checkpoint can be saved; the old configuration goes on meanwhile");
+        saved.await;
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn read(header: &str, lines: impl Iterator<Item = io::Result<String>>
         }
     }
     let routes = routes.into_iter().enumerate().collect();
-    Ok(Saved { routes, commit: Some(Commit { time: None, clean, report: None }), ..Saved::default() })
+    Ok(Saved { routes, commit: Some(Commit { clean, ..Commit::default() }), ..Saved::default() })
 }
 
 fn saved_route(number: usize, route: Route) -> SavedRoute {
@@ -66,7 +66,7 @@ fn saved_route(number: usize, route: Route) -> SavedRoute {
         (namespace.clone(), WatchRecord { route: number, namespace, position: Some(version), ..WatchRecord::default() })
     };
     SavedRoute {
-        record: RouteRecord { number, name, kind, plural, definition, last_resync, aspects: None },
+        record: RouteRecord { number, name, kind, plural, definition, last_resync, ..RouteRecord::default() },
         watches: positions.into_iter().map(watch).collect(),
         ..SavedRoute::default()
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use watchpost_config::NamespacedName;
 use watchpost_event::{Change, News};
 
-use super::{Owed, Saved, SavedRoute};
+use super::{Owed, RouteRecord, Saved, SavedRoute, Tally};
 use crate::{
     Plan,
     state::{ObjectId, request},
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How many of a route's owed objects are shown.
-const OLDEST: usize = 5;
+pub(in crate::state) const OLDEST: usize = 5;
 
 pub struct Progress(Saved);
 
@@ -42,6 +42,11 @@ pub struct RouteProgress {
     pub cooling: usize,
     pub backlog: usize,
     pub watch_error: Option<String>,
+    /// Why it sends nothing: a path that its kind lacks, or a missing secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_namespaces: Vec<String>,
     /// Of the backlog. Those that are known to fail come first.
     pub oldest: Vec<OwedObject>,
 }
@@ -70,7 +75,15 @@ pub struct ObjectProgress {
 }
 
 impl Progress {
-    pub(crate) fn new(saved: Saved) -> Self {
+    pub(crate) fn new(mut saved: Saved) -> Self {
+        // A route that is held for a path has its state on the shelf, and is listed all the same.
+        for name in saved.report.iter().flat_map(|report| report.held.keys()) {
+            if saved.routes.values().all(|route| route.record.name != *name) {
+                let number = saved.routes.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
+                let record = RouteRecord { name: name.clone(), ..RouteRecord::default() };
+                saved.routes.insert(number, SavedRoute { record, ..SavedRoute::default() });
+            }
+        }
         Self(saved)
     }
 
@@ -106,13 +119,24 @@ impl Progress {
         let name = &route.record.name;
         let mut backlog: Vec<_> = route.debts.iter().filter(|(id, owed)| cooldown(route, id, owed).is_none()).collect();
         backlog.sort_by_key(|(id, owed)| (self.last_error(route, id).is_none(), owed.since));
-        RouteProgress {
-            name: name.clone(),
+        let tally = route.record.tally.unwrap_or(Tally {
             objects: route.ledger.0.len(),
             pending: route.pending.len(),
             cooling: route.debts.len() - backlog.len(),
             backlog: backlog.len(),
-            watch_error: self.0.report.as_ref().and_then(|report| report.watch_errors.get(name).cloned()),
+        });
+        let report = self.0.report.as_ref();
+        RouteProgress {
+            name: name.clone(),
+            objects: tally.objects,
+            pending: tally.pending,
+            cooling: tally.cooling,
+            backlog: tally.backlog,
+            watch_error: report.and_then(|report| report.watch_errors.get(name).cloned()),
+            held: report.and_then(|report| report.held.get(name).cloned()),
+            missing_namespaces: report
+                .and_then(|report| report.missing_namespaces.get(name).cloned())
+                .unwrap_or_default(),
             oldest: backlog.iter().take(OLDEST).map(|(id, owed)| self.owed_object(route, id, owed)).collect(),
         }
     }
@@ -132,9 +156,10 @@ impl Progress {
         }
     }
 
-    /// How many objects a route selects, in one namespace or in all.
+    /// How many objects a route selects, in one namespace or in all. A summary knows only the latter.
     pub fn count(&self, route: &str, namespace: Option<&str>) -> usize {
-        self.saved_route(route).map_or(0, |route| route.ledger.within(namespace).count())
+        let Some(route) = self.saved_route(route) else { return 0 };
+        route.record.tally.map_or_else(|| route.ledger.within(namespace).count(), |tally| tally.objects)
     }
 
     pub fn object(&self, route: &str, namespace: Option<&str>, name: &str) -> ObjectProgress {

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, num::NonZeroU64, ops::Not};
 use serde::{Deserialize, Serialize};
 use watchpost_event::{Cause, Change};
 
+use super::Shelf;
 use crate::{
     plan::Aspects,
     state::{ObjectId, Version, follow_ups::FollowUp, previous::Fields},
@@ -34,6 +35,18 @@ pub(crate) struct RouteRecord {
     pub last_resync: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aspects: Option<Aspects>,
+    /// Only in a summary, which leaves out most objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tally: Option<Tally>,
+}
+
+/// How many of a route's objects are in each state.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub objects: usize,
+    pub pending: usize,
+    pub cooling: usize,
+    pub backlog: usize,
 }
 
 /// How far one of a route's watches has got. Watches are saved by route, since an edit can regroup them.
@@ -95,7 +108,7 @@ pub(crate) struct Owed {
 }
 
 /// Ends a save.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Commit {
     /// Format 1 has none.
     pub time: Option<Time>,
@@ -104,9 +117,12 @@ pub(crate) struct Commit {
     /// Only in a snapshot, and where it has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
+    /// Only in a snapshot.
+    #[serde(default, skip_serializing_if = "Shelf::is_empty")]
+    pub shelf: Shelf,
 }
 
-/// How the forwarder is doing. It is for people, and no forwarder acts on it.
+/// Who the forwarder is, and how it is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
@@ -120,4 +136,10 @@ pub(crate) struct Report {
     pub watch_errors: BTreeMap<String, String>,
     /// Why some owed objects were not accepted, by the name of their route.
     pub send_errors: BTreeMap<String, BTreeMap<ObjectId, String>>,
+    /// Why a route sends nothing, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub held: BTreeMap<String, String>,
+    /// The namespaces that a route names and the cluster lacks, by the route's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub missing_namespaces: BTreeMap<String, Vec<String>>,
 }

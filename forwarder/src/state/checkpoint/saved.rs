@@ -1,10 +1,10 @@
 //! What a checkpoint's records add up to.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use anyhow::Context;
 
-use super::{Commit, ObjectRecord, Owed, Record, Report, RouteRecord, WatchRecord};
+use super::{Commit, ObjectRecord, Origin, Owed, Record, Report, RouteRecord, Shelf, WatchRecord};
 use crate::{
     state::{
         ObjectId,
@@ -18,9 +18,11 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Saved {
+    pub origin: Origin,
+    pub shelf: Shelf,
     pub(in crate::state) routes: BTreeMap<usize, SavedRoute>,
     pub(in crate::state) commit: Option<Commit>,
-    pub(in crate::state) report: Option<Report>,
+    pub report: Option<Report>,
     /// Later saves were made, or begun, but can't be read.
     pub is_torn: bool,
 }
@@ -51,10 +53,25 @@ impl Saved {
                 if let Some(report) = commit.report.take() {
                     self.report = Some(report);
                 }
+                if !commit.shelf.is_empty() {
+                    self.shelf = mem::take(&mut commit.shelf);
+                }
                 self.commit = Some(commit);
             }
         }
         Ok(())
+    }
+
+    /// Whether its forwarder may have sent more than it shows.
+    pub fn has_crashed(&self) -> bool {
+        self.is_torn || self.commit.as_ref().is_some_and(|commit| !commit.clean)
+    }
+
+    /// Makes every route count as edited, as if its target had changed.
+    pub fn mark_all_edited(&mut self) {
+        for route in self.routes.values_mut() {
+            route.record.definition.clear();
+        }
     }
 
     fn route(&mut self, number: usize) -> anyhow::Result<&mut SavedRoute> {
@@ -63,6 +80,23 @@ impl Saved {
 }
 
 impl SavedRoute {
+    /// The records that add up to it.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        let departed = self.debts.keys().chain(self.cooldowns.keys()).filter(|id| !self.ledger.0.contains_key(*id));
+        let objects = self.ledger.0.keys().chain(departed).map(|id| ObjectRecord {
+            route: self.record.number,
+            id: id.clone(),
+            seen: self.ledger.0.get(id).map(|seen| (seen.version.clone(), seen.fingerprint)),
+            owed: self.debts.get(id).cloned(),
+            follow_up: self.follow_ups.of(id),
+            pending_since: self.pending.started(id),
+            cooling_since: self.cooldowns.get(id).copied(),
+            accepted: self.accepted.get(id).cloned(),
+        });
+        let watches = self.watches.values().cloned().map(Record::Watch);
+        [Record::Route(self.record.clone())].into_iter().chain(watches).chain(objects.map(Record::Object))
+    }
+
     fn apply(&mut self, record: ObjectRecord) {
         let id = &record.id;
         let seen = record.seen.map(|(version, fingerprint)| Seen { fingerprint, version, list: 0 });

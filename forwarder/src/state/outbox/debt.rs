@@ -7,7 +7,7 @@ use super::turns::{Group, Lane};
 use crate::{
     ids::RouteId,
     plan::Sighting,
-    state::{ObjectId, Version},
+    state::{ObjectId, Version, checkpoint::Owed},
     time::Time,
 };
 
@@ -114,6 +114,17 @@ impl Debt {
             failures: 0,
             place: Place::Nowhere,
             flight: None,
+        }
+    }
+
+    pub fn as_saved(&self) -> Owed {
+        Owed {
+            change: self.news.change,
+            cause: self.news.cause,
+            version: self.version.clone(),
+            since: self.since,
+            time: self.time,
+            order: self.serial,
         }
     }
 

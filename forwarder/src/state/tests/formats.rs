@@ -2,7 +2,7 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 
-use super::*;
+use super::{checkpoint::Unreadable, *};
 
 /// The same history in each format, before compression.
 pub const FORMAT_1: &str = include_str!("../../../fixtures/checkpoint-v1.jsonl");
@@ -76,15 +76,13 @@ fn a_checkpoint_that_cannot_be_used_says_why() {
     for text in [FORMAT_1, FORMAT_2] {
         let whole = gzip(text);
         for (bytes, reason) in [
-            (whole[..whole.len() - 4].to_vec(), "damaged"),
-            (b"not gzip at all".to_vec(), "damaged"),
-            (Encoder::snapshot(None).finish(), "damaged"),
-            (gzip(text.replace(r#""cluster":"c""#, r#""cluster":"d""#)), "from the cluster \"d\""),
-            (gzip(text.replace(r#""uid""#, r#""other""#)), "another cluster of the same name"),
-            (gzip(r#"{"format":3}"#), "from a later release"),
+            (whole[..whole.len() - 4].to_vec(), Unreadable::Damaged),
+            (Encoder::snapshot(None).finish(), Unreadable::Damaged),
+            (b"not gzip at all".to_vec(), Unreadable::NoHeader),
+            (gzip("a user's own archive"), Unreadable::NoHeader),
+            (gzip(r#"{"format":3}"#), Unreadable::Later(3)),
         ] {
-            let error = decode(&bytes, &origin()).unwrap_err().to_string();
-            assert!(error.contains(reason), "{error}");
+            assert_eq!(decode(&bytes).unwrap_err(), reason);
         }
     }
 }
@@ -100,7 +98,7 @@ fn a_journal_that_is_torn_or_damaged_anywhere_costs_only_its_tail() {
         bytes
     });
     for bytes in torn.chain(damaged) {
-        assert!(decode(&bytes, &origin()).unwrap().is_torn);
+        assert!(decode(&bytes).unwrap().is_torn);
         let mut rig = Rig::loaded(&follow_up_route(), &bytes);
         assert_eq!(rig.state.position(WATCH), Some(&Version::Number(3)));
         rig.list(7, &[pod("quiet", 6, 1), pod("unsent", 4, 2)]).unwrap();

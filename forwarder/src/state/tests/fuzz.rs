@@ -123,7 +123,7 @@ proptest! {
 
     #[test]
     fn fuzz_the_checkpoint(text in damaged(vec![FORMAT_1.into(), FORMAT_2.into()]), rubbish in prop::collection::vec(any::<u8>(), 0..3)) {
-        let Ok(saved) = decode(&[gzip(text), rubbish].concat(), &origin()) else { return Ok(()) };
+        let Ok(saved) = decode(&[gzip(text), rubbish].concat()) else { return Ok(()) };
         let mut rig = Rig::unlisted(&follow_up_route());
         rig.state.load(saved, rig.now);
         let backlog = rig.state.backlog();

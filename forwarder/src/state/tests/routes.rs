@@ -91,7 +91,7 @@ fn a_route_for_deletions_is_never_sent_a_live_object() {
     let crashed = rig.save(false);
     let mut long_after_a_crash = Rig::unlisted(&deletions);
     long_after_a_crash.pass(3600);
-    long_after_a_crash.state.load(decode(&crashed, &origin()).unwrap(), long_after_a_crash.now);
+    long_after_a_crash.state.load(decode(&crashed).unwrap(), long_after_a_crash.now);
     let mut asked = rig.restarted(&deletions, true);
     asked.state.resend(ROUTE, None, None, asked.now);
     let mut with_an_unsent_birth = Rig::new(&route(""));
@@ -111,7 +111,8 @@ fn a_route_for_deletions_is_never_sent_a_live_object() {
 
 #[test]
 fn all_sends_everything_again_only_where_the_target_holds_a_copy() {
-    for (settings, expected) in [("", 1), ("changesOnly: true", 0), ("events: [changed]", 0), ("events: [deleted]", 0)] {
+    for (settings, expected) in [("", 1), ("changesOnly: true", 0), ("events: [changed]", 0), ("events: [deleted]", 0)]
+    {
         let mut rig = Rig::new(&route(settings));
         rig.write("p", 2, 1);
         rig.drain();

@@ -116,7 +116,7 @@ fn a_checkpoint_that_is_old_and_not_clean_may_be_from_a_backup_so_everything_is_
         let mut rig = Rig::new(&route(""));
         rig.write("p", 2, 1);
         rig.drain();
-        let saved = decode(&rig.save(is_clean), &origin()).unwrap();
+        let saved = decode(&rig.save(is_clean)).unwrap();
         rig.pass(minutes * 60);
         assert_eq!(rig.state.load(saved, rig.now).is_suspect, expected == 1);
 

@@ -24,13 +24,16 @@ impl Hook {
 
     /// A deletion has only the object's identity. Where its request can't be made from that, the last state stands in.
     pub(super) fn keep_last_state_if_needed(&mut self) -> Result<(), String> {
-        // A hook with an `if`, or one that looks at the event, may well avoid those fields by itself.
-        let may_avoid_them = self.test.is_some() || self.expressions_for(Change::Deleted).any(tells_events_apart);
         let failing = self.expressions_for(Change::Deleted).find(|expression| expression.fails_on_identity_alone());
-        let Some(failing) = failing.filter(|_| self.route.events.contains(&Change::Deleted) && !may_avoid_them) else {
+        // An `if` that allows for a missing field would be false, and the deletion would not go where the rest went.
+        let is_needed = failing.is_some() || self.test.as_ref().is_some_and(Expression::reads_beyond_identity);
+        if !is_needed || !self.route.events.contains(&Change::Deleted) {
             return Ok(());
-        };
+        }
         if self.route.reveal_secrets {
+            // A hook with an `if`, or one that looks at the event, may well avoid those fields by itself.
+            let may_avoid_them = self.test.is_some() || self.expressions_for(Change::Deleted).any(tells_events_apart);
+            let Some(failing) = failing.filter(|_| !may_avoid_them) else { return Ok(()) };
             return Err(format!(
                 "`{}` can't work for a deletion, since `revealSecrets` keeps no state; \
                  give `onDeleted` a request that reads only the identity, or leave `deleted` out of `events`",

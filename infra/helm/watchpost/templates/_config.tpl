@@ -10,7 +10,7 @@
 {{- else }}
   {{- /* A section whose entries are all commented out has no value. */}}
   {{- range $section, $entries := $given }}
-    {{- if or (not (kindIs "invalid" $entries)) (eq $section "checkpoint") }}{{ $_ := set $config $section $entries }}{{ end }}
+    {{- if not (kindIs "invalid" $entries) }}{{ $_ := set $config $section $entries }}{{ end }}
   {{- end }}
   {{- include "watchpost.refuseMisread" (dict "path" "config" "key" "" "value" $config "typedKeys" $catalog.typedKeys) }}
 {{- end }}

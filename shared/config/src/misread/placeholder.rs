@@ -15,7 +15,8 @@ pub(super) fn find(Scalar { text, .. }: &Scalar, place: Place) -> Option<String>
         Place::Body | Place::Variable => bracketed(text).filter(|found| found == text),
         _ => None,
     }?;
-    let name = found.trim_matches(['$', '{', '}', '(', ')']);
+    let inside = found.trim_matches(['$', '{', '}', '(', ')']);
+    let name = inside.split([':', '-']).next().unwrap_or(inside);
     let in_template =
         format!("add `secrets: {{token: {{env: {name}}}}}` to the hook and write {{{{ secrets.token }}}}");
     let fix = match place {

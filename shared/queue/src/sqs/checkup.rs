@@ -19,7 +19,9 @@ pub(super) async fn queue(name: &str, settings: &SqsSink, checkup: &mut Checkup)
     let fix = "correct `queueUrl` or create the queue; to check it, you need sqs:GetQueueAttributes";
     let Some(queue) = checkup.require(attributes(settings).await, fix) else { return };
     checkup.fine(format_args!("the queue exists, with a backlog of {}", queue.messages));
-    checkup.expect(queue.fifo, "it keeps order", "it keeps no order, so an old state can win", "use a FIFO queue");
+    if !settings.unordered {
+        checkup.expect(queue.fifo, "it keeps order", "it keeps no order, so an old state can win", "use a FIFO queue");
+    }
     if queue.max_message_bytes < settings.max_message_bytes.unwrap_or(1 << 20) {
         let fix = format!("give the sink `maxMessageBytes: {}`, or raise the queue's limit", queue.max_message_bytes);
         checkup.problem("it takes smaller messages than the sink may send", fix);

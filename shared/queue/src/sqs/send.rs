@@ -28,12 +28,6 @@ impl Sqs {
         // The outbox retries, and it alone knows whether a newer state has come.
         let queue = Queue::open(settings, timeout, RetryConfig::disabled()).await;
         let fifo = queue.url.strip_suffix(".fifo").is_some();
-        if !fifo {
-            tracing::warn!(
-                queue = queue.url,
-                "a standard queue keeps no order, so an old state can win; prefer a .fifo queue"
-            );
-        }
         Self { queue, fifo, message_bytes: settings.max_message_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) }
     }
 

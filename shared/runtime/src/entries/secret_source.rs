@@ -4,22 +4,47 @@ use std::{collections::BTreeSet, env, fmt, fs, path::PathBuf};
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use watchpost_cluster::Fleet;
-use watchpost_config::SecretRef;
+use watchpost_config::{SecretRef, TextOr};
 
 /// Where a secret is kept.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(remote = "Self", rename_all = "camelCase")]
+#[schemars(rename = "SecretSource")]
 pub enum SecretSource {
     /// In this environment variable.
-    Env(String),
+    Env(#[serde(deserialize_with = "variable_name")] String),
     /// In this file.
     File(PathBuf),
     /// In AWS Secrets Manager, by name or ARN.
     AwsSecret(String),
     /// In Google Secret Manager, as `projects/PROJECT/secrets/NAME`, optionally with `/versions/N`.
     GcpSecret(String),
+}
+
+// What is written in the wrong place is likely to be the secret itself, so neither of these errors quotes it.
+impl<'de> Deserialize<'de> for SecretSource {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Place(#[serde(with = "SecretSource")] SecretSource);
+
+        match TextOr::<String, Place>::deserialize(from)? {
+            TextOr::Map(Place(source)) => Ok(source),
+            TextOr::Text(_) => {
+                Err(de::Error::custom("say where the secret is kept, as in {env: NAME} or {file: PATH}"))
+            }
+        }
+    }
+}
+
+fn variable_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let name = String::deserialize(from)?;
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        return Err(de::Error::custom("`env` takes the name of a variable, such as SLACK_URL, and not its value"));
+    }
+    Ok(name)
 }
 
 impl fmt::Display for SecretSource {

@@ -6,18 +6,25 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 
-use crate::{Outcome, Runner, outcome::Fault};
+use crate::{Outcome, Runner, entries::EntrySecrets, outcome::Fault};
 
 /// Accepts an event when the function is done with it.
 pub struct Local {
     runner: Runner,
     timeout: Duration,
+    secrets: Option<EntrySecrets>,
 }
 
 impl Local {
     /// `timeout` is what the function has for each batch.
     pub fn new(runner: Runner, timeout: Duration) -> Self {
-        Self { runner, timeout }
+        Self { runner, timeout, secrets: None }
+    }
+
+    /// For a sink that serves one entry of its function, such as a hook.
+    #[must_use]
+    pub fn needing(self, secrets: Option<EntrySecrets>) -> Self {
+        Self { secrets, ..self }
     }
 }
 
@@ -36,6 +43,10 @@ impl Sink for Local {
             batch.iter().map(|message| Delivery::new(message.content.id(), message.body.as_str())).collect();
         let outcomes = self.runner.run(&deliveries, Instant::now() + self.timeout).await;
         outcomes.into_iter().map(verdict).collect()
+    }
+
+    fn missing_secret(&self) -> Option<String> {
+        self.secrets.as_ref()?.missing()
     }
 }
 

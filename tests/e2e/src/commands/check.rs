@@ -43,6 +43,13 @@ async fn check_refuses_what_would_go_wrong_in_production() {
         (nested("size(", ")"), "limit of 32 levels"),
         (on_pods(&format!("when: 'object{}'", ".a".repeat(2000))), "limit of 32 levels"),
         (on_pods(&format!("when: '{}object.a'", "1 + ".repeat(2000))), "limit of 32 levels"),
+        (on_pods("events: []"), "`events` is empty"),
+        (on_pods("events: [resynced]"), "`events` names no change"),
+        (on_pods("events: [deleted], resync: 1h"), "`events` asks only for deletions"),
+        (on_pods("fields: []"), "leave the key out to mean the whole object"),
+        (route("apiVersion: v1, kind: Pod, namespaces: []", ""), "leave the key out to mean all namespaces"),
+        (on_pods("when: has(object.metadata.lables.a)"), "no object has `metadata.lables`; did you mean `labels`?"),
+        (format!("{SINKS}functions: {{jenkins-libraries: {{mode: relay}}}}"), "give the trusted `namespaces`"),
         (tagger("queue") + "  release-report: {sink: queue}", "node-tagger and release-report share a queue"),
         (tagger("queue") + &mine("same"), "node-tagger and route mine share a queue"),
         (tagger("first") + &mine("first"), "node-tagger and route mine share a queue"),
@@ -63,19 +70,12 @@ async fn check_refuses_what_would_go_wrong_in_production() {
 async fn what_is_probably_unmeant_gets_a_warning_from_check_doctor_and_the_log() {
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
-    let open_jenkins = "{mode: direct, source: operator, url: 'http://127.0.0.1:9', credentials: {file: login}}";
-    for (config, expected) in [
-        (on_pods("events: []"), "route r: `events` names no change, so only resyncs"),
-        (on_pods("fields: []"), "route r: `fields` is empty, so whole objects are sent"),
-        (route("apiVersion: v1, kind: Pod, namespaces: []", ""), "so every namespace is watched"),
-        (on_pods("when: has(object.metadata.lables.a)"), "no object has `metadata.lables`; did you mean `labels`?"),
-        (format!("{SINKS}functions: {{jenkins-libraries: {open_jenkins}}}"), "list the trusted `namespaces`"),
-    ] {
-        let said = check(&lab, &config).await;
-        assert!(said.contains(expected) && said.ends_with("exit 0"), "{expected}: {said}");
-        assert!(transcript(lab.watchpost(&kube, &config, "doctor")).await.contains(expected));
-        lab.watchpost(&kube, &config, "run").logs(&["WARN", expected]).await;
-    }
+    let config = format!("{SINKS}functions: {{node-tagger: {{labels: [kops.k8s.io/instancegroup]}}}}");
+    let expected = "other programs rely on the tag `kops.k8s.io/instancegroup`";
+    let said = check(&lab, &config).await;
+    assert!(said.contains(expected) && said.ends_with("exit 0"), "{said}");
+    assert!(transcript(lab.watchpost(&kube, &config, "doctor")).await.contains(expected));
+    lab.watchpost(&kube, &config, "run").logs(&["WARN", expected]).await;
 }
 
 #[tokio::test]
@@ -93,8 +93,11 @@ async fn a_path_that_the_kind_lacks_is_named_with_the_right_one() {
         let config = deployments(&format!("fields: ['{path}']"));
         for (args, code) in [("doctor", 1), ("plan", 1), (&format!("tail deploy --once --fields {path}"), 0)] {
             let said = transcript(lab.watchpost(&kube, &config, args)).await;
-            let parts =
-                [format!("a Deployment has no `{path}`"), format!("did you mean `{right}`?"), format!("exit {code}")];
+            let parts = [
+                format!("the kind Deployment has no `{path}`"),
+                format!("did you mean `{right}`?"),
+                format!("exit {code}"),
+            ];
             assert!(parts.iter().all(|part| said.contains(part)), "{args}: {said}");
         }
     }

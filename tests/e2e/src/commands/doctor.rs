@@ -87,11 +87,16 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
             "roles would name mouses",
             "`resource: mice`",
         ),
-        (nodes.clone(), "--as user", "user can't list nodes, watch nodes", "fix: watchpost rbac --user user |"),
+        (
+            nodes.clone(),
+            "--as user",
+            "user can't get namespaces, list nodes, watch nodes",
+            "fix: watchpost rbac --user user |",
+        ),
         (nodes.clone(), "--leader-elect", "no forwarder holds the Lease default/watchpost", "start one"),
         (nodes.clone(), "--context other", "can't use the kubeconfig", "KUBECONFIG or --context"),
         (with("checkpoint: {secret: nope/state}"), "", "namespace does not exist", "kubectl create namespace nope"),
-        (with("checkpoint: {file: nope/state}"), "", "folder does not exist", "mkdir -p nope"),
+        (with("checkpoint: {file: nope/state}"), "", "folder does not exist", "/nope"),
         (with("clusters: {lab: {api: {kubeconfig: {awsSecret: nope}}}}"), "", "AWS secret nope", "clusters.lab.api"),
         (with("clusters: {lab: {aws: {roleArn: 'arn:aws:iam::1:role/r'}}}"), "", "credentials", "role/r trust"),
         (route_to(&format!("{{http: {{url: '{nowhere}'}}}}")), "", "can't connect to 127.0.0.1", "start the endpoint"),
@@ -166,7 +171,7 @@ async fn each_fault_of_an_sqs_queue_is_named_with_its_fix() {
         assert_names(&doctor(&sqs.url(queue)).await, fault, fix);
     }
     sqs.call("CreateQueue", json!({"QueueName": "plain"})).await;
-    assert!(doctor(&sqs.url("plain").replace(".fifo", "")).await.contains("✗ it keeps no order"));
+    assert!(doctor(&sqs.url("plain").replace(".fifo", "")).await.contains("a standard queue keeps no order"));
     account.proxy.inject(|_| true, Fault::Answer(ec2::error(403, "ExpiredToken", "no")));
     assert_names(&doctor(&sqs.url("small")).await, "", "sign in");
 }

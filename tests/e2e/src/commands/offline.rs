@@ -51,12 +51,13 @@ async fn each_prints_what_it_always_has() {
 }
 
 #[tokio::test]
-async fn permissions_for_a_file_that_watches_nothing_come_with_a_warning() {
+async fn a_file_that_watches_nothing_has_no_permissions_and_no_clean_bill_of_health() {
     let lab = Lab::default();
-    for (config, args) in [("", "rbac"), ("cluster: prod", "rbac"), ("cluster: prod", "iam")] {
-        let mut command = lab.start(&mut lab.watchpost_command(config, args));
-        assert_eq!(command.exit().await.code(), Some(0), "{args}");
-        assert_eq!(command.stderr().trim(), "warning: there is nothing to watch; add a function or a route", "{args}");
+    for config in ["", "cluster: prod"] {
+        for args in ["rbac", "iam", "doctor"] {
+            let refusal = lab.start(&mut lab.watchpost_command(config, args)).fails().await;
+            assert!(refusal.contains("there is nothing to watch"), "{args}: {refusal}");
+        }
     }
 }
 
@@ -129,7 +130,9 @@ async fn every_configuration_in_the_manual_passes_check_and_the_published_schema
     let mut files = Vec::new();
     for example in examples_in_the_manual().filter(|example| !is_an_object(example)) {
         lab.run(&mut lab.watchpost_command(&example, "check")).await;
-        files.push(lab.write("example.yaml", example));
+        // The chart's values hold a configuration.
+        let in_values = serde_saphyr::from_str::<Value>(&example).unwrap()["config"].as_str().map(String::from);
+        files.push(lab.write("example.yaml", in_values.unwrap_or(example)));
     }
     assert!(files.len() >= 10);
     let validate = |files: &[String]| {

@@ -14,7 +14,7 @@ use crate::{
 const CONFIG: &str = "cluster: lab
 checkpoint: {secret: default/state}
 functions:
-  node-tagger: {labels: [team, tier, old]}
+  node-tagger: {labels: [team, tier, old], prune: true}
   namespace-values: {releaseSelector: platform=tenant}";
 
 /// A VM and two tenants that have drifted, and a Node that waits for its VM.
@@ -85,7 +85,7 @@ async fn cleanup_takes_back_what_was_written_only_when_asked_and_nothing_else() 
     let harmless = [
         cleanup(CONFIG, "node-tagger").await,
         cleanup(CONFIG, "namespace-values --purge --dry-run").await,
-        cleanup(&CONFIG.replace("labels:", "prune: false, labels:"), "node-tagger --purge --dry-run").await,
+        cleanup(&CONFIG.replace("prune: true", "prune: false"), "node-tagger --purge --dry-run").await,
     ];
     snapshot("cleanup_harmless", &harmless.join("\n"));
     assert_eq!(writes(), before);

@@ -70,7 +70,7 @@ async fn a_route_a_namespace_or_an_object_is_sent_again_with_either_checkpoint_a
             .iter()
             .all(|call| call.path().contains("secrets") || call.path().ends_with("/state.resend"))
     );
-    let forgetful = lab.watchpost(&kube, &config(&hook().await, ""), "resend maps").fails().await;
+    let forgetful = lab.watchpost(&kube, &config(&hook().await, "checkpoint: none"), "resend maps").fails().await;
     assert!(forgetful.contains("with none, a restart sends everything again"), "{forgetful}");
 }
 

@@ -55,7 +55,7 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
     let direct = "mode: direct, url: 'https://ci.example.org'";
     let hooks = "hooks: {
         a: {url: {env: URL}, watch: {apiVersion: a.example.org/v1, kind: Gateway}, slack: '{{ object.kind }}'},
-        b: {url: {awsSecret: url}, watch: {apiVersion: v1, kind: Pod, namespaces: [x, y]}, for: 5m}}";
+        b: {url: {awsSecret: url}, watch: {apiVersion: v1, kind: Pod, namespaces: [x, 'y']}, for: 5m}}";
     let script = "a: {command: [a], watch: {apiVersion: v1, kind: Pod}}";
     let with_permissions = "b: {command: [b], watch: {apiVersion: v1, kind: Node}, permissions: [
         {apiGroups: ['', apps], resources: [pods/log, deployments], verbs: [get, list]},

@@ -45,11 +45,12 @@ impl<B: Broker> Pipeline<B> {
             tokio::join!(Kube::start_with(&lab, api_server_flags), B::start(&lab), Ec2::start(&lab));
         let workload = Workload::start(&kube, ec2.launch().await).await;
         let (tags, audit) = (broker.create("tags").await, broker.create("audit").await);
+        // A Node can be re-created with no label while the queue is down. Only `prune` then takes its VM's tag away.
         let config = format!(
             "cluster: lab
 checkpoint: {{secret: default/state}}
 sinks: {{tags: {tags}, audit: {audit}}}
-functions: {{node-tagger: {{sink: tags, labels: [team]}}}}
+functions: {{node-tagger: {{sink: tags, labels: [team], prune: true}}}}
 tuning: {{{QUICK}, {tuning}}}
 routes:
 - name: audit

@@ -46,18 +46,23 @@ async fn after_a_clean_restart_only_what_changed_is_sent_though_the_history_is_g
 }
 
 #[tokio::test]
-async fn a_damaged_or_foreign_checkpoint_means_a_warning_and_a_full_send() {
+async fn a_damaged_checkpoint_is_set_aside_and_a_new_name_for_the_cluster_loses_nothing() {
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
-    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
+    for name in ["gone", "stays"] {
+        kube.create(CONFIG_MAPS, config_map(name, "1")).await;
+    }
     let config = config(CONFIG_MAP_ROUTE, "", IN_A_SECRET);
-    let sends_all_because = async |config: &str, reason: &str| {
-        let once = lab.watchpost(&kube, config, "forward --once").succeeds().await;
-        assert!(once.printed().len() == 1 && once.stderr().contains(reason), "{reason}");
-    };
-    kube.create(SECRETS, json!({"metadata": {"name": "state"}, "stringData": {"checkpoint": "scribbled over"}})).await;
-    sends_all_because(&config, "it is damaged").await;
-    sends_all_because(&config.replace("cluster: lab", "cluster: other"), "it is from the cluster").await;
+    let damaged = kube
+        .create(SECRETS, json!({"metadata": {"name": "state"}, "stringData": {"checkpoint": "scribbled over"}}))
+        .await;
+    let first = lab.watchpost(&kube, &config, "forward --once").succeeds().await;
+    assert!(first.printed().len() == 2 && first.stderr().contains("it is damaged"));
+    assert_eq!(kube.get(&format!("{SECRETS}/state.set-aside")).await.unwrap()["data"], damaged["data"]);
+
+    kube.delete(&format!("{CONFIG_MAPS}/gone")).await;
+    let renamed = lab.watchpost(&kube, &config.replace("cluster: lab", "cluster: other"), "forward --once");
+    assert_eq!(sorted(summary(&renamed.succeeds().await.printed())), ["deleted gone", "resynced stays"]);
 
     let nowhere = lab.watchpost(&kube, &config.replace("default/state", "missing/state"), "forward");
     assert!(nowhere.fails().await.contains(r#"can't open the checkpoint: namespaces "missing" not found"#));

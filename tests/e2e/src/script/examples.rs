@@ -24,10 +24,17 @@ async fn quota(kube: &Kube, namespace: &str) -> Value {
     found.unwrap_or_default()["spec"]["hard"]["pods"].take()
 }
 
-/// `watchpost ARGS` on an example's own file, from another folder.
-fn with_example(lab: &Lab, kube: &Kube, example: &str, args: &str) -> Watchpost {
+/// A copy of an example's folder, since a run leaves a checkpoint there.
+async fn copy_of(lab: &Lab, example: &str) -> String {
+    let copy = lab.path(example);
+    lab.run(lab.command("cp").args(["-R", &example_folder(example), &copy])).await;
+    copy
+}
+
+/// `watchpost ARGS` on the file in an example's folder, from another folder.
+fn with_example(lab: &Lab, kube: &Kube, folder: &str, args: &str) -> Watchpost {
     let mut command = lab.command(binary("watchpost"));
-    command.args(args.split(' ')).arg("--config").arg(format!("{}/watchpost.yaml", example_folder(example)));
+    command.args(args.split(' ')).arg("--config").arg(format!("{folder}/watchpost.yaml"));
     lab.start(command.env("KUBECONFIG", lab.write("kubeconfig", kube.direct_kubeconfig())))
 }
 
@@ -46,7 +53,8 @@ async fn the_python_example_works_as_the_manual_tries_it() {
     let lab = Lab::default();
     install_interpreters(&lab);
     let kube = Kube::start(&lab).await;
-    let watchpost = |args: &str| with_example(&lab, &kube, QUOTA, args);
+    let folder = copy_of(&lab, QUOTA).await;
+    let watchpost = |args: &str| with_example(&lab, &kube, &folder, args);
 
     let check = watchpost("check").succeeds().await;
     assert!(check.stderr().contains("a `local` script can reach all that the forwarder can"), "{}", check.stderr());
@@ -140,12 +148,16 @@ async fn the_shell_example_plans_applies_and_takes_back_and_reaches_gke() {
         async || kube.get("/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies/deny-ingress").await.is_some();
     create_namespace(&kube, "shop", json!({"isolated": "true"})).await;
 
-    let dry_run = with_example(&lab, &kube, EXAMPLE, "run --once --dry-run").succeeds().await;
+    let folder = copy_of(&lab, EXAMPLE).await;
+    let dry_run = with_example(&lab, &kube, &folder, "run --once --dry-run").succeeds().await;
     assert!(dry_run.stderr().contains("serverside-applied (server dry run)") && !has_policy().await);
 
-    let mut run = with_example(&lab, &kube, EXAMPLE, "run");
+    let mut run = with_example(&lab, &kube, &folder, "run");
     becomes(true, has_policy).await;
+    run.stop().await;
+    // The file names no checkpoint, and what happens while it is stopped is still taken back.
     label_namespace(&kube, "shop", json!({"isolated": null})).await;
+    let mut run = with_example(&lab, &kube, &folder, "run");
     becomes(false, has_policy).await;
     run.stop().await;
 

@@ -139,7 +139,7 @@ async fn a_missing_program_is_an_error_at_start_and_in_doctor() {
     script["command"] = json!([lab.write("job.sh", "#!/bin/sh\n")]);
     let config = without_a_queue(&json!({"job": script}));
     let event = lab.write("event.json", event_for("ConfigMap", Some("default"), "a").to_string());
-    for command in ["run", "serve script --auth=platform --listen=127.0.0.1:0", &format!("invoke script {event}")] {
+    for command in ["run", "serve script --auth=none --listen=127.0.0.1:0", &format!("invoke script {event}")] {
         let refusal = lab.watchpost(&kube, &config, command).fails().await;
         assert!(refusal.contains("script job: /") && refusal.contains("job.sh is not executable"), "{refusal}");
     }

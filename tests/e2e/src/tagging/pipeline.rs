@@ -138,7 +138,7 @@ async fn a_function_that_fails_inside_the_forwarder_stays_owed_and_delays_no_oth
     assert_eq!(ec2.tags(&good).await, "Name=vm team=a");
 
     let run = lab.watchpost(&kube, &config, "run");
-    run.logs(&["Node/bad", "UnauthorizedOperation", "it stays owed"]).await;
+    run.logs(&["Node/bad", "UnauthorizedOperation", "will try again"]).await;
     denied.heal();
     becomes("Name=vm team=a", async || ec2.tags(&bad).await).await;
 }

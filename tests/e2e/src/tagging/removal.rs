@@ -146,18 +146,10 @@ async fn a_dead_letter_that_tells_of_a_removal_removes_the_tag_when_it_is_replay
 }
 
 /// The release before this default kept no `previous`, which is so under `prune: true` too.
-/// To start from a real binary of that release, name it in `WATCHPOST_TEST_EARLIER_RELEASE`.
 #[tokio::test]
 async fn an_upgrade_from_a_checkpoint_without_previous_removes_no_tag_and_then_follows_labels() {
     let site = Site::start(json!({"team": "a"})).await;
-    if let Ok(earlier) = std::env::var("WATCHPOST_TEST_EARLIER_RELEASE") {
-        let mut command = site.lab.command(earlier);
-        command.args(["run", "--once"]).env("KUBECONFIG", &site.kube.kubeconfig);
-        command.env("WATCHPOST_CONFIG_YAML", with_checkpoint(STDOUT, KEYS));
-        site.lab.start(&mut command).succeeds().await;
-    } else {
-        site.run_once(&format!("{KEYS}, prune: true")).await;
-    }
+    site.run_once(&format!("{KEYS}, prune: true")).await;
     let saved = Saved::in_secrets(&site.kube).await;
     assert!(saved.names_with("accepted").is_empty());
     assert_eq!(saved.routes["0"]["definition"], "da85a3d639553f502859b18b16643797", "as that release wrote it");

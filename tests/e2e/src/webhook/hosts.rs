@@ -21,7 +21,7 @@ fn config(sink: &str, hooks: &[(&str, String)]) -> String {
 }
 
 fn chat() -> (&'static str, String) {
-    ("chat", "url: {env: SLACK_URL}, slack: '{{ object.data.key }}'".into())
+    ("chat", "url: {env: SLACK_URL}, slack: '{{ object.data.key }}', changesOnly: false".into())
 }
 
 #[tokio::test]
@@ -58,8 +58,8 @@ async fn a_paused_hook_or_a_rejected_object_holds_up_no_other() {
     let paused = Proxy::start(|_: &Call| Reply::new(204, "")).await;
     let pause = paused.inject(|_| true, Fault::Answer(Reply::new(429, "").with("retry-after", "600")));
     let config = config("{stdout: {}}", &[chat(), ("paused", format!("url: '{}'", paused.url))]);
-    let refusal = lab.watchpost(&kube, &config, "run").fails().await;
-    assert!(refusal.contains("webhook: hook chat: $SLACK_URL is not set"), "{refusal}");
+    let refusal = lab.watchpost(&kube, &config, "run --once").fails().await;
+    assert!(refusal.contains("route webhook.chat is held") && refusal.contains("$SLACK_URL is not set"), "{refusal}");
 
     lab.set_env("SLACK_URL", &slack.url());
     lab.set_env("RUST_LOG", "trace");
@@ -106,7 +106,7 @@ async fn it_runs_under_work_serve_and_invoke_and_shows_no_secret_in_plan_or_doct
     becomes(1, async || slack.messages().len()).await;
     work.stop().await;
 
-    let mut serve = lab.watchpost(&kube, &on_a_queue, "serve webhook --auth=platform --listen=127.0.0.1:0");
+    let mut serve = lab.watchpost(&kube, &on_a_queue, "serve webhook --auth=none --listen=127.0.0.1:0");
     run(&config(&format!("{{http: {{url: 'http://{}'}}}}", serve.address().await), &[chat()]), "forward --once").await;
     serve.stop().await;
 
@@ -121,7 +121,8 @@ async fn a_replay_does_not_report_a_live_object_deleted_though_its_hook_is_silen
     let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     let event = current_events(&lab, &kube, &config("{stdout: {}}", &[chat()])).await.remove(0);
-    let config = config(&sqs.create("out").await, &[chat()]).replace("events: [added, changed]", "changesOnly: true");
+    let config = config(&sqs.create("out").await, &[chat()]).replace("changesOnly: false", "changesOnly: true");
+    let config = config.replace("events: [added, changed]", "events: [added, changed, deleted]");
     sqs.put("out-dead", "a", &as_change(&event, "deleted").to_string()).await;
 
     let replay = lab.watchpost(&kube, &config, "dlq replay webhook").succeeds().await.stdout();

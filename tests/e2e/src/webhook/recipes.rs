@@ -8,7 +8,7 @@ use watchpost_lab::{
     repository,
 };
 
-use super::{DEPLOYMENTS, LISTENING, create_deployment, pod_spec, recipe, set_image, set_ready, set_status};
+use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, pod_spec, recipe, set_image, set_ready, set_status};
 use crate::support::notices;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -61,6 +61,13 @@ async fn image_changes(lab: &Lab, kube: &Kube) -> String {
     becomes(["default/web went from web:1 to web:2"], async || slack.messages()).await;
     set_image(kube, "new", "new:2").await;
     becomes(["default/new went from new:1 to new:2"], async || slack.messages().split_off(1)).await;
+
+    for (sidecar, told) in [("proxy:1", "nothing to proxy:1"), ("proxy:2", "proxy:1 to proxy:2")] {
+        let containers = json!([{"name": "app", "image": "web:2"}, {"name": "proxy", "image": sidecar}]);
+        kube.patch(&format!("{DEPLOYMENTS}/web"), json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+            .await;
+        becomes(Some(format!("default/web went from {told}")), async || slack.messages().pop()).await;
+    }
     stop(forwarder).await
 }
 
@@ -137,22 +144,22 @@ async fn failed_jobs(lab: &Lab, kube: &Kube) -> String {
 }
 
 async fn inventory(lab: &Lab, kube: &Kube) -> String {
-    let ingresses = "/apis/networking.k8s.io/v1/namespaces/default/ingresses";
     let inventory = Inventory::start().await;
     lab.set_env("INVENTORY_TOKEN", Inventory::TOKEN);
     let config = recipe(lab, "inventory").await.replace("https://cmdb.example.org", &inventory.proxy.url);
+    let file = lab.write("watchpost.yaml", config);
     let entry = |name: &str, hosts: &[&str]| json!({"cluster": "my-cluster", "name": name, "hosts": hosts});
 
     let spec = json!({"rules": [{"host": "a.example.org"}, {"host": "b.example.org"}]});
-    kube.create(ingresses, json!({"metadata": {"name": "shop"}, "spec": spec})).await;
-    let forwarder = run(lab, kube, &config).await;
+    kube.create(INGRESSES, json!({"metadata": {"name": "shop"}, "spec": spec})).await;
+    let forwarder = lab.watchpost_on(kube, &file, "run");
     becomes([entry("default/shop", &["a.example.org", "b.example.org"])], async || inventory.entries()).await;
     let log = stop(forwarder).await;
 
-    kube.delete(&format!("{ingresses}/shop")).await;
+    kube.delete(&format!("{INGRESSES}/shop")).await;
     let spec = json!({"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}});
-    kube.create(ingresses, json!({"metadata": {"name": "rest"}, "spec": spec})).await;
-    let forwarder = run(lab, kube, &config).await;
+    kube.create(INGRESSES, json!({"metadata": {"name": "rest"}, "spec": spec})).await;
+    let forwarder = lab.watchpost_on(kube, &file, "run");
     becomes([entry("default/rest", &[])], async || inventory.entries()).await;
     log + &stop(forwarder).await
 }

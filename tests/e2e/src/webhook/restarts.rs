@@ -54,8 +54,9 @@ async fn a_crash_in_the_middle_of_a_for_neither_resets_nor_skips_it() {
     let lab = Lab::default();
     let (kube, slack) = tokio::join!(Kube::start(&lab), Slack::start());
     lab.set_env("SLACK_URL", &slack.url());
-    let config = recipe(&lab, "not-ready").await.replace("for: 1s", "for: 6s");
-    let path = config.split("{file: ").nth(1).unwrap().split('}').next().unwrap().to_owned();
+    let path = lab.path("state");
+    let config =
+        recipe(&lab, "not-ready").await.replace("for: 1s", "for: 6s") + &format!("checkpoint: {{file: {path}}}");
     let mut first = lab.watchpost(&kube, &config, LISTENING);
     first.ready().await;
 
