@@ -157,7 +157,7 @@ pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -
     match command {
         Command::Init { recipe } => init::run(config.as_deref(), recipe)?,
         Command::Check => check::run(&setup()?)?,
-        Command::Plan(args) => return until_interrupted(plan::run(&setup()?, &args)).await,
+        Command::Plan(args) => return until_interrupted(Box::pin(plan::run(&setup()?, &args))).await,
         Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
         Command::Run(args) => forward::run(setup()?, &args, Placement::Local).await?,
         Command::Forward(args) => forward::run(setup()?, &args, Placement::AsConfigured).await?,

@@ -17,6 +17,7 @@ mod leaves;
 mod lint;
 mod object;
 mod output;
+mod requests;
 mod rights;
 mod routes;
 mod setup;

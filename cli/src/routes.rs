@@ -71,6 +71,9 @@ pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
 
 pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
     let located = |mistake| setup.source.error(mistake);
+    if matches!(placement, Placement::AsConfigured) {
+        check_cooldowns(setup)?;
+    }
     let mut plan = Plan::new(cluster);
     for (name, settings) in setup.config.functions.iter() {
         let queue = match placement {
@@ -93,6 +96,23 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
         return Err(located(Mistake::new(NOTHING_TO_WATCH)).into());
     }
     Ok(plan)
+}
+
+/// Behind a queue, the forwarder can't know that a function has skipped an event.
+pub fn check_cooldowns<C: Catalog>(setup: &Setup<C>) -> anyhow::Result<()> {
+    for (_, settings) in setup.config.functions.iter() {
+        let Some(queue) = settings.sink().filter(|sink| ***sink != LOCAL_SINK) else { continue };
+        let routes = settings.routes();
+        if let Some(route) = routes.iter().find(|route| route.target.has_own_condition && route.cooldown.is_some()) {
+            let problem = format!(
+                "{} has `if` and `cooldown`. Behind a queue, an event that `if` skips would start the cooldown, \
+                 and hold back a real one; move the condition to `when`, or use the sink `{LOCAL_SINK}`",
+                *route.name
+            );
+            return Err(setup.source.error(queue.mistake(problem)).into());
+        }
+    }
+    Ok(())
 }
 
 /// Each local function is a sink of its own, so that none waits for another. So is each route with its own target.

@@ -108,11 +108,13 @@ async fn progress(
 async fn leadership(connection: &Connection, name: &NamespacedName) -> anyhow::Result<Option<Leadership>> {
     let leases = connection.api("coordination.k8s.io/v1", "leases").within(&*name.namespace);
     let found: Option<Lease> = leases.get(&name.name).await.with_context(|| format!("can't read the Lease {name}"))?;
-    Ok(found.map(|lease| Leadership { lease: name.to_string(), holder: lease.spec.and_then(live_holder) }))
+    let now = connection.by_server_clock(Timestamp::now());
+    let holder = |lease: Lease| live_holder(lease.spec?, now);
+    Ok(found.map(|lease| Leadership { lease: name.to_string(), holder: holder(lease) }))
 }
 
-fn live_holder(lease: LeaseSpec) -> Option<String> {
+fn live_holder(lease: LeaseSpec, now: Timestamp) -> Option<String> {
     let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into());
-    let is_live = Timestamp::now().duration_since(lease.renew_time?.0) <= lasts;
+    let is_live = now.duration_since(lease.renew_time?.0) <= lasts;
     lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
 }

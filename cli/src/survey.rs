@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 use watchpost_cluster::{Connection, Fleet};
 use watchpost_config::{Name, Route, Tuning};
 use watchpost_event::Event;
-use watchpost_forwarder::{Forwarder, Options, Plan};
+use watchpost_forwarder::{Forwarder, Options, Plan, inspect::Progress};
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
 
-use crate::{diff::Diff, object::Object, setup::Setup};
+use crate::{diff::Diff, object::Object, output::age, setup::Setup};
 
 /// Queue batches of ten that are in hand at once.
 const BATCHES: u32 = 4;
@@ -28,7 +28,7 @@ impl<F: Fn(&Event) + Send + Sync> Sink for Tap<F> {
 
     async fn send(&self, batch: &[Message]) -> Vec<Verdict> {
         batch.iter().filter_map(Message::event).for_each(&self.0);
-        vec![Verdict::Accepted; batch.len()]
+        vec![Verdict::Delivered; batch.len()]
     }
 }
 
@@ -105,12 +105,15 @@ pub enum Scope<'a> {
 }
 
 /// Runs the objects that a function watches through `runner`, and gives how many there were.
+///
+/// An object whose `for` is running, by the forwarder's `progress`, counts as waiting.
 pub async fn examine(
     setup: &Setup,
     survey: &Survey<'_>,
     function: &str,
     runner: &Runner,
     scope: Scope<'_>,
+    progress: Option<&Progress>,
     diff: &mut Diff,
 ) -> anyhow::Result<usize> {
     let mut routes = setup.function(function)?.routes();
@@ -122,9 +125,15 @@ pub async fn examine(
         events.retain(|event| namespace_of(event) == Some(namespace));
     }
     for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
-        diff.add(function, event.object.to_string(), outcome);
+        let waiting = progress.and_then(|progress| waits_for_its_for(progress, event));
+        diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
     }
     Ok(events.len())
+}
+
+fn waits_for_its_for(progress: &Progress, Event { route, object, .. }: &Event) -> Option<Outcome> {
+    let since = progress.object(route, object.namespace.as_deref(), &object.name).pending_since?;
+    Some(Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
 }
 
 fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {

@@ -95,7 +95,11 @@ fn check_secrets(shared: &Shared, sinks: &Sinks) {
 /// A watch on a namespace that doesn't exist is only ever empty.
 pub(crate) async fn find_missing_namespaces(shared: &Shared) {
     let named = shared.plan.watches.iter().filter_map(|watch| watch.selection.namespace.clone());
-    let empty = named.filter(|namespace| !shared.state().has_object_in(namespace)).collect();
+    // An object in a namespace shows that it exists.
+    let has_object = |namespace: &String| {
+        shared.state().tracker.routes.iter().any(|route| route.table.entries().within(Some(namespace)).next().is_some())
+    };
+    let empty = named.filter(|namespace| !has_object(namespace)).collect();
     check_namespaces(shared, empty).await;
 }
 

@@ -21,11 +21,7 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    ids::RouteId,
-    shared::Shared,
-    state::{Counts, Mandate},
-};
+use crate::{ids::RouteId, leader::Mandate, shared::Shared, tracker::Counts};
 
 /// Far more than a kubelet and a few scrapers need.
 const MAX_CONNECTIONS: usize = 64;
@@ -78,7 +74,7 @@ fn measure(shared: &Shared) -> Registry {
     let plan = &shared.plan;
     let now = shared.clock.now();
     let leader = shared.is_leader();
-    let mut state = shared.state();
+    let state = shared.state();
     let vitals = shared.vitals();
     let mut registry = Registry::with_prefix("watchpost");
     let routes = || {
@@ -89,19 +85,20 @@ fn measure(shared: &Shared) -> Registry {
     let mut counter = |name: &str, help: &str, read: fn(&Counts) -> u64| {
         let family = Family::<Labels, Counter>::default();
         for (route, labels) in routes() {
-            family.get_or_create(&labels).inc_by(read(state.counts(route)));
+            family.get_or_create(&labels).inc_by(read(&state.tracker.routes[route].counts));
         }
         registry.register(name, help, family);
     };
     counter("events_seen", "Watch events and list items examined", |counts| counts.seen);
     counter("events_suppressed", "Those that changed no chosen field", |counts| counts.suppressed);
     counter("events_sent", "Events that the sink accepted", |counts| counts.sent);
-    counter("events_rejected", "Sent events that a local function rejected", |counts| counts.rejected);
+    counter("events_rejected", "Events that a local function rejected", |counts| counts.rejected);
+    counter("events_skipped", "Events that a local function skipped", |counts| counts.skipped);
     counter("events_truncated", "Sent events that carried only an identity", |counts| counts.truncated);
     counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
     counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
-    counter("objects_let_go", "Objects that came and went unsent, and were dropped", |counts| counts.let_go);
-    counter("births_unsaved", "New objects released before the checkpoint held them", |counts| counts.unsaved_births);
+    counter("objects_let_go", "Events of departed objects that were dropped unsent", |counts| counts.let_go);
+    counter("births_unsaved", "Births and reports sent before the checkpoint held them", |counts| counts.sent_unsaved);
 
     let failed_saves: Counter = Counter::default();
     failed_saves.inc_by(vitals.failed_saves);
@@ -115,6 +112,7 @@ fn measure(shared: &Shared) -> Registry {
         registry.register(name, help, family);
     };
     let by_route = |read: &dyn Fn(RouteId) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
+    let tally = |route| state.tracker.table(route).tally();
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
     let pulses = |route| {
         let is_watching = leader && !state.held.contains(&route);
@@ -127,30 +125,42 @@ fn measure(shared: &Shared) -> Registry {
         "Whether the route sends nothing, for a wrong path or a missing secret",
         by_route(&|route| vitals.troubles.hold(route).is_some().into()),
     );
-    gauge("objects", "Objects that the route selects", by_route(&|route| state.tracked(route) as f64));
+    gauge("objects", "Objects that the route selects", by_route(&|route| tally(route).objects as f64));
     gauge(
         "objects_pending",
         "Of those, the ones whose `for` is running",
-        by_route(&|route| state.pending_count(route) as f64),
+        by_route(&|route| tally(route).pending as f64),
     );
+    gauge("events_cooling", "Events that wait for a cooldown to end", by_route(&|route| tally(route).cooling as f64));
+    gauge("backlog", "Objects whose latest state is unsent", by_route(&|route| tally(route).backlog as f64));
     gauge(
-        "events_cooling",
-        "Events that wait for a cooldown to end",
-        by_route(&|route| state.cooling_count(route) as f64),
+        "events_failing",
+        "Of those, the ones that failed by their own fault",
+        by_route(&|route| tally(route).failing as f64),
     );
-    gauge("backlog", "Objects whose latest state is unsent", by_route(&|route| state.owed_since(route).count() as f64));
     gauge(
         "oldest_unsent_age_seconds",
         "Age of the oldest unsent change",
-        by_route(&|route| age(state.owed_since(route).min())),
+        by_route(&|route| age(state.tracker.table(route).backlog().map(|(_, message)| message.since).min())),
     );
     gauge(
         "watch_silence_seconds",
         "Time since the API server last answered the route's watch",
         by_route(&|route| age(pulses(route).map(|pulse| pulse.spoke).min())),
     );
-    let sinks =
-        plan.sinks.iter_enumerated().map(|(id, name)| (vec![("sink", name.clone())], state.outbox_bytes(id) as f64));
+    let sinks = plan
+        .sinks
+        .iter_enumerated()
+        .map(|(id, name)| (vec![("sink", name.clone())], state.tracker.outboxes[id].bytes as f64));
+    let kept = |route| {
+        let table = state.tracker.table(route);
+        table.bytes().stranded + if table.policy().reports() { table.bytes().cached } else { 0 }
+    };
+    gauge(
+        "kept_bytes",
+        "Bytes of unsent reports, and of departed objects' events",
+        by_route(&|route| kept(route) as f64),
+    );
     gauge("outbox_bytes", "Bytes of unsent payloads in memory", sinks.collect());
 
     let leading: Gauge = Gauge::default();

@@ -31,7 +31,7 @@ pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, ever
             continue;
         }
         let verdicts = sink.send(&[Heartbeat::new(&plan.cluster, name, Timestamp::now()).into()]).await;
-        if let [Verdict::Retry { reason, .. } | Verdict::Refused(reason)] = &verdicts[..] {
+        if let [Verdict::TargetDown { reason, .. } | Verdict::MessageFailed(reason)] = &verdicts[..] {
             tracing::warn!(sink = name, reason, "a heartbeat was not sent");
         }
         sleep(every).await;

@@ -1,18 +1,26 @@
 //! A forwarder as seen from outside, through its checkpoint. It is for the `watchpost` command alone.
 
+mod progress;
+pub(crate) mod resend;
+pub(crate) mod troubles;
+
+use jiff::Timestamp;
 use watchpost_kubernetes::Connection;
 
 use crate::{
     Location,
-    state::checkpoint,
-    store::{self, Stored},
+    checkpoint::{
+        self,
+        store::{self, Stored},
+    },
+    time,
 };
 pub use crate::{
+    checkpoint::store::{Extent, Place},
     checks::paths::{WrongPath, wrong_paths},
-    resend::{Resend, inbox::Inbox},
-    state::checkpoint::progress::{LastSave, ObjectProgress, OwedObject, Progress, RouteProgress},
-    store::{Extent, Place},
 };
+pub use progress::{FailingEvent, LastSave, ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress};
+pub use resend::{Action, Letter, Resend, inbox::Inbox};
 
 /// A new snapshot may remove the parts that we are reading.
 const TRIES: usize = 3;
@@ -26,7 +34,7 @@ pub async fn locate(location: &Location, connection: &Connection, cluster: &str)
     })
 }
 
-/// `None` if nothing has been saved there.
+/// `None` if nothing has been saved there. Its times are by this machine's clock, even if that is wrong.
 pub async fn read(
     place: &Place,
     extent: Extent,
@@ -37,7 +45,9 @@ pub async fn read(
     for _ in 0..TRIES {
         let Some(Stored { bytes, is_whole, .. }) = store.peek(extent).await? else { return Ok(None) };
         if is_whole {
-            let saved = checkpoint::decode(bytes)?;
+            let mut saved = checkpoint::decode(bytes)?;
+            connection.learn_the_time().await;
+            saved.set_clock(time::lag(connection, Timestamp::now()));
             anyhow::ensure!(saved.origin.cluster == cluster, "it is from the cluster {:?}", saved.origin.cluster);
             return Ok(Some(Progress::new(saved)));
         }

@@ -1,8 +1,15 @@
-//! Watches a cluster, and gets the latest state of every selected object to its sink at least once.
+//! Watches a cluster, and gets the latest state of every selected object to its target at least once.
 //!
-//! Every decision is made in `state` or `election`, which do no I/O. The other modules are the tasks around it:
-//! `watch` feeds it, `deliver` drains it, `saver` keeps it across restarts, and `lease` decides which
-//! replica runs them.
+//! | Module | Its job |
+//! | --- | --- |
+//! | `source` | Lists, watches and reads by name |
+//! | `tracker` | One entry for each object, and the step function that decides what its target is owed |
+//! | `outbox` | Order, retries and the byte budget |
+//! | `checkpoint` | What is kept across restarts |
+//! | `leader` | Which replica may send |
+//! | `inspect` | What `status`, `explain`, `resend` and `dlq` use |
+//!
+//! Their decisions do no I/O, and `state` holds them together. This file starts and stops the tasks around them.
 //!
 //! ```
 //! use watchpost_config::Route;
@@ -15,29 +22,27 @@
 //! ```
 
 mod backoff;
+mod checkpoint;
 mod checks;
-mod deliver;
-mod election;
 mod health;
 mod heartbeat;
 mod ids;
 #[doc(hidden)]
 pub mod inspect;
-mod lease;
+mod leader;
 mod object;
 mod once;
 mod options;
-mod page_budget;
+mod outbox;
 mod plan;
-mod resend;
 mod rights;
-mod saver;
 mod shared;
+mod source;
 mod state;
-mod store;
+#[cfg(test)]
+mod tests;
 mod time;
-mod troubles;
-mod watch;
+mod tracker;
 
 use std::{convert::Infallible, env, future::pending, panic::resume_unwind, pin::pin, sync::Arc, time::Duration};
 
@@ -55,18 +60,20 @@ use watchpost_kubernetes::Connection;
 use watchpost_queue::Sink;
 
 use crate::{
+    checkpoint::saver::{self, Saver},
     ids::SinkId,
-    lease::Elector,
-    resend::Clerk,
-    saver::Saver,
+    inspect::resend::Clerk,
+    leader::{Elector, Mandate},
+    outbox::deliver,
     shared::{Pulse, Shared},
-    state::{Blueprint, Mandate, State},
+    state::{Blueprint, State},
     time::Clock,
+    tracker::Read,
 };
+pub use checkpoint::store::Location;
 pub use options::Options;
 pub use plan::Plan;
 pub use rights::{BUILT_IN_GROUPS, rules};
-pub use store::Location;
 
 /// With the default time for draining, these keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
@@ -151,7 +158,7 @@ impl Forwarder {
         if self.checkpoint().is_none() || !shared.state().is_loaded {
             return;
         }
-        shared.state().fold_now();
+        shared.state().journal.needs_snapshot = true;
         tokio::select! {
             () = shared.saved() => {}
             () = shared.when(|state, _| state.mandate == Mandate::None) => {}
@@ -228,7 +235,8 @@ impl Forwarder {
             shared.update(State::start_afresh);
             shared.vitals().watches = Pulse::starting(&shared.plan, shared.clock.now());
         }
-        info!(owed = shared.state().backlog(), "stopped");
+        deliver::log_let_go(shared);
+        info!(owed = shared.state().tracker.backlog(), "stopped");
         if shared.options.once { once::verdict(shared) } else { Ok(()) }
     }
 
@@ -260,10 +268,16 @@ impl Forwarder {
             shared.state().relist();
         }
         let mut watchers = JoinSet::new();
-        let mut observing = vec![keep_time(shared).boxed()];
+        let mut observing = vec![keep_time(shared).boxed(), deliver::log_what_is_let_go(shared).boxed()];
+        // These go on through the drain, since a message may need such a read before it can be sent.
+        let mut delivering = vec![shared.ring_bells().boxed()];
         for (id, watch) in shared.plan.watches.iter_enumerated() {
-            watch::spawn(&mut watchers, self.shared.clone(), id);
-            observing.extend(watch.routes.iter().map(|&route| watch::reread(shared, id, route).boxed()));
+            source::spawn(&mut watchers, self.shared.clone(), id);
+            for &route in &watch.routes {
+                let reader = |read| source::reread(shared, id, route, read).boxed();
+                observing.push(reader(Read::Payload));
+                delivering.extend([Read::State, Read::Existence].map(reader));
+            }
         }
         let sinks = self.sinks.iter_enumerated();
         for (id, sink) in sinks.clone().filter(|_| !shared.options.once) {
@@ -274,8 +288,8 @@ impl Forwarder {
             observing.extend(Clerk::new(shared).map(|clerk| clerk.attend().boxed()));
             observing.push(checks::repeat(shared, &self.sinks).boxed());
         }
-        let delivering = sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed());
-        let mut delivering = pin!(side_by_side(delivering.chain([shared.ring_bells().boxed()])));
+        delivering.extend(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed()));
+        let mut delivering = pin!(side_by_side(delivering));
 
         tokio::select! {
             () = stop.cancelled() => {}
@@ -286,7 +300,7 @@ impl Forwarder {
             () = once::finished(shared), if shared.options.once => return,
         }
         tokio::select! {
-            _ = timeout(*shared.tuning.drain_timeout, shared.when(|state, _| state.is_drained())) => {}
+            _ = timeout(*shared.tuning.drain_timeout, shared.when(|state, _| state.tracker.is_drained())) => {}
             () = delivering => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Identities and versions, kept small: the ledger holds one of each for every object.
+//! Identities and versions, kept small: the tracker holds one of each for every object.
 
 use std::{borrow::Borrow, cmp::Ordering, fmt};
 
@@ -6,9 +6,25 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use watchpost_event::Identity;
 
-/// `NAMESPACE/NAME/UID` in one allocation, which ledger and outbox share. Sorting by it keeps
+use crate::ids::RouteId;
+
+/// One object on one route.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub route: RouteId,
+    pub object: ObjectId,
+}
+
+impl Key {
+    /// Another object on the same route.
+    pub fn with(&self, object: ObjectId) -> Self {
+        Self { route: self.route, object }
+    }
+}
+
+/// `NAMESPACE/NAME/UID` in one allocation, which the tracker and the outbox share. Sorting by it keeps
 /// namespaces and namesakes together. No part can hold a slash. Its pointer is half the size of an `Arc<str>`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ObjectId(ArcStr);
 
 impl ObjectId {
@@ -57,6 +73,12 @@ impl ObjectId {
     }
 }
 
+impl From<String> for ObjectId {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
 impl Borrow<str> for ObjectId {
     fn borrow(&self) -> &str {
         &self.0
@@ -70,6 +92,12 @@ impl Borrow<str> for ObjectId {
 pub(crate) enum Version {
     Number(u64),
     Opaque(Box<str>),
+}
+
+impl Default for Version {
+    fn default() -> Self {
+        Self::Number(0)
+    }
 }
 
 impl From<&str> for Version {

@@ -6,9 +6,11 @@ use tokio::time::timeout;
 
 use crate::{
     checks,
-    resend::Clerk,
+    inspect::resend::Clerk,
     shared::Shared,
-    state::{State, Wait},
+    state::State,
+    time::Wait,
+    tracker::{Read, Tracked},
 };
 
 #[derive(PartialEq, PartialOrd)]
@@ -26,33 +28,40 @@ pub(crate) async fn finished(shared: &Shared) {
     let mut best = (Headway::Listing { objects: 0 }, shared.clock.now());
     let finished = |state: &mut State, now| {
         let vitals = shared.vitals();
-        let listed =
-            vitals.watches.iter_enumerated().all(|(watch, pulse)| pulse.given_up || state.position(watch).is_some());
+        let listed = vitals
+            .watches
+            .iter_enumerated()
+            .all(|(watch, pulse)| pulse.given_up || state.watchers[watch].position().is_some());
         // Waiting won't bring a missing secret.
-        let stuck: usize = vitals.troubles.missing_secrets.keys().map(|&route| state.owed_since(route).count()).sum();
-        let backlog = state.backlog() - stuck;
+        let stuck: usize =
+            vitals.troubles.missing_secrets.keys().map(|&route| state.tracker.table(route).tally().backlog).sum();
+        let backlog = state.tracker.backlog() - stuck;
         let headway = if listed {
             Headway::Sending { backlog: Reverse(backlog) }
         } else {
-            Headway::Listing { objects: shared.plan.routes.keys().map(|route| state.tracked(route)).sum() }
+            Headway::Listing { objects: state.tracker.routes.iter().map(|route| route.table.tally().objects).sum() }
         };
         if headway > best.0 {
             best = (headway, now);
         }
         let deadline = best.1 + *shared.tuning.once_timeout;
-        let is_done = listed && backlog == 0 && !state.has_pending_due();
+        let is_confirming =
+            state.tracker.routes.iter().any(|route| route.table.wanting(Read::State, None).next().is_some());
+        let is_done = listed && backlog == 0 && !is_confirming;
         if is_done || now >= deadline { Ok(()) } else { Err(Wait(Some(deadline))) }
     };
     shared.until(finished).await;
 }
 
-/// An error that names whatever was not listed, is held, is still owed or was rejected.
+/// An error that names whatever was not listed, is held, is still owed, or was rejected or let go.
 pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
-    let mut state = shared.state();
-    let mut problems = shared.ailing_watches(|watch| state.position(watch).is_none());
+    let state = shared.state();
+    let mut problems = shared.ailing_watches(|watch| state.watchers[watch].position().is_none());
     problems.extend(shared.holds());
     for (id, route) in shared.plan.routes.iter_enumerated() {
-        let counts = [(state.owed_since(id).count() as u64, "still owed"), (state.counts(id).rejected, "rejected")];
+        let Tracked { table, counts, .. } = &state.tracker.routes[id];
+        let counts =
+            [(table.tally().backlog as u64, "still owed"), (counts.rejected, "rejected"), (counts.let_go, "let go")];
         problems.extend(
             counts
                 .into_iter()

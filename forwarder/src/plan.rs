@@ -9,14 +9,15 @@ use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
 use watchpost_config::{Carried, Mistake, Name, OrderBy};
-use watchpost_event::{Change, FieldPath, Projected, Projection};
+use watchpost_event::{FieldPath, Projected, Projection};
 use watchpost_expression::Condition;
 
 use crate::{
     checks::paths::Paths,
     ids::{RouteId, SinkId, WatchId},
-    object::ObjectId,
+    object::{Key, ObjectId, Version},
     time::Time,
+    tracker::Policy,
 };
 use definition::definition;
 pub(crate) use definition::{Aspects, RouteEdit};
@@ -37,7 +38,6 @@ impl fmt::Debug for Plan {
     }
 }
 
-#[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub(crate) struct Route {
     pub name: String,
     pub api_version: String,
@@ -50,16 +50,10 @@ pub(crate) struct Route {
     when: Option<Condition>,
     /// What `when` is shown, where that differs from what `projection` keeps.
     view: Option<Projection>,
-    events: Vec<Change>,
+    pub policy: Policy,
     order_by: OrderBy,
     pub resync: Option<Duration>,
-    pub follow_up: Vec<Duration>,
-    pub selected_for: Option<Duration>,
-    pub cooldown: Option<Duration>,
-    pub keeps_previous: bool,
-    pub changes_only: bool,
-    /// Only where a key above depends on what kind of edit was made.
-    pub aspects: Option<Aspects>,
+    pub aspects: Aspects,
     /// Its name is in its partition keys, so that it waits for no other route.
     stands_apart: bool,
     pub sink: SinkId,
@@ -90,6 +84,16 @@ pub(crate) struct Sighting {
     pub unreadable: bool,
     /// Read only for a route with `changesOnly`.
     pub created: Option<Time>,
+}
+
+impl Sighting {
+    pub fn key(&self) -> Key {
+        Key { route: self.route, object: ObjectId::of(self.object.identity()) }
+    }
+
+    pub fn version(&self) -> Version {
+        self.object.identity().resource_version.as_str().into()
+    }
 }
 
 impl Plan {
@@ -139,19 +143,14 @@ impl Plan {
             api_version: route.watch.api_version.clone(),
             kind: route.watch.kind.clone(),
             definition,
+            policy: Policy::of(route, &projection),
             projection,
             optional: route.watch.optional,
             paths: Paths::of(route, when.as_ref()),
             when,
             view,
-            events: route.events.to_vec(),
             order_by: route.order_by,
             resync: route.resync.as_deref().copied(),
-            follow_up: route.follow_up.iter().map(|period| **period).collect(),
-            selected_for: route.selected_for.as_deref().copied(),
-            cooldown: route.cooldown.as_deref().copied(),
-            keeps_previous: route.previous,
-            changes_only: route.changes_only,
             aspects,
             stands_apart: route.own_target.is_some(),
             sink,
@@ -188,8 +187,8 @@ impl Plan {
 
     /// Prunes one object for one route.
     pub(crate) fn sight(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
-        let Route { name, api_version, kind, projection, changes_only, .. } = &self.routes[route];
-        let created = if *changes_only { time_of_creation(json) } else { None };
+        let Route { name, api_version, kind, projection, policy, .. } = &self.routes[route];
+        let created = if policy.changes_only { time_of_creation(json) } else { None };
         let object = match projection.skim(json) {
             Ok(object) => object,
             // A chosen field may nest too deep to read. One such object must not block all that come after it.
@@ -246,19 +245,6 @@ impl Route {
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
         self.projection.needs_only_metadata() && self.view.as_ref().is_none_or(Projection::needs_only_metadata)
-    }
-
-    /// A `resynced` event carries a live object, so a route that asks only for deletions is never sent one.
-    pub fn sends(&self, change: Change) -> bool {
-        match change {
-            Change::Resynced => self.events.iter().any(|wanted| *wanted != Change::Deleted),
-            _ => self.events.contains(&change),
-        }
-    }
-
-    /// Whether its target is told news, and holds no copy of every selected object.
-    pub fn reports(&self) -> bool {
-        self.changes_only || !self.sends(Change::Added)
     }
 
     /// Names the kind whatever its version, since objects keep their identity across versions.

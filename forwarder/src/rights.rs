@@ -3,7 +3,7 @@
 use watchpost_config::Watch;
 use watchpost_kubernetes::Rule;
 
-use crate::{Location, Options, resend::inbox};
+use crate::{Location, Options, inspect::resend::inbox};
 
 /// Kubernetes' own groups that have a dot in their name, as every CRD's group has.
 pub const BUILT_IN_GROUPS: &[&str] = &[

@@ -14,13 +14,14 @@ use watchpost_kubernetes::Connection;
 
 use crate::{
     Options,
+    checkpoint::store::Place,
     ids::{RouteId, SinkId, WatchId},
-    page_budget::PageBudget,
+    inspect::troubles::Troubles,
     plan::Plan,
-    state::{State, Wait},
-    store::Place,
-    time::{Clock, Time},
-    troubles::Troubles,
+    source::PageBudget,
+    state::State,
+    time::{self, Clock, Time, Wait},
+    tracker::Urgency,
 };
 
 pub(crate) struct Shared {
@@ -119,7 +120,7 @@ impl Shared {
     pub async fn interruption(&self, watch: WatchId) {
         loop {
             let told = self.interrupted.notified();
-            if self.state().is_interrupted(watch) {
+            if self.state().watchers[watch].is_interrupted {
                 return;
             }
             told.await;
@@ -138,7 +139,7 @@ impl Shared {
         self.after_each(&self.changed, attempt).await
     }
 
-    /// Like [`Shared::until`], but a change counts only while this sink is owed something.
+    /// Like [`Shared::until`], but a change counts only while this sink has something to send.
     pub async fn until_for_sink<T>(&self, sink: SinkId, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
         self.after_each(&self.sink_bells[sink], attempt).await
     }
@@ -151,10 +152,12 @@ impl Shared {
     /// Passes each change on to the tasks that have work, so that it costs an idle route or namespace next to nothing.
     pub async fn ring_bells(&self) -> Infallible {
         self.until(|state, _| {
-            for (_, bell) in self.sink_bells.iter_enumerated().filter(|(sink, _)| state.has_debts(*sink)) {
+            for (_, bell) in
+                self.sink_bells.iter_enumerated().filter(|(sink, _)| state.tracker.outboxes[*sink].has_work())
+            {
                 bell.notify_waiters();
             }
-            if state.has_unread() {
+            if state.tracker.wanted_reads() > 0 {
                 self.reader_bell.notify_waiters();
             }
             Err(Wait::FOR_CHANGE)
@@ -183,7 +186,7 @@ impl Shared {
     /// Waits until the checkpoint holds the state as it is now.
     pub async fn saved(&self) {
         let drafted = self.vitals().drafted_saves;
-        self.update(|state, _| state.save_now());
+        self.update(|state, _| state.tracker.unsaved.urge(Urgency::Now));
         self.when(|_, _| self.vitals().written_saves > drafted).await;
     }
 
@@ -204,7 +207,7 @@ impl Shared {
     pub fn note_trouble(&self, note: impl FnOnce(&mut Troubles) -> bool) {
         let is_news = note(&mut self.vitals().troubles);
         if is_news {
-            self.update(|state, _| state.save_in_time());
+            self.update(|state, _| state.tracker.unsaved.urge(Urgency::Changes));
         }
     }
 
@@ -214,6 +217,11 @@ impl Shared {
         pulses
             .filter_map(|(watch, pulse)| Some(format!("route {}: {}", self.plan.route_names(watch), pulse.trouble?)))
             .collect()
+    }
+
+    /// How many milliseconds our clock is behind the API server's.
+    pub fn lag(&self) -> i64 {
+        time::lag(&self.connection, self.clock.now().timestamp().unwrap_or_default())
     }
 
     pub fn is_leader(&self) -> bool {

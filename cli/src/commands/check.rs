@@ -11,6 +11,7 @@ use crate::{
 pub fn run(setup: &Setup) -> anyhow::Result<()> {
     lint::warnings(&setup.config).into_iter().for_each(warn);
     routes::plan(setup, &lint::any_cluster(), Placement::Local)?;
+    routes::check_cooldowns(setup)?;
     let mistakes = lint::unknown_metadata(&setup.source, &setup.config);
     if !mistakes.is_empty() {
         return Err(setup.source.errors(mistakes).into());

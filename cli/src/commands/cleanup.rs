@@ -46,7 +46,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let survey = Survey::of(setup).await?;
     let mut diff = Diff::default();
     let runner = survey.runner(setup, name, Box::new(leaving), *dry_run);
-    examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), &mut diff).await?;
+    examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), None, &mut diff).await?;
 
     let verbs = if *dry_run { ["to add", "to change", "to remove"] } else { ["added", "changed", "removed"] };
     let is_done = diff.summary.failed + diff.summary.rejected == 0;

@@ -1,5 +1,6 @@
 //! `watchpost dlq`
 
+mod in_forwarder;
 mod reasons;
 mod replay;
 
@@ -8,6 +9,7 @@ use std::io;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use watchpost_config::{Sink, did_you_mean};
+use watchpost_forwarder::inspect::Action;
 use watchpost_queue::{Content, Delivery};
 
 use crate::{
@@ -15,6 +17,7 @@ use crate::{
     output::{Output, count, plain, say, table},
     setup::Setup,
 };
+use in_forwarder::Failing;
 use reasons::Reason;
 use replay::Replayer;
 
@@ -22,7 +25,7 @@ const NONE: &str = "there are no dead letters";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List a queue's dead letters, and why each failed
+    /// List dead letters, and why each failed
     #[command(after_help = "Example:\n  watchpost dlq list node-tagger")]
     List {
         /// A function, a route or a sink
@@ -34,7 +37,7 @@ pub enum Command {
     /// Print dead letters as they were sent
     #[command(after_help = "Example:\n  watchpost dlq show node-tagger | watchpost invoke node-tagger - --dry-run")]
     Show(Choice),
-    /// Have each object's present state sent, and then remove its dead letter
+    /// Send each report again as it was, or else its object's present state
     #[command(after_help = "Example:\n  watchpost dlq replay node-tagger")]
     Replay(Choice),
     /// Remove dead letters for good, after asking
@@ -77,6 +80,9 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
     | Command::Show(Choice { name, .. })
     | Command::Replay(Choice { name, .. })
     | Command::Drop { choice: Choice { name, .. }, .. }) = command;
+    if let Some(routes) = in_forwarder::routes_without_a_queue(setup, name) {
+        return without_a_queue(setup, command, &Failing::read(setup, &routes).await?).await;
+    }
     let transport = watchpost_queue::transport(sink(setup, name)?)?;
     let dead = DeadLetters::of(transport).await.with_context(|| format!("the queue of {name}"))?;
     match command {
@@ -88,6 +94,30 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
         Command::Show(choice) => choice.among(dead.look().await?)?.iter().try_for_each(|letter| say(body(letter))),
         Command::Replay(choice) => replay(&dead, choice, &Replayer::new(setup, transport).await?).await,
         Command::Drop { choice, yes } => discard(&dead, choice, *yes).await,
+    }
+}
+
+async fn without_a_queue(setup: &Setup, command: &Command, failing: &Failing) -> anyhow::Result<()> {
+    let letters = failing.letters();
+    match command {
+        Command::List { output, .. } => say_list(&letters, &failing.reasons(), Output::chosen(*output)),
+        Command::Show(choice) => choice.among(letters)?.iter().try_for_each(|letter| say(body(letter))),
+        Command::Replay(choice) => {
+            let chosen = choice.among(letters)?;
+            failing.act(setup, Action::Retry, &chosen).await?;
+            say(format_args!("the forwarder is trying {} again", count(chosen.len(), "dead letter")))
+        }
+        Command::Drop { choice, yes } => {
+            let chosen = choice.among(letters)?;
+            if chosen.is_empty() {
+                return say(NONE);
+            }
+            if !yes {
+                confirm_dropping(&chosen)?;
+            }
+            failing.act(setup, Action::Drop, &chosen).await?;
+            say(format_args!("{} dropped", count(chosen.len(), "dead letter")))
+        }
     }
 }
 
@@ -179,11 +209,7 @@ async fn discard(dead: &DeadLetters<'_>, choice: &Choice, is_sure: bool) -> anyh
         if letters.is_empty() {
             return say(NONE);
         }
-        let head = ["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT"].map(String::from);
-        say(table([head].into_iter().chain(letters.iter().map(summary)))?)?;
-        eprint!("Drop {} for good? [y/N] ", count(letters.len(), "dead letter"));
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
-        ensure!(answer == "y" || answer == "yes", "nothing was dropped");
+        confirm_dropping(&letters)?;
         confirmed =
             Some(Choice { name: choice.name.clone(), ids: letters.into_iter().map(|letter| letter.id).collect() });
     }
@@ -191,4 +217,13 @@ async fn discard(dead: &DeadLetters<'_>, choice: &Choice, is_sure: bool) -> anyh
     let choice = confirmed.as_ref().unwrap_or(choice);
     let dropped = choice.among(dead.sweep(async |letter| choice.includes(letter)).await?)?;
     say(format_args!("{} dropped", count(dropped.len(), "dead letter")))
+}
+
+fn confirm_dropping(letters: &[Delivery]) -> anyhow::Result<()> {
+    let head = ["ID", "TIME", "CLUSTER", "CHANGE", "OBJECT"].map(String::from);
+    say(table([head].into_iter().chain(letters.iter().map(summary)))?)?;
+    eprint!("Drop {} for good? [y/N] ", count(letters.len(), "dead letter"));
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
+    ensure!(answer == "y" || answer == "yes", "nothing was dropped");
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::{process::ExitCode, slice};
 
 use serde::Serialize;
+use watchpost_forwarder::inspect::{Extent, Progress};
 
 use crate::{
     coverage::Audit,
@@ -12,6 +13,7 @@ use crate::{
     output::{self, Output},
     routes,
     setup::Setup,
+    standing::Standing,
     survey::{Scope, Survey, examine},
 };
 
@@ -59,16 +61,19 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         objects.push(object);
     }
 
+    let progress = progress_of_clocks(setup, &survey).await;
+    let progress = progress.as_ref();
     let mut diff = Diff::default();
     let mut events_for = vec![0; objects.len()];
     let chosen = setup.config.functions.iter().filter(|(name, _)| functions.is_empty() || functions.contains(&name));
     for (name, settings) in chosen {
         let runner = survey.runner(setup, name, settings.start(), true);
         if objects.is_empty() {
-            examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), &mut diff).await?;
+            examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), progress, &mut diff)
+                .await?;
         }
         for (object, events) in objects.iter().zip(&mut events_for) {
-            *events += examine(setup, &survey, name, &runner, Scope::Only(object), &mut diff).await?;
+            *events += examine(setup, &survey, name, &runner, Scope::Only(object), progress, &mut diff).await?;
         }
     }
     for (object, _) in objects.iter().zip(events_for).filter(|(_, events)| *events == 0) {
@@ -87,4 +92,10 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         _ => ExitCode::SUCCESS,
     };
     output::conclude(&report, code)
+}
+
+/// The forwarder's checkpoint, if a route has a `for` and it can be read.
+async fn progress_of_clocks(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
+    routes::all(setup).iter().find(|route| route.selected_for.is_some())?;
+    Standing::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()
 }

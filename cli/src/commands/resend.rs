@@ -1,9 +1,6 @@
 //! `watchpost resend`
 
-use std::time::Duration;
-
 use anyhow::{Context, bail, ensure};
-use tokio::time::{sleep, timeout};
 use watchpost_cluster::Connection;
 use watchpost_config::{Name, Period, Route};
 use watchpost_event::Change;
@@ -12,12 +9,10 @@ use watchpost_forwarder::inspect::{Extent, Inbox, Place, Progress, Resend};
 use crate::{
     object::Object,
     output::{count, say},
-    routes,
+    requests, routes,
     setup::Setup,
     standing::Standing,
 };
-
-const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,24 +42,9 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let (place, progress) = running_forwarder(setup, &connection, extent).await?;
     let requests = requests(setup, args, &routes, &connection, &progress).await?;
 
-    let inbox = Inbox::beside(&place, &connection);
-    let mut ids = Vec::new();
-    for request in &requests {
-        ids.push(inbox.post(request).await.with_context(|| format!("can't leave a request in {inbox}"))?);
-    }
-    let taken = async {
-        while !inbox.has_taken(&ids).await? {
-            sleep(POLL).await;
-        }
-        anyhow::Ok(())
-    };
-    let Ok(taken) = timeout(*args.timeout, taken).await else {
-        let status = setup.watchpost().words("status");
-        bail!("no forwarder has taken the request yet; it waits in {inbox} until one does. See: {status}");
-    };
-    taken?;
+    requests::deliver(setup, &Inbox::beside(&place, &connection), &requests, *args.timeout).await?;
 
-    for Resend { route, namespace, name } in &requests {
+    for Resend { route, namespace, name, .. } in &requests {
         let objects = if name.is_some() { 1 } else { progress.count(route, namespace.as_deref()) };
         say(format_args!("route {route}: the forwarder is sending {} again", count(objects, "object")))?;
     }
@@ -117,6 +97,7 @@ async fn requests(
         route: route.name.to_string(),
         namespace: namespace.map(Into::into),
         name: name.map(Into::into),
+        letter: None,
     };
     if args.object.is_empty() {
         return Ok(routes.iter().map(|route| request(route, args.namespace.as_deref(), None)).collect());

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use watchpost_config::NamespacedName;
-use watchpost_forwarder::inspect::{Extent, Place, Progress, RouteProgress};
+use watchpost_forwarder::inspect::{Extent, Place, Progress, RejectedEvent, RouteProgress};
 
 use crate::{
-    output::{self, Output, RED, YELLOW, age, paint, plain, table},
+    output::{self, Output, RED, YELLOW, age, count, paint, plain, table},
     routes,
     setup::Setup,
     standing::{Leadership, Standing},
@@ -94,7 +94,18 @@ impl Status {
             paragraphs.push(self.backlog_table()?);
         }
         let mut troubles = Vec::new();
-        for RouteProgress { name, watch_error, held, missing_namespaces, .. } in &self.routes {
+        for RouteProgress { name, watch_error, held, missing_namespaces, failing, let_go, rejected, .. } in &self.routes
+        {
+            if *failing > 0 {
+                let events = count(*failing, "failing event");
+                troubles.push(paint(RED, format!("✗ route {name} has {events}; see `watchpost dlq list {name}`")));
+            }
+            for RejectedEvent { object, time, reason, .. } in rejected {
+                troubles.push(paint(RED, format!("✗ route {name} rejected {object} {} ago: {reason}", age(*time))));
+            }
+            if *let_go > 0 {
+                troubles.push(paint(YELLOW, format!("! route {name} has let {let_go} of its events go unsent")));
+            }
             troubles.extend(held.iter().map(|reason| paint(RED, format!("✗ route {name} is held: {reason}"))));
             for namespace in missing_namespaces {
                 troubles.push(paint(YELLOW, format!("! route {name}: there is no namespace {namespace}")));

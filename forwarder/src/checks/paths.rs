@@ -19,9 +19,9 @@ use watchpost_kubernetes::{Connection, Error};
 use super::schema::{Document, Schema};
 use crate::{
     backoff::Backoff,
+    checkpoint::store::Pieces,
     ids::RouteId,
     plan::{Plan, Route},
-    store::Pieces,
 };
 
 /// An aggregated API that is down never gives its schema, and must not keep the other routes waiting.

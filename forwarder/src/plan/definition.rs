@@ -1,6 +1,7 @@
 //! Hashes of a route, by which a checkpoint shows that it has been edited. What goes into them never changes.
 
 use serde::{Deserialize, Serialize};
+use watchpost_config::OrderBy;
 use watchpost_event::{Change, FieldPath, Projection, Step, digest};
 
 use super::{Route, Selection};
@@ -14,9 +15,12 @@ pub(crate) struct Aspects {
     /// A hash of `fields`, and of the version that gives them their shape.
     fields: String,
     changes_only: bool,
-    /// A hash of the fields that `previous` holds only for a hook's templates.
+    /// A hash of the fields that are carried only for a hook's templates.
     #[serde(skip_serializing_if = "Option::is_none")]
     extras: Option<String>,
+    /// A hash of the keys that say when events are sent. An edit of those resends nothing, but `status` must notice it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timing: Option<String>,
 }
 
 /// What an edit may have touched. If neither, it was the route's `events` or its target.
@@ -43,48 +47,61 @@ pub(super) fn definition(
 }
 
 impl Aspects {
-    /// `None` for a route to which all edits are alike.
-    pub(super) fn of(
-        route: &watchpost_config::Route,
-        selections: &[Selection],
-        projection: &Projection,
-    ) -> Option<Self> {
-        (route.selected_for.is_some() || route.previous || route.changes_only).then(|| Self {
+    pub(super) fn of(route: &watchpost_config::Route, selections: &[Selection], projection: &Projection) -> Self {
+        Self {
             selection: digest(spelled(selections).chain([when_of(route)])),
             fields: digest([&route.watch.api_version, projection.fieldset()]),
             changes_only: route.changes_only,
-            extras: extras_in_previous(route),
-        })
+            extras: extras(route),
+            timing: Some(timing(route)),
+        }
     }
 }
 
 impl Route {
-    /// Whether the saved `previous` may lack a field that a template reads. That is no edit, but it takes a list.
+    /// Whether a saved `previous` or report may lack a field that a template reads. That is no edit, but it takes a list.
     pub fn has_new_extras(&self, saved: Option<&Aspects>) -> bool {
-        let ours = self.aspects.as_ref().and_then(|ours| ours.extras.as_ref());
+        let ours = self.aspects.extras.as_ref();
         ours.is_some() && ours != saved.and_then(|saved| saved.extras.as_ref())
+    }
+
+    /// Whether a forwarder that saved these runs the route just as we have it.
+    pub fn is_as_saved(&self, definition: &str, aspects: Option<&Aspects>) -> bool {
+        // An earlier release saved no timing.
+        let timing = aspects.and_then(|saved| saved.timing.as_ref());
+        definition == self.definition && timing.is_none_or(|timing| Some(timing) == self.aspects.timing.as_ref())
     }
 
     /// Compares it with what was saved for it. `None` if it has not been edited.
     pub fn edit_since(&self, definition: &str, aspects: Option<&Aspects>) -> Option<RouteEdit> {
         if definition == self.definition {
             // Without `changesOnly`, the consumer must get the objects that were withheld.
-            let has_opened = aspects.is_some_and(|saved| saved.changes_only) && !self.changes_only;
+            let has_opened = aspects.is_some_and(|saved| saved.changes_only) && !self.policy.changes_only;
             return has_opened.then_some(RouteEdit { of_selection: false, of_fields: false });
         }
-        Some(match (aspects, &self.aspects) {
-            (Some(saved), Some(ours)) => {
-                RouteEdit { of_selection: saved.selection != ours.selection, of_fields: saved.fields != ours.fields }
-            }
-            _ => RouteEdit { of_selection: true, of_fields: true },
+        Some(RouteEdit {
+            of_selection: aspects.is_none_or(|saved| saved.selection != self.aspects.selection),
+            of_fields: aspects.is_none_or(|saved| saved.fields != self.aspects.fields),
         })
     }
 }
 
-fn extras_in_previous(route: &watchpost_config::Route) -> Option<String> {
+fn extras(route: &watchpost_config::Route) -> Option<String> {
     let has_value = |path: &&FieldPath| !path.steps().last().is_some_and(Step::is_shell);
     let spelled: Vec<_> = route.carried.extras.iter().filter(has_value).map(FieldPath::to_string).collect();
-    (route.previous && !spelled.is_empty()).then(|| digest(spelled))
+    (!spelled.is_empty()).then(|| digest(spelled))
+}
+
+fn timing(route: &watchpost_config::Route) -> String {
+    let periods = [route.selected_for, route.cooldown, route.resync].into_iter();
+    let periods = periods.chain(route.follow_up.iter().copied().map(Some));
+    let lengths = periods.map(|period| period.map_or(0, |period| period.as_millis()).to_string());
+    let order = match route.order_by {
+        OrderBy::Object => "object",
+        OrderBy::Namespace => "namespace",
+        OrderBy::Cluster => "cluster",
+    };
+    digest(lengths.chain([route.previous.to_string(), route.changes_only.to_string(), order.into()]))
 }
 
 fn when_of(route: &watchpost_config::Route) -> &str {

@@ -70,6 +70,7 @@ impl Settings {
             route.follow_up = [LOOK_FOR_ATTACHMENTS_AFTER].into_iter().collect();
         }
         route.previous = self.prune.needs_previous();
+        route.target.reads_interim = true;
         route.resync = Some(self.resync);
         route
     }

@@ -144,7 +144,8 @@ async fn an_objects_text_stays_text() {
     let variables = bench.read("variables");
     let mut ours: Vec<_> = variables.lines().filter(|line| line.starts_with("WATCHPOST_")).collect();
     ours.sort_unstable();
-    let expected = ["CLUSTER=test", "KIND=ConfigMap", &format!("NAME={name}"), "NAMESPACE=shop", "TYPE=added"];
+    let expected =
+        ["CAUSE=", "CLUSTER=test", "KIND=ConfigMap", &format!("NAME={name}"), "NAMESPACE=shop", "TYPE=added", "UID="];
     assert_eq!(ours, expected.map(|rest| format!("WATCHPOST_{rest}")));
     assert!(variables.lines().any(|line| line == "TEAM=shop"));
 }

@@ -7,7 +7,7 @@ use std::{
 
 use secrecy::ExposeSecret;
 use watchpost_config::TextOr;
-use watchpost_event::Event;
+use watchpost_event::{Cause, Event};
 use watchpost_runtime::{Context, Failure};
 
 use crate::script::Setting;
@@ -29,8 +29,8 @@ const WITHHELD: &str = "AWS_LAMBDA_EXEC_WRAPPER AWS_LAMBDA_RUNTIME_API";
 const SECRET: &str =
     "AWS_CONTAINER_AUTHORIZATION_TOKEN AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN CLOUDSDK_AUTH_ACCESS_TOKEN";
 /// Set for each event.
-const RESERVED: &str =
-    "KUBECONFIG WATCHPOST_CLUSTER WATCHPOST_DRY_RUN WATCHPOST_KIND WATCHPOST_NAME WATCHPOST_NAMESPACE WATCHPOST_TYPE";
+const RESERVED: &str = "KUBECONFIG WATCHPOST_CAUSE WATCHPOST_CLUSTER WATCHPOST_DRY_RUN WATCHPOST_KIND WATCHPOST_NAME \
+     WATCHPOST_NAMESPACE WATCHPOST_TYPE WATCHPOST_UID";
 
 fn is_listed(name: &str, list: &str) -> bool {
     list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
@@ -75,10 +75,12 @@ impl Variables {
 
     pub fn describe(&mut self, event: &Event, dry_run: bool) {
         self.set("WATCHPOST_TYPE", event.change.as_str());
+        self.set("WATCHPOST_CAUSE", event.cause.map_or("", Cause::as_str));
         self.set("WATCHPOST_CLUSTER", &event.cluster);
         self.set("WATCHPOST_KIND", &event.object.kind);
         self.set("WATCHPOST_NAMESPACE", event.object.namespace.as_deref().unwrap_or_default());
         self.set("WATCHPOST_NAME", &event.object.name);
+        self.set("WATCHPOST_UID", &event.object.uid);
         if dry_run {
             self.set("WATCHPOST_DRY_RUN", "true");
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use reqwest::{Method, header::HeaderName};
 use serde::Deserialize;
 use watchpost_config::{Route, TextOr};
-use watchpost_event::{Cause, Change};
+use watchpost_event::Change;
 use watchpost_expression::Expression;
 use watchpost_runtime::entries::SecretSource;
 
@@ -30,9 +30,8 @@ pub(crate) struct Hook {
     pub on_deleted: Action,
     /// Whether a deletion's `object` is the state that was last sent. Its route then keeps `previous`.
     pub deletes_from_last_state: bool,
-    /// The file's own `previous` and `changesOnly`, which the route's defaults may go beyond.
+    /// The file's own `previous`, which the route's default may go beyond.
     pub asks_for_previous: bool,
-    pub asks_for_changes_only: bool,
 }
 
 /// What a request is made from, besides its headers.
@@ -57,21 +56,6 @@ impl Hook {
 
     pub fn is_chat(&self) -> bool {
         matches!(self.usual.content, Sends::Chat(_))
-    }
-
-    /// Such a hook tells of changes, where others keep a copy of the state.
-    pub fn is_about_changes(&self) -> bool {
-        self.route.changes_only || !self.route.events.contains(&Change::Added)
-    }
-
-    /// Whether its `resync` or `followUp` asks for this repeat. A `changesOnly` that is only the default yields to those.
-    pub fn is_reminder(&self, cause: Option<Cause>) -> bool {
-        let is_scheduled = match cause {
-            Some(Cause::Resync) => self.route.resync.is_some(),
-            Some(Cause::FollowUp) => true,
-            _ => false,
-        };
-        is_scheduled && !self.asks_for_changes_only && self.route.events.contains(&Change::Added)
     }
 
     /// Those that an event with this change meets.

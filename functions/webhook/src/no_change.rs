@@ -1,11 +1,22 @@
-//! Events may repeat, and a hook about changes must not report one where there was none.
+//! For the events that an earlier forwarder has queued. It sent a reporting hook all that was in doubt, and left it to
+//! the hook to find what was news.
 
 use serde_json::{Value, json};
 use watchpost_config::Route;
 use watchpost_event::{Cause, Change, Event, FieldPath, Projection, REQUESTED_AT, Step};
 
+use crate::hook::Hook;
+
+pub(crate) fn is_no_news(hook: &Hook, event: &Event, object: &Value, previous: Option<&Value>) -> bool {
+    let route = &hook.route;
+    let is_about_changes = route.changes_only || !route.events.contains(&Change::Added);
+    let is_reminder =
+        event.cause == Some(Cause::FollowUp) || (event.cause == Some(Cause::Resync) && route.resync.is_some());
+    !event.report && is_about_changes && !is_reminder && is_no_change(route, event, object, previous)
+}
+
 /// Whether a message about this event would say "from A to A".
-pub(crate) fn is_no_change(route: &Route, event: &Event, object: &Value, previous: Option<&Value>) -> bool {
+fn is_no_change(route: &Route, event: &Event, object: &Value, previous: Option<&Value>) -> bool {
     if event.change == Change::Deleted || event.cause == Some(Cause::Requested) {
         return false;
     }

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// For this long after a pause, requests still go one at a time, so that they don't all meet the next refusal.
@@ -12,36 +12,46 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 /// Where the endpoint doesn't say how long, each pause is twice the last, up to this.
 const LONGEST_GUESS: Duration = Duration::from_secs(16);
 
+#[derive(Default)]
 pub(crate) struct Pace {
-    /// By the wall clock, since a monotonic one may stand still while Lambda is frozen.
-    paused_until: Mutex<SystemTime>,
+    latest_pause: Mutex<Option<Pause>>,
     line: tokio::sync::Mutex<()>,
 }
 
-impl Default for Pace {
-    fn default() -> Self {
-        Self { paused_until: Mutex::new(SystemTime::UNIX_EPOCH), line: tokio::sync::Mutex::default() }
+/// It is timed by two clocks, since the monotonic one may stand still while Lambda is frozen or a laptop sleeps, and
+/// the wall clock may be set back.
+#[derive(Clone, Copy)]
+struct Pause {
+    began: Instant,
+    began_by_the_wall: SystemTime,
+    length: Duration,
+}
+
+impl Pause {
+    fn elapsed(self) -> Duration {
+        self.began.elapsed().max(self.began_by_the_wall.elapsed().unwrap_or_default())
     }
 }
 
 impl Pace {
     /// Waits for this request's turn, if requests must take turns now.
     pub async fn turn(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
-        let is_wary = SystemTime::now() < *self.paused_until() + WARY;
+        let is_wary = self.latest_pause().is_some_and(|pause| pause.elapsed() < pause.length + WARY);
         if is_wary { Some(self.line.lock().await) } else { None }
     }
 
     pub fn pause_left(&self) -> Duration {
-        self.paused_until().duration_since(SystemTime::now()).unwrap_or_default()
+        self.latest_pause().map_or(Duration::ZERO, |pause| pause.length.saturating_sub(pause.elapsed()))
     }
 
+    /// It never shortens a pause that is under way.
     pub fn pause(&self, length: Duration) {
-        let mut until = self.paused_until();
-        *until = (*until).max(SystemTime::now() + length);
+        let length = length.max(self.pause_left());
+        *self.latest_pause() = Some(Pause { began: Instant::now(), began_by_the_wall: SystemTime::now(), length });
     }
 
-    fn paused_until(&self) -> MutexGuard<'_, SystemTime> {
-        self.paused_until.lock().unwrap_or_else(PoisonError::into_inner)
+    fn latest_pause(&self) -> MutexGuard<'_, Option<Pause>> {
+        self.latest_pause.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -49,4 +59,20 @@ impl Pace {
 pub(crate) fn pause_after_refusal(asked: Option<Duration>, refusals: u32) -> Duration {
     let guess = SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(refusals)).min(LONGEST_GUESS);
     asked.map_or(guess, |asked| asked.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_no_longer_for_a_clock_that_is_set_back_and_ends_during_a_sleep() {
+        let hour = Duration::from_hours(1);
+        let left_if_it_began_at = |began_by_the_wall| {
+            let pause = Pause { began: Instant::now(), began_by_the_wall, length: Duration::from_mins(1) };
+            Pace { latest_pause: Some(pause).into(), ..Pace::default() }.pause_left()
+        };
+        assert!(left_if_it_began_at(SystemTime::now() + hour) <= Duration::from_mins(1));
+        assert_eq!(left_if_it_began_at(SystemTime::now() - hour), Duration::ZERO);
+    }
 }

@@ -10,7 +10,7 @@ use watchpost_runtime::{Failure, entries::SecretSource};
 use crate::{
     address,
     hook::{Header, Hook, Sends, Url},
-    no_change::is_no_change,
+    no_change::is_no_news,
     request::Request,
     secrets::{HIDDEN, Secrets},
     shown,
@@ -25,7 +25,8 @@ pub(crate) enum Plan {
 /// Why there is no request.
 enum Stop {
     Skip(&'static str),
-    Reject(String),
+    /// A hook rejects nothing: once its template is mended, the event must still be there.
+    Fail(String),
 }
 
 /// What expressions see of one event.
@@ -43,8 +44,7 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     let Verbatim(mut object) = event.decode()?;
     // On another route, a field by that name is the object's own.
     let previous = object.as_object_mut().filter(|_| hook.route.previous).and_then(|object| object.remove(PREVIOUS));
-    let needs_a_change = hook.is_about_changes() && !hook.is_reminder(event.cause);
-    if needs_a_change && is_no_change(&hook.route, event, &object, previous.as_ref()) {
+    if is_no_news(hook, event, &object, previous.as_ref()) {
         return Ok(Plan::Skip("nothing has changed"));
     }
     let wants_last_state = event.change == Change::Deleted && hook.deletes_from_last_state;
@@ -60,8 +60,8 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
         Ok(request) => Ok(Plan::Send(request)),
         Err(Stop::Skip(reason)) => Ok(Plan::Skip(reason)),
         // The target was never sent the object, so there is nothing to take back.
-        Err(Stop::Reject(_)) if wants_last_state && previous.is_none() => Ok(Plan::Skip("it has no previous state")),
-        Err(Stop::Reject(reason)) => Err(Failure::reject(reason)),
+        Err(Stop::Fail(_)) if wants_last_state && previous.is_none() => Ok(Plan::Skip("it has no previous state")),
+        Err(Stop::Fail(reason)) => Err(Failure::of_message(reason)),
     }
 }
 
@@ -73,7 +73,7 @@ fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
     if event.gone {
         return Err(Stop::Skip("the object went before its fields could be read"));
     }
-    Err(Stop::Reject("the event came without its fields, which are too large or can't be read; choose fewer".into()))
+    Err(Stop::Fail("the event came without its fields, which are too large or can't be read; choose fewer".into()))
 }
 
 impl<'a> Inputs<'a> {
@@ -152,7 +152,7 @@ impl<'a> Inputs<'a> {
             TextOr::Text(template) => {
                 let text = template.fill(|_, expression| self.text(expression))?;
                 if HeaderValue::try_from(text.trim()).is_err() {
-                    return Err(Stop::Reject(format!(
+                    return Err(Stop::Fail(format!(
                         "the header {name} would hold a line break or a control character"
                     )));
                 }
@@ -196,7 +196,7 @@ fn event_as_body(hook: &Hook, event: &Event) -> Option<Value> {
 }
 
 fn failure_of(expression: &Expression, reason: &str) -> Stop {
-    Stop::Reject(format!("`{}` failed: {reason}", expression.source()))
+    Stop::Fail(format!("`{}` failed: {reason}", expression.source()))
 }
 
 /// In Slack, these three begin every mention and link.

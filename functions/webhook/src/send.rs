@@ -120,7 +120,8 @@ fn judge(method: &Method, reply: &Reply) -> Result<StatusCode, Failure> {
     if reply.status.is_success() || is_gone_already {
         Ok(reply.status)
     } else if reply.blames_the_message() {
-        Err(Failure::reject(reply))
+        // A 400 is as often a wrong key as a wrong object, so the event stays owed.
+        Err(Failure::of_message(reply))
     } else {
         Err(Failure::retry(reply))
     }

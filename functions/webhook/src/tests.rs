@@ -78,11 +78,11 @@ fn an_objects_text_stays_text_in_a_url_a_body_and_a_message() {
 }
 
 #[test]
-fn a_value_that_would_change_the_requests_shape_is_rejected() {
+fn a_value_that_would_change_the_requests_shape_fails() {
     let in_path = "url: 'https://example.org/a/{{ object.data.key }}'";
     let in_header = &format!("{URL}, headers: {{X-Key: '{{{{ object.data.key }}}}'}}");
     for (hook, value) in [(in_path, ""), (in_path, "."), (in_path, ".."), (in_header, "a\r\nHost: elsewhere")] {
-        assert_eq!(dry_run(hook, &added(value)).status, Status::Rejected, "{value:?}");
+        assert_eq!(dry_run(hook, &added(value)).status, Status::Failed, "{value:?}");
     }
     assert_eq!(
         request("url: 'https://example.org/?q={{ object.data.key }}'", &added("")).0,
@@ -139,7 +139,7 @@ fn a_hook_about_changes_never_posts_from_a_to_a_unless_requested() {
 }
 
 #[test]
-fn an_absent_previous_or_a_false_test_skips_and_any_other_failure_is_rejected_by_name() {
+fn an_absent_previous_or_a_false_test_skips_and_any_other_failure_is_named() {
     let outcome = |rest: &str| {
         let Outcome { status, reason, .. } = dry_run(&format!("{URL}, previous: true, {rest}"), &added("hunter2"));
         format!("{status}: {reason}")
@@ -149,7 +149,7 @@ fn an_absent_previous_or_a_false_test_skips_and_any_other_failure_is_rejected_by
     assert_eq!(outcome("if: event.type == 'changed'"), "skipped: its `if` is false");
     assert_eq!(
         outcome("slack: '{{ object.data.other }}'"),
-        "rejected: hook h: `object.data.other` failed: there is no `other`"
+        "failed: hook h: `object.data.other` failed: there is no `other`"
     );
     assert!(outcome("slack: '{{ object.data[object.data.key] }}'").ends_with("failed: a key is missing"));
 }
@@ -160,7 +160,7 @@ fn a_truncated_event_erases_nothing() {
     truncated.data = None;
     truncated.truncated = true;
     let status = |template: &str| dry_run(&format!("{URL}, body: '{{{{ {template} }}}}'"), &truncated).status;
-    assert_eq!(status("object.?data.orValue({})"), Status::Rejected);
+    assert_eq!(status("object.?data.orValue({})"), Status::Failed);
     assert_eq!(status("object.metadata.name"), Status::Changed);
 }
 

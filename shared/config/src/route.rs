@@ -75,6 +75,22 @@ pub struct Route {
     #[doc(hidden)]
     #[serde(skip)]
     pub written_events: Option<List<Change>>,
+    /// What its function says of its target.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub target: Target,
+}
+
+/// What the forwarder must know of a function's route, and can't see in its keys.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Target {
+    /// People read its events, so the route reports, and an edit never sends a deletion.
+    pub is_chat: bool,
+    /// The function skips events by a condition of its own.
+    pub has_own_condition: bool,
+    /// The function reads `data.interim`.
+    pub reads_interim: bool,
 }
 
 /// The fields that a route's events hold because its function reads them.
@@ -124,6 +140,7 @@ impl Route {
             reads: Vec::new(),
             carried: Carried::default(),
             written_events: None,
+            target: Target::default(),
         }
     }
 
@@ -131,6 +148,11 @@ impl Route {
     #[must_use]
     pub fn without_deletions(self) -> Self {
         Self { events: [Change::Added, Change::Changed].into_iter().collect(), ..self }
+    }
+
+    /// Whether its target is told news. Otherwise it mirrors: its target holds a copy of every selected object.
+    pub fn reports(&self) -> bool {
+        self.changes_only || self.target.is_chat || !self.events.contains(&Change::Added)
     }
 
     /// Finds keys that contradict each other, or are past a limit.

@@ -13,7 +13,7 @@ pub enum Cause {
     FollowUp,
     /// On `resynced`: after a crash or a restore, the consumer may hold something else.
     Recovery,
-    /// On `resynced`: the route, or where it sends to, was edited.
+    /// On `resynced`: the route, or where it sends to, was edited. On `deleted`: an edit took a live object out of it.
     RouteEdited,
     /// On `resynced`: someone asked for the object to be sent.
     Requested,

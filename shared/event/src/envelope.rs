@@ -106,6 +106,8 @@ pub struct Event {
     pub truncated: bool,
     /// With `truncated`: the object left the route before its fields could be read again.
     pub gone: bool,
+    /// Its route reports, and the forwarder has found that it is news. An earlier forwarder never sets this.
+    pub report: bool,
     /// The W3C context of the trace that the forwarder began.
     pub traceparent: Option<String>,
     /// The pruned object; `None` stands for its identity alone.
@@ -151,6 +153,7 @@ impl Event {
             partition_key: String::new(),
             truncated: false,
             gone: false,
+            report: false,
             traceparent: None,
             data: None,
         }
@@ -181,6 +184,7 @@ impl Event {
             partition_key: text(wire.partitionkey),
             truncated: wire.truncated.unwrap_or_default(),
             gone: wire.gone.unwrap_or_default(),
+            report: wire.report.unwrap_or_default(),
             traceparent: wire.traceparent.map(Cow::into_owned),
             data: Some(wire.data),
         })
@@ -230,6 +234,7 @@ impl Event {
             cause: self.cause.map(|cause| cause.as_str().into()),
             truncated: self.truncated.then_some(true),
             gone: self.gone.then_some(true),
+            report: self.report.then_some(true),
             traceparent: self.traceparent.as_deref().map(Cow::from),
             data,
         };
@@ -264,6 +269,8 @@ struct Wire<'a, D> {
     truncated: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gone: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     traceparent: Option<Cow<'a, str>>,
     data: D,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{Cause, Change, Event, envelope::Head};
@@ -57,14 +57,24 @@ impl Event {
     /// Replaces or removes whatever `data.previous` holds.
     #[doc(hidden)]
     pub fn set_previous(&mut self, previous: Option<&RawValue>) {
-        let Ok(mut data) = self.decode::<BTreeMap<String, Box<RawValue>>>() else { return };
-        match previous {
-            Some(previous) => data.insert(PREVIOUS.into(), previous.to_owned()),
-            None => data.remove(PREVIOUS),
+        self.set_in_data(PREVIOUS, previous);
+    }
+
+    /// Replaces `data.interim`: the other states that a tagger may have acted on. False if it can't be set.
+    #[doc(hidden)]
+    pub fn set_interim(&mut self, states: &[impl Serialize]) -> bool {
+        to_raw_value(states).is_ok_and(|states| self.set_in_data("interim", Some(&states)))
+    }
+
+    fn set_in_data(&mut self, key: &str, value: Option<&RawValue>) -> bool {
+        let Ok(mut data) = self.decode::<BTreeMap<String, Box<RawValue>>>() else { return false };
+        match value {
+            Some(value) => data.insert(key.into(), value.to_owned()),
+            None => data.remove(key),
         };
-        if let Ok(data) = to_raw_value(&data) {
-            self.data = Some(data);
-        }
+        let Ok(data) = to_raw_value(&data) else { return false };
+        self.data = Some(data);
+        true
     }
 
     /// Makes this event stand for an earlier one about the same object too.

@@ -17,6 +17,7 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
+use jiff::Timestamp;
 use kube::{client::Body, config::Cluster};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -24,6 +25,7 @@ use watchpost_event::digest;
 
 use crate::{
     Error,
+    clock::ServerClock,
     kubeconfig::{Access, Kubeconfig},
     session::{Login, Session},
 };
@@ -40,6 +42,7 @@ pub struct Connection {
     default_namespace: Arc<str>,
     server: Option<Arc<str>>,
     suspect: Arc<AtomicBool>,
+    clock: Arc<ServerClock>,
 }
 
 impl Connection {
@@ -83,7 +86,13 @@ impl Connection {
     /// Sends every call through a client of your own, such as a mock.
     pub fn from_client(client: kube::Client) -> Self {
         let default_namespace = client.default_namespace().into();
-        Self { session: Arc::new(Session::of_client(client)), default_namespace, server: None, suspect: Arc::default() }
+        Self {
+            session: Arc::new(Session::of_client(client)),
+            default_namespace,
+            server: None,
+            suspect: Arc::default(),
+            clock: Arc::default(),
+        }
     }
 
     async fn open(access: Access) -> Result<Self, Error> {
@@ -92,7 +101,13 @@ impl Connection {
         let server = Some(digest([server, authority].into_iter().flatten()).into());
         // Boxed, or this large future would swell every caller's.
         let session = Session::open(access).boxed().await.map_err(sign_in_error)?;
-        Ok(Self { session: Arc::new(session), default_namespace, server, suspect: Arc::default() })
+        Ok(Self {
+            session: Arc::new(session),
+            default_namespace,
+            server,
+            suspect: Arc::default(),
+            clock: Arc::default(),
+        })
     }
 
     /// The namespace of the kubeconfig's context, or of this Pod.
@@ -109,6 +124,20 @@ impl Connection {
     /// Whether the address or the credentials seem to have gone stale, so that a new connection might do better.
     pub fn is_suspect(&self) -> bool {
         self.suspect.load(Ordering::Relaxed)
+    }
+
+    /// `now`, or the API server's time if its last answer showed that to differ by more than a few seconds.
+    #[doc(hidden)]
+    pub fn by_server_clock(&self, now: Timestamp) -> Timestamp {
+        self.clock.correct(now)
+    }
+
+    /// Makes a call for the sake of [`Connection::by_server_clock`], unless one has been answered.
+    #[doc(hidden)]
+    pub async fn learn_the_time(&self) {
+        if !self.clock.is_known() {
+            self.fetch(Method::GET, "/version", JSON, None).await.ok();
+        }
     }
 
     /// A client for [`kube::Api`]. It signs in again as this connection does, and each answer must begin in time.
@@ -210,6 +239,9 @@ impl Connection {
     /// Any status counts as an answer.
     async fn exchange(&self, login: &Login, request: Request<Body>) -> Result<Response<Body>, Error> {
         let reply = login.client.send(request).await;
+        if let Ok(reply) = &reply {
+            self.clock.note(reply.headers());
+        }
         let is_refused = reply.as_ref().is_ok_and(|reply| reply.status() == 401);
         if is_refused {
             login.mark_refused();

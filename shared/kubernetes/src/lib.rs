@@ -12,6 +12,7 @@
 
 mod access;
 mod api;
+mod clock;
 mod connection;
 mod discovery;
 mod error;

@@ -11,28 +11,35 @@ use crate::Message;
 #[error("{0}")]
 pub struct Error(pub(crate) String);
 
-/// What a sink made of one message, and so what happens next.
+/// What came of one message, and so what happens next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// The sink has it. Nothing more is owed.
-    Accepted,
-    /// A function ran and found the object's request impossible. Nothing more is owed.
-    Rejected,
-    /// The sink is in trouble. The message is tried again, and its group waits for it.
-    Retry {
-        /// For the log.
+    /// The queue has it, or the function has done its work. It is settled, and a cooldown starts.
+    Delivered,
+    /// The function had nothing to do for it. It is settled, and no cooldown starts.
+    Skipped,
+    /// The function found the object's request impossible. It is settled, and the reason is kept for people.
+    Rejected(String),
+    /// This message failed, and others may well succeed. It stays owed, steps aside, and is retried slowly.
+    MessageFailed(String),
+    /// The queue or the target can't be reached, or refuses us. The message stays owed, and keeps its place.
+    TargetDown {
+        /// For the log and for `status`.
         reason: String,
-        /// How long the sink asked to be left alone.
-        after: Option<Duration>,
+        /// How long the target asked to be left alone.
+        retry_after: Option<Duration>,
     },
-    /// The sink works but won't take this message. It stays owed, and its group moves on.
-    Refused(String),
 }
 
 impl Verdict {
-    /// A [`Verdict::Retry`] that leaves the wait to the sender.
-    pub fn retry(reason: impl Into<String>) -> Self {
-        Self::Retry { reason: reason.into(), after: None }
+    /// A [`Verdict::TargetDown`] that leaves the wait to the sender.
+    pub fn target_down(reason: impl Into<String>) -> Self {
+        Self::TargetDown { reason: reason.into(), retry_after: None }
+    }
+
+    /// Whether nothing more is owed.
+    pub fn is_settled(&self) -> bool {
+        matches!(self, Self::Delivered | Self::Skipped | Self::Rejected(_))
     }
 }
 

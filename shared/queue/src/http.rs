@@ -64,7 +64,7 @@ impl Http {
             redactions.include_the_body();
         }
         let request = self.client.post(url.as_str()).headers(headers).body(message.body.clone());
-        Ok(exchange(request, &redactions).await.map_or_else(Verdict::retry, |reply| judge(&reply)))
+        Ok(exchange(request, &redactions).await.map_or_else(Verdict::target_down, |reply| judge(&reply)))
     }
 }
 
@@ -94,17 +94,17 @@ impl Sink for Http {
         let attempts = join_all(batch.iter().map(|message| self.post(message))).await;
         attempts
             .into_iter()
-            .map(|attempt| attempt.unwrap_or_else(|error| Verdict::retry(format!("{error:#}"))))
+            .map(|attempt| attempt.unwrap_or_else(|error| Verdict::target_down(format!("{error:#}"))))
             .collect()
     }
 }
 
 fn judge(reply: &Reply) -> Verdict {
     if reply.status.is_success() {
-        Verdict::Accepted
+        Verdict::Delivered
     } else if reply.blames_the_message() {
-        Verdict::Refused(reply.to_string())
+        Verdict::MessageFailed(reply.to_string())
     } else {
-        Verdict::Retry { reason: reply.to_string(), after: reply.retry_after }
+        Verdict::TargetDown { reason: reply.to_string(), retry_after: reply.retry_after }
     }
 }

@@ -40,14 +40,14 @@ impl Sink for Stdout {
         let lines: String = batch.iter().flat_map(|message| [&message.body, "\n"]).collect();
         let mut stdout = tokio::io::stdout();
         let verdict = match stdout.write_all(lines.as_bytes()).await.and(stdout.flush().await) {
-            Ok(()) => Verdict::Accepted,
+            Ok(()) => Verdict::Delivered,
             Err(error) => {
                 if error.kind() == std::io::ErrorKind::BrokenPipe {
                     CLOSED.notify_one();
                     // Lets the program end first, so that a closed pipe is not logged as an outage.
                     tokio::task::yield_now().await;
                 }
-                Verdict::retry(format!("can't write to standard output: {error}"))
+                Verdict::target_down(format!("can't write to standard output: {error}"))
             }
         };
         vec![verdict; batch.len()]

@@ -3,17 +3,13 @@
 //!
 //! `data.previous` alone is too little. If a label goes from `a` to `b` and is then removed, the merged event says
 //! "from `a` to nothing", though an earlier delivery may have written `b`. So such states travel in `data.interim`.
-
-use std::collections::BTreeMap;
+//! The forwarder puts those there that it sent with no answer, and a merge of queued events puts the rest.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use watchpost_cluster::Meta;
 use watchpost_event::Event;
 
 use crate::Tags;
-
-const INTERIM: &str = "interim";
 
 /// One state of an object, as far as the taggers read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,16 +78,11 @@ pub(crate) fn merge(earlier: &Event, later: &mut Event) -> bool {
             states.push(state);
         }
     }
-    let Some(data) = with_interim(later, &states) else { return false };
-    later.data = Some(data);
+    if !later.set_interim(&states) {
+        return false;
+    }
     later.absorb(earlier);
     true
-}
-
-fn with_interim(event: &Event, states: &[PastState]) -> Option<Box<RawValue>> {
-    let mut data: BTreeMap<String, Box<RawValue>> = event.decode().ok()?;
-    data.insert(INTERIM.into(), to_raw_value(states).ok()?);
-    to_raw_value(&data).ok()
 }
 
 #[cfg(test)]

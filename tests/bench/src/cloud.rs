@@ -16,6 +16,8 @@ use crate::tls;
 pub struct Tally {
     pub calls: usize,
     pub messages: usize,
+    /// The calls that it has answered with 503.
+    pub refusals: usize,
     /// Of the messages' bodies.
     pub bytes: usize,
     pub first_call: Option<Instant>,
@@ -63,6 +65,7 @@ async fn answer(
 ) -> Result<String, StatusCode> {
     let arrived = Instant::now();
     if tally.borrow().is_down {
+        tally.send_modify(|tally| tally.refusals += 1);
         return Err(StatusCode::SERVICE_UNAVAILABLE);
     }
     if !delay.is_zero() {

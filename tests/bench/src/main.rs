@@ -15,6 +15,7 @@ mod report;
 mod saves;
 mod scripts;
 mod spread;
+mod targets;
 mod tls;
 
 use watchpost_lab::{Lab, kube::Kube};
@@ -51,6 +52,12 @@ async fn main() {
     }
     if wants("backlog") {
         replayed::backlog(&lab, &kube, &mut table).await;
+    }
+    if wants("hook") {
+        targets::outage_of_a_hook(&lab, &kube, &mut table).await;
+    }
+    if wants("reports") {
+        targets::saves_of_reports(&lab, &kube, &mut table).await;
     }
     if wants("calls") {
         functions::ec2_calls(&lab, &mut table).await;

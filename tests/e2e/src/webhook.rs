@@ -1,12 +1,14 @@
 //! The webhook function, and the route keys that notifications need.
 
 mod defaults;
+mod failures;
 mod hosts;
 mod recipes;
+mod reports;
 mod restarts;
 
 use serde_json::{Value, json};
-use watchpost_lab::{Lab, kube::Kube};
+use watchpost_lab::{Lab, Proxy, kube::Kube};
 
 use crate::support::QUICK;
 
@@ -22,6 +24,18 @@ async fn recipe(lab: &Lab, name: &str) -> String {
     let check = lab.start(&mut lab.watchpost_command(&text, "check")).succeeds().await;
     assert_eq!(check.stderr(), "", "a recipe gets no warning");
     format!("{}tuning: {{{QUICK}}}\n", text.replace("for: 5m", "for: 1s"))
+}
+
+/// One hook called `h`, on the ConfigMaps that tests make. Each line of the file ends in a line break.
+fn with_hook(endpoint: &Proxy, settings: &str) -> String {
+    let watch = "watch: {apiVersion: v1, kind: ConfigMap, labelSelector: test}";
+    let hook = format!("{{{watch}, url: '{}', {settings}}}", endpoint.url);
+    format!("cluster: lab\nfunctions: {{webhook: {{hooks: {{h: {hook}}}}}}}\ntuning: {{{QUICK}}}\n")
+}
+
+/// The chat messages that an endpoint has taken.
+fn texts(endpoint: &Proxy) -> Vec<String> {
+    endpoint.calls(|_| true).iter().map(|call| call.json()["text"].as_str().unwrap().into()).collect()
 }
 
 fn pod_spec(image: &str) -> Value {

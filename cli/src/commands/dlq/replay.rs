@@ -1,4 +1,5 @@
-//! Replays a dead letter by asking for its object's present state, so that an old one can't win.
+//! Replays a queue's dead letter. A report goes as it was. A mirror ends with its object's present state, so that an
+//! old one can't win.
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use watchpost_config::Route;
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_forwarder::inspect::{Extent, Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
+use watchpost_runtime::Settings;
 
 use crate::{output::warn, routes, setup::Setup, standing::Standing, survey::Survey};
 
@@ -22,8 +24,10 @@ pub struct Replayer<'a> {
 
 async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
     let connection = setup.connection().await.ok()?;
-    let Standing { place, progress, absence, .. } =
-        Standing::read(setup, &connection, None, Extent::Summary).await.ok()?;
+    // A summary doesn't say which objects are pending.
+    let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
+    let extent = if has_for { Extent::Whole } else { Extent::Summary };
+    let Standing { place, progress, absence, .. } = Standing::read(setup, &connection, None, extent).await.ok()?;
     let place = place?;
     if let Some(absence) = absence {
         warn(format_args!("{absence}. Objects that still exist are sent once one starts"));
@@ -42,12 +46,19 @@ impl<'a> Replayer<'a> {
     /// Says what it did. After that the letter may go.
     pub async fn replay(&self, letter: &Delivery) -> anyhow::Result<&'static str> {
         let Content::Event(event) = Content::parse(&letter.body)? else { return Ok("there is nothing to replay") };
+        let is_deletion = event.change == Change::Deleted;
+        if !is_deletion && (event.report || self.route_of(&event).is_some_and(|route| route.reports())) {
+            return self.resend(event).await.map(|()| "sent again as it was");
+        }
         let cluster = &event.cluster;
         let object = &event.object;
         let unconnected = || format!("there is no connection to cluster {cluster}; use its file and kubeconfig");
         let connection = self.fleet.connection(cluster).await?.with_context(unconnected)?;
 
-        if event.change == Change::Deleted && self.present(&event, &connection).await?.is_none() {
+        if is_deletion && self.is_pending(&event) {
+            return self.resend(event).await.map(|()| "sent again, since its `for` is running anew");
+        }
+        if is_deletion && self.present(&event, &connection).await?.is_none() {
             return self.resend(event).await.map(|()| "sent again, since it is still gone");
         }
         let resource = connection.discover(&object.api_version, &object.kind).await?;
@@ -64,18 +75,36 @@ impl<'a> Replayer<'a> {
         Ok("annotated it, so that the forwarder sends its present state")
     }
 
-    /// A tagger's letter may be the only record that a label has gone, since the forwarder counts it as delivered.
-    /// So the tagger is sent the object's present state, merged with the letter.
+    fn route_of(&self, event: &Event) -> Option<Route> {
+        routes::all(self.setup).into_iter().find(|route| **route.name == *event.route)
+    }
+
+    /// A pending object does not count as selected, so the forwarder would send nothing for it.
+    fn is_pending(&self, Event { route, object, .. }: &Event) -> bool {
+        let Some((_, progress)) = &self.forwarder else { return false };
+        progress.object(route, object.namespace.as_deref(), &object.name).pending_since.is_some()
+    }
+
+    /// A letter with `previous` may be the only record of that change, since the forwarder counts it as delivered.
+    /// So it is sent before the present state, if the route still selects the object.
     async fn pass_on_history(&self, letter: &Event, connection: &Connection) -> anyhow::Result<()> {
-        let is_its_route =
-            |route: &Route| **route.name == *letter.route && route.previous && route.own_target.is_none();
-        let mut functions = self.setup.config.functions.iter();
-        let Some((_, settings)) = functions.find(|(_, settings)| settings.routes().iter().any(is_its_route)) else {
-            return Ok(());
-        };
+        let Some(route) = self.route_of(letter).filter(|route| route.previous) else { return Ok(()) };
         let Some(mut present) = self.present(letter, connection).await? else { return Ok(()) };
+        if !route.target.reads_interim {
+            let tells_of_a_change = letter.previous().is_some() && letter.change != Change::Deleted;
+            return if tells_of_a_change && !self.is_pending(letter) {
+                self.resend(letter.clone()).await
+            } else {
+                Ok(())
+            };
+        }
+
+        // A tagger would write the old tags, and nothing would take them back. So it gets both states in one event.
+        let has_route =
+            |(_, settings): &(_, &dyn Settings)| settings.routes().iter().any(|its| *its.name == *route.name);
+        let mut functions = self.setup.config.functions.iter().map(|(name, settings)| (name, &**settings));
         present.partition_key.clone_from(&letter.partition_key);
-        if settings.start().merge(letter, &mut present) {
+        if functions.find(has_route).is_some_and(|(_, settings)| settings.start().merge(letter, &mut present)) {
             self.resend(present).await?;
         }
         Ok(())
@@ -87,15 +116,19 @@ impl<'a> Replayer<'a> {
         let is_its_own =
             self.setup.config.cluster.as_deref() == Some(&event.cluster) && progress.has_route(&event.route);
         let object = &event.object;
-        let request =
-            Resend { route: event.route.clone(), namespace: object.namespace.clone(), name: Some(object.name.clone()) };
+        let request = Resend {
+            route: event.route.clone(),
+            namespace: object.namespace.clone(),
+            name: Some(object.name.clone()),
+            letter: None,
+        };
         is_its_own && inbox.post(&request).await.is_ok()
     }
 
     /// An event for this very object as it is now, if its route selects it. Only the route's own watch and `when` can tell.
     async fn present(&self, event: &Event, connection: &Connection) -> anyhow::Result<Option<Event>> {
-        let route = routes::all(self.setup).into_iter().find(|route| **route.name == *event.route);
-        let mut route = route.with_context(|| format!("the configuration has no route named `{}`", event.route))?;
+        let mut route =
+            self.route_of(event).with_context(|| format!("the configuration has no route named `{}`", event.route))?;
         route.events = [Change::Added].into_iter().collect();
         route.changes_only = false;
         route.watch.field_selector = route.watch.field_selector.and_named(&event.object.name);
@@ -109,8 +142,10 @@ impl<'a> Replayer<'a> {
     async fn resend(&self, event: Event) -> anyhow::Result<()> {
         let send_id = digest([&event.id, &Timestamp::now().to_string()]);
         match self.sink.send(&[Message::new(event, send_id, self.sink.limits().message_bytes)]).await.pop() {
-            Some(Verdict::Accepted) => Ok(()),
-            Some(Verdict::Retry { reason, .. } | Verdict::Refused(reason)) => anyhow::bail!("can't send it: {reason}"),
+            Some(Verdict::Delivered) => Ok(()),
+            Some(Verdict::TargetDown { reason, .. } | Verdict::MessageFailed(reason)) => {
+                anyhow::bail!("can't send it: {reason}")
+            }
             _ => anyhow::bail!("the queue gave no answer"),
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use watchpost_cluster::Connection;
 use watchpost_config::NamespacedName;
-use watchpost_forwarder::inspect::{Extent, OwedObject, Place, Progress, RouteProgress};
+use watchpost_forwarder::inspect::{Extent, OwedObject, Place, Progress, RejectedEvent, RouteProgress};
 use watchpost_queue::{Checkup, Shell};
 
 use crate::{
@@ -56,9 +56,10 @@ pub async fn examine(
 fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     let problems_before = checkup.problems();
     let status = setup.watchpost().words("status").as_fix();
-    // One failed call is no problem yet.
-    let is_stuck = |owed: &&OwedObject| owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
-    for RouteProgress { name, backlog, watch_error, held, oldest, .. } in progress.routes() {
+    // A short outage is no problem yet.
+    let is_stuck =
+        |owed: &&OwedObject| owed.failing || owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
+    for RouteProgress { name, backlog, failing, let_go, watch_error, held, oldest, rejected, .. } in progress.routes() {
         if let Some(reason) = held {
             checkup.problem(format_args!("route {name}: the forwarder holds it: {reason}"), &status);
         }
@@ -68,7 +69,20 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
         if let Some(OwedObject { object, since, last_error: Some(error), .. }) = oldest.iter().find(is_stuck) {
             let owed = count(backlog, "object");
             let fault = format!("route {name} owes {owed}; {object} has waited {}: {error}", age(*since));
-            checkup.problem(fault, &status);
+            let mend = format!("mend the cause, or see {}", setup.watchpost().words("dlq list").value(&name));
+            checkup.problem(fault, if failing > 0 { &mend } else { &status });
+        } else if failing > 0 {
+            checkup.problem(format_args!("route {name} has {}", count(failing, "failing event")), &status);
+        }
+        for RejectedEvent { object, time, reason, .. } in rejected {
+            let fault = format!("route {name} rejected {object} {} ago: {reason}", age(time));
+            checkup.problem(
+                fault,
+                format!("correct the object, or see {}", setup.watchpost().words("resend").value(&name)),
+            );
+        }
+        if let_go > 0 {
+            checkup.note(format_args!("route {name} has let {let_go} of its events go unsent, during an outage"));
         }
     }
     if checkup.problems() == problems_before {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use watchpost_config::{Period, Route};
 use watchpost_event::Change;
-use watchpost_forwarder::inspect::{ObjectProgress, OwedObject, Progress, RouteProgress};
+use watchpost_forwarder::inspect::{ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress};
 
 use super::{
     Inquiry,
@@ -61,6 +61,9 @@ pub fn departure(inquiry: &Inquiry, route: &Route) -> Option<Finding> {
     if let Some(owed) = &kept.owed {
         return Some(Check::Backlog.stop(still_owed(owed, &progress.route(&route.name)?)));
     }
+    if let Some(rejection) = &kept.rejected {
+        return Some(Check::Backlog.stop(rejected(rejection)));
+    }
     let cause = inquiry.standing.absence.as_ref().map(|absence| format!("; {absence}")).unwrap_or_default();
     kept.uid
         .map(|_| Check::Forwarder.stop(format!("the forwarder still selected it {}{cause}", by_last_save(progress))))
@@ -103,8 +106,16 @@ fn holdup(
     if let Some(owed) = &kept.owed {
         return Some(Check::Backlog.stop(still_owed(owed, summary)));
     }
-    let unseen = format!("the forwarder had not seen its latest change {}", by_last_save(progress));
-    (!progress.has_seen(plan, &route.name, json)).then(|| Check::Forwarder.stop(unseen))
+    if !progress.has_seen(plan, &route.name, json) {
+        return Some(
+            Check::Forwarder.stop(format!("the forwarder had not seen its latest change {}", by_last_save(progress))),
+        );
+    }
+    kept.rejected.map(|rejection| Check::Backlog.stop(rejected(&rejection)))
+}
+
+fn rejected(RejectedEvent { change, time, reason, .. }: &RejectedEvent) -> String {
+    format!("its `{}` event was rejected {} ago: {reason}", change.as_str(), age(*time))
 }
 
 fn running(key: &str, since: Timestamp, period: Option<Period>) -> String {

@@ -58,7 +58,7 @@ impl Hook {
         }
 
         let mut carried = Carried { triggers: Vec::new(), extras: needs.shells.into_iter().collect() };
-        if self.is_chat() || self.is_about_changes() {
+        if self.route.reports() {
             carried.extras.extend(needs.values);
         } else {
             carried.triggers.extend(needs.values);

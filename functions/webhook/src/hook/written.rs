@@ -94,6 +94,7 @@ impl Hook {
         // A chat takes about a message a second. In one line, a burst waits in its queue, where it uses up no receives.
         if written.slack.is_some() {
             route.order_by = OrderBy::Cluster;
+            route.target.is_chat = true;
             // With nothing to select on, every object that was already there would be a message.
             route.changes_only = written.when.is_none() && written.selected_for.is_none();
         }
@@ -117,6 +118,7 @@ impl Hook {
         let usual = Action::new(written.url, method, content)?;
 
         let test = written.test.map(|Test(test)| test);
+        route.target.has_own_condition = test.is_some();
         // Headers and secrets are left out, so that a new token sends nothing again.
         let test_source = test.as_ref().map_or("", Expression::source);
         route.own_target = Some(digest([test_source, &usual.spelled(), &on_deleted.spelled()]));
@@ -132,7 +134,6 @@ impl Hook {
             on_deleted,
             deletes_from_last_state: false,
             asks_for_previous: written.previous,
-            asks_for_changes_only: written.changes_only == Some(true),
         };
         hook.expressions().try_for_each(|expression| hook.check_variables(expression))?;
         if !mentions_deletions {

@@ -26,6 +26,15 @@ spec:
           expr: watchpost_oldest_unsent_age_seconds{{ $ours }} > 900
           labels: {severity: warning}
           annotations: {summary: "A change has waited 15 minutes for the sink {{ `{{ $labels.sink }}` }}."}
+        - alert: WatchpostEventsFailing
+          expr: max by (route) (watchpost_events_failing{{ $ours }}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "An event of the route {{ `{{ $labels.route }}` }} keeps failing. `watchpost status` says why."}
+        - alert: WatchpostEventsLetGo
+          expr: increase(watchpost_objects_let_go_total{{ $ours }}[15m]) > 0
+          labels: {severity: warning}
+          annotations: {summary: "The route {{ `{{ $labels.route }}` }} has dropped events, since too many waited for its target."}
         - alert: WatchpostRejections
           expr: increase(watchpost_events_rejected_total{{ $ours }}[15m]) > 0
           labels: {severity: warning}

@@ -36,14 +36,14 @@ impl PubSub {
         // One for each message, on the shared connection, leaves nothing to leak or to resume.
         let publisher = self.client.publisher(&self.topic).set_message_count_threshold(1).build();
         match tokio::time::timeout(self.timeout, publisher.publish(encode(message))).await {
-            Ok(Ok(_)) => Verdict::Accepted,
+            Ok(Ok(_)) => Verdict::Delivered,
             Ok(Err(PublishError::Rpc(error)))
                 if error.status().is_some_and(|status| status.code == Code::InvalidArgument) =>
             {
-                Verdict::Refused(error.to_string())
+                Verdict::MessageFailed(error.to_string())
             }
-            Ok(Err(error)) => Verdict::retry(error.to_string()),
-            Err(_) => Verdict::retry("Pub/Sub gave no answer in time"),
+            Ok(Err(error)) => Verdict::target_down(error.to_string()),
+            Err(_) => Verdict::target_down("Pub/Sub gave no answer in time"),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Sqs {
         match request.set_entries(Some(entries.collect())).send().await {
             Ok(reply) => Ok((0..batch.len()).map(|position| verdict(&reply, &position.to_string())).collect()),
             Err(error) if error.code().is_some_and(blames_the_message) => Err(describe(error)),
-            Err(error) => Ok(vec![Verdict::retry(describe(error)); batch.len()]),
+            Err(error) => Ok(vec![Verdict::target_down(describe(error)); batch.len()]),
         }
     }
 
@@ -57,7 +57,10 @@ impl Sqs {
             return verdicts;
         }
         let singles = join_all(batch.iter().map(|message| self.call(slice::from_ref(message)))).await;
-        singles.into_iter().flat_map(|single| single.unwrap_or_else(|reason| vec![Verdict::Refused(reason)])).collect()
+        singles
+            .into_iter()
+            .flat_map(|single| single.unwrap_or_else(|reason| vec![Verdict::MessageFailed(reason)]))
+            .collect()
     }
 }
 
@@ -86,13 +89,13 @@ impl Sink for Sqs {
 /// SQS answers 200 with failures inside, so only a listed success counts as one.
 fn verdict(reply: &SendMessageBatchOutput, id: &str) -> Verdict {
     if reply.successful.iter().any(|entry| entry.id == id) {
-        return Verdict::Accepted;
+        return Verdict::Delivered;
     }
     let Some(failure) = reply.failed.iter().find(|entry| entry.id == id) else {
-        return Verdict::retry("SQS's reply left the message out");
+        return Verdict::target_down("SQS's reply left the message out");
     };
     let reason = format!("{}: {}", failure.code, failure.message().unwrap_or_default());
-    if blames_the_message(&failure.code) { Verdict::Refused(reason) } else { Verdict::retry(reason) }
+    if blames_the_message(&failure.code) { Verdict::MessageFailed(reason) } else { Verdict::target_down(reason) }
 }
 
 fn blames_the_message(code: &str) -> bool {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 
-use crate::{Outcome, Runner, entries::EntrySecrets, outcome::Fault};
+use crate::{Outcome, Runner, Status, entries::EntrySecrets, outcome::Fault};
 
 /// Accepts an event when the function is done with it.
 pub struct Local {
@@ -50,13 +50,14 @@ impl Sink for Local {
     }
 }
 
-fn verdict(Outcome { fault, reason, .. }: Outcome) -> Verdict {
+fn verdict(Outcome { status, fault, reason, .. }: Outcome) -> Verdict {
     match fault {
-        None => Verdict::Accepted,
-        Some(Fault::Object) => Verdict::Rejected,
-        Some(Fault::Message) => Verdict::Refused(reason),
-        Some(Fault::Target) => Verdict::Retry { reason, after: None },
-        Some(Fault::Throttled(pause)) => Verdict::Retry { reason, after: Some(pause) },
+        None if status == Status::Skipped => Verdict::Skipped,
+        None => Verdict::Delivered,
+        Some(Fault::Object) => Verdict::Rejected(reason),
+        Some(Fault::Message) => Verdict::MessageFailed(reason),
+        Some(Fault::Target) => Verdict::TargetDown { reason, retry_after: None },
+        Some(Fault::Throttled(pause)) => Verdict::TargetDown { reason, retry_after: Some(pause) },
     }
 }
 
@@ -69,14 +70,21 @@ mod tests {
     fn an_outage_is_no_fault_of_the_message() {
         let second = Duration::from_secs(1);
         for (failures, expected) in [
-            (vec![], Verdict::Accepted),
-            (vec![Failure::reject("a")], Verdict::Rejected),
-            (vec![Failure::of_message("a")], Verdict::Refused("a".into())),
-            (vec![Failure::retry("a")], Verdict::retry("a")),
-            (vec![Failure::retry("a"), Failure::of_message("b"), Failure::reject("c")], Verdict::retry("a; b; c")),
-            (vec![Failure::throttled_for(second, "a")], Verdict::Retry { reason: "a".into(), after: Some(second) }),
+            (vec![], Verdict::Delivered),
+            (vec![Failure::reject("a")], Verdict::Rejected("a".into())),
+            (vec![Failure::of_message("a")], Verdict::MessageFailed("a".into())),
+            (vec![Failure::retry("a")], Verdict::target_down("a")),
+            (
+                vec![Failure::retry("a"), Failure::of_message("b"), Failure::reject("c")],
+                Verdict::target_down("a; b; c"),
+            ),
+            (
+                vec![Failure::throttled_for(second, "a")],
+                Verdict::TargetDown { reason: "a".into(), retry_after: Some(second) },
+            ),
         ] {
             assert_eq!(verdict(Outcome::partly(Vec::new(), &failures)), expected);
         }
+        assert_eq!(verdict(Outcome::skipped("a")), Verdict::Skipped);
     }
 }

@@ -52,7 +52,7 @@ async fn a_recipe_and_a_burst_pass_through_sqs_and_lambda_with_no_dead_letter() 
 }
 
 #[tokio::test]
-async fn a_paused_hook_or_a_rejected_object_holds_up_no_other() {
+async fn a_paused_hook_or_a_failing_object_holds_up_no_other() {
     let lab = Lab::default();
     let (kube, slack) = tokio::join!(Kube::start(&lab), Slack::start());
     let paused = Proxy::start(|_: &Call| Reply::new(204, "")).await;
@@ -66,7 +66,7 @@ async fn a_paused_hook_or_a_rejected_object_holds_up_no_other() {
     let forwarder = lab.watchpost(&kube, &config, LISTENING);
     kube.create(CONFIG_MAPS, json!({"metadata": {"name": "empty", "labels": {"test": "yes"}}})).await;
     pause.fired(1).await;
-    forwarder.logs(&["ConfigMap/default/empty", "rejected", "hook chat: `object.data.key` failed"]).await;
+    forwarder.logs(&["ConfigMap/default/empty", "it stays owed", "hook chat: `object.data.key` failed"]).await;
     for name in ["a", "b"] {
         kube.create(CONFIG_MAPS, config_map(name, name)).await;
     }

@@ -1,0 +1,93 @@
+//! The dead letters of a `local` function or an `http` sink. There is no queue, so they are the forwarder's failing events.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Context;
+use watchpost_config::{LOCAL_SINK, Route, Sink};
+use watchpost_event::Event;
+use watchpost_forwarder::inspect::{Action, Extent, FailingEvent, Inbox, Letter, Resend};
+use watchpost_queue::Delivery;
+
+use super::reasons::Reason;
+use crate::{requests, routes, setup::Setup, standing::Standing};
+
+/// A forwarder reads its requests every five seconds.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Failing {
+    events: Vec<FailingEvent>,
+    inbox: Inbox,
+    /// How we know that no forwarder is running.
+    absence: Option<String>,
+}
+
+/// The routes that a name stands for, unless they have a queue.
+pub fn routes_without_a_queue(setup: &Setup, name: &str) -> Option<Vec<Route>> {
+    let config = &setup.config;
+    let has_queue = |sink: &str| matches!(config.sinks.get(sink), Some(Sink::Sqs(_) | Sink::PubSub(_)));
+    let sink_of = |route: &Route, function: Option<&str>| match function {
+        Some(function) => {
+            config.functions.get(function).and_then(|settings| settings.sink()).map(|sink| sink.to_string())
+        }
+        None => Some(route.sink.to_string()),
+    };
+    let named = routes::named(setup, name).unwrap_or_default();
+    let mut chosen = Vec::new();
+    for (route, function) in routes::with_functions(setup) {
+        let sink = sink_of(&route, function).unwrap_or_else(|| LOCAL_SINK.into());
+        if sink == name || named.iter().any(|other| *other.name == *route.name) {
+            if has_queue(&sink) {
+                return None;
+            }
+            chosen.push(route);
+        }
+    }
+    (!chosen.is_empty()).then_some(chosen)
+}
+
+impl Failing {
+    /// As the forwarder last saved them.
+    pub async fn read(setup: &Setup, routes: &[Route]) -> anyhow::Result<Self> {
+        let connection = setup.connection().await?;
+        let Standing { place, progress, absence, .. } = Standing::read(setup, &connection, None, Extent::Whole).await?;
+        let progress = progress?;
+        let place = place.context("the configuration has no checkpoint")?;
+        let plans = routes::plans(setup)?;
+        let mut events = Vec::new();
+        for route in routes {
+            // An event's id covers its route's definition, which depends on where the function runs.
+            let plan = plans.iter().find(|plan| progress.agrees_with(plan, &route.name)).unwrap_or(&plans[0]);
+            events.extend(progress.failing_events(plan, &route.name));
+        }
+        Ok(Self { events, inbox: Inbox::beside(&place, &connection), absence })
+    }
+
+    pub fn letters(&self) -> Vec<Delivery> {
+        self.events.iter().map(|FailingEvent { event, .. }| Delivery::new(&event.id, event.to_json())).collect()
+    }
+
+    /// One for each of [`Failing::letters`].
+    pub fn reasons(&self) -> Vec<Reason> {
+        let unknown = || Reason::Unknown("only the first few reasons are kept; see the forwarder's log".into());
+        self.events.iter().map(|failing| failing.reason.clone().map_or_else(unknown, Reason::LastFailure)).collect()
+    }
+
+    /// Has the forwarder retry or drop some of the letters, and waits until it has taken the request.
+    pub async fn act(&self, setup: &Setup, action: Action, letters: &[Delivery]) -> anyhow::Result<()> {
+        if let Some(absence) = self.absence.as_ref().filter(|_| !letters.is_empty()) {
+            anyhow::bail!("{absence}. Start one: it tries every failing event at once");
+        }
+        let chosen: std::collections::BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
+        let mut by_route = BTreeMap::<&str, Vec<String>>::new();
+        for event in self.events.iter().map(|failing| &failing.event).filter(|event| chosen.contains(&event.id)) {
+            by_route.entry(&event.route).or_default().push(object_id(event));
+        }
+        let request = |(route, objects): (&str, _)| Resend::about_letters(route, Letter { action, objects });
+        let requests: Vec<_> = by_route.into_iter().map(request).collect();
+        requests::deliver(setup, &self.inbox, &requests, PATIENCE).await
+    }
+}
+
+fn object_id(Event { object, .. }: &Event) -> String {
+    format!("{}/{}/{}", object.namespace.as_deref().unwrap_or_default(), object.name, object.uid)
+}

@@ -1,0 +1,212 @@
+//! Writes the checkpoint when the state says so.
+
+mod adoption;
+mod opening;
+mod ownership;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::{task::yield_now, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, error, warn};
+
+use super::{
+    Commit, Draft, Encoder, Mishap, Origin, Record, Report, Shelf,
+    store::{self, Store},
+    summary,
+};
+use crate::{backoff::Backoff, shared::Shared};
+pub(crate) use opening::identify;
+
+/// Objects that are drawn up and encoded at a stretch: about a millisecond's work.
+const SLICE: usize = 1000;
+/// For the chores that are left after the last save. The next start finds whatever this leaves.
+const LAST_CHORES_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) struct Saver<'a> {
+    shared: &'a Shared,
+    store: Box<dyn Store>,
+    origin: Origin,
+    /// Names this process.
+    identity: &'a str,
+    /// As the checkpoint has it.
+    report: Report,
+    /// Every snapshot carries it on.
+    shelf: Shelf,
+    /// `--reset-checkpoint` holds for the first opening alone.
+    must_reset: bool,
+    /// The save that the store holds, but has yet to write. It is tried again as it is.
+    staged: Option<Staged>,
+}
+
+#[derive(Clone, Copy)]
+struct Staged {
+    occasion: Occasion,
+    is_snapshot: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Running,
+    /// Nothing will be sent after it.
+    Stopping,
+}
+
+impl Saver<'_> {
+    /// Saves when that is due until `stopped` says that nothing more will be sent, and then once more.
+    pub async fn run(&mut self, stopped: &CancellationToken) -> anyhow::Result<()> {
+        let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
+        loop {
+            if self.staged.is_none() {
+                stopped.run_until_cancelled(self.pass_the_time()).await;
+            }
+            let occasion = if stopped.is_cancelled() { Occasion::Stopping } else { Occasion::Running };
+            let is_stopping = occasion == Occasion::Stopping;
+            match self.save(occasion).await {
+                Ok(()) if is_stopping => break,
+                Ok(()) => backoff.reset(),
+                Err(error) if matches!(error, store::Error::Taken(_)) || (is_stopping && !error.is_passing()) => {
+                    return Err(error).context("can't save the checkpoint");
+                }
+                Err(error) => {
+                    error!(%error, "can't save the checkpoint; will retry");
+                    self.shared.vitals().failed_saves += 1;
+                    self.shared.state().save_failed();
+                    tokio::select! {
+                        () = backoff.wait(None) => {}
+                        () = stopped.cancelled(), if !is_stopping => {}
+                    }
+                }
+            }
+        }
+        timeout(LAST_CHORES_TIMEOUT, self.finish_chores()).await.ok();
+        Ok(())
+    }
+
+    /// Does chores until a save is due. It does one in any case, since on a slow server a save is always due.
+    async fn pass_the_time(&mut self) {
+        let shared = self.shared;
+        self.do_chore().await;
+        while self.store.has_chore() && shared.state().save_is_due(shared.clock.now()).is_err() {
+            self.do_chore().await;
+        }
+        if self.store.wants_snapshot() {
+            shared.state().journal.needs_snapshot = true;
+        }
+        shared.until(|state, now| state.save_is_due(now)).await;
+    }
+
+    async fn do_chore(&mut self) {
+        if self.store.has_chore()
+            && let Err(error) = self.store.do_chore().await
+        {
+            warn!(%error, "can't tidy the checkpoint; will retry after the next save");
+        }
+    }
+
+    async fn finish_chores(&mut self) {
+        while self.store.has_chore() {
+            self.do_chore().await;
+        }
+    }
+
+    async fn save(&mut self, occasion: Occasion) -> Result<(), store::Error> {
+        loop {
+            let staged = match self.staged {
+                Some(staged) if staged.occasion == occasion => staged,
+                _ => self.stage(occasion).await,
+            };
+            match self.store.flush().await {
+                Ok(()) => break,
+                Err(store::Error::Mishap(mishap)) => self.recover_from(mishap),
+                // A snapshot replaces the journal, so it may fit where one more entry does not.
+                Err(store::Error::Full(_)) if !staged.is_snapshot => {
+                    self.staged = None;
+                    self.shared.state().journal.needs_snapshot = true;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.staged = None;
+        let drafted = self.shared.vitals().drafted_saves;
+        self.shared.vitals().written_saves = drafted;
+        self.shared.update(|state, now| state.tracker.saved(now));
+        Ok(())
+    }
+
+    async fn stage(&mut self, occasion: Occasion) -> Staged {
+        let shared = self.shared;
+        let mut draft = Draft::begin(&mut shared.state(), occasion == Occasion::Stopping, shared.clock.now());
+        let is_snapshot = draft.is_snapshot;
+        let mut encoder = if is_snapshot { Encoder::snapshot(Some(&self.origin)) } else { Encoder::journal_entry() };
+        loop {
+            let mut records = draft.next_slice(&mut shared.state(), SLICE, shared.clock.now());
+            if let Some(Record::Commit(commit)) = records.last_mut() {
+                commit.lag = shared.lag();
+                commit.report = self.report_for(is_snapshot);
+                self.stage_summary(commit);
+                if is_snapshot {
+                    commit.shelf = self.tidied_shelf();
+                }
+                shared.vitals().drafted_saves += 1;
+            }
+            encoder.write(&records);
+            if draft.is_finished {
+                break;
+            }
+            yield_now().await;
+        }
+
+        let bytes = encoder.finish();
+        debug!(bytes = bytes.len(), is_snapshot, "saving the checkpoint");
+        shared.update(|state, _| state.journal.note_size(is_snapshot, bytes.len()));
+        if is_snapshot {
+            self.store.stage_snapshot(bytes);
+        } else {
+            self.store.stage_entry(&bytes);
+        }
+        *self.staged.insert(Staged { occasion, is_snapshot })
+    }
+
+    fn stage_summary(&mut self, commit: &Commit) {
+        let mut encoder = Encoder::snapshot(Some(&self.origin));
+        encoder.write(&summary::of(&self.shared.state(), &self.report));
+        encoder.write(&[Record::Commit(Commit { report: Some(self.report.clone()), ..commit.clone() })]);
+        self.store.stage_summary(encoder.finish());
+    }
+
+    fn tidied_shelf(&mut self) -> Shelf {
+        let shared = self.shared;
+        for route in self.shelf.expire(&shared.plan, &shared.state().held, shared.clock.now()) {
+            warn!(route, "the route has been gone for a week, so what the checkpoint held for it is dropped");
+        }
+        self.shelf.clone()
+    }
+
+    /// `None` if the checkpoint has it already.
+    fn report_for(&mut self, is_snapshot: bool) -> Option<Report> {
+        let shared = self.shared;
+        let state = shared.state();
+        let troubles = &mut shared.vitals().troubles;
+        troubles.forget_what_is_over(&state.tracker, shared.clock.now());
+        let report = Report {
+            forwarder: self.identity.into(),
+            lease: shared.options.lease.as_ref().map(ToString::to_string),
+            ..troubles.report(&shared.plan, &state.tracker)
+        };
+        if !is_snapshot && report == self.report {
+            return None;
+        }
+        self.report = report.clone();
+        Some(report)
+    }
+
+    fn recover_from(&mut self, mishap: Mishap) {
+        warn!("{mishap}; saving it again from memory, and listing the cluster to mend what differs");
+        self.staged = None;
+        self.shared.vitals().failed_saves += 1;
+        self.shared.update(|state, _| state.recover_from(mishap));
+        self.shared.interrupt_watches();
+    }
+}

@@ -1,0 +1,123 @@
+//! Where a checkpoint is kept. The newest process to claim one is the only one that can write it.
+
+mod file;
+mod location;
+mod pieces;
+mod secrets;
+
+use async_trait::async_trait;
+use watchpost_event::Identity;
+use watchpost_kubernetes::Connection;
+
+use crate::{
+    checkpoint::{Mishap, Taken},
+    inspect::resend::inbox,
+};
+pub(crate) use file::move_file;
+pub use location::{Location, Place};
+pub(crate) use pieces::Pieces;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Taken(#[from] Taken),
+    /// Only a snapshot may follow this.
+    #[error(transparent)]
+    Mishap(#[from] Mishap),
+    #[error(transparent)]
+    Cluster(#[from] watchpost_kubernetes::Error),
+    #[error("{0}: {1}")]
+    File(String, std::io::Error),
+    #[error("there is no room for it: {0}")]
+    Full(String),
+    /// It is not ours to write. The text says why, and what to do.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    /// Whether it may pass with no one's help.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Taken(_) | Self::Mishap(_) | Self::Full(_) => true,
+            Self::Cluster(error) => ![401, 403, 404, 422].into_iter().any(|status| error.is(status)),
+            Self::File(..) | Self::Refused(_) => false,
+        }
+    }
+}
+
+pub(crate) struct Stored {
+    pub bytes: Pieces,
+    /// False if more should follow, but is missing.
+    pub is_whole: bool,
+    /// Whether a forwarder has left its name there. If so, bytes that we can't read are damage, and no file of the user's.
+    pub is_signed: bool,
+}
+
+/// How much of a checkpoint a reader needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Who saved it, each route's counts, and what has been owed longest. One Secret is enough for that.
+    Summary,
+    /// Every object too.
+    Whole,
+}
+
+#[async_trait]
+pub(crate) trait Store: Send {
+    /// Reads the checkpoint, if there is one, and leaves its writer undisturbed.
+    async fn peek(&mut self, extent: Extent) -> Result<Option<Stored>, Error>;
+
+    /// Whether a running process is known to have it open.
+    fn is_in_use(&self) -> bool {
+        false
+    }
+
+    /// Reads the checkpoint, if there is one. A flush that follows shuts out every earlier writer.
+    async fn claim(&mut self) -> Result<Option<Stored>, Error>;
+
+    /// Keeps what was claimed from being overwritten, and says where it now is.
+    async fn set_aside(&mut self) -> Result<String, Error>;
+
+    /// Makes what was claimed count as from no clean stop, where there is no room to replace it. False if it can't.
+    async fn mark_unclean(&mut self) -> bool {
+        false
+    }
+
+    /// Has the next flush replace the checkpoint.
+    fn stage_snapshot(&mut self, bytes: Vec<u8>);
+
+    /// Has the next flush add to the checkpoint.
+    fn stage_entry(&mut self, bytes: &[u8]);
+
+    /// Has the next flush write this too, where the checkpoint is more than one thing to read.
+    fn stage_summary(&mut self, _bytes: Vec<u8>) {}
+
+    /// Writes what is staged, wholly or not at all. It may be dropped half way, and tried again.
+    async fn flush(&mut self) -> Result<(), Error>;
+
+    /// Whether room is running out, and a new snapshot would free some.
+    fn wants_snapshot(&self) -> bool;
+
+    /// Whether there is housework, which is done a step at a time between saves.
+    fn has_chore(&self) -> bool {
+        false
+    }
+
+    async fn do_chore(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// `writer` is unique to this process.
+pub(crate) fn open(place: &Place, connection: &Connection, writer: &str) -> Box<dyn Store> {
+    match place {
+        Place::File(path) => Box::new(file::FileStore::new(path, writer)),
+        Place::Secret(name) => Box::new(secrets::SecretStore::new(connection, name, writer)),
+    }
+}
+
+/// Whether an object is part of the checkpoint, or holds the requests beside it.
+pub(crate) fn holds(place: &Place, object: &Identity) -> bool {
+    matches!(place, Place::Secret(head) if secrets::holds(head, object) || inbox::is_beside(head, object))
+}

@@ -1,0 +1,249 @@
+//! What a checkpoint tells a person: how far each route has got, and what has become of one object.
+#![expect(missing_docs, reason = "it is public only for the `watchpost` command")]
+
+use jiff::Timestamp;
+use serde::Serialize;
+use watchpost_config::NamespacedName;
+use watchpost_event::{Change, Event};
+
+use crate::{
+    Plan,
+    checkpoint::{OLDEST, Rejection, Report, RouteRecord, Saved, SavedRoute},
+    object::{Key, ObjectId},
+    tracker::{self, Message, Phase, Tally, fingerprint},
+};
+
+pub struct Progress {
+    saved: Saved,
+    /// Empty if the checkpoint has none.
+    report: Report,
+}
+
+pub struct LastSave {
+    /// Format 1 has none.
+    pub time: Option<Timestamp>,
+    /// Whether its forwarder stopped cleanly after it.
+    pub is_final: bool,
+    /// These three are unknown to an earlier release.
+    pub forwarder: Option<String>,
+    pub lease: Option<NamespacedName>,
+    pub takes_requests: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteProgress {
+    pub name: String,
+    pub objects: usize,
+    /// Objects whose `for` is running.
+    pub pending: usize,
+    /// Events that wait for a cooldown.
+    pub cooling: usize,
+    pub backlog: usize,
+    /// Of the backlog: the events that have failed by their own fault.
+    pub failing: usize,
+    /// Events that were dropped past a limit, since the forwarder started.
+    pub let_go: u64,
+    pub watch_error: Option<String>,
+    /// Why it sends nothing: a path that its kind lacks, or a missing secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_namespaces: Vec<String>,
+    /// Of the backlog. Those that are known to fail come first.
+    pub oldest: Vec<OwedObject>,
+    /// The last few, for as long as nothing newer has been sent for their objects.
+    pub rejected: Vec<RejectedEvent>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwedObject {
+    pub object: String,
+    pub change: Change,
+    pub since: Timestamp,
+    /// Whether it failed by its own fault. If not, any error is an outage's.
+    pub failing: bool,
+    pub last_error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct RejectedEvent {
+    pub object: String,
+    pub change: Change,
+    pub time: Timestamp,
+    pub reason: String,
+}
+
+/// An event that has failed by its own fault, and is still owed.
+pub struct FailingEvent {
+    /// It is `truncated` if its fields are not in the checkpoint.
+    pub event: Event,
+    /// Only the first few of a route's are kept.
+    pub reason: Option<String>,
+}
+
+/// What a route keeps about the holders of one name.
+#[derive(Default)]
+pub struct ObjectProgress {
+    /// The uid of the one that it selects.
+    pub uid: Option<String>,
+    /// Where that one's chosen fields were last seen to change.
+    pub version: Option<String>,
+    pub pending_since: Option<Timestamp>,
+    /// Set only if the cooldown holds an event back.
+    pub cooling_since: Option<Timestamp>,
+    /// The oldest event, which may be an earlier holder's.
+    pub owed: Option<OwedObject>,
+    pub rejected: Option<RejectedEvent>,
+}
+
+impl Progress {
+    pub(crate) fn new(mut saved: Saved) -> Self {
+        let report = saved.report.clone().unwrap_or_default();
+        // A route that is held for a path has its state on the shelf, and is listed all the same.
+        for name in report.held.keys() {
+            if saved.routes.values().all(|route| route.record.name != *name) {
+                let number = saved.routes.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
+                let record = RouteRecord { name: name.clone(), ..RouteRecord::default() };
+                saved.routes.insert(number, SavedRoute { record, ..SavedRoute::default() });
+            }
+        }
+        Self { saved, report }
+    }
+
+    pub fn last_save(&self) -> LastSave {
+        let commit = self.saved.commit.as_ref();
+        LastSave {
+            time: commit.and_then(|commit| commit.time?.timestamp()),
+            is_final: commit.is_some_and(|commit| commit.clean),
+            forwarder: self.saved.report.as_ref().map(|report| report.forwarder.clone()),
+            lease: self.report.lease.as_ref().and_then(|lease| lease.parse().ok()),
+            takes_requests: self.report.takes_requests,
+        }
+    }
+
+    fn saved_route(&self, name: &str) -> Option<&SavedRoute> {
+        self.saved.routes.values().find(|route| route.record.name == name)
+    }
+
+    pub fn has_route(&self, name: &str) -> bool {
+        self.saved_route(name).is_some()
+    }
+
+    pub fn routes(&self) -> Vec<RouteProgress> {
+        self.saved.routes.values().map(|route| self.summary(route)).collect()
+    }
+
+    pub fn route(&self, name: &str) -> Option<RouteProgress> {
+        self.saved_route(name).map(|route| self.summary(route))
+    }
+
+    fn summary(&self, route: &SavedRoute) -> RouteProgress {
+        let name = &route.record.name;
+        let mut backlog: Vec<_> = route.entries.full().filter_map(|(id, entry)| Some((id, entry.due()?))).collect();
+        backlog
+            .sort_by_key(|(id, message)| (self.last_error(route, id).is_none(), !message.has_failed(), message.since));
+        let tally = route.record.tally.unwrap_or_else(|| {
+            let add =
+                |sum: Tally, (_, entry): (_, std::borrow::Cow<_>)| sum.replacing(Tally::default(), Tally::of(&entry));
+            route.entries.all().fold(Tally::default(), add)
+        });
+        RouteProgress {
+            name: name.clone(),
+            objects: tally.objects,
+            pending: tally.pending,
+            cooling: tally.cooling,
+            backlog: tally.backlog,
+            failing: tally.failing,
+            let_go: self.report.let_go.get(name).copied().unwrap_or_default(),
+            watch_error: self.report.watch_errors.get(name).cloned(),
+            held: self.report.held.get(name).cloned(),
+            missing_namespaces: self.report.missing_namespaces.get(name).cloned().unwrap_or_default(),
+            oldest: backlog.iter().take(OLDEST).map(|(id, message)| self.owed_object(route, id, message)).collect(),
+            rejected: self.rejections(route).map(|rejection| rejected_event(route, rejection)).collect(),
+        }
+    }
+
+    fn last_error(&self, route: &SavedRoute, id: &ObjectId) -> Option<&String> {
+        self.report.send_errors.get(&route.record.name)?.get(id)
+    }
+
+    fn rejections(&self, route: &SavedRoute) -> impl Iterator<Item = &Rejection> {
+        self.report.rejections.get(&route.record.name).into_iter().flatten()
+    }
+
+    fn owed_object(&self, route: &SavedRoute, id: &ObjectId, message: &Message) -> OwedObject {
+        OwedObject {
+            object: spelled(route, id),
+            change: message.news.change,
+            since: message.since.timestamp().unwrap_or_default(),
+            failing: message.has_failed(),
+            last_error: self.last_error(route, id).cloned(),
+        }
+    }
+
+    /// How many objects a route selects, in one namespace or in all. A summary knows only the latter.
+    pub fn count(&self, route: &str, namespace: Option<&str>) -> usize {
+        let Some(route) = self.saved_route(route) else { return 0 };
+        let selected = || route.entries.within(namespace).filter(|(_, seen)| seen.phase != Phase::Unselected).count();
+        route.record.tally.map_or_else(selected, |tally| tally.objects)
+    }
+
+    pub fn object(&self, route: &str, namespace: Option<&str>, name: &str) -> ObjectProgress {
+        let Some(route) = self.saved_route(route) else { return ObjectProgress::default() };
+        let named = ObjectId::named(namespace, name);
+        let holders: Vec<_> = route.entries.named(&named).collect();
+        let selected = holders.iter().find(|(_, entry)| matches!(entry.phase(), Phase::Pending | Phase::Selected));
+        let with_messages = holders.iter().filter_map(|(id, entry)| Some((*id, entry, entry.owed.first()?)));
+        let oldest = with_messages.min_by_key(|(.., message)| message.order);
+        let rejection = self.rejections(route).find(|rejection| rejection.object.without_uid() == named.as_str());
+        ObjectProgress {
+            uid: selected.map(|(id, _)| id.uid().into()),
+            version: selected.map(|(_, entry)| entry.seen.version.to_string()),
+            pending_since: selected.and_then(|(_, entry)| entry.clocks().pending?.started().timestamp()),
+            cooling_since: oldest.and_then(|(_, entry, _)| entry.clocks().cooldown?.started().timestamp()),
+            owed: oldest.map(|(id, _, message)| self.owed_object(route, id, message)),
+            rejected: rejection.map(|rejection| rejected_event(route, rejection)),
+        }
+    }
+
+    /// A route's failing events, oldest first. A summary has only some of them.
+    pub fn failing_events(&self, plan: &Plan, route: &str) -> Vec<FailingEvent> {
+        let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return Vec::new() };
+        let failing = saved.entries.full().filter(|(_, entry)| entry.due().is_some_and(Message::has_failed));
+        let mut failing: Vec<_> = failing.collect();
+        failing.sort_by_key(|(_, entry)| entry.owed.first().map(|message| message.order));
+        let with_reason = |(object, entry): (&ObjectId, _)| {
+            let key = Key { route: id, object: object.clone() };
+            let event = tracker::event::of(plan, &saved.record.plural, &key, entry)?;
+            Some(FailingEvent { event, reason: self.last_error(saved, object).cloned() })
+        };
+        failing.into_iter().filter_map(with_reason).collect()
+    }
+
+    /// Whether the forwarder runs a route as `plan` has it.
+    pub fn agrees_with(&self, plan: &Plan, route: &str) -> bool {
+        let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return false };
+        plan.routes[id].is_as_saved(&saved.record.definition, saved.record.aspects.as_ref())
+    }
+
+    /// Whether the forwarder has seen an object's chosen fields as `json` has them.
+    pub fn has_seen(&self, plan: &Plan, route: &str, json: &[u8]) -> bool {
+        let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return false };
+        let Ok(object) = plan.routes[id].projection.skim(json) else { return false };
+        let stored = saved.entries.get(&ObjectId::of(object.identity())).and_then(|entry| entry.seen.fingerprint);
+        stored.is_some_and(|stored| fingerprint::is_same_state(&plan.routes[id].policy, stored, &object))
+    }
+}
+
+fn rejected_event(route: &SavedRoute, Rejection { object, change, time, reason }: &Rejection) -> RejectedEvent {
+    let time = time.timestamp().unwrap_or_default();
+    RejectedEvent { object: spelled(route, object), change: *change, time, reason: reason.clone() }
+}
+
+/// Such as `Pod/shop/web`.
+fn spelled(route: &SavedRoute, id: &ObjectId) -> String {
+    let kind = route.record.kind.split('.').next();
+    [kind, id.namespace(), Some(id.name())].into_iter().flatten().collect::<Vec<_>>().join("/")
+}

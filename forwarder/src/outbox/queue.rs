@@ -1,0 +1,162 @@
+//! Whose turn it is: the oldest first in each lane, and one at a time in a group.
+
+use std::collections::BTreeMap;
+
+use crate::{object::Key, time::Time};
+
+/// A hash of a partition key. Two that collide only wait for each other.
+pub(crate) type Group = u64;
+
+/// A message's number, and whose it is.
+pub(super) type Item = (u64, Key);
+
+/// In the order that they are served.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Lane {
+    /// Changes that have yet to be tried.
+    Live,
+    /// Changes that have met an outage.
+    Retry,
+    /// Resyncs, follow-ups and messages that have failed. It is paced.
+    Background,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Queue {
+    lanes: [BTreeMap<Item, Group>; 3],
+    /// Only for the groups in which something is in flight, or has had to wait. Most never have one.
+    lines: BTreeMap<Group, Line>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Line {
+    state: LineState,
+    /// In the order that they go. While the line is open, the first is in its lane too. One with no lane awaits its payload.
+    waiting: BTreeMap<Place, Option<Lane>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum LineState {
+    #[default]
+    Open,
+    InFlight,
+    /// Its first message has met an outage, and keeps its place until this time.
+    Resting(Time),
+}
+
+/// Changes go before background messages, whatever their age.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Change(Item),
+    Background(Item),
+}
+
+impl Place {
+    fn of(item: Item, lane: Option<Lane>) -> Self {
+        if lane == Some(Lane::Background) { Self::Background(item) } else { Self::Change(item) }
+    }
+
+    fn item(&self) -> &Item {
+        let (Self::Change(item) | Self::Background(item)) = self;
+        item
+    }
+}
+
+impl Line {
+    fn first(&self) -> Option<(&Item, Option<Lane>)> {
+        self.waiting.first_key_value().map(|(place, lane)| (place.item(), *lane))
+    }
+}
+
+impl Queue {
+    /// How many entries a lane holds. Some may turn out to be behind others of their group.
+    pub fn len(&self, lane: Lane) -> usize {
+        self.lanes[lane as usize].len()
+    }
+
+    /// With no `lane`, it awaits its payload, and the rest of its group waits behind it.
+    pub fn insert(&mut self, group: Group, item: Item, lane: Option<Lane>) {
+        match lane {
+            Some(lane) if !self.lines.contains_key(&group) => _ = self.lanes[lane as usize].insert(item, group),
+            _ => _ = self.lines.entry(group).or_default().waiting.insert(Place::of(item, lane), lane),
+        }
+    }
+
+    pub fn remove(&mut self, group: Group, item: &Item) {
+        for lane in &mut self.lanes {
+            lane.remove(item);
+        }
+        if let Some(line) = self.lines.get_mut(&group) {
+            line.waiting.remove(&Place::Change(item.clone()));
+            line.waiting.remove(&Place::Background(item.clone()));
+        }
+    }
+
+    /// Puts the first of an open line into its lane. It must follow any change to the line.
+    pub fn advance(&mut self, group: Group) {
+        let Some(line) = self.lines.get(&group).filter(|line| line.state == LineState::Open) else { return };
+        match line.first() {
+            Some((item, Some(lane))) => _ = self.lanes[lane as usize].insert(item.clone(), group),
+            Some((_, None)) => {}
+            None => _ = self.lines.remove(&group),
+        }
+    }
+
+    /// The next message of a lane. Its group is then in flight, until [`Queue::open`] or [`Queue::rest`].
+    pub fn next(&mut self, lane: Lane) -> Option<(Group, Key)> {
+        while let Some((item, group)) = self.lanes[lane as usize].pop_first() {
+            if let Some(line) = self.lines.get_mut(&group) {
+                line.waiting.insert(Place::of(item.clone(), Some(lane)), Some(lane));
+                if line.state != LineState::Open || line.first().is_some_and(|(first, _)| *first != item) {
+                    continue;
+                }
+            }
+            return Some((group, self.take(group, item)));
+        }
+        None
+    }
+
+    /// Takes the group of the newest untried change out of turn, looking no further back than `depth`.
+    pub fn newest(&mut self, depth: usize) -> Option<(Group, Key)> {
+        let live = &self.lanes[Lane::Live as usize];
+        let group = *live.values().rev().take(depth).find(|group| !self.lines.contains_key(group))?;
+        let (first_of_group, _) = live.iter().find(|(_, other)| **other == group)?;
+        Some((group, self.take(group, first_of_group.clone())))
+    }
+
+    /// Lets one message pass the first of a resting line: the oldest of those with the fewest `failures`.
+    pub fn overtake(&mut self, group: Group, failures: impl Fn(&Key) -> u8) -> Option<Key> {
+        let behind_first = self.lines.get(&group)?.waiting.iter().skip(1);
+        let sendable = behind_first.filter(|(_, lane)| lane.is_some()).map(|(place, _)| place.item());
+        let item = sendable.min_by_key(|(_, key)| failures(key))?.clone();
+        Some(self.take(group, item))
+    }
+
+    fn take(&mut self, group: Group, item: Item) -> Key {
+        self.remove(group, &item);
+        self.lines.entry(group).or_default().state = LineState::InFlight;
+        item.1
+    }
+
+    pub fn open(&mut self, group: Group) {
+        if let Some(line) = self.lines.get_mut(&group) {
+            line.state = LineState::Open;
+        }
+        self.advance(group);
+    }
+
+    pub fn rest(&mut self, group: Group, until: Time) {
+        self.lines.entry(group).or_default().state = LineState::Resting(until);
+    }
+
+    pub fn rests_until(&self, group: Group) -> Option<Time> {
+        match self.lines.get(&group)?.state {
+            LineState::Resting(until) => Some(until),
+            LineState::Open | LineState::InFlight => None,
+        }
+    }
+
+    pub fn first_of(&self, group: Group) -> Option<&Key> {
+        self.lines.get(&group)?.first().map(|((_, key), _)| key)
+    }
+}

@@ -1,0 +1,21 @@
+//! Where objects come from: each watch's requests to the API server, and reads by name.
+//!
+//! [`Watcher`] and [`Scope`] make the decisions, with no I/O. The other modules make the requests.
+
+mod collection;
+mod driver;
+mod pace;
+mod page_budget;
+mod pages;
+mod reread;
+mod scope;
+mod trouble;
+mod watcher;
+pub(crate) mod wire;
+
+pub(crate) use driver::spawn;
+pub(crate) use page_budget::PageBudget;
+pub(crate) use reread::reread;
+pub(crate) use scope::Scope;
+use trouble::Trouble;
+pub(crate) use watcher::{Answer, Crd, Halt, Lookup, Phase, Request, Trust, Watcher};

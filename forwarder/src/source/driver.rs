@@ -1,0 +1,315 @@
+//! Makes the requests that one watch asks for, and hands it the answers. It decides nothing: see `watcher`.
+
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
+
+use tokio::{task::JoinSet, time::Instant};
+use tracing::{debug, error, info, warn};
+use watchpost_config::NamespacedName;
+
+use super::{
+    Answer, Crd, Halt, Lookup, Request, Trouble, collection::Collection, pace::Pace, pages, pages::Pages, wire::Frame,
+};
+use crate::{
+    backoff::Backoff,
+    checkpoint::store,
+    checks,
+    ids::{RouteId, WatchId},
+    object::Version,
+    plan::Sighting,
+    rights::crd_name,
+    shared::{Pulse, Shared},
+};
+
+/// No watch request asks for less than a second, so one that ends sooner than this was cut off.
+const SHORTEST_WATCH: Duration = Duration::from_millis(500);
+
+/// A task of its own, so that an event which changes nothing polls nothing else.
+pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch: WatchId) {
+    tasks.spawn(async move { Driver::new(&shared, watch).run().await });
+}
+
+struct Driver<'a> {
+    shared: &'a Shared,
+    watch: WatchId,
+    /// The names of the routes that it serves, for messages.
+    routes: String,
+    /// Those of them that are not held.
+    running: Vec<RouteId>,
+    collection: Option<Collection<'a>>,
+    backoff: Backoff,
+    has_warned_of_crd: bool,
+}
+
+impl<'a> Driver<'a> {
+    fn new(shared: &'a Shared, watch: WatchId) -> Self {
+        Self {
+            shared,
+            watch,
+            routes: shared.plan.route_names(watch),
+            running: shared.state().running_routes(watch),
+            collection: None,
+            backoff: Backoff::up_to(*shared.tuning.max_backoff),
+            has_warned_of_crd: false,
+        }
+    }
+
+    async fn run(mut self) -> Infallible {
+        let shared = self.shared;
+        let watch = self.watch;
+        if self.running.is_empty() {
+            shared.vitals().watches[watch] = Pulse { spoke: shared.clock.now(), trouble: None, given_up: true };
+            shared.wake();
+            return pending().await;
+        }
+        loop {
+            let request = shared.state().watchers[watch].next_request();
+            let result = tokio::select! {
+                biased;
+                result = self.ask(request) => result,
+                () = shared.interruption(watch) => continue,
+            };
+            let trouble = match result {
+                Ok(()) | Err(Trouble::Halted(Halt::Interrupted)) => continue,
+                Err(trouble) => trouble,
+            };
+            // An interruption has set the phase already.
+            self.step(trouble.as_answer()).ok();
+            self.report(&trouble);
+            match trouble {
+                Trouble::Unwatchable => return pending().await,
+                Trouble::Halted(Halt::Restored) => shared.interrupt_watches(),
+                _ => self.backoff.wait(trouble.retry_after()).await,
+            }
+        }
+    }
+
+    async fn ask(&mut self, request: Request) -> Result<(), Trouble> {
+        match (request, self.collection.clone()) {
+            (Request::Discover, _) | (_, None) => self.discover().await?,
+            (Request::List, Some(collection)) => self.list(&collection).await?,
+            (Request::CurrentVersion, Some(collection)) => {
+                let current = pages::current_version(&collection).await?;
+                self.step(Answer::CurrentVersion(current))?;
+            }
+            (Request::Watch(from), Some(collection)) => self.follow(&collection, &from).await?,
+        }
+        self.shared.wake();
+        Ok(())
+    }
+
+    fn step(&self, answer: Answer) -> Result<bool, Halt> {
+        let mut state = self.shared.state();
+        let is_news = state.step(self.watch, answer, self.shared.clock.now())?;
+        // Most events change no chosen field, and should cost no other task anything.
+        if is_news || state.tracker.backlog() > 0 {
+            self.shared.wake();
+        }
+        Ok(is_news)
+    }
+
+    fn report(&self, trouble: &Trouble) {
+        let route = &self.routes;
+        let plan = &self.shared.plan;
+        let is_optional = plan.watches[self.watch].routes.iter().all(|&route| plan.routes[route].optional);
+        let is_expected = is_optional && trouble.is_unknown_kind();
+        if is_expected {
+            debug!(route, "its kind is not served yet");
+            self.heard();
+        } else if trouble.is(410) {
+            info!(route, "the watch history has expired; listing again");
+        } else if matches!(trouble, Trouble::Halted(Halt::Restored)) {
+            warn!(route, "{trouble}; taking the cluster as it is");
+        } else if matches!(trouble, Trouble::Unwatchable) {
+            error!(route, error = %trouble, "giving up on the route; correct its `kind`");
+        } else if trouble.is(403) {
+            error!(route, error = %trouble, "access denied; the route needs `list` and `watch` on its kind");
+        } else {
+            error!(route, error = %trouble, "can't watch; will retry");
+        }
+        let error = (!is_expected).then(|| trouble.to_string());
+        // An expired history is routine, and the next list mends it.
+        self.shared
+            .note_trouble(|troubles| troubles.note_watch(self.watch, error.as_deref().filter(|_| !trouble.is(410))));
+        let pulse = &mut self.shared.vitals().watches[self.watch];
+        pulse.trouble = error;
+        pulse.given_up = trouble.is_lasting();
+        self.shared.wake();
+    }
+
+    fn heard(&self) {
+        self.shared.vitals().watches[self.watch].spoke = self.shared.clock.now();
+    }
+
+    async fn discover(&mut self) -> Result<(), Trouble> {
+        match Collection::discover(self.shared, self.watch).await {
+            Ok(collection) => {
+                self.check_paths().await;
+                let crd = self.look_up_crd(&collection.plural).await?;
+                self.step(Answer::Served { plural: &collection.plural, crd })?;
+                self.collection = Some(collection);
+                Ok(())
+            }
+            Err(trouble) if trouble.is_unknown_kind() => {
+                let Some(plural) = self.plural_of_crd() else { return Err(trouble) };
+                let crd = self.look_up_crd(&plural).await?;
+                if self.step(Answer::NotServed { crd })? {
+                    warn!(route = self.routes, "the kind's CRD has been removed, so its objects are reported deleted");
+                }
+                Err(trouble)
+            }
+            Err(trouble) => Err(trouble),
+        }
+    }
+
+    /// The kind's plural, if its CRD has been seen.
+    fn plural_of_crd(&self) -> Option<String> {
+        let state = self.shared.state();
+        let mut plurals = self.running.iter().map(|&route| &state.tracker.routes[route].plural);
+        let plural = plurals.find(|plural| !plural.is_empty())?;
+        (state.watchers[self.watch].crd != Crd::Unseen).then(|| plural.clone())
+    }
+
+    /// A kind that was not served at the start had no schema then. If it shows a wrong path, the term is about to end.
+    async fn check_paths(&self) {
+        checks::check_paths(self.shared, self.running.clone()).await;
+        let wrong = self.shared.to_hold();
+        if self.running.iter().any(|route| wrong.contains(route)) {
+            pending::<()>().await;
+        }
+    }
+
+    async fn look_up_crd(&mut self, plural: &str) -> Result<Lookup, Trouble> {
+        let name = crd_name(&self.shared.plan.watches[self.watch].selection.api_version, plural);
+        let Some(name) = name.filter(|_| self.shared.options.checkpoint.is_some()) else { return Ok(Lookup::Unknown) };
+        match self.shared.connection.api("apiextensions.k8s.io/v1", "customresourcedefinitions").metadata(&name).await {
+            Ok(Some(_)) => Ok(Lookup::Found),
+            Ok(None) => Ok(Lookup::NotFound),
+            Err(error) if error.is(403) => {
+                if !self.has_warned_of_crd {
+                    warn!(route = self.routes, %error, "can't read the kind's CRD, so its removal would go unreported");
+                }
+                self.has_warned_of_crd = true;
+                Ok(Lookup::Unknown)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn list(&self, collection: &Collection<'_>) -> Result<(), Trouble> {
+        let version = match self.stream_list(collection).await {
+            // Servers refuse to stream in many ways, so anything that pages might mend gets them.
+            Err(trouble) if !matches!(trouble, Trouble::Halted(_)) && !trouble.is(429) => {
+                debug!(route = self.routes, reason = %trouble, "listing in pages");
+                self.page_list(collection).await
+            }
+            streamed => streamed,
+        }?;
+        self.step(Answer::ListEnded(version))?;
+        info!(route = self.routes, "listed");
+        Ok(())
+    }
+
+    async fn stream_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+        let mut lines = collection.streaming_list().await?;
+        let mut pace = Pace::new(self.shared, self.watch);
+        self.step(Answer::ListBegan)?;
+        loop {
+            match lines.next().await? {
+                Some(Frame::Added(object)) => self.item(object)?,
+                Some(Frame::Bookmark { version, ends_list: true }) => return Ok(version),
+                Some(Frame::Error(status)) => return Err(Trouble::from_status(status)),
+                _ => return Err(Trouble::NoStreaming),
+            }
+            pace.keep().await;
+        }
+    }
+
+    async fn page_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+        let mut pages = Pages::of(collection);
+        let mut pace = Pace::new(self.shared, self.watch);
+        let mut version = None;
+        self.step(Answer::ListBegan)?;
+        while let Some(page) = pages.next().await? {
+            for object in page.items {
+                self.item(object)?;
+                pace.keep().await;
+            }
+            version.get_or_insert(page.version);
+        }
+        version.ok_or(Trouble::CutShort)
+    }
+
+    fn item(&self, object: &[u8]) -> Result<(), Trouble> {
+        self.heard();
+        let (sightings, _) = self.sight(object)?;
+        self.step(Answer::Item(&sightings))?;
+        Ok(())
+    }
+
+    /// Reads one watch request to its end.
+    async fn follow(&mut self, collection: &Collection<'_>, from: &Version) -> Result<(), Trouble> {
+        let began = Instant::now();
+        let mut lines = collection.watch(from).await?;
+        self.shared.vitals().watches[self.watch].trouble = None;
+        self.shared.note_trouble(|troubles| troubles.note_watch(self.watch, None));
+        self.heard();
+        let mut is_silent = true;
+        loop {
+            match lines.next().await {
+                Ok(Some(frame)) => self.frame(frame)?,
+                Ok(None) if began.elapsed() < SHORTEST_WATCH => return Err(Trouble::CutShort),
+                Ok(None) => break,
+                Err(Trouble::Silent) => {
+                    warn!(route = self.routes, "the watch went silent; replacing it");
+                    is_silent = true;
+                    break;
+                }
+                Err(trouble) => return Err(trouble),
+            }
+            is_silent = false;
+            self.heard();
+            self.backoff.reset();
+        }
+        self.backoff.reset();
+        if is_silent {
+            self.step(Answer::Silence)?;
+        }
+        Ok(())
+    }
+
+    fn frame(&self, frame: Frame) -> Result<(), Trouble> {
+        let (object, is_deletion) = match frame {
+            Frame::Added(object) | Frame::Modified(object) => (object, false),
+            Frame::Deleted(object) => (object, true),
+            Frame::Bookmark { version, .. } => return Ok(self.step(Answer::Bookmark(version)).map(drop)?),
+            Frame::Error(status) => return Err(Trouble::from_status(status)),
+        };
+        let (sightings, version) = self.sight(object)?;
+        self.step(Answer::Event { sightings: &sightings, is_deletion, version })?;
+        Ok(())
+    }
+
+    /// An object as each route sees it, and its version.
+    fn sight(&self, object: &[u8]) -> Result<(Vec<Sighting>, Version), Trouble> {
+        let sightings = self.running.iter().map(|&route| self.shared.plan.sight(route, object));
+        let mut sightings = sightings.collect::<Result<Vec<_>, _>>()?;
+        let first = sightings.first().expect("a watch has a route");
+        let version = first.version();
+        if self.is_our_own(first) {
+            sightings.clear();
+        }
+        Ok((sightings, version))
+    }
+
+    /// Saving a checkpoint must not cause an event, which would cause another save.
+    fn is_our_own(&self, sighting: &Sighting) -> bool {
+        let object = sighting.object.identity();
+        let is_lease = |lease: &NamespacedName| {
+            object.kind == "Lease"
+                && object.namespace.as_deref() == Some(&lease.namespace)
+                && object.name == *lease.name
+        };
+        self.shared.options.lease.as_ref().is_some_and(is_lease)
+            || self.shared.place.get().is_some_and(|place| store::holds(place, object))
+    }
+}

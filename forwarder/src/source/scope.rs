@@ -1,0 +1,88 @@
+//! What a watch's events and lists do to the entries of its routes.
+
+use crate::{
+    object::{Key, Version},
+    plan::{Sighting, Watch},
+    time::Time,
+    tracker::{Departure, Input, Read, Tracker, Urgency, Via},
+};
+
+/// The part of the tracker that one watch feeds, at one moment.
+pub(crate) struct Scope<'a> {
+    pub tracker: &'a mut Tracker,
+    pub watch: &'a Watch,
+    /// Whether a list sends a mirror's every object again.
+    pub lists_resync: bool,
+    pub now: Time,
+}
+
+impl Scope<'_> {
+    pub(super) fn set_plural(&mut self, plural: &str) {
+        for &route in &self.watch.routes {
+            self.tracker.routes[route].plural = plural.into();
+        }
+    }
+
+    pub(super) fn save(&mut self, urgency: Urgency) {
+        self.tracker.unsaved.urge(urgency);
+    }
+
+    /// Takes an object that the watch shows. True if it was news.
+    pub(super) fn see(&mut self, sighting: &Sighting, via: Via, list: u32) -> bool {
+        let is_news = self.tracker.see(sighting, via, list, self.now);
+        self.count(sighting, is_news)
+    }
+
+    /// Takes a watch's `DELETED` event. True if it was news.
+    pub(super) fn see_go(&mut self, sighting: &Sighting, via: Via) -> bool {
+        let version = sighting.version();
+        let left = Input::Left { how: Departure::Vanished, version: &version, last_state: Some(sighting), via };
+        let is_news = self.tracker.apply(&sighting.key(), left, self.now).is_news;
+        self.count(sighting, is_news)
+    }
+
+    /// Takes note of an object that a list lacks.
+    pub(super) fn miss(&mut self, key: &Key, how: Departure, version: &Version, via: Via) {
+        self.tracker.apply(key, Input::Left { how, version, last_state: None, via }, self.now);
+    }
+
+    /// The kind has been removed, so no read can find the objects that left just before.
+    pub(super) fn confirm_deletions(&mut self) {
+        for &route in &self.watch.routes {
+            let unverified =
+                self.tracker.table(route).wanting(Read::Existence, self.watch.selection.namespace.as_deref());
+            for object in unverified.cloned().collect::<Vec<_>>() {
+                self.tracker.apply(&Key { route, object }, Input::Exists(false), self.now);
+            }
+        }
+    }
+
+    fn count(&mut self, sighting: &Sighting, is_news: bool) -> bool {
+        let counts = &mut self.tracker.routes[sighting.route].counts;
+        counts.seen += 1;
+        counts.suppressed += u64::from(!is_news);
+        is_news
+    }
+
+    /// Whether a list's item comes from before `floor`, a version at which the entries were the cluster.
+    pub(super) fn is_stale(&self, sighting: &Sighting, floor: &Version) -> bool {
+        let version = sighting.version();
+        match self.tracker.table(sighting.route).entries().holder_of_name(&sighting.key().object) {
+            Some((_, seen)) => version < seen.version,
+            // We have no entry for an object that is older than the floor. So it had been deleted by then.
+            None => sighting.selected && version <= *floor,
+        }
+    }
+
+    /// The objects that the list with this number has not shown, with the versions that they were seen at.
+    pub(super) fn unlisted(&self, list: u32) -> Vec<(Key, Version)> {
+        let mut unlisted = Vec::new();
+        for &route in &self.watch.routes {
+            let known = self.tracker.table(route).entries().within(self.watch.selection.namespace.as_deref());
+            for (object, seen) in known.filter(|(_, seen)| seen.list != list) {
+                unlisted.push((Key { route, object: object.clone() }, seen.version.clone()));
+            }
+        }
+        unlisted
+    }
+}

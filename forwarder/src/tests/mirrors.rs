@@ -1,0 +1,154 @@
+//! What it takes to keep a copy equal past the sink: late sends, the true cause of a deletion, and clocks that differ.
+
+use super::*;
+use crate::tracker::step::LATEST_ARRIVAL;
+
+fn causes(rig: &mut Rig) -> Vec<String> {
+    rig.pass(1);
+    let batch = rig.take();
+    rig.answer(&batch, &Verdict::Delivered);
+    let deletions = batch.iter().map(|sent| &sent.event).filter(|event| event.change == Change::Deleted);
+    deletions.map(|event| format!("{}: {}", event.object.uid, event.cause.map_or("gone", Cause::as_str))).collect()
+}
+
+#[test]
+fn an_object_is_followed_up_only_if_it_changes_while_a_send_may_be_under_way() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("same", 2, 1);
+    rig.write("changes", 3, 1);
+    rig.write("goes", 4, 1);
+    rig.try_once(&down());
+    rig.pass(1);
+    rig.drain();
+    rig.write("changes", 5, 2);
+    rig.delete("goes", 6);
+    rig.drain();
+
+    rig.pass(LATEST_ARRIVAL.as_secs());
+    rig.reread(&pod("changes", 5, 2));
+    assert_eq!(rig.drain(), ["deleted goes", "resynced changes=2"]);
+}
+
+#[test]
+fn what_a_predecessor_may_have_sent_is_followed_up_too() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, 1);
+    let mut rig = rig.restarted(&route(""), false);
+    rig.write("p", 3, 2);
+    assert_eq!(rig.drain(), ["changed p=2"]);
+    rig.pass(LATEST_ARRIVAL.as_secs());
+    rig.reread(&pod("p", 3, 2));
+    assert_eq!(rig.drain(), ["resynced p=2"]);
+}
+
+#[test]
+fn a_failing_deletion_holds_back_its_namesake_through_a_restart() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, 1);
+    rig.drain();
+    rig.delete("p", 3);
+    assert_eq!(rig.try_once(&failed()), ["deleted p"]);
+    rig.write("p#2", 4, 2);
+    assert_eq!(rig.drain(), NOTHING);
+
+    let mut rig = rig.restarted(&route(""), true);
+    assert_eq!(rig.try_once(&failed()), ["deleted p"]);
+    rig.reread(&pod("p#2", 4, 2));
+    assert_eq!(rig.drain(), NOTHING);
+    rig.pass(2);
+    assert_eq!(rig.drain(), ["deleted p", "added p#2=2"]);
+}
+
+#[test]
+fn an_object_that_leaves_a_selector_is_told_from_a_deletion_by_a_read() {
+    let yaml = route("").replace("kind: Pod", "kind: Pod, labelSelector: team");
+    let mut rig = Rig::new(&yaml);
+    rig.list(3, &[pod("left", 2, 1), pod("deleted", 3, 1)]).unwrap();
+    rig.drain();
+    rig.delete("left", 4);
+    rig.delete("deleted", 5);
+
+    let mut rig = rig.restarted(&yaml, true);
+    assert_eq!(causes(&mut rig), NOTHING);
+    rig.verify(&["left"]);
+    assert_eq!(causes(&mut rig), ["left: unselected", "deleted: gone"]);
+}
+
+#[test]
+fn a_live_object_that_an_edit_takes_out_is_sent_as_deleted_only_where_that_closes_something() {
+    let pods = [pod("live", 2, 1), pod("deleted", 3, 1)];
+    let edits = [
+        ("fields: [spec]", "fields: [spec], when: object.spec > 1", &pods[..1]),
+        ("kind: Pod", "kind: Pod, excludeNamespaces: [n]", &[]),
+    ];
+    for (events, expected) in [
+        ("[added, deleted]", &["deleted: gone", "live: route-edited"][..]),
+        ("[changed, deleted]", &["deleted: gone"]),
+        ("[deleted]", &["deleted: gone"]),
+    ] {
+        for (old, new, listed) in edits {
+            let yaml = route(&format!("events: {events}"));
+            let mut rig = Rig::new(&yaml);
+            rig.list(3, &pods).unwrap();
+            rig.drain();
+            let edited = yaml.replace(old, new);
+            let mut rig = rig.restarted(&edited, true).restarted(&edited, false);
+            rig.list(4, listed).unwrap();
+            rig.verify(&["live"]);
+            let mut sent = causes(&mut rig);
+            sent.sort();
+            assert_eq!(sent, expected, "{edited}");
+        }
+    }
+}
+
+#[test]
+fn a_for_is_neither_cut_short_nor_drawn_out_by_a_restart_under_another_clock() {
+    const HOUR: i64 = 3_600_000;
+    let yaml = route("for: 5m");
+    for step in [HOUR, -HOUR] {
+        let mut rig = Rig::unlisted(&yaml);
+        rig.pass(10 * 3600);
+        rig.list(2, &[pod("p", 2, 1)]).unwrap();
+        rig.pass(100);
+        let mut saved = decode(&rig.save(true)).unwrap();
+
+        // The next process's clock is ahead of the API server's by the step, or behind it.
+        rig.now = rig.now.shifted(step);
+        saved.set_clock(-step);
+        load(&mut rig.state, saved, rig.now);
+        rig.pass(199);
+        assert!(rig.wants(Read::State).is_empty(), "{step}");
+        rig.pass(1);
+        assert_eq!(rig.wants(Read::State).len(), 1, "{step}");
+    }
+}
+
+#[test]
+fn after_a_restore_an_object_is_sent_again_even_if_its_change_is_withheld() {
+    let mut rig = Rig::new(&route("events: [added, deleted]"));
+    rig.write("p", 2, 1);
+    rig.drain();
+    rig.state.mend_after_restore();
+    rig.list(3, &[pod("p", 3, 2)]).unwrap();
+    assert_eq!(rig.drain(), ["resynced p=2"]);
+}
+
+#[test]
+fn after_a_crash_a_tagger_hears_of_the_state_that_it_may_have_acted_on() {
+    let text = format!("cluster: c\nsinks: {{a: {{stdout: {{}}}}}}\n{}", route("previous: true"));
+    let mut config = Config::<IgnoredAny>::parse(&Source::new("test", text)).unwrap();
+    config.routes[0].target.reads_interim = true;
+    let mut plan = Plan::new(config.cluster.as_ref().unwrap());
+    plan.add(&config.routes[0], "a", "a").unwrap();
+    let mut rig = Rig::of(plan.into(), config.tuning, false);
+    rig.list(2, &[pod("p", 2, "a")]).unwrap();
+    rig.drain();
+    rig.write("p", 3, "b");
+
+    let saved = decode(&rig.save(false)).unwrap();
+    load(&mut rig.state, saved, rig.now);
+    rig.write("p", 4, "none");
+    let data: Value = rig.take()[0].event.decode().unwrap();
+    assert_eq!([&data["previous"]["spec"], &data["interim"][0]["spec"], &data["spec"]], ["a", "b", "none"]);
+}

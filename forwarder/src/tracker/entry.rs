@@ -1,0 +1,321 @@
+//! All that a route keeps about one object, and what follows from it. Only `step` decides how it changes.
+
+use std::{num::NonZeroU64, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use watchpost_event::Change;
+
+use super::{
+    Fields, Policy,
+    message::{LastTry, Message, Owed, Stage, TargetHas},
+};
+use crate::{
+    object::Version,
+    outbox::{Claim, Ticket, TicketState},
+    time::Time,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entry {
+    pub seen: Seen,
+    pub owed: Owed,
+    /// On a route with `previous`: the last state that was settled with the target, or withheld from it.
+    pub told: Option<Fields>,
+    /// `None` while no clock runs.
+    clocks: Option<Box<Clocks>>,
+}
+
+/// The object as its watch last showed it: a fingerprint, not a copy.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Seen {
+    pub phase: Phase,
+    /// Of its last selected state. `None` after the route was edited, until the object is listed again.
+    pub fingerprint: Option<NonZeroU64>,
+    pub version: Version,
+    /// The last of its watch's lists that it was seen in or after.
+    pub list: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Phase {
+    /// It passes `when`, and its `for` is running.
+    Pending,
+    Selected,
+    /// The watch shows it, and it does not pass `when`.
+    Unselected,
+    /// The watch does not show it, and it may live on outside the route's selectors.
+    #[default]
+    Unwatched,
+    Deleted,
+}
+
+impl Phase {
+    pub fn is_watched(self) -> bool {
+        matches!(self, Self::Pending | Self::Selected | Self::Unselected)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Clocks {
+    /// The route's `for`.
+    pub pending: Option<Countdown>,
+    /// While it runs, the object's messages wait. It belongs to the uid, so it runs on outside the selection.
+    pub cooldown: Option<Countdown>,
+    pub follow_up: Option<FollowUp>,
+    pub late_send: Option<LateSend>,
+}
+
+impl Clocks {
+    pub const NONE: Self = Self { pending: None, cooldown: None, follow_up: None, late_send: None };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Countdown {
+    Running(Time),
+    /// The time is up. But the watch may be behind, as after a restart, so a read must confirm the object's state.
+    Up(Time),
+}
+
+impl Countdown {
+    pub fn started(self) -> Time {
+        let (Self::Running(started) | Self::Up(started)) = self;
+        started
+    }
+
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Up(_))
+    }
+
+    /// If an edit has removed the key that gave its `length`, it has run out.
+    pub fn end(self, length: Option<Duration>) -> Option<Time> {
+        match self {
+            Self::Running(started) => Some(started + length.unwrap_or_default()),
+            Self::Up(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FollowUp {
+    pub changed: Time,
+    pub due: Time,
+}
+
+impl FollowUp {
+    /// The first of `delays` after `changed` that is still to come.
+    pub fn next(changed: Time, delays: &[Duration], now: Time) -> Option<Self> {
+        let due = delays.iter().map(|delay| changed + *delay).filter(|due| *due > now).min()?;
+        Some(Self { changed, due })
+    }
+}
+
+/// A mirror's send that got no answer, or that a predecessor may have made. It may yet arrive.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LateSend {
+    pub until: Time,
+    /// The object has changed since, so the late send would undo a newer one.
+    pub is_outdated: bool,
+}
+
+/// Why an object should be read from the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Read {
+    /// To fill a message, once the outbox has room.
+    Payload,
+    /// At once: to end a countdown, or to fill a message that others wait behind.
+    State,
+    /// To tell a deletion from an object that has left a selector.
+    Existence,
+}
+
+impl From<Seen> for Entry {
+    fn from(seen: Seen) -> Self {
+        Self { seen, ..Self::default() }
+    }
+}
+
+impl Entry {
+    pub fn new(seen: Seen, owed: Owed, told: Option<Fields>, clocks: Clocks) -> Self {
+        Self { seen, owed, told, clocks: (clocks != Clocks::NONE).then(|| clocks.into()) }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.seen.phase
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.phase() == Phase::Selected
+    }
+
+    pub fn clocks(&self) -> &Clocks {
+        self.clocks.as_deref().unwrap_or(&Clocks::NONE)
+    }
+
+    /// Changes the clocks, which take memory only while one runs. True if that made a difference.
+    pub fn set_clocks(&mut self, change: impl FnOnce(&mut Clocks)) -> bool {
+        let mut clocks = self.clocks().clone();
+        change(&mut clocks);
+        let has_changed = clocks != *self.clocks();
+        if has_changed {
+            self.clocks = (clocks != Clocks::NONE).then(|| clocks.into());
+        }
+        has_changed
+    }
+
+    /// Whether `seen` is all that there is to it.
+    pub fn is_plain(&self) -> bool {
+        self.owed.is_empty() && self.told.is_none() && self.clocks.is_none()
+    }
+
+    /// Whether it may be forgotten.
+    pub fn is_empty(&self) -> bool {
+        self.is_plain() && !self.is_selected()
+    }
+
+    pub fn is_cooling(&self) -> bool {
+        self.clocks().cooldown.is_some()
+    }
+
+    /// The message to send next, unless it waits for a cooldown.
+    pub fn due(&self) -> Option<&Message> {
+        self.owed.first().filter(|_| !self.is_cooling())
+    }
+
+    /// When it next needs [`Input::Timer`](super::Input::Timer).
+    pub fn next_timer(&self, policy: &Policy) -> Option<Time> {
+        let clocks = self.clocks.as_ref()?;
+        let times = [
+            clocks.pending.and_then(|pending| pending.end(policy.selected_for)),
+            clocks.cooldown.and_then(|cooldown| cooldown.end(policy.cooldown)),
+            clocks.follow_up.map(|follow_up| follow_up.due),
+            clocks.late_send.map(|late_send| late_send.until),
+        ];
+        times.into_iter().flatten().min()
+    }
+
+    /// The message that shows the object as it is now, so that its payload can be read again.
+    pub fn current_message(&mut self) -> Option<&mut Message> {
+        let is_selected = self.is_selected();
+        self.owed.last_mut().filter(|message| is_selected && !message.is_deletion())
+    }
+
+    /// Whether the next message can't go until its object has been read.
+    pub fn lacks_payload(&self) -> bool {
+        match &self.owed[..] {
+            [only] => self.is_selected() && !only.is_deletion() && only.payload.is_none(),
+            _ => false,
+        }
+    }
+
+    /// Frees the payload that can be read again, if there is one.
+    pub fn shed_payload(&mut self, policy: &Policy) {
+        // A payload that is in flight becomes the object's `previous`.
+        let is_needed = |message: &Message| message.is_in_flight() && policy.keeps_previous;
+        if let Some(message) = self.current_message().filter(|message| !is_needed(message)) {
+            message.payload = None;
+        }
+    }
+
+    pub fn payload_bytes(&self) -> usize {
+        self.owed.iter().filter_map(Message::json).map(|json| json.get().len()).sum()
+    }
+
+    /// The next message, unless it waits for a cooldown or a namesake.
+    fn unhindered(&self) -> Option<&Message> {
+        self.due().filter(|message| !message.waits_for_namesake)
+    }
+
+    /// The next message's place in the outbox, if it should have one.
+    pub fn ticket(&self, policy: &Policy) -> Option<Ticket> {
+        let message = self.unhindered()?;
+        let state = match message.stage {
+            Stage::Unverified | Stage::Unsaved | Stage::Saving | Stage::InFlight => return None,
+            Stage::Ready if self.lacks_payload() && !is_read_at_its_turn(message, policy) => return None,
+            Stage::AwaitsPayload if self.lacks_payload() => {
+                holds_up_others(message, policy).then_some(TicketState::AwaitsPayload)?
+            }
+            _ if message.has_failed() => TicketState::Failed,
+            _ => TicketState::Ready,
+        };
+        Some(Ticket { order: message.order, is_resend: message.is_resend(), state })
+    }
+
+    pub fn wanted_read(&self, policy: &Policy) -> Option<Read> {
+        if self.owed.iter().any(|message| message.stage == Stage::Unverified) {
+            return Some(Read::Existence);
+        }
+        let Clocks { pending, cooldown, .. } = self.clocks();
+        if pending.is_some_and(Countdown::is_up) || cooldown.is_some_and(Countdown::is_up) {
+            return Some(Read::State);
+        }
+        let message = self.unhindered().filter(|_| self.lacks_payload())?;
+        match message.stage {
+            Stage::InFlight => None,
+            Stage::AwaitsPayload if holds_up_others(message, policy) => Some(Read::State),
+            Stage::AwaitsPayload => Some(Read::Payload),
+            _ => (!is_read_at_its_turn(message, policy)).then_some(Read::Payload),
+        }
+    }
+
+    /// How strong a claim its payload has on the byte budget.
+    pub fn claim(&self, policy: &Policy) -> Claim {
+        match self.unhindered() {
+            Some(message) if message.stage == Stage::AwaitsPayload && holds_up_others(message, policy) => Claim::Urgent,
+            Some(message) if message.is_resend() => Claim::Background,
+            Some(message) if message.last_try == LastTry::None || message.stage == Stage::AwaitsPayload => Claim::Live,
+            _ if policy.reports() => Claim::Live,
+            _ => Claim::Waiting,
+        }
+    }
+
+    /// Whether it owes events that can't be made again from the cluster.
+    pub fn is_stranded(&self, policy: &Policy) -> bool {
+        policy.events_outlive_objects() && !self.is_selected() && !self.owed.is_empty()
+    }
+
+    /// Whether its next message may be let go, past a limit. Only the cluster's size bounds the others.
+    pub fn is_expendable(&self, policy: &Policy) -> bool {
+        let Some(message) = self.due().filter(|message| !message.is_in_flight()) else { return false };
+        let closes_something =
+            message.is_deletion() && policy.sends(Change::Added) && message.target_has != TargetHas::Nothing;
+        !self.is_selected() && !closes_something
+    }
+
+    /// Whether a new object with its name must wait. Sent later, this one's deletion would erase the new one.
+    pub fn holds_back_namesakes(&self) -> bool {
+        let Some(first) = self.owed.first() else { return false };
+        !self.phase().is_watched() && (!first.has_failed() || self.owed.iter().any(Message::is_deletion))
+    }
+
+    /// Moves every time in it, to another clock's reckoning.
+    pub fn shift(&mut self, millis: i64) {
+        for message in self.owed.iter_mut() {
+            message.since = message.since.shifted(millis);
+            message.time = message.time.shifted(millis);
+        }
+        self.set_clocks(|clocks| {
+            for countdown in [&mut clocks.pending, &mut clocks.cooldown].into_iter().flatten() {
+                *countdown = Countdown::Running(countdown.started().shifted(millis));
+            }
+            if let Some(FollowUp { changed, due }) = &mut clocks.follow_up {
+                *changed = changed.shifted(millis);
+                *due = due.shifted(millis);
+            }
+            if let Some(LateSend { until, .. }) = &mut clocks.late_send {
+                *until = until.shifted(millis);
+            }
+        });
+    }
+}
+
+/// Whether a message with no payload queues all the same, and is read only when its turn has come.
+///
+/// One that has been tried does, since otherwise failing messages would fill the budget and keep healthy ones out.
+fn is_read_at_its_turn(message: &Message, policy: &Policy) -> bool {
+    message.last_try != LastTry::None || holds_up_others(message, policy)
+}
+
+fn holds_up_others(message: &Message, policy: &Policy) -> bool {
+    policy.keeps_order() && !message.is_resend() && !message.has_failed()
+}

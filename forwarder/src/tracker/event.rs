@@ -1,0 +1,66 @@
+//! Turns an entry's message into an event.
+
+use watchpost_event::{Change, Event, Identity, digest};
+
+use super::{Entry, Fields, Message};
+use crate::{object::Key, plan::Plan};
+
+/// The event for an entry's first message. `plural` is its kind's name in API paths.
+pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<Event> {
+    let message = entry.owed.first()?;
+    let route = &plan.routes[key.route];
+    let mut event = envelope(plan, plural, key, message);
+    event.data = message.json().map(ToOwned::to_owned);
+    event.truncated = event.data.is_none() && !message.is_deletion();
+    event.gone = event.truncated && !entry.lacks_payload() && message.payload.is_none();
+    // A consumer must not take a field that an edit has added since for one that the object lacked.
+    if event.data.is_some() && message.fingerprint().is_none() {
+        event.fieldset.clear();
+    }
+    if route.policy.keeps_previous && !event.truncated {
+        let previous = previous(entry, message).and_then(|fields| fields.with_identity(&event.object));
+        // With no earlier state, this removes any `previous` of the object's own, which would pass for one.
+        event.set_previous(previous.as_deref());
+    }
+    if route.policy.reads_interim && !message.maybe_told.is_empty() {
+        let states = message.maybe_told.iter().filter_map(|fields| fields.with_identity(&event.object));
+        event.set_interim(&states.collect::<Vec<_>>());
+    }
+    Some(event)
+}
+
+/// The state that the target last heard of. Where that is in doubt, it is the one that makes the event a change.
+fn previous<'a>(entry: &'a Entry, message: &'a Message) -> Option<&'a Fields> {
+    let maybe_told = message.maybe_told.last();
+    let Some(told) = &entry.told else { return maybe_told.filter(|_| message.is_deletion()) };
+    let is_back_to_told = message.news.change == Change::Changed && message.fingerprint() == Some(told.fingerprint);
+    if is_back_to_told { maybe_told.or(Some(told)) } else { Some(told) }
+}
+
+/// All but the data.
+fn envelope(plan: &Plan, plural: &str, key: &Key, message: &Message) -> Event {
+    let route = &plan.routes[key.route];
+    let object = &key.object;
+    let change = message.news.change;
+    let version = message.version.to_string();
+    let round = if message.is_resend() { message.time.0.to_string() } else { String::new() };
+    let id =
+        digest([&plan.cluster, &route.name, &route.definition, object.as_str(), &version, change.as_str(), &round]);
+    let identity = Identity {
+        api_version: route.api_version.clone(),
+        kind: route.kind.clone(),
+        namespace: object.namespace().map(Into::into),
+        name: object.name().into(),
+        uid: object.uid().into(),
+        resource_version: version,
+    };
+    let mut event = Event::new(id, plan.cluster.clone(), change, identity);
+    event.cause = message.news.cause;
+    event.subject = route.subject(plural, object);
+    event.time = message.time.timestamp();
+    event.route.clone_from(&route.name);
+    event.fieldset = route.projection.fieldset().into();
+    event.partition_key = plan.partition_key(key.route, object);
+    event.report = route.policy.reports();
+    event
+}

@@ -1,0 +1,131 @@
+//! Everything that can happen to an object's entry, and what the step function hands back.
+
+use watchpost_event::Cause;
+use watchpost_queue::Verdict;
+
+use super::Urgency;
+use crate::{
+    object::Version,
+    plan::{RouteEdit, Sighting},
+    time::Time,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Input<'a> {
+    /// A watch event or a list shows the object. `list` is the number of that watch's latest list.
+    Seen { sighting: &'a Sighting, via: Via, list: u32 },
+    /// The object has left its watch. A watch event has its last state, and a list has none.
+    Left { how: Departure, version: &'a Version, last_state: Option<&'a Sighting>, via: Via },
+    /// A read that the entry may have asked for. It may be older or newer than the watch.
+    Read(&'a Sighting),
+    /// Whether an object that has left its watch is still in the cluster.
+    Exists(bool),
+    /// One of its clocks has run out.
+    Timer { has_namesake: bool },
+    /// A resync or a request asks for its state again.
+    Resend(Cause),
+
+    /// A save has been drawn up, with the entry as it is now.
+    Drafted,
+    /// Every save that was drawn up has been written, or we have given up waiting for them.
+    Saved,
+    /// The entry has come from a checkpoint.
+    Loaded { after_crash: bool },
+    /// The route is not as it was when the entry was saved.
+    Edited(RouteEdit),
+
+    /// The outbox has chosen its next message.
+    Turn,
+    /// What came of the message that was in flight.
+    Verdict(&'a Verdict),
+    /// Someone asks for a failed message to be tried now.
+    Retry,
+    /// Someone asks for a failed message to be dropped.
+    Discard,
+    /// Too much is kept for a target that stays down.
+    LetGo,
+}
+
+/// How we learnt of an object's state.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Via {
+    Watch,
+    /// A watch event from before a crash, which our predecessor may have sent already.
+    Replay,
+    List {
+        doubt: Doubt,
+        first: FirstList,
+    },
+}
+
+/// Which of a mirror's objects a list sends again though they have not changed, since the target may hold something else.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Doubt {
+    Nothing,
+    /// After a crash: A saved, B sent, crash, back to A. Only the object's version shows that.
+    WhatMoved,
+    /// After a restore.
+    Everything,
+    /// The target was sent what it should hold, but it may have drifted.
+    Drift,
+}
+
+/// What sets a route's next list apart, when the route is new or has been edited.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct FirstList {
+    /// Under `changesOnly`: the objects that were created up to this time enter in silence.
+    ///
+    /// A list may come long after the route's start, as after a crash, so an object that was created later is news.
+    pub baseline: Option<Time>,
+    /// The route's selection was edited, so a live object that it lacks has left because of the edit.
+    pub follows_edit: bool,
+}
+
+/// How an object left its watch.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Departure {
+    /// Its kind has been removed, or another object has its name.
+    Deleted,
+    /// The watch no longer shows it. The API server says the same of a deletion as of leaving a selector.
+    Vanished,
+    /// An edit has taken its namespace out of the route.
+    NamespaceDropped,
+}
+
+/// The time, and the number for a new message.
+#[derive(Clone, Copy)]
+pub(crate) struct Now {
+    pub time: Time,
+    pub order: u64,
+}
+
+/// What a step asks of others. Its timers, reads and sends are not here: the table finds those in the entry.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effect {
+    /// The object's state or its selection has changed.
+    pub is_news: bool,
+    /// How soon the checkpoint needs the entry.
+    pub save: Urgency,
+    /// An event of this object may have overwritten that of a newer one with its name, which must be sent again.
+    pub resend_namesake: bool,
+}
+
+impl<'a> Input<'a> {
+    /// The state of the object that it shows, if any.
+    pub fn sighting(self) -> Option<&'a Sighting> {
+        match self {
+            Self::Seen { sighting, .. } | Self::Read(sighting) => Some(sighting),
+            Self::Left { last_state, .. } => last_state,
+            _ => None,
+        }
+    }
+}
+
+impl Via {
+    pub fn first_list(self) -> FirstList {
+        match self {
+            Self::List { first, .. } => first,
+            Self::Watch | Self::Replay => FirstList::default(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a route's keys come to, for the step function.
+
+use std::{fmt, time::Duration};
+
+use watchpost_config::{OrderBy, Route};
+use watchpost_event::{Change, Projection};
+
+/// The two sorts of route.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sort {
+    /// Its target holds a copy. Only the latest state matters, and whatever is in doubt is sent again.
+    Mirror,
+    /// Its target is told news. Each event is saved before it is sent, and outlives its object.
+    Report,
+}
+
+#[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
+pub(crate) struct Policy {
+    pub sort: Sort,
+    events: Vec<Change>,
+    pub selected_for: Option<Duration>,
+    pub cooldown: Option<Duration>,
+    pub follow_up: Vec<Duration>,
+    pub changes_only: bool,
+    pub keeps_previous: bool,
+    /// Whether `metadata.resourceVersion` is one of the fields.
+    pub keeps_version: bool,
+    /// Whether a payload holds fields that trigger nothing.
+    pub has_extras: bool,
+    /// Whether an object can leave the watch and live on.
+    pub has_selector: bool,
+    /// With no checkpoint, no message waits for a save.
+    pub has_checkpoint: bool,
+    /// Whether its events carry the states that the target may have been sent, in `data.interim`.
+    pub reads_interim: bool,
+    is_chat: bool,
+    reveals_secrets: bool,
+    order_by: OrderBy,
+}
+
+// The model check hashes the text of every state, and a policy never changes.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Policy")
+    }
+}
+
+impl Policy {
+    pub fn of(route: &Route, projection: &Projection) -> Self {
+        // An object's name and namespace never change, so no object leaves a selector on those.
+        let can_change = |term: &str| !term.is_empty() && !term.starts_with("metadata.name");
+        let has_field_selector = route.watch.field_selector.as_str().split(',').any(can_change);
+        Self {
+            sort: if route.reports() { Sort::Report } else { Sort::Mirror },
+            events: route.events.to_vec(),
+            selected_for: route.selected_for.as_deref().copied(),
+            cooldown: route.cooldown.as_deref().copied(),
+            follow_up: route.follow_up.iter().map(|period| **period).collect(),
+            changes_only: route.changes_only,
+            keeps_previous: route.previous,
+            keeps_version: projection.counts_every_version(),
+            has_extras: projection.has_extras(),
+            has_selector: has_field_selector || !route.watch.label_selector.as_str().is_empty(),
+            has_checkpoint: true,
+            reads_interim: route.target.reads_interim,
+            is_chat: route.target.is_chat,
+            reveals_secrets: route.reveal_secrets,
+            order_by: route.order_by,
+        }
+    }
+
+    pub fn reports(&self) -> bool {
+        self.sort == Sort::Report
+    }
+
+    /// A `resynced` event carries a live object, so a route that asks only for deletions is never sent one.
+    pub fn sends(&self, change: Change) -> bool {
+        match change {
+            Change::Resynced => self.events.iter().any(|wanted| *wanted != Change::Deleted),
+            _ => self.events.contains(&change),
+        }
+    }
+
+    /// Whether an event waits until the checkpoint holds it.
+    ///
+    /// A report waits so that no crash can lose it. A mirror's birth waits because otherwise a crash could leave the
+    /// target with an object that we have forgotten, and whose deletion we would never send.
+    pub fn saves_first(&self, change: Change) -> bool {
+        let must_be_saved = match self.sort {
+            Sort::Report => change != Change::Resynced,
+            Sort::Mirror => change == Change::Added && self.sends(Change::Deleted),
+        };
+        must_be_saved && self.has_checkpoint
+    }
+
+    /// Whether an event is still owed after its object has left. On other routes, the deletion replaces it.
+    pub fn events_outlive_objects(&self) -> bool {
+        self.reports() || !self.sends(Change::Deleted)
+    }
+
+    /// Whether an owed event's fields go into the checkpoint. A plain mirror reads a live object again instead.
+    pub fn saves_payload(&self, can_be_read_again: bool) -> bool {
+        // After a crash, a tagger must learn which value it may have written.
+        let may_be_interim = self.reads_interim && self.keeps_previous;
+        let is_needed = self.reports() || may_be_interim || (self.events_outlive_objects() && !can_be_read_again);
+        is_needed && !self.reveals_secrets
+    }
+
+    /// Whether other objects' events wait for one whose payload must be read again.
+    pub fn keeps_order(&self) -> bool {
+        self.reports() && self.order_by != OrderBy::Object
+    }
+
+    /// Whether an object that stops passing `when` keeps what its target was told, and comes back as `changed`.
+    pub fn remembers_unselected(&self) -> bool {
+        self.keeps_previous && self.sends(Change::Changed) && !self.sends(Change::Added) && !self.sends(Change::Deleted)
+    }
+
+    /// Whether a live object that an edit takes out of the route is sent as `deleted`.
+    ///
+    /// That closes an alert or removes an entry. In a chat it would be a false "all is well".
+    pub fn closes_on_edit(&self) -> bool {
+        self.sends(Change::Added) && self.sends(Change::Deleted) && !self.is_chat
+    }
+}

@@ -1,0 +1,661 @@
+//! The whole life of one object on one route, as a pure function.
+//!
+//! ```text
+//!              passes `when`            `for` is up, and a read agrees
+//! (no entry) ────────────────▶ Pending ───────────────────────────────▶ Selected ◀─╮ changed, resynced
+//!     ▲                           │                  added                │  ╰─────╯
+//!     │                           ▼                                       │
+//!     ╰──── nothing is ───── Unselected, Unwatched or Deleted ◀───────────╯
+//!           left to do                                          deleted
+//! ```
+//!
+//! Each arrow with an event's name *owes* a message, if the route sends such events. A message then goes through its
+//! [stages](Stage) until a verdict settles it. While a cooldown runs, messages only *wait*, and are withdrawn if their
+//! object leaves. At any other time they are *due*, and a report that is due outlives its object.
+//!
+//! The sections below follow that order: the object enters, changes and leaves; time passes; a message is saved,
+//! sent and settled; the process restarts. [`Step::tidy`] has the rules that hold after every step.
+
+use std::time::Duration;
+
+use watchpost_event::{Cause, Change, News};
+use watchpost_queue::Verdict;
+
+use super::{
+    Fields, Policy, Urgency,
+    entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Seen},
+    fingerprint,
+    input::{Departure, Doubt, Effect, Input, Now, Via},
+    message::{LastTry, Message, Payload, Stage, TargetHas},
+};
+use crate::{
+    object::Version,
+    plan::{RouteEdit, Sighting},
+    time::Time,
+};
+
+/// How long a send that got no answer may still be under way. It is well past every sink's own timeout.
+pub(crate) const LATEST_ARRIVAL: Duration = Duration::from_mins(2);
+
+pub(crate) fn step(policy: &Policy, entry: &mut Entry, input: Input, now: Now) -> Effect {
+    let mut step = Step { policy, entry, now: now.time, order: now.order, effect: Effect::default() };
+    // This may be the last time that we see the state which a message tells of.
+    step.attach_payload(input.sighting());
+    match input {
+        Input::Seen { sighting, via, list } => step.seen(sighting, via, list),
+        Input::Left { how, version, via, .. } => step.left_the_watch(how, version, via),
+        Input::Read(sighting) => step.read(sighting),
+        Input::Exists(exists) => step.verify(exists),
+        Input::Timer { has_namesake } => step.timer(has_namesake),
+        Input::Resend(cause) => step.resend(cause),
+        Input::Drafted => step.advance(Stage::Unsaved, Stage::Saving),
+        Input::Saved => step.advance(Stage::Saving, Stage::Ready),
+        Input::Turn => step.turn(),
+        Input::Verdict(verdict) => step.verdict(verdict),
+        Input::Retry => step.retry(),
+        Input::Discard => step.discard(),
+        Input::LetGo => step.let_go(),
+        Input::Loaded { after_crash } => step.loaded(after_crash),
+        Input::Edited(edit) => step.edited(edit),
+    }
+    step.tidy(input.sighting());
+    step.effect
+}
+
+struct Step<'a> {
+    policy: &'a Policy,
+    entry: &'a mut Entry,
+    now: Time,
+    /// For a new message.
+    order: u64,
+    effect: Effect,
+}
+
+impl Step<'_> {
+    // ---- The object enters and changes ----
+
+    fn seen(&mut self, sighting: &Sighting, via: Via, list: u32) {
+        self.verify(true);
+        let before = self.entry.seen.clone();
+        self.entry.seen.version = sighting.version();
+        self.entry.seen.list = list;
+        if !sighting.selected {
+            let cause = if via.first_list().follows_edit { Cause::RouteEdited } else { Cause::Unselected };
+            return self.leave(Phase::Unselected, Some(cause), via);
+        }
+
+        self.entry.seen.fingerprint = Some(fingerprint::of(self.policy, &sighting.object));
+        let is_in_baseline = |time| sighting.created.is_none_or(|created| created <= time);
+        match before.phase {
+            Phase::Selected => self.compare(&before, sighting, via),
+            // Even a new version alone is saved, since it is what the confirming read is compared with.
+            Phase::Pending => self.save(Urgency::Changes),
+            _ if via.first_list().baseline.is_some_and(is_in_baseline) => {
+                self.set_phase(Phase::Selected);
+                self.withhold();
+            }
+            _ if self.policy.selected_for.is_some() => self.begin_pending(),
+            _ => self.announce(via),
+        }
+        self.attach_payload(Some(sighting));
+        self.allow_for_a_predecessor(via);
+    }
+
+    fn begin_pending(&mut self) {
+        self.set_phase(Phase::Pending);
+        let pending = Countdown::Running(self.now);
+        self.set_clocks(Urgency::Soon, |clocks| clocks.pending = Some(pending));
+        self.effect.is_news = true;
+    }
+
+    /// The object counts as selected from now on.
+    fn announce(&mut self, via: Via) {
+        self.set_phase(Phase::Selected);
+        if self.policy.remembers_unselected() && self.entry.told.is_some() {
+            // If its fields are as they were, `tidy` takes this back.
+            self.changed(News::CHANGED, TargetHas::LastTold);
+        } else if via == Via::Watch || self.entry.is_cooling() {
+            self.changed(News::ADDED, TargetHas::Nothing);
+        } else {
+            // A list can't tell a new object from one that we once sent and have lost track of.
+            self.changed(News::ADDED, TargetHas::Unknown);
+        }
+    }
+
+    /// For an object that was selected, and still is.
+    fn compare(&mut self, before: &Seen, sighting: &Sighting, via: Via) {
+        let Some(stored) = before.fingerprint else {
+            // The route was edited, so there is nothing to compare with. The edit has owed all that it should.
+            return self.withhold();
+        };
+        if fingerprint::is_same_state(self.policy, stored, &sighting.object) {
+            self.refresh_extras(sighting, via);
+        } else if fingerprint::has_new_request(self.policy, stored, &sighting.object) {
+            self.withhold();
+            self.resend(Cause::Requested);
+        } else if via == Via::Watch {
+            self.changed(News::CHANGED, TargetHas::LastTold);
+        } else {
+            self.changed(News::CHANGED, TargetHas::Unknown);
+        }
+        self.resend_if_in_doubt(before, via);
+    }
+
+    fn changed(&mut self, news: News, target_has: TargetHas) {
+        self.effect.is_news = true;
+        if self.policy.sends(news.change) {
+            self.owe(news, target_has);
+        } else {
+            self.withhold();
+        }
+        let follow_up = FollowUp::next(self.now, &self.policy.follow_up, self.now);
+        self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = follow_up);
+    }
+
+    /// The object has a new state that is no event. Whatever is still owed must carry that state.
+    fn withhold(&mut self) {
+        self.save(Urgency::Changes);
+        let version = self.entry.seen.version.clone();
+        if let Some(message) = self.entry.current_message() {
+            message.version = version;
+            message.payload = None;
+        }
+    }
+
+    /// Only a mirror does this, since a report of no change would be false. A change that is owed absorbs the resend.
+    fn resend_if_in_doubt(&mut self, before: &Seen, via: Via) {
+        let (Via::List { doubt, .. }, false) = (via, self.policy.reports()) else { return };
+        match doubt {
+            Doubt::Nothing => {}
+            Doubt::WhatMoved if before.version == self.entry.seen.version => {}
+            Doubt::WhatMoved | Doubt::Everything => self.resend(Cause::Recovery),
+            Doubt::Drift => self.resend(Cause::Resync),
+        }
+    }
+
+    /// Takes up the fields that ride along only for a hook's templates.
+    ///
+    /// Doing so at every watch event would write a busy field to the checkpoint all day. It matters after a list, since
+    /// an edited template may read more, and where a message has failed, since one of these may be what it lacks.
+    fn refresh_extras(&mut self, sighting: &Sighting, via: Via) {
+        if !self.policy.has_extras {
+            return;
+        }
+        let is_listed = matches!(via, Via::List { .. });
+        if self.entry.owed.is_empty() && is_listed {
+            self.set_told(self.fields_of(sighting));
+        }
+        let is_worth_it = |message: &&mut Message| !message.is_in_flight() && (is_listed || message.has_failed());
+        if let Some(message) = self.entry.current_message().filter(is_worth_it) {
+            message.payload = None;
+        }
+    }
+
+    fn resend(&mut self, cause: Cause) {
+        // The target must hear of the object's leaving before anything else.
+        let owes_its_leaving = self.entry.owed.last().is_some_and(Message::is_deletion);
+        if self.entry.is_selected() && self.policy.sends(Change::Resynced) && !owes_its_leaving {
+            self.effect.is_news = true;
+            self.owe(News::resynced(cause), TargetHas::Unknown);
+        }
+    }
+
+    // ---- The object leaves ----
+
+    fn left_the_watch(&mut self, how: Departure, version: &Version, via: Via) {
+        self.entry.seen.version = version.clone();
+        let cause_if_alive = match how {
+            Departure::Deleted => None,
+            Departure::NamespaceDropped => return self.namespace_dropped(),
+            Departure::Vanished if via.first_list().follows_edit => Some(Cause::RouteEdited),
+            Departure::Vanished => self.policy.has_selector.then_some(Cause::Unselected),
+        };
+        let Some(cause) = cause_if_alive else {
+            self.leave(Phase::Deleted, None, via);
+            return self.verify(false);
+        };
+        let was_selected = self.entry.is_selected();
+        self.stop_selecting(Phase::Unwatched);
+        if was_selected && let Some(message) = self.owe_leaving(Some(cause), via) {
+            message.stage = Stage::Unverified;
+        }
+    }
+
+    /// We may have no right to read there any more, so every object counts as alive.
+    fn namespace_dropped(&mut self) {
+        self.verify(true);
+        if self.entry.phase().is_watched() {
+            self.leave(Phase::Unwatched, Some(Cause::RouteEdited), Via::Watch);
+        }
+    }
+
+    /// With no `cause`, it is a true deletion.
+    fn leave(&mut self, phase: Phase, cause: Option<Cause>, via: Via) {
+        let was_selected = self.entry.is_selected();
+        self.stop_selecting(phase);
+        let is_silent = cause == Some(Cause::RouteEdited) && !self.policy.closes_on_edit();
+        if was_selected && !is_silent {
+            self.owe_leaving(cause, via);
+        }
+    }
+
+    fn stop_selecting(&mut self, phase: Phase) {
+        self.effect.is_news |= self.entry.is_selected();
+        self.set_phase(phase);
+        self.set_clocks(Urgency::Changes, |clocks| {
+            clocks.pending = None;
+            clocks.follow_up = None;
+        });
+    }
+
+    /// Gives the new message, if the route sends deletions.
+    fn owe_leaving(&mut self, cause: Option<Cause>, via: Via) -> Option<&mut Message> {
+        if !self.policy.sends(Change::Deleted) {
+            return None;
+        }
+        self.owe(News { change: Change::Deleted, cause }, TargetHas::LastTold);
+        self.allow_for_a_predecessor(via);
+        self.entry.owed.last_mut()
+    }
+
+    /// Learns whether an object that has left its watch is still in the cluster.
+    fn verify(&mut self, exists: bool) {
+        if !exists && self.entry.phase() == Phase::Unwatched {
+            self.set_phase(Phase::Deleted);
+        }
+        let is_cooling = self.entry.is_cooling();
+        let Some(leaving) = self.entry.owed.last_mut().filter(|message| message.is_deletion()) else { return };
+        let is_unverified = leaving.stage == Stage::Unverified;
+        // A leaving that only waits has yet to fall due, so it too must tell the truth as it is now.
+        if !exists && (is_unverified || is_cooling) {
+            leaving.news = News::DELETED;
+        }
+        if !is_unverified {
+            return;
+        }
+        if leaving.news.cause == Some(Cause::RouteEdited) && !self.policy.closes_on_edit() {
+            self.entry.owed.withdraw(|message| message.stage == Stage::Unverified);
+        } else {
+            self.advance(Stage::Unverified, self.first_stage(Change::Deleted));
+        }
+        self.save(Urgency::Changes);
+    }
+
+    // ---- Time passes ----
+
+    fn timer(&mut self, has_namesake: bool) {
+        let Clocks { pending, cooldown, follow_up, late_send } = self.entry.clocks().clone();
+        let now = self.now;
+        let has_come = |time: Option<Time>| time.is_some_and(|time| time <= now);
+
+        if let Some(pending) = pending.filter(|pending| has_come(pending.end(self.policy.selected_for))) {
+            self.entry.set_clocks(|clocks| clocks.pending = Some(Countdown::Up(pending.started())));
+        }
+        if let Some(cooldown) = cooldown.filter(|cooldown| has_come(cooldown.end(self.policy.cooldown))) {
+            self.entry.set_clocks(|clocks| clocks.cooldown = Some(Countdown::Up(cooldown.started())));
+        }
+        if let Some(FollowUp { changed, .. }) = follow_up.filter(|follow_up| follow_up.due <= now) {
+            let next = FollowUp::next(changed, &self.policy.follow_up, now);
+            self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = next);
+            self.resend(Cause::FollowUp);
+        }
+        if let Some(LateSend { is_outdated, .. }) = late_send.filter(|late_send| late_send.until <= now) {
+            self.set_clocks(Urgency::Changes, |clocks| clocks.late_send = None);
+            if has_namesake {
+                self.effect.resend_namesake = true;
+            } else if is_outdated {
+                self.undo_a_late_send();
+            }
+        }
+    }
+
+    /// An old event may have arrived after a newer one, so the target is told the latest again.
+    fn undo_a_late_send(&mut self) {
+        if self.entry.is_selected() {
+            self.resend(Cause::Recovery);
+        } else if self.policy.sends(Change::Deleted) && self.entry.owed.is_empty() {
+            let cause = (self.entry.phase() != Phase::Deleted).then_some(Cause::Unselected);
+            self.owe(News { change: Change::Deleted, cause }, TargetHas::Unknown);
+        }
+    }
+
+    /// A read never changes what the entry has seen, since that is the watch's to bring. It confirms, or fills a payload.
+    fn read(&mut self, sighting: &Sighting) {
+        let seen = self.entry.seen.clone();
+        let version = sighting.version();
+        // The one exception: new defaults or a new conversion change an object with no write, and so with no watch event.
+        let has_changed_unseen = self.entry.is_selected() && version == seen.version && !self.shows_its_state(sighting);
+        if has_changed_unseen {
+            self.seen(sighting, Via::Watch, seen.list);
+        }
+
+        let is_watch_level = sighting.selected && version <= seen.version;
+        if is_watch_level && self.entry.clocks().pending.is_some_and(Countdown::is_up) {
+            self.set_clocks(Urgency::Changes, |clocks| clocks.pending = None);
+            self.announce(Via::Watch);
+        }
+        if is_watch_level && self.entry.clocks().cooldown.is_some_and(Countdown::is_up) {
+            self.end_cooldown();
+        }
+    }
+
+    /// What has waited falls due.
+    fn end_cooldown(&mut self) {
+        self.set_clocks(Urgency::Changes, |clocks| clocks.cooldown = None);
+        for place in 0..self.entry.owed.len() {
+            let first_stage = self.first_stage(self.entry.owed[place].news.change);
+            let message = &mut self.entry.owed[place];
+            // It was not late while it waited, so its age counts from here.
+            message.since = self.now;
+            // The checkpoint has a report as waiting, which a crash could still withdraw.
+            if self.policy.reports() {
+                message.stage = message.stage.min(first_stage);
+            }
+        }
+    }
+
+    // ---- A message is saved, sent and settled ----
+
+    fn owe(&mut self, news: News, target_has: TargetHas) {
+        self.save(Urgency::Changes);
+        self.entry.owed.push(Message {
+            news,
+            version: self.entry.seen.version.clone(),
+            since: self.now,
+            time: self.now,
+            order: self.order,
+            stage: self.first_stage(news.change),
+            last_try: LastTry::None,
+            target_has,
+            waits_for_namesake: false,
+            payload: None,
+            maybe_told: Box::default(),
+        });
+        if news.change != Change::Resynced {
+            self.entry.set_clocks(|clocks| clocks.late_send.iter_mut().for_each(|late| late.is_outdated = true));
+        }
+    }
+
+    fn first_stage(&self, change: Change) -> Stage {
+        if self.policy.saves_first(change) { Stage::Unsaved } else { Stage::Ready }
+    }
+
+    fn advance(&mut self, from: Stage, to: Stage) {
+        for message in self.entry.owed.iter_mut().filter(|message| message.stage == from) {
+            message.stage = to;
+        }
+    }
+
+    fn turn(&mut self) {
+        let stage = if self.entry.lacks_payload() { Stage::AwaitsPayload } else { Stage::InFlight };
+        if let Some(message) = self.entry.owed.first_mut() {
+            message.stage = stage;
+        }
+    }
+
+    fn verdict(&mut self, verdict: &Verdict) {
+        let Some(message) = self.entry.owed.first_mut().filter(|message| message.is_in_flight()) else { return };
+        message.stage = Stage::Ready;
+        match verdict {
+            Verdict::Delivered => {
+                // A mirror's failed event stepped aside, so a namesake's may have gone before it.
+                self.effect.resend_namesake = message.has_failed() && !message.is_deletion() && !self.policy.reports();
+                self.settle();
+                if self.policy.cooldown.is_some() {
+                    let cooldown = Countdown::Running(self.now);
+                    self.set_clocks(Urgency::Soon, |clocks| clocks.cooldown = Some(cooldown));
+                }
+            }
+            Verdict::Skipped | Verdict::Rejected(_) => self.settle(),
+            Verdict::MessageFailed(_) => {
+                message.last_try = LastTry::MessageFailed;
+                self.save(Urgency::Changes);
+            }
+            Verdict::TargetDown { .. } => {
+                message.last_try = LastTry::TargetDown;
+                self.may_have_arrived(0);
+                self.save(Urgency::Changes);
+            }
+        }
+    }
+
+    /// The first message is no longer owed.
+    fn settle(&mut self) {
+        let Some(message) = self.entry.owed.pop_first() else { return };
+        // Until it is saved, a crash repeats it. People notice that in a report.
+        self.save(if self.policy.reports() { Urgency::Soon } else { Urgency::Changes });
+        // On a route without `added`, an object may be back already. Its next change needs something to compare with.
+        let is_back_in_silence = self.entry.is_selected() && !self.policy.sends(Change::Added);
+        if !(message.is_deletion() && is_back_in_silence) {
+            self.entry.told = message.fields(self.policy);
+        }
+    }
+
+    /// Notes that the target may or may not have got the message at this place.
+    fn may_have_arrived(&mut self, place: usize) {
+        let is_outdated = self.entry.owed[place + 1..].iter().any(|later| !later.is_resend());
+        let told = self.entry.told.as_ref().map(|told| told.fingerprint);
+        let message = &mut self.entry.owed[place];
+        message.target_has = TargetHas::Unknown;
+        if let Some(fields) = message.fields(self.policy).filter(|fields| Some(fields.fingerprint) != told) {
+            message.note_maybe_told(fields);
+        }
+        if !self.policy.reports() {
+            let until = self.now + LATEST_ARRIVAL;
+            self.entry.set_clocks(|clocks| {
+                let was_outdated = clocks.late_send.is_some_and(|earlier| earlier.is_outdated);
+                clocks.late_send = Some(LateSend { until, is_outdated: is_outdated || was_outdated });
+            });
+        }
+    }
+
+    fn retry(&mut self) {
+        if let Some(message) = self.entry.owed.first_mut().filter(|message| message.has_failed()) {
+            message.last_try = LastTry::None;
+            self.save(Urgency::Changes);
+        }
+    }
+
+    fn discard(&mut self) {
+        if self.entry.owed.first().is_some_and(|message| message.has_failed() && !message.is_in_flight()) {
+            self.settle();
+        }
+    }
+
+    fn let_go(&mut self) {
+        self.save(Urgency::Changes);
+        let Some(message) = self.entry.owed.pop_first() else { return };
+        // A target that never heard of the object need not hear of its leaving.
+        if message.target_has == TargetHas::Nothing {
+            self.entry.owed.withdraw(|_| true);
+        }
+    }
+
+    // ---- The process restarts ----
+
+    fn loaded(&mut self, after_crash: bool) {
+        let policy = self.policy;
+        // The route may have sent other events when these were saved, or been a mirror.
+        let is_false_report = |message: &Message| {
+            let is_asked_for = matches!(message.news.cause, Some(Cause::Resync | Cause::FollowUp | Cause::Requested));
+            policy.reports() && message.is_resend() && !is_asked_for
+        };
+        self.entry.owed.withdraw(|message| !policy.sends(message.news.change) || is_false_report(message));
+
+        // A clock that was saved by a machine whose time was ahead must not run for longer than its length.
+        let now = self.now;
+        self.entry.set_clocks(|clocks| {
+            for countdown in [&mut clocks.pending, &mut clocks.cooldown].into_iter().flatten() {
+                *countdown = Countdown::Running(countdown.started().min(now));
+            }
+        });
+
+        // Whatever failed may have been mended by this start.
+        self.retry();
+        // A report that waited can't have been sent, since it is saved again when it falls due.
+        let has_only_waited = policy.reports() && self.entry.is_cooling();
+        if after_crash && !has_only_waited {
+            (0..self.entry.owed.len()).for_each(|place| self.may_have_arrived(place));
+        }
+    }
+
+    /// A mirror's predecessor may have sent what a watch replays. A report is saved first, so it is never in doubt.
+    fn allow_for_a_predecessor(&mut self, via: Via) {
+        let has_new_message = self.entry.owed.last().is_some_and(|message| message.order == self.order);
+        if via == Via::Replay && has_new_message && !self.policy.reports() {
+            self.may_have_arrived(self.entry.owed.len() - 1);
+        }
+    }
+
+    /// The entry keeps its identity, so that a deletion is still found. A mirror is sent everything again.
+    fn edited(&mut self, edit: RouteEdit) {
+        self.save(Urgency::Changes);
+        let reports = self.policy.reports();
+        if edit.of_fields {
+            for payload in self.entry.owed.iter_mut().filter_map(|message| message.payload.as_mut()) {
+                payload.fingerprint = None;
+            }
+            // A report that is owed still says what the state was before.
+            if !reports || self.entry.owed.is_empty() {
+                self.entry.told = None;
+            }
+        }
+        if edit.of_fields || !reports {
+            self.entry.seen.fingerprint = None;
+        }
+        // The time so far was spent in another selection.
+        if edit.of_selection && self.entry.phase() == Phase::Pending {
+            self.begin_pending();
+        }
+        if !reports {
+            self.entry.shed_payload(self.policy);
+            self.resend(Cause::RouteEdited);
+        }
+    }
+
+    // ---- What holds after every step ----
+
+    fn tidy(&mut self, sighting: Option<&Sighting>) {
+        self.withdraw_what_is_no_longer_true();
+        self.end_a_cooldown_that_holds_nothing();
+        if self.entry.owed.merge(self.policy) {
+            self.save(Urgency::Changes);
+        }
+        self.attach_payload(sighting);
+        self.withdraw_a_change_that_was_undone();
+        self.end_a_cooldown_that_holds_nothing();
+        self.keep_told_current(sighting);
+    }
+
+    fn withdraw_what_is_no_longer_true(&mut self) {
+        let is_selected = self.entry.is_selected();
+        let is_cooling = self.entry.is_cooling();
+        let announces_returns = self.policy.sends(Change::Added);
+        let mut is_unannounced = false;
+        let has_withdrawn = self.entry.owed.withdraw(|message| match message.news.change {
+            Change::Resynced => !is_selected,
+            Change::Added | Change::Changed => {
+                let is_withdrawn = is_cooling && !is_selected;
+                is_unannounced |= is_withdrawn && message.target_has == TargetHas::Nothing;
+                is_withdrawn
+            }
+            Change::Deleted => is_unannounced || (is_cooling && is_selected && !announces_returns),
+        });
+        if has_withdrawn {
+            self.save(Urgency::Changes);
+        }
+    }
+
+    /// Only a report of a live object needs a read before it falls due. And no cooldown holds a true deletion.
+    fn end_a_cooldown_that_holds_nothing(&mut self) {
+        let Some(cooldown) = self.entry.clocks().cooldown else { return };
+        let needs_a_read = self.policy.reports() && self.entry.current_message().is_some();
+        if self.entry.phase() == Phase::Deleted || (cooldown.is_up() && !needs_a_read) {
+            self.end_cooldown();
+        }
+    }
+
+    fn withdraw_a_change_that_was_undone(&mut self) {
+        let ([message], Some(told)) = (&self.entry.owed[..], &self.entry.told) else { return };
+        let is_as_told = self.entry.is_selected() && self.entry.seen.fingerprint == Some(told.fingerprint);
+        // A mirror sends what is in doubt. A report has something to say only if it knows the other state.
+        let is_target_level = if self.policy.reports() {
+            message.maybe_told.is_empty()
+        } else {
+            message.target_has == TargetHas::LastTold
+        };
+        if message.news == News::CHANGED && is_as_told && is_target_level && self.entry.owed.withdraw(|_| true) {
+            self.save(Urgency::Changes);
+        }
+    }
+
+    /// While nothing is owed, `told` is the object's present state. So a state that the route withholds counts as told.
+    fn keep_told_current(&mut self, sighting: Option<&Sighting>) {
+        if !self.policy.keeps_previous {
+            return self.set_told(None);
+        }
+        if !self.entry.owed.is_empty() {
+            return;
+        }
+        match self.entry.phase() {
+            Phase::Selected => {
+                let is_current = self.entry.told.as_ref().map(|told| told.fingerprint) == self.entry.seen.fingerprint;
+                if let Some(sighting) = sighting.filter(|sighting| !is_current && self.shows_its_state(sighting)) {
+                    self.set_told(self.fields_of(sighting));
+                }
+            }
+            Phase::Pending | Phase::Unselected if self.policy.remembers_unselected() => {}
+            _ => self.set_told(None),
+        }
+    }
+
+    // ---- Small helpers ----
+
+    fn shows_its_state(&self, sighting: &Sighting) -> bool {
+        let is_same = |stored| fingerprint::is_same_state(self.policy, stored, &sighting.object);
+        self.entry.seen.fingerprint.is_some_and(is_same)
+    }
+
+    /// Gives the current message its payload, if it lacks one and `sighting` shows the state that it tells of.
+    fn attach_payload(&mut self, sighting: Option<&Sighting>) {
+        let lacks_one = self.entry.current_message().is_some_and(|message| message.payload.is_none());
+        let Some(sighting) = sighting.filter(|sighting| lacks_one && self.shows_its_state(sighting)) else { return };
+        let fingerprint = self.entry.seen.fingerprint;
+        if let Some(message) = self.entry.current_message() {
+            let readable = (!sighting.unreadable).then_some(&sighting.object);
+            let json = readable.and_then(|object| object.whole_data(&message.version.to_string()));
+            message.payload = Some(Payload { fingerprint, json }.into());
+        }
+    }
+
+    fn fields_of(&self, sighting: &Sighting) -> Option<Fields> {
+        let fingerprint = self.entry.seen.fingerprint.filter(|_| self.policy.keeps_previous && !sighting.unreadable)?;
+        Fields::new(sighting.object.object().clone(), fingerprint, self.policy.keeps_version)
+    }
+
+    fn set_told(&mut self, told: Option<Fields>) {
+        if told != self.entry.told {
+            self.entry.told = told;
+            self.save(Urgency::Changes);
+        }
+    }
+
+    fn set_phase(&mut self, phase: Phase) {
+        // Most objects that a `when` leaves out have no entry before or after, and must cost no save.
+        let is_kept = !self.entry.is_empty() || matches!(phase, Phase::Pending | Phase::Selected);
+        if phase != self.entry.phase() && is_kept {
+            self.save(Urgency::Changes);
+        }
+        self.entry.seen.phase = phase;
+    }
+
+    fn set_clocks(&mut self, urgency: Urgency, change: impl FnOnce(&mut Clocks)) {
+        if self.entry.set_clocks(change) {
+            self.save(urgency);
+        }
+    }
+
+    fn save(&mut self, urgency: Urgency) {
+        self.effect.save = self.effect.save.max(urgency);
+    }
+}

@@ -1,0 +1,300 @@
+//! One route's entries, and the indexes that say which of them needs attention.
+//!
+//! No step touches an index. The table compares what an entry needs before and after, so the two can't drift apart.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Entries, Fields, Policy,
+    entry::{Entry, Phase, Read},
+    message::{Message, Stage},
+};
+use crate::{
+    object::ObjectId,
+    outbox::{Room, Ticket},
+    time::Time,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    policy: Arc<Policy>,
+    entries: Entries,
+    index: Index,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Index {
+    /// The one queue of timers: each entry's next.
+    timers: BTreeSet<(Time, ObjectId)>,
+    reads: BTreeSet<(Read, ObjectId)>,
+    /// The entries whose next message may be let go, oldest first.
+    expendable: BTreeSet<(u64, ObjectId)>,
+    /// The departed objects that hold back their namesakes, by name and then oldest first.
+    departures: BTreeMap<(ObjectId, u64), ObjectId>,
+    tally: Tally,
+    bytes: Bytes,
+}
+
+/// How many of a route's objects are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tally {
+    /// Selected or pending.
+    pub objects: usize,
+    pub pending: usize,
+    /// With a message that waits for a cooldown.
+    pub cooling: usize,
+    /// With a message that is due.
+    pub backlog: usize,
+    /// Of those, the ones whose message has failed by its own fault.
+    pub failing: usize,
+}
+
+/// The bytes of payloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Bytes {
+    /// Of live objects, which can be read again.
+    pub cached: usize,
+    /// Of objects that have left, with their `previous`.
+    pub stranded: usize,
+}
+
+/// What an entry needs of the table, the outbox and the checkpoint.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Needs {
+    timer: Option<Time>,
+    read: Option<Read>,
+    /// These three are the numbers of messages.
+    expendable: Option<u64>,
+    pub holds_back_namesakes: Option<u64>,
+    pub last_message: Option<u64>,
+    pub ticket: Option<Ticket>,
+    pub awaits_save: bool,
+    pub bytes: Bytes,
+    tally: Tally,
+}
+
+/// What came of a change to one entry.
+pub(super) struct Updated<T> {
+    pub id: ObjectId,
+    pub result: T,
+    pub before: Needs,
+    pub after: Needs,
+}
+
+impl Tally {
+    pub fn of(entry: &Entry) -> Self {
+        let due = entry.due();
+        Self {
+            objects: matches!(entry.phase(), Phase::Pending | Phase::Selected).into(),
+            pending: (entry.phase() == Phase::Pending).into(),
+            cooling: (due.is_none() && !entry.owed.is_empty()).into(),
+            backlog: due.is_some().into(),
+            failing: due.is_some_and(Message::has_failed).into(),
+        }
+    }
+
+    /// The total, with one part of it replaced.
+    pub fn replacing(self, old: Self, new: Self) -> Self {
+        Self {
+            objects: self.objects + new.objects - old.objects,
+            pending: self.pending + new.pending - old.pending,
+            cooling: self.cooling + new.cooling - old.cooling,
+            backlog: self.backlog + new.backlog - old.backlog,
+            failing: self.failing + new.failing - old.failing,
+        }
+    }
+}
+
+impl Bytes {
+    fn of(entry: &Entry, policy: &Policy) -> Self {
+        if entry.is_stranded(policy) {
+            let told = entry.told.as_ref().map_or(0, Fields::bytes);
+            Self { cached: 0, stranded: entry.payload_bytes() + told }
+        } else {
+            Self { cached: entry.payload_bytes(), stranded: 0 }
+        }
+    }
+}
+
+impl Needs {
+    fn of(entry: &Entry, policy: &Policy) -> Self {
+        let first_message = entry.owed.first().map(|message| message.order);
+        Self {
+            timer: entry.next_timer(policy),
+            read: entry.wanted_read(policy),
+            expendable: first_message.filter(|_| entry.is_expendable(policy)),
+            holds_back_namesakes: first_message.filter(|_| entry.holds_back_namesakes()),
+            last_message: entry.owed.iter().map(|message| message.order).max(),
+            ticket: entry.ticket(policy),
+            awaits_save: entry.owed.iter().any(|message| message.stage == Stage::Unsaved),
+            bytes: Bytes::of(entry, policy),
+            tally: Tally::of(entry),
+        }
+    }
+}
+
+impl Table {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self { policy, entries: Entries::default(), index: Index::default() }
+    }
+
+    /// Takes over a checkpoint's entries. Gives those that are more than plain, and must go through [`Table::adopt`].
+    pub(super) fn load(&mut self, entries: Entries) -> Vec<ObjectId> {
+        let plain = entries.all().filter(|(_, entry)| entry.is_plain()).count();
+        self.index = Index { tally: Tally { objects: plain, ..Tally::default() }, ..Index::default() };
+        self.entries = entries;
+        self.entries.full().map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Changes an entry. If its payload has grown and `room` can't take it, the payload is shed.
+    pub(super) fn update<T>(
+        &mut self,
+        id: &ObjectId,
+        room: Room,
+        change: impl FnOnce(&Policy, &mut Entry) -> T,
+    ) -> Updated<T> {
+        self.update_from(Needs::of, id, room, change)
+    }
+
+    /// Like [`Table::update`], for a loaded entry that is in no index yet.
+    pub(super) fn adopt<T>(
+        &mut self,
+        id: &ObjectId,
+        room: Room,
+        change: impl FnOnce(&Policy, &mut Entry) -> T,
+    ) -> Updated<T> {
+        self.update_from(|_, _| Needs::default(), id, room, change)
+    }
+
+    fn update_from<T>(
+        &mut self,
+        needs_before: fn(&Entry, &Policy) -> Needs,
+        id: &ObjectId,
+        room: Room,
+        change: impl FnOnce(&Policy, &mut Entry) -> T,
+    ) -> Updated<T> {
+        let Self { policy, entries, index } = self;
+        entries.update(id, |id, entry| {
+            let before = needs_before(entry, policy);
+            let result = change(policy, entry);
+            index.mark_if_behind_namesake(id, entry);
+            let cached = Bytes::of(entry, policy).cached;
+            if cached > before.bytes.cached {
+                let room = Room { used: room.used + cached - before.bytes.cached, ..room };
+                shed_unless_it_fits(entry, policy, room);
+            }
+            let after = Needs::of(entry, policy);
+            if after != before {
+                index.refile(id, &before, &after);
+            }
+            Updated { id: id.clone(), result, before, after }
+        })
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn entries(&self) -> &Entries {
+        &self.entries
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.index.tally
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        self.index.bytes
+    }
+
+    pub fn next_timer(&self) -> Option<&(Time, ObjectId)> {
+        self.index.timers.first()
+    }
+
+    pub fn wanted_reads(&self) -> usize {
+        self.index.reads.len()
+    }
+
+    /// The objects that want this kind of read, in one namespace or in all.
+    pub fn wanting(&self, read: Read, namespace: Option<&str>) -> impl Iterator<Item = &ObjectId> {
+        let rest = self.index.reads.range((read, ObjectId::before_all_in(namespace))..);
+        let is_within = move |id: &ObjectId| namespace.is_none() || id.namespace() == namespace;
+        rest.take_while(move |(wanted, id)| *wanted == read && is_within(id)).map(|(_, id)| id)
+    }
+
+    pub fn wants(&self, read: Read, id: &ObjectId) -> bool {
+        self.index.reads.contains(&(read, id.clone()))
+    }
+
+    /// The objects whose next message may be let go, oldest first.
+    pub fn expendable(&self) -> impl ExactSizeIterator<Item = &ObjectId> {
+        self.index.expendable.iter().map(|(_, id)| id)
+    }
+
+    /// The departed objects with this one's name that hold back their namesakes, oldest first.
+    pub fn departed_namesakes(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = &ObjectId> + use<'_> {
+        self.index.departures_named(id).map(|(_, id)| id)
+    }
+
+    /// Each object whose message is due, with that message.
+    pub fn backlog(&self) -> impl Iterator<Item = (&ObjectId, &Message)> {
+        let due = self.entries.full().filter_map(|(id, entry)| Some((id, entry.due()?)));
+        due.take(self.index.tally.backlog)
+    }
+}
+
+impl Index {
+    fn departures_named(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = (u64, &ObjectId)> + use<'_> {
+        // Most routes have none, and a name of its own costs an allocation.
+        let name = (!self.departures.is_empty()).then(|| id.before_namesakes());
+        let departures = name.map(|name| self.departures.range((name.clone(), 0)..=(name, u64::MAX)));
+        departures.into_iter().flatten().map(|((_, order), id)| (*order, id))
+    }
+
+    /// A watched object waits for all its departed namesakes, and a departed one for those that left before it.
+    fn mark_if_behind_namesake(&self, id: &ObjectId, entry: &mut Entry) {
+        let is_watched = entry.phase().is_watched();
+        let Some(message) = entry.owed.first_mut() else { return };
+        let first_other = self.departures_named(id).find(|(_, other)| *other != id);
+        message.waits_for_namesake = first_other.is_some_and(|(order, _)| is_watched || order < message.order);
+    }
+
+    fn refile(&mut self, id: &ObjectId, before: &Needs, after: &Needs) {
+        refile(&mut self.timers, id, before.timer, after.timer);
+        refile(&mut self.reads, id, before.read, after.read);
+        refile(&mut self.expendable, id, before.expendable, after.expendable);
+        if let Some(order) = before.holds_back_namesakes {
+            self.departures.remove(&(id.before_namesakes(), order));
+        }
+        if let Some(order) = after.holds_back_namesakes {
+            self.departures.insert((id.before_namesakes(), order), id.clone());
+        }
+        self.tally = self.tally.replacing(before.tally, after.tally);
+        self.bytes.cached = self.bytes.cached + after.bytes.cached - before.bytes.cached;
+        self.bytes.stranded = self.bytes.stranded + after.bytes.stranded - before.bytes.stranded;
+    }
+}
+
+/// `room` counts all of the entry's payloads as in use. Only its latest can be read again, and so be shed.
+fn shed_unless_it_fits(entry: &mut Entry, policy: &Policy, room: Room) {
+    let latest = entry.owed.last().and_then(Message::json).map_or(0, |json| json.get().len());
+    if !room.without(latest).takes(latest, entry.claim(policy)) {
+        entry.shed_payload(policy);
+    }
+}
+
+fn refile<T: Ord>(index: &mut BTreeSet<(T, ObjectId)>, id: &ObjectId, before: Option<T>, after: Option<T>) {
+    if before == after {
+        return;
+    }
+    if let Some(before) = before {
+        index.remove(&(before, id.clone()));
+    }
+    index.extend(after.map(|after| (after, id.clone())));
+}

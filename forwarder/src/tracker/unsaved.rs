@@ -1,0 +1,101 @@
+//! What the checkpoint lacks, and which messages wait for it.
+
+use std::{collections::BTreeSet, mem, time::Duration};
+
+use crate::{object::Key, time::Time};
+
+/// Messages share a save, at most this often. The first after a quiet spell doesn't wait.
+const GAP: Duration = Duration::from_secs(1);
+/// So many don't wait for the gap, which would hold up a list.
+const CROWD: usize = 500;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    /// At most, versions have moved.
+    #[default]
+    Idle,
+    /// Within the `checkpointInterval`.
+    Changes,
+    /// Within about a second, since a crash should not reset a clock or repeat many reports.
+    Soon,
+    Now,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unsaved {
+    /// The objects whose records are out of date. `None` until a snapshot has been begun.
+    pub changed: Option<BTreeSet<Key>>,
+    pub urgency: Urgency,
+    /// The objects with a message that waits for a save to take it.
+    waiting: BTreeSet<Key>,
+    /// Those with a message in a save that has yet to succeed.
+    saving: Vec<Key>,
+    /// When a save last took any.
+    last_taken: Time,
+    /// Since when saves have been under way without one succeeding.
+    saving_since: Option<Time>,
+}
+
+impl Unsaved {
+    pub fn urge(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(urgency);
+    }
+
+    pub(super) fn note(&mut self, key: &Key, urgency: Urgency) {
+        self.urge(urgency);
+        if let Some(changed) = &mut self.changed {
+            changed.insert(key.clone());
+        }
+    }
+
+    pub(super) fn set_waiting(&mut self, key: &Key, is_waiting: bool) {
+        if is_waiting {
+            self.waiting.insert(key.clone());
+        } else {
+            self.waiting.remove(key);
+        }
+    }
+
+    pub fn holds_messages(&self) -> bool {
+        !self.waiting.is_empty() || !self.saving.is_empty()
+    }
+
+    /// When the messages that wait need the next save.
+    pub fn save_due(&self, interval: Duration) -> Option<Time> {
+        match self.waiting.len() {
+            0 => None,
+            1..CROWD => Some(self.last_taken + GAP.min(interval)),
+            _ => Some(self.last_taken),
+        }
+    }
+
+    /// When to give up waiting for a save that fails or hangs.
+    pub(super) fn overdue(&self, interval: Duration) -> Option<Time> {
+        let since = self.saving_since.filter(|_| self.holds_messages())?;
+        Some(since + interval.max(GAP))
+    }
+
+    /// A save has been drawn up. Gives the objects whose messages it has taken.
+    pub(super) fn drafted(&mut self, now: Time) -> Vec<Key> {
+        self.urgency = Urgency::Idle;
+        self.saving_since.get_or_insert(now);
+        if !self.waiting.is_empty() {
+            self.last_taken = now;
+        }
+        self.take_waiting()
+    }
+
+    pub(super) fn take_waiting(&mut self) -> Vec<Key> {
+        let taken = Vec::from_iter(mem::take(&mut self.waiting));
+        self.saving.extend_from_slice(&taken);
+        taken
+    }
+
+    pub(super) fn take_saving(&mut self) -> Vec<Key> {
+        mem::take(&mut self.saving)
+    }
+
+    pub(super) fn saves_succeed(&mut self) {
+        self.saving_since = None;
+    }
+}
