@@ -12,7 +12,11 @@ use watchpost_cluster::{
 use watchpost_config::NamespacedName;
 use watchpost_forwarder::inspect::{self, Extent, Place, Progress};
 
-use crate::{flags::default_lease, output::age, setup::Setup};
+use crate::{
+    flags::default_lease,
+    output::{age, count},
+    setup::Setup,
+};
 
 /// A running forwarder saves at least once a minute or once a `checkpointInterval`, whichever is longer.
 const IDLE_SAVES: Duration = Duration::from_mins(1);
@@ -117,4 +121,12 @@ fn live_holder(lease: LeaseSpec, now: Timestamp) -> Option<String> {
     let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into());
     let is_live = now.duration_since(lease.renew_time?.0) <= lasts;
     lease.holder_identity.filter(|holder| is_live && !holder.is_empty())
+}
+
+/// A warning for each route that was taken out of the configuration while it still owed events.
+pub fn removed_routes(progress: &Progress) -> impl Iterator<Item = String> {
+    progress.removed_routes().iter().map(|(name, &backlog)| {
+        let owed = count(backlog, "object");
+        format!("route {name} was removed while it owed {owed}; put that name back within a week to send them")
+    })
 }

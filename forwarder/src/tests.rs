@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use watchpost_config::{Config, Source, Tuning};
+use watchpost_config::{Config, Source, Target, Tuning};
 use watchpost_event::{Cause, Change, Event};
 use watchpost_queue::{Limits, Verdict};
 
@@ -42,15 +42,23 @@ const ROUTE: RouteId = RouteId::FIRST;
 const WATCH: WatchId = WatchId::FIRST;
 const SINK: SinkId = SinkId::FIRST;
 
-/// A plan and its tuning from the `routes:` and `tuning:` of a file whose sinks are `a` and `b`.
-fn configure(yaml: &str) -> (Arc<Plan>, Tuning) {
+/// The `routes:` and `tuning:` of a file whose sinks are `a` and `b`.
+fn parse(yaml: &str) -> Config<IgnoredAny> {
     let text = format!("cluster: c\nsinks: {{a: {{stdout: {{}}}}, b: {{stdout: {{}}}}}}\n{yaml}");
-    let config = Config::<IgnoredAny>::parse(&Source::new("test", text)).unwrap();
+    Config::parse(&Source::new("test", text)).unwrap()
+}
+
+fn plan_of(config: &Config<IgnoredAny>) -> Arc<Plan> {
     let mut plan = Plan::new(config.cluster.as_ref().unwrap());
     for route in &config.routes {
         plan.add(route, &route.sink, &route.sink).unwrap();
     }
-    (Arc::new(plan), config.tuning)
+    Arc::new(plan)
+}
+
+fn configure(yaml: &str) -> (Arc<Plan>, Tuning) {
+    let config = parse(yaml);
+    (plan_of(&config), config.tuning)
 }
 
 /// One route on Pods' `spec`, with some more of its settings.
@@ -98,6 +106,15 @@ impl Rig {
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
         let blueprint = Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint, lists_resync: false };
         Self { state: State::new(Arc::new(blueprint), 1, now), now, stored: Vec::new() }
+    }
+
+    /// For the route of a function, which says this of its target.
+    fn for_target(yaml: &str, target: Target) -> Self {
+        let mut config = parse(yaml);
+        config.routes[0].target = target;
+        let mut rig = Self::of(plan_of(&config), config.tuning, false);
+        rig.list(1, &[]).unwrap();
+        rig
     }
 
     fn new(yaml: &str) -> Self {

@@ -11,7 +11,7 @@ use crate::{
     output::{self, Output, RED, YELLOW, age, count, paint, plain, table},
     routes,
     setup::Setup,
-    standing::{Leadership, Standing},
+    standing::{self, Leadership, Standing},
 };
 
 #[derive(clap::Args)]
@@ -82,6 +82,7 @@ impl Status {
         for route in self.routes.iter().filter(|route| !in_file.contains(&route.name)) {
             self.warnings.push(format!("the forwarder has a route {}, which this file lacks", route.name));
         }
+        self.warnings.extend(standing::removed_routes(progress));
         Ok(())
     }
 

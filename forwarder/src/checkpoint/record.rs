@@ -120,6 +120,9 @@ pub(crate) struct Report {
     /// How many events each route has let go since this forwarder started, by its name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub let_go: BTreeMap<String, u64>,
+    /// How many objects each route still owed when it left the configuration, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub removed_routes: BTreeMap<String, usize>,
 }
 
 /// An event that a function found impossible.

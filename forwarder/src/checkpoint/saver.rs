@@ -193,6 +193,7 @@ impl Saver<'_> {
         let report = Report {
             forwarder: self.identity.into(),
             lease: shared.options.lease.as_ref().map(ToString::to_string),
+            removed_routes: self.shelf.backlogs(&shared.plan),
             ..troubles.report(&shared.plan, &state.tracker)
         };
         if !is_snapshot && report == self.report {

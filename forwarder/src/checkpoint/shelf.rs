@@ -4,7 +4,11 @@
 //! state were dropped, the objects deleted meanwhile would stay in its target for good. So the state goes on a
 //! *shelf*, compressed, and comes back with the route.
 
-use std::{collections::BTreeSet, mem, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    time::Duration,
+};
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
@@ -26,6 +30,9 @@ struct Shelved {
     route: RouteRecord,
     /// When the configuration last had it.
     since: Time,
+    /// How many objects have an event that is due.
+    #[serde(default)]
+    backlog: usize,
     /// A checkpoint of this route alone.
     checkpoint: ByteString,
 }
@@ -110,6 +117,13 @@ impl Shelf {
         self.0.is_empty()
     }
 
+    /// The backlog of each route that has one, and that the configuration lacks.
+    pub fn backlogs(&self, plan: &Plan) -> BTreeMap<String, usize> {
+        let removed = self.0.iter().filter(|shelved| plan.route_named(&shelved.route.name).is_none());
+        let owing = removed.filter(|shelved| shelved.backlog > 0);
+        owing.map(|shelved| (shelved.route.name.clone(), shelved.backlog)).collect()
+    }
+
     /// Drops what has been here too long, and gives those routes' names. A held route is kept while it is held.
     pub fn expire(&mut self, plan: &Plan, held: &BTreeSet<RouteId>, now: Time) -> Vec<String> {
         for shelved in self.0.iter_mut().filter(|shelved| is_for_held(&shelved.route, plan, held)) {
@@ -132,7 +146,8 @@ impl Shelf {
         for record in route.records().chain([Record::Commit(Commit::default())]) {
             encoder.write(&[record]);
         }
-        self.0.push(Shelved { route: route.record, since: now, checkpoint: ByteString(encoder.finish()) });
+        let backlog = route.entries.full().filter(|(_, entry)| entry.due().is_some()).count();
+        self.0.push(Shelved { route: route.record, since: now, backlog, checkpoint: ByteString(encoder.finish()) });
     }
 
     fn take(&mut self, is_wanted: impl Fn(&RouteRecord) -> bool) -> Option<SavedRoute> {

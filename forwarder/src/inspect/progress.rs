@@ -1,6 +1,8 @@
 //! What a checkpoint tells a person: how far each route has got, and what has become of one object.
 #![expect(missing_docs, reason = "it is public only for the `watchpost` command")]
 
+use std::{collections::BTreeMap, time::Duration};
+
 use jiff::Timestamp;
 use serde::Serialize;
 use watchpost_config::NamespacedName;
@@ -12,6 +14,9 @@ use crate::{
     object::{Key, ObjectId},
     tracker::{self, Message, Phase, Tally, fingerprint},
 };
+
+/// A target may answer 500 to one event for ever. After this long the event counts as a dead letter, which can be dropped.
+const DEAD_AFTER: Duration = Duration::from_mins(10);
 
 pub struct Progress {
     saved: Saved,
@@ -135,6 +140,11 @@ impl Progress {
         self.saved.routes.values().map(|route| self.summary(route)).collect()
     }
 
+    /// How many objects each route still owed when it left the configuration, by its name.
+    pub fn removed_routes(&self) -> &BTreeMap<String, usize> {
+        &self.report.removed_routes
+    }
+
     pub fn route(&self, name: &str) -> Option<RouteProgress> {
         self.saved_route(name).map(|route| self.summary(route))
     }
@@ -208,10 +218,15 @@ impl Progress {
         }
     }
 
-    /// A route's failing events, oldest first. A summary has only some of them.
-    pub fn failing_events(&self, plan: &Plan, route: &str) -> Vec<FailingEvent> {
+    /// A route's failing events, and those that the target has long been refusing, oldest first.
+    pub fn failing_events(&self, plan: &Plan, route: &str, now: Timestamp) -> Vec<FailingEvent> {
         let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return Vec::new() };
-        let failing = saved.entries.full().filter(|(_, entry)| entry.due().is_some_and(Message::has_failed));
+        let is_dead = |object, message: &Message| {
+            let is_old = message.since.timestamp().is_some_and(|since| since + DEAD_AFTER <= now);
+            let is_long_refused = is_old && self.last_error(saved, object).is_some();
+            message.has_failed() || is_long_refused
+        };
+        let failing = saved.entries.full().filter(|(id, entry)| entry.due().is_some_and(|due| is_dead(*id, due)));
         let mut failing: Vec<_> = failing.collect();
         failing.sort_by_key(|(_, entry)| entry.owed.first().map(|message| message.order));
         let with_reason = |(object, entry): (&ObjectId, _)| {

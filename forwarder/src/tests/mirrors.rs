@@ -1,5 +1,7 @@
 //! What it takes to keep a copy equal past the sink: late sends, the true cause of a deletion, and clocks that differ.
 
+use watchpost_config::History;
+
 use super::*;
 use crate::tracker::step::LATEST_ARRIVAL;
 
@@ -136,12 +138,7 @@ fn after_a_restore_an_object_is_sent_again_even_if_its_change_is_withheld() {
 
 #[test]
 fn after_a_crash_a_tagger_hears_of_the_state_that_it_may_have_acted_on() {
-    let text = format!("cluster: c\nsinks: {{a: {{stdout: {{}}}}}}\n{}", route("previous: true"));
-    let mut config = Config::<IgnoredAny>::parse(&Source::new("test", text)).unwrap();
-    config.routes[0].target.reads_interim = true;
-    let mut plan = Plan::new(config.cluster.as_ref().unwrap());
-    plan.add(&config.routes[0], "a", "a").unwrap();
-    let mut rig = Rig::of(plan.into(), config.tuning, false);
+    let mut rig = Rig::for_target(&route("previous: true"), Target { history: History::Interim, ..Target::default() });
     rig.list(2, &[pod("p", 2, "a")]).unwrap();
     rig.drain();
     rig.write("p", 3, "b");
@@ -151,4 +148,47 @@ fn after_a_crash_a_tagger_hears_of_the_state_that_it_may_have_acted_on() {
     rig.write("p", 4, "none");
     let data: Value = rig.take()[0].event.decode().unwrap();
     assert_eq!([&data["previous"]["spec"], &data["interim"][0]["spec"], &data["spec"]], ["a", "b", "none"]);
+}
+
+#[test]
+fn a_deletion_has_its_last_state_through_an_edit_of_fields() {
+    let yaml = route("previous: true");
+    let mut rig = Rig::new(&yaml);
+    rig.list(4, &[pod("owed", 2, 1), pod("missed", 3, 1), pod("late", 4, 1)]).unwrap();
+    rig.drain();
+    rig.delete("owed", 5);
+
+    let mut rig = rig.restarted(&route("previous: true").replace("[spec]", "[spec, status]"), true);
+    rig.list(6, &[pod("late", 4, 1), pod("live", 6, 1)]).unwrap();
+    rig.delete("late", 7);
+    let mut sent = rig.drain();
+    sent.sort();
+    assert_eq!(sent, ["added live=1", "deleted late, was 1", "deleted missed, was 1", "deleted owed, was 1"]);
+}
+
+#[test]
+fn a_hooks_deletion_has_the_last_state_that_was_delivered_and_not_one_that_was_skipped() {
+    let target = Target { history: History::LastDelivered, ..Target::default() };
+    let mut rig = Rig::for_target(&route("previous: true"), target);
+    rig.write("p", 2, 1);
+    rig.drain();
+    for (version, spec) in [(3, 2), (4, 1), (5, 3)] {
+        rig.write("p", version, spec);
+        assert_eq!(rig.try_once(&Verdict::Skipped), [format!("changed p={spec}, was 1")]);
+    }
+    rig.list(5, &[pod("p", 5, 3)]).unwrap();
+    rig.delete("p", 6);
+    rig.write("unsent", 7, 9);
+    rig.delete("unsent", 8);
+    assert_eq!(rig.drain(), ["deleted p, was 1", "deleted unsent, was 9"]);
+}
+
+#[test]
+fn an_event_that_its_target_never_takes_can_be_dropped() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, 1);
+    let batch = rig.take();
+    rig.answer(&batch, &down());
+    rig.state.tracker.apply(&batch[0].key, Input::Discard, rig.now);
+    assert_eq!(rig.tally().backlog, 0);
 }

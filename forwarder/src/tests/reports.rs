@@ -187,3 +187,13 @@ fn a_failed_report_can_be_retried_or_dropped_by_hand() {
         assert_eq!(rig.drain(), ["changed p=3, was 2"]);
     }
 }
+
+#[test]
+fn reports_stay_apart_where_the_function_may_skip_the_later_one() {
+    let mut rig = Rig::for_target(&reporting(""), Target { has_own_condition: true, ..Target::default() });
+    for spec in 1..=20 {
+        rig.write("p", spec + 1, spec);
+    }
+    let changes = (2..=15).chain([20]).map(|spec| format!("changed p={spec}"));
+    assert_eq!(rig.drain(), ["added p=1".into()].into_iter().chain(changes).collect::<Vec<_>>());
+}

@@ -41,3 +41,13 @@ fn a_routes_state_is_kept_for_a_week_and_for_as_long_as_it_is_held() {
     assert!(saved.shelf.expire(&plan, &[].into(), Time(37 * DAY)).is_empty());
     assert_eq!(saved.shelf.expire(&plan, &[].into(), Time(38 * DAY)), ["r"]);
 }
+
+#[test]
+fn a_route_that_is_removed_while_it_owes_events_is_named_with_its_backlog() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("p", 2, 1);
+    let mut saved = decode(&rig.save(true)).unwrap();
+    let other = route("when: object.spec > 0").replace("name: r", "name: other");
+    match_with(&mut saved, &other, &[]);
+    assert_eq!(saved.shelf.backlogs(&configure(&other).0), [("r".into(), 1)].into());
+}

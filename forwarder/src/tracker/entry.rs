@@ -173,6 +173,15 @@ impl Entry {
         self.is_plain() && !self.is_selected()
     }
 
+    pub fn told_fingerprint(&self) -> Option<NonZeroU64> {
+        self.told.as_ref()?.fingerprint
+    }
+
+    /// Whether `told` is the state that was last seen.
+    pub fn is_told_current(&self) -> bool {
+        self.told_fingerprint().is_some_and(|told| Some(told) == self.seen.fingerprint)
+    }
+
     pub fn is_cooling(&self) -> bool {
         self.clocks().cooldown.is_some()
     }

@@ -22,7 +22,7 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
         // With no earlier state, this removes any `previous` of the object's own, which would pass for one.
         event.set_previous(previous.as_deref());
     }
-    if route.policy.reads_interim && !message.maybe_told.is_empty() {
+    if route.policy.sends_interim() && !message.maybe_told.is_empty() {
         let states = message.maybe_told.iter().filter_map(|fields| fields.with_identity(&event.object));
         event.set_interim(&states.collect::<Vec<_>>());
     }
@@ -32,8 +32,12 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
 /// The state that the target last heard of. Where that is in doubt, it is the one that makes the event a change.
 fn previous<'a>(entry: &'a Entry, message: &'a Message) -> Option<&'a Fields> {
     let maybe_told = message.maybe_told.last();
-    let Some(told) = &entry.told else { return maybe_told.filter(|_| message.is_deletion()) };
-    let is_back_to_told = message.news.change == Change::Changed && message.fingerprint() == Some(told.fingerprint);
+    if message.is_deletion() {
+        return entry.told.as_ref().or(maybe_told);
+    }
+    // A state from before an edit of `fields` would seem to differ in every field that the edit touched.
+    let told = entry.told.as_ref().filter(|told| told.fingerprint.is_some())?;
+    let is_back_to_told = message.news.change == Change::Changed && message.fingerprint() == told.fingerprint;
     if is_back_to_told { maybe_told.or(Some(told)) } else { Some(told) }
 }
 

@@ -10,12 +10,14 @@ use watchpost_event::{Identity, PREVIOUS, Projection, Verbatim};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fields {
     /// Tells states apart even where their JSON doesn't, as with a Secret's blanked values.
-    pub fingerprint: NonZeroU64,
+    ///
+    /// `None` if the route's `fields` have been edited since. The state is then good for a deletion alone.
+    pub fingerprint: Option<NonZeroU64>,
     json: Box<str>,
 }
 
 impl Fields {
-    pub fn new(mut object: Value, fingerprint: NonZeroU64, keeps_version: bool) -> Option<Self> {
+    pub fn new(mut object: Value, fingerprint: Option<NonZeroU64>, keeps_version: bool) -> Option<Self> {
         let top = object.as_object_mut()?;
         top.retain(|key, _| !["apiVersion", "kind", PREVIOUS].contains(&key.as_str()));
         let metadata = top.get_mut("metadata")?.as_object_mut()?;

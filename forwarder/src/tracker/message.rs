@@ -15,6 +15,8 @@ use crate::{object::Version, time::Time};
 
 /// A long outage of a busy object would otherwise keep a state for each try.
 const MAX_MAYBE_TOLD: usize = 4;
+/// How many of one object's reports may be kept apart. Past this, the latest are merged as on any other route.
+const MAX_APART: usize = 16;
 
 /// One event that has yet to be settled.
 #[derive(Clone, Debug)]
@@ -34,8 +36,35 @@ pub(crate) struct Message {
     pub waits_for_namesake: bool,
     /// `None` for a deletion, and where there was no room. A live object's is then read again.
     pub payload: Option<Box<Payload>>,
-    /// On a route with `previous`: the states that were sent with no answer, so that the target may have one. Latest last.
-    pub maybe_told: Box<[Fields]>,
+    pub maybe_told: MaybeTold,
+}
+
+/// On a route with `previous`: the states that were sent with no answer, so that the target may have one. Latest last.
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::box_collection, reason = "few messages have any, and the rest pay for one pointer")]
+pub(crate) struct MaybeTold(Option<Box<Vec<Fields>>>);
+
+impl MaybeTold {
+    pub fn push(&mut self, fields: Fields) {
+        let states = self.0.get_or_insert_default();
+        states.retain(|state| state.fingerprint != fields.fingerprint);
+        states.push(fields);
+        states.drain(..states.len().saturating_sub(MAX_MAYBE_TOLD));
+    }
+}
+
+impl From<Vec<Fields>> for MaybeTold {
+    fn from(states: Vec<Fields>) -> Self {
+        Self((!states.is_empty()).then(|| states.into()))
+    }
+}
+
+impl Deref for MaybeTold {
+    type Target = [Fields];
+
+    fn deref(&self) -> &[Fields] {
+        self.0.as_deref().map_or(&[], Vec::as_slice)
+    }
 }
 
 /// How far a message has got. It goes through these in order, and skips those that it doesn't need.
@@ -114,14 +143,7 @@ impl Message {
             return None;
         }
         let Verbatim(object) = serde_json::from_str(self.json()?.get()).ok()?;
-        Fields::new(object, self.fingerprint()?, policy.keeps_version)
-    }
-
-    pub fn note_maybe_told(&mut self, fields: Fields) {
-        let mut states = mem::take(&mut self.maybe_told).into_vec();
-        states.retain(|state| state.fingerprint != fields.fingerprint);
-        states.push(fields);
-        self.maybe_told = states.split_off(states.len().saturating_sub(MAX_MAYBE_TOLD)).into();
+        Fields::new(object, self.fingerprint(), policy.keeps_version)
     }
 
     /// Whether one message may stand for this one and the next.
@@ -144,6 +166,13 @@ impl Message {
 
     /// Takes on the later message's state, and keeps its own place in line.
     fn absorb(&mut self, later: Self, policy: &Policy) {
+        // The deletion may have no other state to be made from.
+        if later.is_deletion()
+            && policy.keeps_last_delivered()
+            && let Some(fields) = self.fields(policy).filter(|_| self.maybe_told.is_empty())
+        {
+            self.maybe_told.push(fields);
+        }
         let is_still_a_birth = policy.reports() && self.news == News::ADDED && later.news == News::CHANGED;
         if !is_still_a_birth {
             self.news = self.news.then(later.news);
@@ -163,8 +192,8 @@ impl Message {
             self.version = later.version;
             self.payload = later.payload;
         }
-        for fields in later.maybe_told {
-            self.note_maybe_told(fields);
+        for fields in later.maybe_told.iter() {
+            self.maybe_told.push(fields.clone());
         }
     }
 }
@@ -200,9 +229,14 @@ impl Owed {
     }
 
     /// Merges neighbours for as long as any can be. True if it did.
-    pub fn merge(&mut self, policy: &Policy) -> bool {
+    pub fn merge(&mut self, policy: &Policy, are_due: bool) -> bool {
         let before = self.len();
-        while let Some(place) = self.windows(2).position(|pair| pair[0].can_absorb(&pair[1], policy)) {
+        let can_merge = |place: usize, earlier: &Message, later: &Message| {
+            let is_whole_report = are_due && earlier.payload.is_some() && !earlier.is_resend() && !later.is_resend();
+            let stays_apart = policy.keeps_reports_apart() && is_whole_report && place + 1 < MAX_APART;
+            !stays_apart && earlier.can_absorb(later, policy)
+        };
+        while let Some(place) = (1..self.len()).position(|next| can_merge(next - 1, &self[next - 1], &self[next])) {
             let later = self.edit(|messages| messages.remove(place + 1));
             self[place].absorb(later, policy);
         }

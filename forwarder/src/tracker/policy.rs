@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use watchpost_config::{OrderBy, Route};
+use watchpost_config::{History, OrderBy, Route};
 use watchpost_event::{Change, Projection};
 
 /// The two sorts of route.
@@ -32,8 +32,8 @@ pub(crate) struct Policy {
     pub has_selector: bool,
     /// With no checkpoint, no message waits for a save.
     pub has_checkpoint: bool,
-    /// Whether its events carry the states that the target may have been sent, in `data.interim`.
-    pub reads_interim: bool,
+    history: History,
+    has_own_condition: bool,
     is_chat: bool,
     reveals_secrets: bool,
     order_by: OrderBy,
@@ -63,7 +63,8 @@ impl Policy {
             has_extras: projection.has_extras(),
             has_selector: has_field_selector || !route.watch.label_selector.as_str().is_empty(),
             has_checkpoint: true,
-            reads_interim: route.target.reads_interim,
+            history: route.target.history,
+            has_own_condition: route.target.has_own_condition,
             is_chat: route.target.is_chat,
             reveals_secrets: route.reveal_secrets,
             order_by: route.order_by,
@@ -102,9 +103,26 @@ impl Policy {
     /// Whether an owed event's fields go into the checkpoint. A plain mirror reads a live object again instead.
     pub fn saves_payload(&self, can_be_read_again: bool) -> bool {
         // After a crash, a tagger must learn which value it may have written.
-        let may_be_interim = self.reads_interim && self.keeps_previous;
+        let may_be_interim = self.sends_interim() && self.keeps_previous;
         let is_needed = self.reports() || may_be_interim || (self.events_outlive_objects() && !can_be_read_again);
         is_needed && !self.reveals_secrets
+    }
+
+    /// Whether its events carry the states that the target may have been sent, in `data.interim`.
+    pub fn sends_interim(&self) -> bool {
+        self.history == History::Interim
+    }
+
+    /// Whether `told` stays at the last state that was delivered, through any that are skipped or withheld.
+    ///
+    /// A mirror's deletion is made from that state, so that it goes where the last delivery went.
+    pub fn keeps_last_delivered(&self) -> bool {
+        self.history == History::LastDelivered && !self.reports()
+    }
+
+    /// Whether reports that are due stay apart. The function may skip the later one, and the earlier would go with it.
+    pub fn keeps_reports_apart(&self) -> bool {
+        self.has_own_condition && self.reports()
     }
 
     /// Whether other objects' events wait for one whose payload must be read again.

@@ -26,7 +26,7 @@ use super::{
     entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Seen},
     fingerprint,
     input::{Departure, Doubt, Effect, Input, Now, Via},
-    message::{LastTry, Message, Payload, Stage, TargetHas},
+    message::{LastTry, MaybeTold, Message, Payload, Stage, TargetHas},
 };
 use crate::{
     object::Version,
@@ -182,7 +182,7 @@ impl Step<'_> {
             return;
         }
         let is_listed = matches!(via, Via::List { .. });
-        if self.entry.owed.is_empty() && is_listed {
+        if self.entry.owed.is_empty() && is_listed && !self.is_told_held() {
             self.set_told(self.fields_of(sighting));
         }
         let is_worth_it = |message: &&mut Message| !message.is_in_flight() && (is_listed || message.has_failed());
@@ -369,7 +369,7 @@ impl Step<'_> {
             target_has,
             waits_for_namesake: false,
             payload: None,
-            maybe_told: Box::default(),
+            maybe_told: MaybeTold::default(),
         });
         if news.change != Change::Resynced {
             self.entry.set_clocks(|clocks| clocks.late_send.iter_mut().for_each(|late| late.is_outdated = true));
@@ -406,10 +406,12 @@ impl Step<'_> {
                     self.set_clocks(Urgency::Soon, |clocks| clocks.cooldown = Some(cooldown));
                 }
             }
-            Verdict::Skipped | Verdict::Rejected(_) => self.settle(),
+            Verdict::Skipped | Verdict::Rejected(_) => self.settle_undelivered(),
             Verdict::MessageFailed(_) => {
+                // `status` and `dlq` learn of a failing event from the checkpoint.
+                let urgency = if message.has_failed() { Urgency::Changes } else { Urgency::Soon };
                 message.last_try = LastTry::MessageFailed;
-                self.save(Urgency::Changes);
+                self.save(urgency);
             }
             Verdict::TargetDown { .. } => {
                 message.last_try = LastTry::TargetDown;
@@ -431,14 +433,24 @@ impl Step<'_> {
         }
     }
 
+    fn settle_undelivered(&mut self) {
+        let is_deletion = self.entry.owed.first().is_some_and(Message::is_deletion);
+        let last_delivered = self.entry.told.clone().filter(|_| self.policy.keeps_last_delivered() && !is_deletion);
+        self.settle();
+        if last_delivered.is_some() {
+            self.entry.told = last_delivered;
+        }
+    }
+
     /// Notes that the target may or may not have got the message at this place.
     fn may_have_arrived(&mut self, place: usize) {
         let is_outdated = self.entry.owed[place + 1..].iter().any(|later| !later.is_resend());
-        let told = self.entry.told.as_ref().map(|told| told.fingerprint);
+        let told = self.entry.told_fingerprint();
         let message = &mut self.entry.owed[place];
         message.target_has = TargetHas::Unknown;
-        if let Some(fields) = message.fields(self.policy).filter(|fields| Some(fields.fingerprint) != told) {
-            message.note_maybe_told(fields);
+        let is_another_state = |fields: &Fields| fields.fingerprint.is_some() && fields.fingerprint != told;
+        if let Some(fields) = message.fields(self.policy).filter(is_another_state) {
+            message.maybe_told.push(fields);
         }
         if !self.policy.reports() {
             let until = self.now + LATEST_ARRIVAL;
@@ -457,8 +469,8 @@ impl Step<'_> {
     }
 
     fn discard(&mut self) {
-        if self.entry.owed.first().is_some_and(|message| message.has_failed() && !message.is_in_flight()) {
-            self.settle();
+        if self.entry.due().is_some_and(|message| message.last_try != LastTry::None && !message.is_in_flight()) {
+            self.settle_undelivered();
         }
     }
 
@@ -516,8 +528,9 @@ impl Step<'_> {
                 payload.fingerprint = None;
             }
             // A report that is owed still says what the state was before.
-            if !reports || self.entry.owed.is_empty() {
-                self.entry.told = None;
+            let is_still_needed = reports && !self.entry.owed.is_empty();
+            if let Some(told) = self.entry.told.as_mut().filter(|_| !is_still_needed) {
+                told.fingerprint = None;
             }
         }
         if edit.of_fields || !reports {
@@ -538,7 +551,8 @@ impl Step<'_> {
     fn tidy(&mut self, sighting: Option<&Sighting>) {
         self.withdraw_what_is_no_longer_true();
         self.end_a_cooldown_that_holds_nothing();
-        if self.entry.owed.merge(self.policy) {
+        let are_due = !self.entry.is_cooling();
+        if self.entry.owed.merge(self.policy, are_due) {
             self.save(Urgency::Changes);
         }
         self.attach_payload(sighting);
@@ -576,8 +590,10 @@ impl Step<'_> {
     }
 
     fn withdraw_a_change_that_was_undone(&mut self) {
-        let ([message], Some(told)) = (&self.entry.owed[..], &self.entry.told) else { return };
-        let is_as_told = self.entry.is_selected() && self.entry.seen.fingerprint == Some(told.fingerprint);
+        let [message] = &self.entry.owed[..] else { return };
+        // Where `told` is the last delivery, a skipped state may lie between, and then the return is a change.
+        let is_as_told =
+            self.entry.is_selected() && self.entry.is_told_current() && !self.policy.keeps_last_delivered();
         // A mirror sends what is in doubt. A report has something to say only if it knows the other state.
         let is_target_level = if self.policy.reports() {
             message.maybe_told.is_empty()
@@ -594,13 +610,17 @@ impl Step<'_> {
         if !self.policy.keeps_previous {
             return self.set_told(None);
         }
+        // A state from before an edit of `fields` serves only a deletion.
+        if self.entry.told_fingerprint().is_none() && !self.policy.sends(Change::Deleted) {
+            self.set_told(None);
+        }
         if !self.entry.owed.is_empty() {
             return;
         }
         match self.entry.phase() {
             Phase::Selected => {
-                let is_current = self.entry.told.as_ref().map(|told| told.fingerprint) == self.entry.seen.fingerprint;
-                if let Some(sighting) = sighting.filter(|sighting| !is_current && self.shows_its_state(sighting)) {
+                let is_behind = !self.entry.is_told_current() && !self.is_told_held();
+                if let Some(sighting) = sighting.filter(|sighting| is_behind && self.shows_its_state(sighting)) {
                     self.set_told(self.fields_of(sighting));
                 }
             }
@@ -610,6 +630,11 @@ impl Step<'_> {
     }
 
     // ---- Small helpers ----
+
+    /// Whether `told` is an earlier state that must stay, because it is the last that was delivered.
+    fn is_told_held(&self) -> bool {
+        self.policy.keeps_last_delivered() && self.entry.told.is_some() && !self.entry.is_told_current()
+    }
 
     fn shows_its_state(&self, sighting: &Sighting) -> bool {
         let is_same = |stored| fingerprint::is_same_state(self.policy, stored, &sighting.object);
@@ -630,7 +655,7 @@ impl Step<'_> {
 
     fn fields_of(&self, sighting: &Sighting) -> Option<Fields> {
         let fingerprint = self.entry.seen.fingerprint.filter(|_| self.policy.keeps_previous && !sighting.unreadable)?;
-        Fields::new(sighting.object.object().clone(), fingerprint, self.policy.keeps_version)
+        Fields::new(sighting.object.object().clone(), Some(fingerprint), self.policy.keeps_version)
     }
 
     fn set_told(&mut self, told: Option<Fields>) {

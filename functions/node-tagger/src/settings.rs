@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_config::{List, Located, Period, Route};
+use watchpost_config::{History, List, Located, Period, Route};
 use watchpost_runtime::{Function, Named, Needs, facts};
 use watchpost_tagging::{Also, Keys, Pattern, Prune, Selection, Tagger};
 
@@ -70,7 +70,7 @@ impl Settings {
             route.follow_up = [LOOK_FOR_ATTACHMENTS_AFTER].into_iter().collect();
         }
         route.previous = self.prune.needs_previous();
-        route.target.reads_interim = true;
+        route.target.history = History::Interim;
         route.resync = Some(self.resync);
         route
     }

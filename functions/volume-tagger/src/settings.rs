@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_config::{List, Located, Period, Route};
+use watchpost_config::{History, List, Located, Period, Route};
 use watchpost_event::Change;
 use watchpost_runtime::{Function, Named, Needs, facts};
 use watchpost_tagging::{Keys, Pattern, Prune, Selection, Tagger};
@@ -87,7 +87,7 @@ impl watchpost_runtime::Settings for Settings {
             Route::new("volume-tagger.claims", "v1", "PersistentVolumeClaim", &binding).without_deletions();
         claims.fields = claims.fields.iter().cloned().chain(self.keys.selection.fields()).collect();
         claims.previous = self.prune.needs_previous();
-        claims.target.reads_interim = true;
+        claims.target.history = History::Interim;
         claims.resync = Some(self.resync);
         if !reads_namespaces(&self.keys) {
             return vec![claims];
@@ -98,7 +98,7 @@ impl watchpost_runtime::Settings for Settings {
         namespaces.fields = self.keys.selection.namespace_fields().collect();
         namespaces.events = [Change::Changed].into_iter().collect();
         namespaces.previous = self.prune.needs_previous();
-        namespaces.target.reads_interim = true;
+        namespaces.target.history = History::Interim;
         namespaces.follow_up = [CHECK_A_NAMESPACE_AFTER].into_iter().collect();
         vec![claims, namespaces]
     }

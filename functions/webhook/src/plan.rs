@@ -25,7 +25,7 @@ pub(crate) enum Plan {
 /// Why there is no request.
 enum Stop {
     Skip(&'static str),
-    /// A hook rejects nothing: once its template is mended, the event must still be there.
+    /// It is not rejected: once its template is mended, the event must still be there.
     Fail(String),
 }
 
@@ -58,9 +58,11 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     let inputs = Inputs::new(hook, event, &object, previous.as_ref(), secrets);
     match check_whole(hook, event).and_then(|()| inputs.test(hook)).and_then(|()| inputs.request(hook, event)) {
         Ok(request) => Ok(Plan::Send(request)),
+        // No edit of the hook can bring the state back, so this is the one event that a hook rejects.
+        Err(_) if wants_last_state && previous.is_none() => Err(Failure::reject(
+            "the deletion needs the object's last state, which was not kept; if the target has the object, remove it by hand",
+        )),
         Err(Stop::Skip(reason)) => Ok(Plan::Skip(reason)),
-        // The target was never sent the object, so there is nothing to take back.
-        Err(Stop::Fail(_)) if wants_last_state && previous.is_none() => Ok(Plan::Skip("it has no previous state")),
         Err(Stop::Fail(reason)) => Err(Failure::of_message(reason)),
     }
 }

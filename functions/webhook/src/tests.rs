@@ -241,7 +241,7 @@ fn a_deletion_whose_request_needs_a_field_is_made_from_the_last_state() {
         "url: 'https://example.org/x', if: 'has(object.data.key)', onDeleted: {method: DELETE}",
     ] {
         assert_eq!(request(hook, &deletion).0, "DELETE https://example.org/x");
-        assert_eq!(dry_run(hook, &event(Change::Deleted, identity.clone(), None)).status, Status::Skipped);
+        assert_eq!(dry_run(hook, &event(Change::Deleted, identity.clone(), None)).status, Status::Rejected);
     }
     let names_the_event = format!("{URL}, slack: '{{{{ event.type }}}}: {{{{ object.data.key }}}}'");
     assert_eq!(request(&names_the_event, &deletion).1["body"]["text"], "deleted: x");

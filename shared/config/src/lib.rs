@@ -40,7 +40,7 @@ pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
 #[doc(hidden)]
 pub use quote::is_ordinary_word;
 #[doc(hidden)]
-pub use route::{Carried, Target, every_change, on_by_default};
+pub use route::{Carried, History, Target, every_change, on_by_default};
 pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};

@@ -89,8 +89,20 @@ pub struct Target {
     pub is_chat: bool,
     /// The function skips events by a condition of its own.
     pub has_own_condition: bool,
-    /// The function reads `data.interim`.
-    pub reads_interim: bool,
+    pub history: History,
+}
+
+/// What a function needs of an object's earlier states, on a route with `previous`.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum History {
+    /// The state before each change.
+    #[default]
+    Previous,
+    /// That, and in `data.interim` the states that it may have been sent since.
+    Interim,
+    /// Only the last state that it acted on, so that a deletion can undo that.
+    LastDelivered,
 }
 
 /// The fields that a route's events hold because its function reads them.

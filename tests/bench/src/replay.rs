@@ -206,9 +206,10 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
     Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
 }
 
-/// The first namespace has every object. The others are empty, and stay quiet.
+/// The first namespace's watch has every object. The others' are empty, and stay quiet.
 async fn in_namespace(State(server): State<Arc<Server>>, Path(namespace): Path<String>, request: Request) -> Response {
-    if namespace == "tenant-000" {
+    let is_read_by_name = request.uri().query().unwrap_or_default().contains("metadata.name");
+    if namespace == "tenant-000" || is_read_by_name {
         return objects(State(server), request).await;
     }
     let is_list = request.uri().query().unwrap_or_default().contains("sendInitialEvents");

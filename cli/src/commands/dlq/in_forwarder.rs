@@ -1,8 +1,12 @@
 //! The dead letters of a `local` function or an `http` sink. There is no queue, so they are the forwarder's failing events.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::Context;
+use jiff::Timestamp;
 use watchpost_config::{LOCAL_SINK, Route, Sink};
 use watchpost_event::Event;
 use watchpost_forwarder::inspect::{Action, Extent, FailingEvent, Inbox, Letter, Resend};
@@ -57,7 +61,7 @@ impl Failing {
         for route in routes {
             // An event's id covers its route's definition, which depends on where the function runs.
             let plan = plans.iter().find(|plan| progress.agrees_with(plan, &route.name)).unwrap_or(&plans[0]);
-            events.extend(progress.failing_events(plan, &route.name));
+            events.extend(progress.failing_events(plan, &route.name, Timestamp::now()));
         }
         Ok(Self { events, inbox: Inbox::beside(&place, &connection), absence })
     }
@@ -77,7 +81,7 @@ impl Failing {
         if let Some(absence) = self.absence.as_ref().filter(|_| !letters.is_empty()) {
             anyhow::bail!("{absence}. Start one: it tries every failing event at once");
         }
-        let chosen: std::collections::BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
+        let chosen: BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
         let mut by_route = BTreeMap::<&str, Vec<String>>::new();
         for event in self.events.iter().map(|failing| &failing.event).filter(|event| chosen.contains(&event.id)) {
             by_route.entry(&event.route).or_default().push(object_id(event));

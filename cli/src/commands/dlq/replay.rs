@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use watchpost_cluster::{Connection, Fleet};
-use watchpost_config::Route;
+use watchpost_config::{History, Route};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_forwarder::inspect::{Extent, Inbox, Progress, Resend};
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
@@ -90,7 +90,7 @@ impl<'a> Replayer<'a> {
     async fn pass_on_history(&self, letter: &Event, connection: &Connection) -> anyhow::Result<()> {
         let Some(route) = self.route_of(letter).filter(|route| route.previous) else { return Ok(()) };
         let Some(mut present) = self.present(letter, connection).await? else { return Ok(()) };
-        if !route.target.reads_interim {
+        if route.target.history != History::Interim {
             let tells_of_a_change = letter.previous().is_some() && letter.change != Change::Deleted;
             return if tells_of_a_change && !self.is_pending(letter) {
                 self.resend(letter.clone()).await

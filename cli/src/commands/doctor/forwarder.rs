@@ -11,7 +11,7 @@ use watchpost_queue::{Checkup, Shell};
 use crate::{
     output::{age, count},
     setup::Setup,
-    standing::{Leadership, Standing},
+    standing::{self, Leadership, Standing},
 };
 
 /// True if the checkpoint could be read.
@@ -85,6 +85,7 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
             checkup.note(format_args!("route {name} has let {let_go} of its events go unsent, during an outage"));
         }
     }
+    standing::removed_routes(progress).for_each(|warning| checkup.note(warning));
     if checkup.problems() == problems_before {
         checkup.fine("by its last save, nothing is stuck");
     }

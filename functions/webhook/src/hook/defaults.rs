@@ -1,6 +1,6 @@
 //! What a hook's route does that the file doesn't spell out: when it keeps quiet, and what its events carry.
 
-use watchpost_config::Carried;
+use watchpost_config::{Carried, History};
 use watchpost_event::{Change, FieldPath, PREVIOUS, Step};
 use watchpost_expression::{Expression, Needs, OBJECT};
 
@@ -42,6 +42,9 @@ impl Hook {
         }
         self.deletes_from_last_state = true;
         self.route.previous = true;
+        if !self.asks_for_previous {
+            self.route.target.history = History::LastDelivered;
+        }
         Ok(())
     }
 
