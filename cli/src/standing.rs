@@ -10,7 +10,7 @@ use watchpost_cluster::{
     k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
 };
 use watchpost_config::NamespacedName;
-use watchpost_forwarder::inspect::{self, Extent, Place, Progress};
+use watchpost_forwarder::inspect::{self, Extent, Place, Progress, RouteProgress, WhenFailure};
 
 use crate::{
     flags::default_lease,
@@ -129,4 +129,11 @@ pub fn removed_routes(progress: &Progress) -> impl Iterator<Item = String> {
         let owed = count(backlog, "object");
         format!("route {name} was removed while it owed {owed}; put that name back within a week to send them")
     })
+}
+
+/// What to say of a route whose `when` fails on some objects.
+pub fn when_failure(route: &RouteProgress) -> Option<String> {
+    let WhenFailure { object, reason } = route.when_failures.first()?;
+    let others = if route.unanswered > 1 { format!(" and {} more", route.unanswered - 1) } else { String::new() };
+    Some(format!("route {}: `when` has no answer for {object}{others}: {reason}", route.name))
 }

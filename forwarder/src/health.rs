@@ -131,6 +131,11 @@ fn measure(shared: &Shared) -> Registry {
         "Of those, the ones whose `for` is running",
         by_route(&|route| tally(route).pending as f64),
     );
+    gauge(
+        "objects_unanswered",
+        "Objects on which the route's `when` fails",
+        by_route(&|route| tally(route).unanswered as f64),
+    );
     gauge("events_cooling", "Events that wait for a cooldown to end", by_route(&|route| tally(route).cooling as f64));
     gauge("backlog", "Objects whose latest state is unsent", by_route(&|route| tally(route).backlog as f64));
     gauge(

@@ -19,7 +19,9 @@ pub use crate::{
     checkpoint::store::{Extent, Place},
     checks::paths::{WrongPath, wrong_paths},
 };
-pub use progress::{FailingEvent, LastSave, ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress};
+pub use progress::{
+    FailingEvent, LastSave, ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress, WhenFailure,
+};
 pub use resend::{Action, Letter, Resend, inbox::Inbox};
 
 /// A new snapshot may remove the parts that we are reading.

@@ -8,8 +8,8 @@ use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
-use watchpost_config::{Carried, Mistake, Name, OrderBy};
-use watchpost_event::{FieldPath, Projected, Projection};
+use watchpost_config::{Mistake, Name, OrderBy};
+use watchpost_event::{FieldPath, Projected, Projection, View};
 use watchpost_expression::Condition;
 
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     time::Time,
     tracker::Policy,
 };
-use definition::definition;
+use definition::definitions;
 pub(crate) use definition::{Aspects, RouteEdit};
 
 /// What a forwarder will watch, and where each change goes. Making one needs no cluster.
@@ -44,12 +44,14 @@ pub(crate) struct Route {
     pub kind: String,
     /// A hash of all that decides what the consumer holds. When it changes, everything is owed again.
     pub definition: String,
+    /// The hash that earlier releases gave some routes with `when`. It stands for the same route.
+    former_definition: Option<String>,
     pub projection: Projection,
     pub optional: bool,
     pub paths: Paths,
     when: Option<Condition>,
-    /// What `when` is shown, where that differs from what `projection` keeps.
-    view: Option<Projection>,
+    /// What `when` is shown, unless `projection` keeps all that it reads.
+    view: Option<View>,
     pub policy: Policy,
     order_by: OrderBy,
     pub resync: Option<Duration>,
@@ -78,8 +80,8 @@ pub(crate) struct Selection {
 pub(crate) struct Sighting {
     pub route: RouteId,
     pub object: Projected,
-    /// Whether it passes the route's `when`.
-    pub selected: bool,
+    /// Whether it passes the route's `when`, or why that has no answer.
+    pub passes: Result<bool, String>,
     /// Its fields could not be read, so only its identity can be sent.
     pub unreadable: bool,
     /// Read only for a route with `changesOnly`.
@@ -115,20 +117,17 @@ impl Plan {
             return Err(route.name.mistake(format!("a function already has a route named `{name}`; rename this one")));
         }
         route.check().map_err(|problem| route.name.mistake(problem))?;
-        let when = route
-            .when
-            .as_ref()
-            .map(|when| Condition::compile(when).map_err(|problem| when.mistake(problem)))
-            .transpose()?;
+        let compile = |source: &str| {
+            let when = Condition::compile(source)?;
+            when.check_indexes(&route.fields).map(|()| when)
+        };
+        let when =
+            route.when.as_ref().map(|when| compile(when).map_err(|problem| when.mistake(problem))).transpose()?;
 
         let selections = selections(&route.watch);
         let projection = route.projection();
         let view = when.as_ref().and_then(|when| view(route, &projection, when));
-        let sees_more = when.as_ref().is_some_and(|when| !when.fields_beyond(&route.fields).is_empty());
-        let uses_helpers = when.as_ref().is_some_and(|when| when.uses_helpers);
-        // The first release evaluated such a `when` differently, so its checkpoints must count as of an edited route.
-        let edition = (sees_more || uses_helpers).then_some("when sees what it names");
-        let definition = definition(route, &selections, &projection, address, edition);
+        let (definition, former_definition) = definitions(route, &selections, &projection, address);
         let aspects = Aspects::of(route, &selections, &projection);
         for selection in selections {
             let new_watch =
@@ -143,6 +142,7 @@ impl Plan {
             api_version: route.watch.api_version.clone(),
             kind: route.watch.kind.clone(),
             definition,
+            former_definition,
             policy: Policy::of(route, &projection),
             projection,
             optional: route.watch.optional,
@@ -171,7 +171,7 @@ impl Plan {
     #[doc(hidden)]
     pub fn when_holds(&self, route: &str, json: &[u8]) -> Result<bool, String> {
         let route = &self.routes[self.route_named(route).ok_or("there is no such route")?];
-        route.selects(&route.projection.skim(json).map_err(|error| error.to_string())?, json)
+        route.selects(route.projection.skim(json).ok().as_ref(), json)
     }
 
     /// The namespace of each of a route's watches. `None` stands for all.
@@ -189,27 +189,22 @@ impl Plan {
     pub(crate) fn sight(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
         let Route { name, api_version, kind, projection, policy, .. } = &self.routes[route];
         let created = if policy.changes_only { time_of_creation(json) } else { None };
-        let object = match projection.skim(json) {
-            Ok(object) => object,
+        let (object, unreadable) = match projection.skim(json) {
+            Ok(object) => (object, false),
             // A chosen field may nest too deep to read. One such object must not block all that come after it.
             Err(error) => {
                 let object = Projection::new(api_version, kind, &[FieldPath::of(["metadata", "resourceVersion"])])
                     .apply(json)?;
                 tracing::warn!(route = name, object = object.identity().to_string(), %error, "can't read its fields, so only its identity is sent");
-                return Ok(Sighting { route, object, selected: true, unreadable: true, created });
+                (object, true)
             }
         };
-        // An event too many is harmless, and a false deletion is not.
-        let selected = self.routes[route].selects(&object, json).unwrap_or_else(|error| {
-            tracing::warn!(
-                route = name,
-                object = object.identity().to_string(),
-                error,
-                "`when` failed, so the object counts as selected"
-            );
-            true
-        });
-        Ok(Sighting { route, object, selected, unreadable: false, created })
+        let passes = self.routes[route].selects((!unreadable).then_some(&object), json);
+        if let Err(error) = &passes {
+            let object = object.identity().to_string();
+            tracing::warn!(route = name, object, error, "`when` failed, so the object stays as it was");
+        }
+        Ok(Sighting { route, object, passes, unreadable, created })
     }
 
     /// Prunes one object for every route of a watch.
@@ -233,18 +228,19 @@ impl Plan {
 }
 
 impl Route {
-    /// Evaluates `when` on an object, given both pruned and as it came.
-    fn selects(&self, pruned: &Projected, json: &[u8]) -> Result<bool, String> {
-        match (&self.when, &self.view) {
-            (None, _) => Ok(true),
-            (Some(when), None) => when.holds(pruned.object()),
-            (Some(when), Some(view)) => when.holds(view.skim(json).map_err(|error| error.to_string())?.object()),
+    /// Evaluates `when` on an object, given as it came and, if that could be done, pruned.
+    fn selects(&self, pruned: Option<&Projected>, json: &[u8]) -> Result<bool, String> {
+        let Some(when) = &self.when else { return Ok(true) };
+        let unreadable = || "the fields that it reads nest too deep".to_owned();
+        match &self.view {
+            Some(view) => when.holds(&view.apply(json).map_err(|_| unreadable())?),
+            None => when.holds(pruned.ok_or_else(unreadable)?.object()),
         }
     }
 
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        self.projection.needs_only_metadata() && self.view.as_ref().is_none_or(Projection::needs_only_metadata)
+        self.projection.needs_only_metadata() && self.view.as_ref().is_none_or(View::needs_only_metadata)
     }
 
     /// Names the kind whatever its version, since objects keep their identity across versions.
@@ -261,23 +257,11 @@ impl Route {
     }
 }
 
-/// What `when` is shown: the route's fields and those that only it names. `None` if that is just the payload.
-///
-/// It sees nothing that is carried for a template, so that a reworded message selects the same objects. It does see
-/// a Secret's annotations, since it gives nothing of them away.
-fn view(route: &watchpost_config::Route, payload: &Projection, when: &Condition) -> Option<Projection> {
-    let mut fields = when.fields_beyond(&route.fields);
-    let carries_more = payload.has_extras() || !route.carried.triggers.is_empty();
-    if fields.is_empty() && !carries_more && !payload.blanks_secrets() {
-        return None;
-    }
-    if route.fields.is_empty() {
-        fields.push(FieldPath::from_steps(Vec::new()));
-    }
-    let mut wider = route.clone();
-    wider.fields = route.fields.iter().cloned().chain(fields).collect();
-    wider.carried = Carried::default();
-    Some(wider.projection().showing_annotations())
+/// What `when` is shown. `None` if the payload will do, which spares a second pass over the object.
+fn view(route: &watchpost_config::Route, payload: &Projection, when: &Condition) -> Option<View> {
+    let needs_its_own = payload.blanks_secrets() || !when.is_served_by(&route.fields);
+    needs_its_own
+        .then(|| View::new(&route.watch.api_version, &route.watch.kind, when.paths(), payload.blanks_secrets()))
 }
 
 fn sorted(names: &[Name]) -> Vec<String> {

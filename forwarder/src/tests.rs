@@ -2,6 +2,7 @@
 
 mod baseline;
 mod births;
+mod conditions;
 mod footprint;
 mod formats;
 mod fuzz;

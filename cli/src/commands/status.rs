@@ -113,6 +113,8 @@ impl Status {
             }
             troubles.extend(watch_error.iter().map(|error| paint(RED, format!("✗ route {name} can't watch: {error}"))));
         }
+        let when_failures = self.routes.iter().filter_map(standing::when_failure);
+        troubles.extend(when_failures.map(|failure| paint(RED, format!("✗ {failure}"))));
         troubles.extend(self.warnings.iter().map(|warning| paint(YELLOW, format!("! {warning}"))));
         if !troubles.is_empty() {
             paragraphs.push(troubles.join("\n"));

@@ -144,6 +144,7 @@ fn watch_records(state: &State) -> Vec<Record> {
                 has_crd: watcher.crd != Crd::Unseen,
                 baseline: first_list.baseline,
                 follows_edit: first_list.follows_edit,
+                evaluated_up_to: first_list.evaluated_up_to,
             }));
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Saved, SavedRoute, WatchRecord};
 use crate::{
     ids::{RouteId, WatchId},
-    object::Key,
+    object::{Key, Version},
     plan::RouteEdit,
     source::{Crd, Phase, Trust},
     state::State,
@@ -81,9 +81,12 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
     let needs_list = planned.policy.keeps_previous && entries.all().any(|(_, entry)| lacks_previous(&entry));
 
     let edit = planned.edit_since(&record.definition, record.aspects.as_ref());
-    if edit.is_some() || planned.has_new_extras(record.aspects.as_ref()) {
+    let has_new_evaluator = planned.has_new_evaluator(record.aspects.as_ref());
+    if edit.is_some() || has_new_evaluator || planned.has_new_extras(record.aspects.as_ref()) {
         for watch in watches.values_mut() {
-            watch.position = None;
+            if let (Some(Version::Number(position)), true) = (watch.position.take(), has_new_evaluator) {
+                watch.evaluated_up_to = Some(position);
+            }
         }
     }
 
@@ -154,6 +157,7 @@ fn load_first_lists(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId,
             record.and_then(|record| record.baseline).or(is_selection_new.then_some(of_edit))
         });
         let follows_edit = is_selection_new || record.is_some_and(|record| record.follows_edit);
-        watcher.set_first_list(route, FirstList { baseline, follows_edit });
+        let evaluated_up_to = record.and_then(|record| record.evaluated_up_to);
+        watcher.set_first_list(route, FirstList { baseline, follows_edit, evaluated_up_to });
     }
 }

@@ -74,6 +74,9 @@ pub(crate) struct WatchRecord {
     /// Its next list is the first since the route's selection was edited.
     #[serde(skip_serializing_if = "Not::not")]
     pub follows_edit: bool,
+    /// Its next list is the first since a release changed what `when` means. The earlier one had got to this version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evaluated_up_to: Option<u64>,
 }
 
 /// Ends a save.

@@ -50,7 +50,7 @@ type Likeness = fn(&RouteRecord, &Route) -> bool;
 /// The ways to recognise a route, best first. A route that was only renamed has the same definition.
 const LIKENESSES: [Likeness; 2] = [
     |saved, ours| saved.name == ours.name && saved.kind == ours.group_kind(),
-    |saved, ours| saved.definition == ours.definition,
+    |saved, ours| ours.has_definition(&saved.definition),
 ];
 
 impl Saved {
@@ -94,7 +94,7 @@ impl Saved {
 
     /// Whether it has one of these routes just as it is, so that it can hardly be another configuration's.
     pub fn has_an_unedited_route_of(&self, plan: &Plan) -> bool {
-        self.routes.values().any(|saved| plan.routes.iter().any(|ours| ours.definition == saved.record.definition))
+        self.routes.values().any(|saved| plan.routes.iter().any(|ours| ours.has_definition(&saved.record.definition)))
     }
 
     /// After [`Saved::match_routes`]: the routes that have objects in a namespace which they no longer watch.

@@ -1,4 +1,4 @@
-//! A checkpoint in brief: each route's counts, and the few objects that it has owed longest.
+//! A checkpoint in brief: each route's counts, and the few objects that it has owed longest or that fail its `when`.
 //!
 //! It fits in the Secret with the configured name, so `watchpost status` needs the right to read no other Secret.
 
@@ -16,7 +16,7 @@ pub(super) fn of(state: &State, report: &Report) -> Vec<Record> {
     for record in route_records(state) {
         let route = record.number.into();
         records.push(Record::Route(RouteRecord { tally: Some(state.tracker.table(route).tally()), ..record }));
-        records.extend(oldest_owed(state, route, report).map(Record::from));
+        records.extend(oldest_owed(state, route, report).chain(unanswered(state, route)).map(Record::from));
     }
     records
 }
@@ -38,4 +38,11 @@ fn oldest_owed(state: &State, route: RouteId, report: &Report) -> impl Iterator<
         oldest.extend(entry.map(|entry| ObjectRecord::in_brief(route.into(), object, &entry)));
     }
     oldest.into_iter()
+}
+
+fn unanswered(state: &State, route: RouteId) -> impl Iterator<Item = ObjectRecord> {
+    let table = state.tracker.table(route);
+    let failing = table.entries().full().filter(|(_, entry)| entry.when_failure().is_some());
+    let first_few = failing.take(table.tally().unanswered.min(OLDEST));
+    first_few.map(move |(object, entry)| ObjectRecord::in_brief(route.into(), object, entry))
 }

@@ -59,6 +59,15 @@ pub struct RouteProgress {
     pub oldest: Vec<OwedObject>,
     /// The last few, for as long as nothing newer has been sent for their objects.
     pub rejected: Vec<RejectedEvent>,
+    /// How many objects its `when` fails on, and the first few.
+    pub unanswered: usize,
+    pub when_failures: Vec<WhenFailure>,
+}
+
+#[derive(Serialize)]
+pub struct WhenFailure {
+    pub object: String,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -159,7 +168,12 @@ impl Progress {
                 |sum: Tally, (_, entry): (_, std::borrow::Cow<_>)| sum.replacing(Tally::default(), Tally::of(&entry));
             route.entries.all().fold(Tally::default(), add)
         });
+        let when_failure = |(id, entry): (_, &tracker::Entry)| {
+            Some(WhenFailure { reason: entry.when_failure()?.into(), object: spelled(route, id) })
+        };
         RouteProgress {
+            unanswered: tally.unanswered,
+            when_failures: route.entries.full().filter_map(when_failure).take(OLDEST).collect(),
             name: name.clone(),
             objects: tally.objects,
             pending: tally.pending,

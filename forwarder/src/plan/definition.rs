@@ -6,6 +6,11 @@ use watchpost_event::{Change, FieldPath, Projection, Step, digest};
 
 use super::{Route, Selection};
 
+/// Goes up with each release in which some `when` selects other objects.
+const EVALUATOR: u8 = 1;
+/// Earlier releases hashed this into the definition of some routes with `when`.
+const FORMER_MARK: &str = "when sees what it names";
+
 /// The aspects of a route whose edits differ in effect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +26,9 @@ pub(crate) struct Aspects {
     /// A hash of the keys that say when events are sent. An edit of those resends nothing, but `status` must notice it.
     #[serde(skip_serializing_if = "Option::is_none")]
     timing: Option<String>,
+    /// On a route with `when`: the [`EVALUATOR`] that chose its objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evaluator: Option<u8>,
 }
 
 /// What an edit may have touched. If neither, it was the route's `events` or its target.
@@ -30,20 +38,24 @@ pub(crate) struct RouteEdit {
     pub of_fields: bool,
 }
 
+/// A route's definition, and the one that an earlier release may have saved for it.
+///
 /// Event ids hold it too. It leaves out `for`, `cooldown`, `previous` and `changesOnly`, so that adding those resends nothing.
-pub(super) fn definition(
+pub(super) fn definitions(
     route: &watchpost_config::Route,
     selections: &[Selection],
     projection: &Projection,
     address: &str,
-    edition: Option<&str>,
-) -> String {
+) -> (String, Option<String>) {
     let events = route.written_events.as_ref().unwrap_or(&route.events);
     let sent = [Change::Added, Change::Changed, Change::Deleted].into_iter().filter(|change| events.contains(change));
     let sent = sent.map(Change::as_str).collect::<Vec<_>>().join(",");
     let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
     let always = [projection.fieldset(), when_of(route), &sent, secrets, address];
-    digest(always.into_iter().chain(spelled(selections)).chain(edition).chain(route.own_target.as_deref()))
+    let marked = |mark: Option<&str>| {
+        digest(always.into_iter().chain(spelled(selections)).chain(mark).chain(route.own_target.as_deref()))
+    };
+    (marked(None), route.when.is_some().then(|| marked(Some(FORMER_MARK))))
 }
 
 impl Aspects {
@@ -54,11 +66,21 @@ impl Aspects {
             changes_only: route.changes_only,
             extras: extras(route),
             timing: Some(timing(route)),
+            evaluator: route.when.is_some().then_some(EVALUATOR),
         }
     }
 }
 
 impl Route {
+    pub fn has_definition(&self, saved: &str) -> bool {
+        saved == self.definition || Some(saved) == self.former_definition.as_deref()
+    }
+
+    /// Whether its `when` may select other objects than when these were saved. Only a list can show which.
+    pub fn has_new_evaluator(&self, saved: Option<&Aspects>) -> bool {
+        self.aspects.evaluator.is_some() && self.aspects.evaluator != saved.and_then(|saved| saved.evaluator)
+    }
+
     /// Whether a saved `previous` or report may lack a field that a template reads. That is no edit, but it takes a list.
     pub fn has_new_extras(&self, saved: Option<&Aspects>) -> bool {
         let ours = self.aspects.extras.as_ref();
@@ -69,12 +91,12 @@ impl Route {
     pub fn is_as_saved(&self, definition: &str, aspects: Option<&Aspects>) -> bool {
         // An earlier release saved no timing.
         let timing = aspects.and_then(|saved| saved.timing.as_ref());
-        definition == self.definition && timing.is_none_or(|timing| Some(timing) == self.aspects.timing.as_ref())
+        self.has_definition(definition) && timing.is_none_or(|timing| Some(timing) == self.aspects.timing.as_ref())
     }
 
     /// Compares it with what was saved for it. `None` if it has not been edited.
     pub fn edit_since(&self, definition: &str, aspects: Option<&Aspects>) -> Option<RouteEdit> {
-        if definition == self.definition {
+        if self.has_definition(definition) {
             // Without `changesOnly`, the consumer must get the objects that were withheld.
             let has_opened = aspects.is_some_and(|saved| saved.changes_only) && !self.policy.changes_only;
             return has_opened.then_some(RouteEdit { of_selection: false, of_fields: false });

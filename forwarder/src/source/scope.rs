@@ -70,7 +70,7 @@ impl Scope<'_> {
         match self.tracker.table(sighting.route).entries().holder_of_name(&sighting.key().object) {
             Some((_, seen)) => version < seen.version,
             // We have no entry for an object that is older than the floor. So it had been deleted by then.
-            None => sighting.selected && version <= *floor,
+            None => sighting.passes == Ok(true) && version <= *floor,
         }
     }
 

@@ -156,7 +156,7 @@ impl Watcher {
     /// Under `changesOnly`, a route's first list is a baseline.
     pub fn new(plan: &Plan, watch: &Watch, now: Time) -> Self {
         let quiet = watch.routes.iter().filter(|&&route| plan.routes[route].policy.changes_only);
-        let baseline = FirstList { baseline: Some(now), follows_edit: false };
+        let baseline = FirstList { baseline: Some(now), ..FirstList::default() };
         Self { first_lists: quiet.map(|&route| (route, baseline)).collect(), ..Self::default() }
     }
 

@@ -21,8 +21,22 @@ pub(crate) struct Entry {
     pub owed: Owed,
     /// On a route with `previous`: the last state that was settled with the target, or withheld from it.
     pub told: Option<Fields>,
-    /// `None` while no clock runs.
-    clocks: Option<Box<Clocks>>,
+    /// `None` while it would hold nothing.
+    rare: Option<Box<Rare>>,
+}
+
+/// What most entries lack.
+#[derive(Clone, Debug, PartialEq)]
+struct Rare {
+    clocks: Clocks,
+    /// Why `when` has no answer for the object as it is now.
+    when_failure: Option<Box<str>>,
+}
+
+impl Rare {
+    fn boxed(clocks: Clocks, when_failure: Option<Box<str>>) -> Option<Box<Self>> {
+        (clocks != Clocks::NONE || when_failure.is_some()).then(|| Self { clocks, when_failure }.into())
+    }
 }
 
 /// The object as its watch last showed it: a fingerprint, not a copy.
@@ -137,7 +151,7 @@ impl From<Seen> for Entry {
 
 impl Entry {
     pub fn new(seen: Seen, owed: Owed, told: Option<Fields>, clocks: Clocks) -> Self {
-        Self { seen, owed, told, clocks: (clocks != Clocks::NONE).then(|| clocks.into()) }
+        Self { seen, owed, told, rare: Rare::boxed(clocks, None) }
     }
 
     pub fn phase(&self) -> Phase {
@@ -149,7 +163,15 @@ impl Entry {
     }
 
     pub fn clocks(&self) -> &Clocks {
-        self.clocks.as_deref().unwrap_or(&Clocks::NONE)
+        self.rare.as_ref().map_or(&Clocks::NONE, |rare| &rare.clocks)
+    }
+
+    pub fn when_failure(&self) -> Option<&str> {
+        self.rare.as_ref()?.when_failure.as_deref()
+    }
+
+    pub fn set_when_failure(&mut self, reason: Option<Box<str>>) {
+        self.rare = Rare::boxed(self.clocks().clone(), reason);
     }
 
     /// Changes the clocks, which take memory only while one runs. True if that made a difference.
@@ -158,14 +180,14 @@ impl Entry {
         change(&mut clocks);
         let has_changed = clocks != *self.clocks();
         if has_changed {
-            self.clocks = (clocks != Clocks::NONE).then(|| clocks.into());
+            self.rare = Rare::boxed(clocks, self.rare.take().and_then(|rare| rare.when_failure));
         }
         has_changed
     }
 
     /// Whether `seen` is all that there is to it.
     pub fn is_plain(&self) -> bool {
-        self.owed.is_empty() && self.told.is_none() && self.clocks.is_none()
+        self.owed.is_empty() && self.told.is_none() && self.rare.is_none()
     }
 
     /// Whether it may be forgotten.
@@ -193,7 +215,7 @@ impl Entry {
 
     /// When it next needs [`Input::Timer`](super::Input::Timer).
     pub fn next_timer(&self, policy: &Policy) -> Option<Time> {
-        let clocks = self.clocks.as_ref()?;
+        let clocks = &self.rare.as_ref()?.clocks;
         let times = [
             clocks.pending.and_then(|pending| pending.end(policy.selected_for)),
             clocks.cooldown.and_then(|cooldown| cooldown.end(policy.cooldown)),

@@ -79,6 +79,10 @@ pub(crate) struct FirstList {
     pub baseline: Option<Time>,
     /// The route's selection was edited, so a live object that it lacks has left because of the edit.
     pub follows_edit: bool,
+    /// A release that evaluated `when` differently has seen the cluster up to this version.
+    ///
+    /// If an object that is no newer gets another answer now, the cause is ours, so that counts as an edit.
+    pub evaluated_up_to: Option<u64>,
 }
 
 /// How an object left its watch.
@@ -102,7 +106,7 @@ pub(crate) struct Now {
 /// What a step asks of others. Its timers, reads and sends are not here: the table finds those in the entry.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Effect {
-    /// The object's state or its selection has changed.
+    /// The object's state, its selection or the failure of its `when` has changed.
     pub is_news: bool,
     /// How soon the checkpoint needs the entry.
     pub save: Urgency,

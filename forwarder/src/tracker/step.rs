@@ -79,18 +79,27 @@ impl Step<'_> {
         let before = self.entry.seen.clone();
         self.entry.seen.version = sighting.version();
         self.entry.seen.list = list;
-        if !sighting.selected {
-            let cause = if via.first_list().follows_edit { Cause::RouteEdited } else { Cause::Unselected };
+        self.set_when_failure(sighting.passes.as_ref().err().map(String::as_str));
+        let first_list = via.first_list();
+        let is_evaluated_anew =
+            first_list.evaluated_up_to.is_some_and(|seen| sighting.version() <= Version::Number(seen));
+        // Where `when` has no answer, the object stays on the side that it was on.
+        let was_passing = matches!(before.phase, Phase::Pending | Phase::Selected);
+        if !*sighting.passes.as_ref().unwrap_or(&was_passing) {
+            let cause =
+                if first_list.follows_edit || is_evaluated_anew { Cause::RouteEdited } else { Cause::Unselected };
             return self.leave(Phase::Unselected, Some(cause), via);
         }
 
         self.entry.seen.fingerprint = Some(fingerprint::of(self.policy, &sighting.object));
-        let is_in_baseline = |time| sighting.created.is_none_or(|created| created <= time);
+        let is_created_by = |time| sighting.created.is_none_or(|created| created <= time);
+        let is_in_baseline =
+            first_list.baseline.is_some_and(is_created_by) || (is_evaluated_anew && self.policy.changes_only);
         match before.phase {
             Phase::Selected => self.compare(&before, sighting, via),
             // Even a new version alone is saved, since it is what the confirming read is compared with.
             Phase::Pending => self.save(Urgency::Changes),
-            _ if via.first_list().baseline.is_some_and(is_in_baseline) => {
+            _ if is_in_baseline => {
                 self.set_phase(Phase::Selected);
                 self.withhold();
             }
@@ -329,8 +338,12 @@ impl Step<'_> {
             self.seen(sighting, Via::Watch, seen.list);
         }
 
-        let is_watch_level = sighting.selected && version <= seen.version;
-        if is_watch_level && self.entry.clocks().pending.is_some_and(Countdown::is_up) {
+        let is_watch_level = sighting.passes != Ok(false) && version <= seen.version;
+        let has_waited = is_watch_level && self.entry.clocks().pending.is_some_and(Countdown::is_up);
+        if has_waited && self.entry.when_failure().is_some() {
+            // Only an answer can end the wait.
+            self.begin_pending();
+        } else if has_waited {
             self.set_clocks(Urgency::Changes, |clocks| clocks.pending = None);
             self.announce(Via::Watch);
         }
@@ -559,6 +572,9 @@ impl Step<'_> {
         self.withdraw_a_change_that_was_undone();
         self.end_a_cooldown_that_holds_nothing();
         self.keep_told_current(sighting);
+        if !self.entry.phase().is_watched() {
+            self.set_when_failure(None);
+        }
     }
 
     fn withdraw_what_is_no_longer_true(&mut self) {
@@ -661,6 +677,14 @@ impl Step<'_> {
     fn set_told(&mut self, told: Option<Fields>) {
         if told != self.entry.told {
             self.entry.told = told;
+            self.save(Urgency::Changes);
+        }
+    }
+
+    fn set_when_failure(&mut self, reason: Option<&str>) {
+        if reason != self.entry.when_failure() {
+            self.entry.set_when_failure(reason.map(Into::into));
+            self.effect.is_news = true;
             self.save(Urgency::Changes);
         }
     }

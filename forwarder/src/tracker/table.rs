@@ -53,6 +53,8 @@ pub(crate) struct Tally {
     pub backlog: usize,
     /// Of those, the ones whose message has failed by its own fault.
     pub failing: usize,
+    /// For which `when` has no answer.
+    pub unanswered: usize,
 }
 
 /// The bytes of payloads.
@@ -96,6 +98,7 @@ impl Tally {
             cooling: (due.is_none() && !entry.owed.is_empty()).into(),
             backlog: due.is_some().into(),
             failing: due.is_some_and(Message::has_failed).into(),
+            unanswered: entry.when_failure().is_some().into(),
         }
     }
 
@@ -107,6 +110,7 @@ impl Tally {
             cooling: self.cooling + new.cooling - old.cooling,
             backlog: self.backlog + new.backlog - old.backlog,
             failing: self.failing + new.failing - old.failing,
+            unanswered: self.unanswered + new.unanswered - old.unanswered,
         }
     }
 }

@@ -4,7 +4,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use watchpost_config::TextOr;
 use watchpost_event::{Cause, Change, Event, PREVIOUS, Verbatim};
-use watchpost_expression::{Expression, OBJECT, Variables};
+use watchpost_expression::{Expression, OBJECT};
 use watchpost_runtime::{Failure, entries::SecretSource};
 
 use crate::{
@@ -31,8 +31,10 @@ enum Stop {
 
 /// What expressions see of one event.
 struct Inputs<'a> {
-    variables: Variables,
-    has_previous: bool,
+    object: &'a Value,
+    previous: Option<&'a Value>,
+    attributes: Value,
+    named_secrets: Value,
     secrets: &'a Secrets,
 }
 
@@ -79,7 +81,7 @@ fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
 }
 
 impl<'a> Inputs<'a> {
-    fn new(hook: &Hook, event: &Event, object: &Value, previous: Option<&Value>, secrets: &'a Secrets) -> Self {
+    fn new(hook: &Hook, event: &Event, object: &'a Value, previous: Option<&'a Value>, secrets: &'a Secrets) -> Self {
         let attributes = json!({
             "type": event.change.as_str(),
             "cause": event.cause.map_or("", Cause::as_str),
@@ -88,18 +90,17 @@ impl<'a> Inputs<'a> {
             "time": event.time.map(|time| time.to_string()).unwrap_or_default(),
         });
         let named = hook.secrets.iter().map(|(name, source)| (name.clone(), secrets.get(source).unwrap_or(HIDDEN)));
-        let variables = Variables::new(&[
-            (OBJECT, object),
-            (PREVIOUS, previous.unwrap_or(&Value::Null)),
-            (EVENT, &attributes),
-            (SECRETS, &named.collect()),
-        ]);
-        Self { variables, has_previous: previous.is_some(), secrets }
+        Self { object, previous, attributes, named_secrets: named.collect(), secrets }
+    }
+
+    fn variables(&self) -> [(&str, &Value); 4] {
+        let previous = self.previous.unwrap_or(&Value::Null);
+        [(OBJECT, self.object), (PREVIOUS, previous), (EVENT, &self.attributes), (SECRETS, &self.named_secrets)]
     }
 
     fn test(&self, hook: &Hook) -> Result<(), Stop> {
         let Some(test) = &hook.test else { return Ok(()) };
-        match test.holds(&self.variables) {
+        match test.holds(&self.variables()) {
             Ok(true) => Ok(()),
             Ok(false) => Err(Stop::Skip("its `if` is false")),
             Err(reason) => Err(self.stop_at(test, &reason)),
@@ -174,11 +175,11 @@ impl<'a> Inputs<'a> {
     }
 
     fn value(&self, expression: &Expression) -> Result<Value, Stop> {
-        expression.value(&self.variables).map_err(|reason| self.stop_at(expression, &reason))
+        expression.value(&self.variables()).map_err(|reason| self.stop_at(expression, &reason))
     }
 
     fn stop_at(&self, failed: &Expression, reason: &str) -> Stop {
-        if !self.has_previous && !failed.fields_of(PREVIOUS).is_empty() {
+        if self.previous.is_none() && !failed.fields_of(PREVIOUS).is_empty() {
             return Stop::Skip("it has no previous state");
         }
         failure_of(failed, reason)

@@ -151,7 +151,7 @@ fn an_absent_previous_or_a_false_test_skips_and_any_other_failure_is_named() {
         outcome("slack: '{{ object.data.other }}'"),
         "failed: hook h: `object.data.other` failed: there is no `other`"
     );
-    assert!(outcome("slack: '{{ object.data[object.data.key] }}'").ends_with("failed: a key is missing"));
+    assert!(outcome("slack: '{{ object.data[object.data.key] }}'").ends_with("failed: a key or an element is missing"));
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub use merge::{News, PREVIOUS};
 #[doc(hidden)]
 pub use path::Step;
 pub use path::{FieldPath, PathError};
+#[doc(hidden)]
+pub use projection::View;
 pub use projection::{Projected, Projection, REQUESTED_AT};
 #[doc(hidden)]
 pub use verbatim::Verbatim;

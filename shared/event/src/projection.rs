@@ -5,6 +5,7 @@ mod pick;
 mod skim;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::{collections::BTreeSet, num::NonZeroU64};
 
@@ -18,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{FieldPath, Identity, Verbatim, digest, envelope::Head, path::Step};
 use blanking::Blanking;
 use pick::Pick;
+pub use view::View;
 
 /// The annotation that counts as a field of every route, so that setting it sends an object again.
 pub const REQUESTED_AT: &str = "watchpost/requested-at";
@@ -69,13 +71,6 @@ impl Projection {
     #[must_use]
     pub fn revealing_secrets(self) -> Self {
         Self { blanking: Blanking::Nothing, ..self }
-    }
-
-    /// Leaves a Secret's annotations in, for a condition, which gives out nothing but true or false.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn showing_annotations(self) -> Self {
-        if self.blanks_secrets() { Self { blanking: Blanking::Values, ..self } } else { self }
     }
 
     /// Adds the fields that a function reads of its own accord. A change to `extras` alone is no change.
@@ -140,7 +135,7 @@ impl Projection {
     /// it needs, such as a bulky `status`, is not read.
     #[doc(hidden)]
     pub fn skim(&self, json: &[u8]) -> serde_json::Result<Projected> {
-        self.project(|paths| skim::skim(paths, json))
+        self.project(|paths| skim::skim(&Pick::new(paths), json))
     }
 
     /// The fingerprint is of the trigger alone, so a payload with extras takes a second pass.

@@ -5,6 +5,7 @@
 mod aws_identities;
 mod bad_input;
 mod commands;
+mod conditions;
 mod deploy;
 mod examples;
 mod faults;

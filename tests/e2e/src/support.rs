@@ -132,3 +132,13 @@ pub async fn dies_after_write(
     faults.iter().for_each(Armed::heal);
     died
 }
+
+/// Runs a command until its output has all the parts, and gives whether it then succeeded.
+pub async fn comes_to_say(command: impl Fn() -> watchpost_lab::Watchpost, parts: &[&str]) -> bool {
+    let says = async || {
+        let mut run = command();
+        let succeeded = run.exit().await.success();
+        parts.iter().all(|part| run.stdout().contains(part)).then_some(succeeded)
+    };
+    watchpost_lab::eventually(&format!("output with {parts:?}"), says).await
+}

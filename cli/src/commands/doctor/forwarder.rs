@@ -85,6 +85,9 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
             checkup.note(format_args!("route {name} has let {let_go} of its events go unsent, during an outage"));
         }
     }
+    for failure in progress.routes().iter().filter_map(standing::when_failure) {
+        checkup.problem(failure, "correct the object, or have `when` allow for its value");
+    }
     standing::removed_routes(progress).for_each(|warning| checkup.note(warning));
     if checkup.problems() == problems_before {
         checkup.fine("by its last save, nothing is stuck");

@@ -41,7 +41,9 @@ pub fn of(
         findings.push(match plan.when_holds(&route.name, json) {
             Ok(true) => Check::When.pass(format!("`when` holds: {source}")),
             Ok(false) => Check::When.stop(format!("`when` is false: {source}")),
-            Err(error) => Check::When.doubt(format!("`when` fails, so the object counts as selected: {error}")),
+            Err(error) => {
+                Check::When.doubt(format!("`when` fails, so the object stays selected or not as it was: {error}"))
+            }
         });
         let mut named = Condition::compile(when).map_err(anyhow::Error::msg)?.fields();
         named.sort();

@@ -43,6 +43,8 @@ pub(crate) struct ObjectRecord {
     /// The route's `previous`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Fields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when_failure: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,16 +94,17 @@ impl ObjectRecord {
             cooling_since: clocks.cooldown.map(Countdown::started),
             late_send: clocks.late_send,
             accepted: entry.told.clone(),
+            when_failure: entry.when_failure().map(Into::into),
         }
     }
 
-    /// Only which message is next, with none of the object's fields.
+    /// Only which message is next and why `when` fails, with none of the object's fields.
     pub fn in_brief(route: usize, id: &ObjectId, entry: &Entry) -> Self {
         let owed = entry
             .owed
             .first()
             .map(|message| MessageRecord { maybe_told: Vec::new(), ..MessageRecord::of(message, false) });
-        Self { route, id: id.clone(), owed, ..Self::default() }
+        Self { route, id: id.clone(), owed, when_failure: entry.when_failure().map(Into::into), ..Self::default() }
     }
 
     pub fn into_entry(self) -> Entry {
@@ -124,7 +127,10 @@ impl ObjectRecord {
             follow_up: self.follow_up,
             late_send: self.late_send,
         };
-        Entry::new(Seen { phase, fingerprint, version, list: 0 }, owed.into_iter().collect(), self.accepted, clocks)
+        let seen = Seen { phase, fingerprint, version, list: 0 };
+        let mut entry = Entry::new(seen, owed.into_iter().collect(), self.accepted, clocks);
+        entry.set_when_failure(self.when_failure);
+        entry
     }
 }
 

@@ -24,13 +24,25 @@ enum Landmark {
 /// Yields the selected part of one value, or `None` if nothing in it is selected.
 pub(super) struct Pick<'p> {
     /// What is left of each path that leads here. An empty one selects the whole value.
-    paths: Vec<&'p [Step]>,
+    pub paths: Vec<&'p [Step]>,
     landmark: Landmark,
+    /// Whether it keeps whatever a path reaches, even if the path goes on and finds nothing.
+    keeps_outline: bool,
 }
 
 impl<'p> Pick<'p> {
     pub(super) fn new(paths: &'p [FieldPath]) -> Self {
-        Self { paths: paths.iter().map(|path| path.0.as_slice()).collect(), landmark: Landmark::Root }
+        let paths = paths.iter().map(|path| path.0.as_slice()).collect();
+        Self { paths, landmark: Landmark::Root, keeps_outline: false }
+    }
+
+    /// For a condition, to which no field is too bulky.
+    pub(super) fn outline(paths: &'p [FieldPath]) -> Self {
+        Self { landmark: Landmark::Elsewhere, keeps_outline: true, ..Self::new(paths) }
+    }
+
+    fn scalar(&self, value: impl Into<Value>) -> Option<Value> {
+        self.keeps_outline.then(|| value.into())
     }
 
     /// Reads a map's entries until it ends, or until `is_last` says so of a key.
@@ -64,10 +76,11 @@ impl<'p> Pick<'p> {
         let paths = self.paths.iter().filter_map(|&path| match path {
             [Step::Key(name), rest @ ..] if name == key => Some(rest),
             [Step::Family(prefix), rest @ ..] if !bulky && key.starts_with(prefix) => Some(rest),
+            [Step::Each, rest @ ..] if self.keeps_outline => Some(rest),
             [] if !bulky => Some(path),
             _ => None,
         });
-        Self { paths: paths.collect(), landmark }
+        Self { paths: paths.collect(), landmark, ..*self }
     }
 
     /// `element` is needed only where a path tests its content.
@@ -78,7 +91,7 @@ impl<'p> Pick<'p> {
             [Step::Where { key, value }, rest @ ..] if element.is_some_and(|e| has(e, key, value)) => Some(rest),
             _ => None,
         });
-        Self { paths: paths.collect(), landmark: Landmark::Elsewhere }
+        Self { paths: paths.collect(), landmark: Landmark::Elsewhere, ..*self }
     }
 
     fn tests(&self) -> impl Iterator<Item = (&'p String, &'p String)> {
@@ -128,11 +141,11 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
 #[serde(transparent)]
 struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// A path that goes on past a scalar selects nothing.
-macro_rules! skip_scalars {
-    ($($visit:ident($($scalar:ty)?)),*) => {$(
-        fn $visit<E>(self $(, _: $scalar)?) -> Result<Self::Value, E> {
-            Ok(None)
+/// For a path that goes on past a scalar.
+macro_rules! visit_scalars {
+    ($($visit:ident($scalar:ty)),*) => {$(
+        fn $visit<E>(self, value: $scalar) -> Result<Self::Value, E> {
+            Ok(self.scalar(value))
         }
     )*};
 }
@@ -147,7 +160,7 @@ impl<'de> Visitor<'de> for Pick<'_> {
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
         let kept = self.entries(map, |_| false)?;
         let stays_when_empty = self.paths.iter().any(|path| matches!(path, [step] if step.is_shell()));
-        Ok((stays_when_empty || !kept.is_empty()).then_some(Value::Object(kept)))
+        Ok((self.keeps_outline || stays_when_empty || !kept.is_empty()).then_some(Value::Object(kept)))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
@@ -164,8 +177,12 @@ impl<'de> Visitor<'de> for Pick<'_> {
             kept.extend(picked);
         }
         let stays_when_empty = self.paths.iter().any(|path| matches!(path, [Step::Each, step] if step.is_shell()));
-        Ok((stays_when_empty || !kept.is_empty()).then_some(Value::Array(kept)))
+        Ok((self.keeps_outline || stays_when_empty || !kept.is_empty()).then_some(Value::Array(kept)))
     }
 
-    skip_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(self.scalar(()))
+    }
+
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 }

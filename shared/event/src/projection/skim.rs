@@ -9,11 +9,11 @@ use serde::{
 use serde_json::{Map, Value};
 
 use super::pick::Pick;
-use crate::{FieldPath, path::Step};
+use crate::path::Step;
 
-pub(super) fn skim(paths: &[FieldPath], json: &[u8]) -> serde_json::Result<Map<String, Value>> {
+pub(super) fn skim(pick: &Pick, json: &[u8]) -> serde_json::Result<Map<String, Value>> {
     let mut finished = None;
-    let read = serde_json::Deserializer::from_slice(json).deserialize_map(Skim { paths, finished: &mut finished });
+    let read = serde_json::Deserializer::from_slice(json).deserialize_map(Skim { pick, finished: &mut finished });
     // serde_json calls it an error to stop before the object's end, so a result outranks its verdict.
     match finished {
         Some(kept) => Ok(kept),
@@ -22,7 +22,7 @@ pub(super) fn skim(paths: &[FieldPath], json: &[u8]) -> serde_json::Result<Map<S
 }
 
 struct Skim<'a> {
-    paths: &'a [FieldPath],
+    pick: &'a Pick<'a>,
     finished: &'a mut Option<Map<String, Value>>,
 }
 
@@ -34,13 +34,13 @@ impl<'de> Visitor<'de> for Skim<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
-        let mut open_paths = self.paths.len();
+        let mut open_paths = self.pick.paths.len();
         let is_last = |key: &str| {
-            let begins_here = |path: &&FieldPath| matches!(path.0.first(), Some(Step::Key(name)) if name == key);
-            open_paths = open_paths.saturating_sub(self.paths.iter().filter(begins_here).count());
+            let begins_here = |path: &&&[Step]| matches!(path.first(), Some(Step::Key(name)) if name == key);
+            open_paths = open_paths.saturating_sub(self.pick.paths.iter().filter(begins_here).count());
             open_paths == 0
         };
-        *self.finished = Some(Pick::new(self.paths).entries(map, is_last)?);
+        *self.finished = Some(self.pick.entries(map, is_last)?);
         Ok(())
     }
 }

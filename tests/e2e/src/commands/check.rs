@@ -157,5 +157,5 @@ async fn a_condition_on_a_field_that_is_not_sent_selects_and_a_costly_one_holds_
     kube.patch(&format!("{CONFIG_MAPS}/a"), json!({"data": many})).await;
     let quadratic = route(watch, r#"when: 'object.data.exists(a, object.data.exists(b, a + b == "never"))'"#);
     let once = lab.watchpost(&kube, &quadratic, "forward --once").succeeds().await;
-    once.logs(&["ConfigMap/default/a", "limit of 100000 steps", "counts as selected"]).await;
+    once.logs(&["ConfigMap/default/a", "limit of 400000 steps", "stays as it was"]).await;
 }

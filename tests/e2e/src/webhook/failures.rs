@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Call, Fault, Lab, Proxy, Reply, Watchpost, becomes,
+    Call, Fault, Lab, Proxy, Reply, becomes,
     endpoints::PagerDuty,
     eventually,
     kube::{CONFIG_MAPS, Kube},
@@ -14,7 +14,7 @@ use watchpost_lab::{
 use super::{DEPLOYMENTS, LISTENING, create_deployment, recipe, set_status, texts, with_hook};
 use crate::{
     forwarder::http_sink::hook,
-    support::{QUICK, as_change, config_map, current_events, summary, text},
+    support::{QUICK, as_change, comes_to_say, config_map, current_events, summary, text},
 };
 
 const CHANGES: &str = "events: [changed], previous: true, fields: [data]";
@@ -25,16 +25,6 @@ fn in_a_secret(config: &str) -> String {
 
 async fn set_key(kube: &Kube, name: &str, value: &str) {
     kube.patch(&format!("{CONFIG_MAPS}/{name}"), json!({"data": {"key": value}})).await;
-}
-
-/// Runs a command until its output has all the parts, and gives whether it then succeeded.
-async fn comes_to_say(command: impl Fn() -> Watchpost, parts: &[&str]) -> bool {
-    let says = async || {
-        let mut run = command();
-        let succeeded = run.exit().await.success();
-        parts.iter().all(|part| run.stdout().contains(part)).then_some(succeeded)
-    };
-    eventually(&format!("output with {parts:?}"), says).await
 }
 
 #[tokio::test]
