@@ -24,7 +24,7 @@ const MAX_AUTOMATON_BYTES: usize = 128 << 10;
 /// What compiling costs, at most: for any pattern, for each of its bytes, and for each class that needs Unicode's tables.
 const STEPS_PER_COMPILATION: usize = 2_000;
 const STEPS_PER_SOURCE_BYTE: usize = 30;
-const STEPS_PER_UNICODE_CLASS: usize = 50_000;
+const STEPS_PER_UNICODE_CLASS: usize = 150_000;
 
 #[derive(Debug)]
 pub(crate) struct Pattern {

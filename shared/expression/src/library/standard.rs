@@ -102,8 +102,8 @@ const LINEAR: &str = "
     math.bitShiftLeft math.bitShiftRight(uint, int) -> uint
 ";
 
-/// A number that `format` writes with every digit has this many.
-const LONGEST_NUMBER: usize = 420;
+/// `%f` works out each of a double's digits, and there may be 400.
+const STEPS_PER_FORMATTED_DOUBLE: usize = 300;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -134,10 +134,7 @@ pub(super) fn add(library: &mut Library) {
     library.add(".join(list<string>, string) -> string", as_is, |args| {
         args.list(0).len() * args.text(1).len() / BYTES_PER_STEP
     });
-    library.add(".format(string, list) -> string", as_is, |args| {
-        // Any part of the list may be a number.
-        (args.weight - of_text(args.text(0).len())).min(args.weight / SCALAR) * of_text(LONGEST_NUMBER) / 2
-    });
+    library.add(".format(string, list) -> string", as_is, cost_of_format);
     library.add(".sort(list<T>) -> list<T>", as_is, |args| args.weight);
     library.add(".distinct(list<T>) -> list<T>", as_is, |args| super::lists::cost_of_pairs(args.list(0).len(), args));
     library.add("lists.range(int) -> list<int>", as_is, |args| {
@@ -197,4 +194,10 @@ fn cost_of_split(args: Args) -> usize {
 /// The crate compares at every place, with four bytes for each character.
 fn cost_of_search(args: Args) -> usize {
     args.text(0).len().saturating_mul(args.text(1).len() + 64) / (16 * BYTES_PER_STEP)
+}
+
+/// A number within a list or a map can grow to 300 digits too, though it is written faster.
+fn cost_of_format(args: Args) -> usize {
+    let doubles = args.list(1).iter().filter(|value| matches!(value, Value::Float(_))).count();
+    4 * args.weight + doubles * STEPS_PER_FORMATTED_DOUBLE
 }
