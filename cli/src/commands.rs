@@ -21,6 +21,7 @@ mod tail;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use futures::TryFutureExt;
 use watchpost_config::Config;
 use watchpost_runtime::program::{Serving, stop_on_signal};
 
@@ -168,6 +169,10 @@ pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -
         Command::Status(args) => return status::run(&setup()?, &args).await,
         Command::Explain(args) => return until_interrupted(Box::pin(explain::run(&setup()?, &args))).await,
         Command::Resend(args) => resend::run(&setup()?, &args).await?,
+        Command::Dlq(command) if command.runs_functions() => {
+            let setup = setup()?;
+            return until_interrupted(Box::pin(dlq::run(&setup, &command)).map_ok(|()| ExitCode::SUCCESS)).await;
+        }
         Command::Dlq(command) => dlq::run(&setup()?, &command).await?,
         Command::Cleanup(args) => return cleanup::run(&setup()?, &args).await,
         #[cfg(feature = "release-report")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
-use watchpost_runtime::Coverage;
+use watchpost_checkup::Coverage;
 
 use crate::output::{BOLD, count, paint, plain};
 
@@ -23,7 +23,7 @@ struct Seen {
 
 /// By key, and then by kind of resource.
 #[derive(Default, Serialize)]
-pub struct Audit(BTreeMap<String, BTreeMap<&'static str, Tally>>);
+pub struct Audit(BTreeMap<String, BTreeMap<String, Tally>>);
 
 #[derive(Default, Serialize)]
 struct Tally {
@@ -61,7 +61,7 @@ impl Inventory {
             for key in keys {
                 let by_kind = audit.0.entry(key.clone()).or_default();
                 for (object, coverage) in resources.values() {
-                    by_kind.entry(coverage.kind).or_default().count(key, object, coverage);
+                    by_kind.entry(coverage.kind.clone()).or_default().count(key, object, coverage);
                 }
             }
         }
@@ -93,7 +93,7 @@ impl Audit {
         lines.extend(self.kept_lines());
         lines.push(format!("\n{}", paint(BOLD, "Coverage, once this is applied")));
         for (key, by_kind) in &self.0 {
-            let share = |(kind, tally): (&&str, &Tally)| format!("{} of {}", tally.covered, count(tally.total, kind));
+            let share = |(kind, tally): (&String, &Tally)| format!("{} of {}", tally.covered, count(tally.total, kind));
             let shares: Vec<_> = by_kind.iter().map(share).collect();
             lines.push(format!("  {}: {}", plain(key), shares.join(", ")));
         }

@@ -67,7 +67,7 @@ impl Summary {
 impl Diff {
     pub fn add(&mut self, function: &str, object: String, mut outcome: Outcome) {
         outcome.changes.retain(|edit| self.shown.insert([function.into(), edit.target.clone(), edit.key.clone()]));
-        for coverage in mem::take(&mut outcome.coverage) {
+        for coverage in mem::take(&mut outcome.details).into_iter().flat_map(serde_json::from_value) {
             self.inventory.add(function, &object, coverage);
         }
         let summary = &mut self.summary;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use watchpost_cluster::Connection;
 use watchpost_config::Route;
 use watchpost_event::FieldPath;
 use watchpost_expression::Condition;
@@ -10,6 +9,7 @@ use watchpost_forwarder::{
     Plan,
     inspect::{self, WrongPath},
 };
+use watchpost_kubernetes::Connection;
 
 use crate::lint;
 

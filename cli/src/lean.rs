@@ -4,7 +4,7 @@
 
 use std::process::ExitCode;
 
-use watchpost_cluster::Connection;
+use watchpost_kubernetes::Connection;
 use watchpost_queue::Sink;
 
 use crate::{

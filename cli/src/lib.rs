@@ -8,10 +8,7 @@ mod dead_letters;
 mod diff;
 mod fields;
 mod flags;
-mod functions;
-#[cfg(test)]
-#[cfg(feature = "default")]
-mod generated;
+pub mod functions;
 mod lean;
 mod leaves;
 mod lint;
@@ -25,13 +22,12 @@ mod standing;
 mod survey;
 mod targets;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
 use watchpost_telemetry::Telemetry;
 
 /// The whole of `watchpost`.
-#[doc(hidden)]
 pub fn main() -> ExitCode {
     let args = commands::Args::parse();
     let level = if args.command.logs() { Telemetry::SERVICE } else { "watchpost_forwarder=warn" };
@@ -39,7 +35,6 @@ pub fn main() -> ExitCode {
 }
 
 /// The whole of `watchpost-forward`.
-#[doc(hidden)]
 pub fn lean_main() -> ExitCode {
     run_to_end(Telemetry::SERVICE, lean::run(lean::CommandLine::parse()))
 }
@@ -60,7 +55,7 @@ fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Res
     // The work is all waiting, and a thread for each core of a large node would only cost memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(Box::pin(work));
-    // A write to a full pipe must not keep the process alive.
-    runtime.shutdown_background();
+    // A script that is being stopped gets a second, but a write to a full pipe must not keep the process alive.
+    runtime.shutdown_timeout(Duration::from_millis(1500));
     result
 }

@@ -73,7 +73,7 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
 /// Those that the user has written, under `routes:` or for a function. A function's own are known to be right.
 fn written_routes<C>(config: &File<C>) -> Vec<Route> {
     let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
-    of_functions.filter(|route| route.own_target.is_some()).chain(config.routes.iter().cloned()).collect()
+    of_functions.filter(|route| route.origin.is_written_by_user()).chain(config.routes.iter().cloned()).collect()
 }
 
 /// The paths that name a key of `metadata` which no object has. It takes no cluster to see that those hold a route.
@@ -100,7 +100,7 @@ fn unknown_metadata_key(path: &FieldPath) -> Option<&str> {
 struct Sender<'a> {
     title: String,
     sink_name: &'a Located<String>,
-    address: &'a str,
+    address: String,
     /// What its consumer takes messages from. One address may feed several.
     queue: &'a str,
 }
@@ -116,10 +116,10 @@ fn neighbours<C>(config: &File<C>) -> Vec<(Sender<'_>, Sender<'_>)> {
     let functions = config.functions.iter().filter_map(|(name, settings)| sender(name.clone(), settings.sink()?));
     let routes = config.routes.iter().filter_map(|route| sender(format!("route {}", *route.name), &route.sink));
 
-    let mut functions_at: HashMap<&str, Vec<Sender>> = HashMap::new();
+    let mut functions_at: HashMap<String, Vec<Sender>> = HashMap::new();
     let mut pairs = Vec::new();
     for (sender, is_function) in functions.map(|sender| (sender, true)).chain(routes.map(|sender| (sender, false))) {
-        let earlier = functions_at.entry(sender.address).or_default();
+        let earlier = functions_at.entry(sender.address.clone()).or_default();
         pairs.extend(earlier.iter().map(|function| (function.clone(), sender.clone())));
         if is_function {
             earlier.push(sender);

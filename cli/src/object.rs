@@ -3,10 +3,10 @@
 use std::fmt;
 
 use anyhow::{bail, ensure};
-use watchpost_cluster::{Api, Connection, Meta, Resource};
+use watchpost_checkup::Shell;
 use watchpost_config::{Name, Route, Watch, did_you_mean};
 use watchpost_event::Identity;
-use watchpost_queue::Shell;
+use watchpost_kubernetes::{Api, Connection, Meta, Resource};
 
 use crate::targets::{self, Target};
 

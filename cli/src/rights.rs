@@ -1,17 +1,14 @@
 //! What each part of a configuration must be allowed to do in its cluster.
 
-use watchpost_cluster::Rule;
 use watchpost_config::NamespacedName;
 use watchpost_forwarder::Options;
+use watchpost_kubernetes::Rule;
 
 use crate::{routes, setup::Setup};
 
 /// For the forwarder, and the functions that run inside it.
 pub fn of_forwarder(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
-    let mut options = Options::default();
-    options.checkpoint = setup.checkpoint();
-    options.lease = lease;
-
+    let options = Options { checkpoint: setup.checkpoint(), lease, ..Options::default() };
     let routes = routes::all(setup);
     let mut rules = watchpost_forwarder::rules(routes.iter().map(|route| &route.watch), &options);
     let inside = setup.config.functions.iter().filter(|(_, settings)| Setup::is_local(&**settings));

@@ -83,14 +83,14 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
         for route in settings.routes() {
             let (sink_name, address) = match queue {
                 Some((sink_name, sink)) => (sink_name.to_string(), sink.address()),
-                None => (local_sink(name, &route), LOCAL_SINK),
+                None => (local_sink(name, &route), LOCAL_SINK.into()),
             };
-            plan.add(&route, &sink_name, address).map_err(located)?;
+            plan.add(&route, &sink_name, &address).map_err(located)?;
         }
     }
     for route in &setup.config.routes {
         let sink = setup.config.sink(&route.sink).map_err(located)?;
-        plan.add(route, &route.sink, sink.address()).map_err(located)?;
+        plan.add(route, &route.sink, &sink.address()).map_err(located)?;
     }
     if plan.sinks().is_empty() {
         return Err(located(Mistake::new(NOTHING_TO_WATCH)).into());
@@ -117,9 +117,10 @@ pub fn check_cooldowns<C: Catalog>(setup: &Setup<C>) -> anyhow::Result<()> {
 
 /// Each local function is a sink of its own, so that none waits for another. So is each route with its own target.
 fn local_sink(function: &str, route: &Route) -> String {
-    match route.own_target {
-        Some(_) => format!("{LOCAL_SINK}/{function}/{}", *route.name),
-        None => format!("{LOCAL_SINK}/{function}"),
+    if route.origin.is_independent() {
+        format!("{LOCAL_SINK}/{function}/{}", *route.name)
+    } else {
+        format!("{LOCAL_SINK}/{function}")
     }
 }
 

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_checkup::Shell;
+use watchpost_cloud::Fleet;
 use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
 use watchpost_forwarder::Location;
-use watchpost_queue::Shell;
+use watchpost_kubernetes::Connection;
 use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, entries::EntrySecrets, program};
 
 use crate::{flags::FunctionArgs, functions::BuiltIn, lint};

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use watchpost_cluster::{
+use watchpost_config::NamespacedName;
+use watchpost_forwarder::inspect::{self, Extent, Place, Progress, RouteProgress, WhenFailure};
+use watchpost_kubernetes::{
     Connection,
     k8s_openapi::api::coordination::v1::{Lease, LeaseSpec},
 };
-use watchpost_config::NamespacedName;
-use watchpost_forwarder::inspect::{self, Extent, Place, Progress, RouteProgress, WhenFailure};
 
 use crate::{
     flags::default_lease,

@@ -1,14 +1,15 @@
 //! The cluster as it is now, seen through the forwarder's own eyes, and what a function makes of it.
 
-use std::sync::mpsc;
+use std::{cell::RefCell, sync::mpsc};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_cloud::Fleet;
 use watchpost_config::{Name, Route, Tuning};
 use watchpost_event::Event;
 use watchpost_forwarder::{Forwarder, Options, Plan, inspect::Progress};
+use watchpost_kubernetes::Connection;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
 
@@ -37,6 +38,8 @@ pub struct Survey<'a> {
     pub cluster: &'a Name,
     pub connection: Connection,
     pub tuning: Tuning,
+    /// A line for each route whose `when` has failed on an object so far.
+    pub when_failures: RefCell<Vec<String>>,
 }
 
 impl<'a> Survey<'a> {
@@ -45,6 +48,7 @@ impl<'a> Survey<'a> {
             cluster: setup.cluster()?,
             connection: setup.connection().await?,
             tuning: setup.config.tuning.clone(),
+            when_failures: RefCell::default(),
         })
     }
 
@@ -66,7 +70,9 @@ impl<'a> Survey<'a> {
         }
         let (sender, seen) = mpsc::channel();
         let tap = Tap(move |event: &Event| drop(sender.send(event.clone())));
-        self.forwarder(&routes, Box::new(tap), true)?.run(&CancellationToken::new()).await?;
+        let forwarder = self.forwarder(&routes, Box::new(tap), true)?;
+        forwarder.run(&CancellationToken::new()).await?;
+        self.when_failures.borrow_mut().extend(forwarder.when_failures());
         let mut events: Vec<_> = seen.try_iter().collect();
         events.sort_by_cached_key(|event| event.object.to_string());
         Ok(events)
@@ -116,14 +122,15 @@ pub async fn examine(
     progress: Option<&Progress>,
     diff: &mut Diff,
 ) -> anyhow::Result<usize> {
-    let mut routes = setup.function(function)?.routes();
-    if let Scope::Only(object) = scope {
-        routes = routes.iter().filter_map(|route| object.narrow(route)).collect();
+    let mut routes = Vec::new();
+    for route in setup.function(function)?.routes() {
+        routes.extend(match scope {
+            Scope::Within(None) => Some(route),
+            Scope::Within(Some(namespace)) => within(&survey.connection, route, namespace).await?,
+            Scope::Only(object) => object.narrow(&route),
+        });
     }
-    let mut events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
-    if let Scope::Within(Some(namespace)) = scope {
-        events.retain(|event| namespace_of(event) == Some(namespace));
-    }
+    let events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
     for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
         let waiting = progress.and_then(|progress| waits_for_its_for(progress, event));
         diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
@@ -136,6 +143,18 @@ fn waits_for_its_for(progress: &Progress, Event { route, object, .. }: &Event) -
     Some(Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
 }
 
-fn namespace_of(Event { object, .. }: &Event) -> Option<&str> {
-    if object.kind == "Namespace" { Some(&object.name) } else { object.namespace.as_deref() }
+/// The part of a route that is in one namespace, if any is. Listing it needs no right outside that namespace.
+async fn within(connection: &Connection, mut route: Route, namespace: &str) -> anyhow::Result<Option<Route>> {
+    let watch = &mut route.watch;
+    if (watch.api_version.as_str(), watch.kind.as_str()) == ("v1", "Namespace") {
+        watch.field_selector = watch.field_selector.and_named(namespace);
+        return Ok(Some(route));
+    }
+    let name: Name = namespace.parse().map_err(anyhow::Error::msg)?;
+    let is_named = watch.namespaces.is_empty() || watch.namespaces.contains(&name);
+    // If discovery fails, the list will fail too and say why, unless the kind is optional.
+    let is_namespaced = connection.discover(&watch.api_version, &watch.kind).await.map_or(true, |kind| kind.namespaced);
+    let is_watched = is_namespaced && is_named && !watch.exclude_namespaces.contains(&name);
+    watch.namespaces = [name].into_iter().collect();
+    Ok(is_watched.then_some(route))
 }

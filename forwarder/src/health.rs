@@ -46,7 +46,8 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let routes =
         Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
     // It answers for as long as the process lives, through the drain too.
-    watchpost_server::serve(listener, routes.with_state(shared), MAX_CONNECTIONS, &CancellationToken::new()).await;
+    watchpost_http::server::serve(listener, routes.with_state(shared), MAX_CONNECTIONS, &CancellationToken::new())
+        .await;
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {

@@ -27,7 +27,6 @@ mod checks;
 mod health;
 mod heartbeat;
 mod ids;
-#[doc(hidden)]
 pub mod inspect;
 mod leader;
 mod object;
@@ -140,19 +139,31 @@ impl Forwarder {
     }
 
     /// Whether it has ever written its checkpoint. If not, it has sent nothing either.
-    #[doc(hidden)]
     pub fn has_saved(&self) -> bool {
         self.shared.vitals().written_saves > 0
     }
 
+    /// A line for each route whose `when` fails on some objects.
+    pub fn when_failures(&self) -> Vec<String> {
+        let state = self.shared.state();
+        let describe = |(id, route): (_, &plan::Route)| {
+            let table = state.tracker.table(id);
+            let reason = table.entries().full().find_map(|(_, entry)| entry.when_failure())?;
+            Some(format!(
+                "route {}: `when` has no answer for {} of its objects: {reason}",
+                route.name,
+                table.tally().unanswered
+            ))
+        };
+        self.shared.plan.routes.iter_enumerated().filter_map(describe).collect()
+    }
+
     /// Where it keeps its checkpoint.
-    #[doc(hidden)]
     pub fn checkpoint(&self) -> Option<&Location> {
         self.shared.options.checkpoint.as_ref()
     }
 
     /// Waits until the checkpoint has been written anew, as a successor would write it, or until we don't lead.
-    #[doc(hidden)]
     pub async fn saved_whole(&self) {
         let shared = &*self.shared;
         if self.checkpoint().is_none() || !shared.state().is_loaded {

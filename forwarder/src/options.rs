@@ -6,7 +6,6 @@ use crate::Location;
 
 /// How a [`crate::Forwarder`] runs.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent flags of the command line")]
 pub struct Options {
     /// List, deliver what differs from the checkpoint, save it and return.

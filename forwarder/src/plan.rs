@@ -8,7 +8,7 @@ use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
-use watchpost_config::{Mistake, Name, OrderBy};
+use watchpost_config::{LOCAL_SINK, Mistake, Name, OrderBy};
 use watchpost_event::{FieldPath, Projected, Projection, View};
 use watchpost_expression::Condition;
 
@@ -59,6 +59,8 @@ pub(crate) struct Route {
     /// Its name is in its partition keys, so that it waits for no other route.
     stands_apart: bool,
     pub sink: SinkId,
+    /// Its function runs in this process, so a delivery is to the target and not just to a queue.
+    pub is_local: bool,
 }
 
 pub(crate) struct Watch {
@@ -119,6 +121,9 @@ impl Plan {
         route.check().map_err(|problem| route.name.mistake(problem))?;
         let compile = |source: &str| {
             let when = Condition::compile(source)?;
+            if route.projection().blanks_secrets() {
+                when.check_reads_no_secret_value()?;
+            }
             when.check_indexes(&route.fields).map(|()| when)
         };
         let when =
@@ -152,8 +157,9 @@ impl Plan {
             order_by: route.order_by,
             resync: route.resync.as_deref().copied(),
             aspects,
-            stands_apart: route.own_target.is_some(),
+            stands_apart: route.origin.is_independent(),
             sink,
+            is_local: address == LOCAL_SINK,
         });
         Ok(())
     }
@@ -168,7 +174,6 @@ impl Plan {
     }
 
     /// Evaluates a route's `when` on an object, as a forwarder would.
-    #[doc(hidden)]
     pub fn when_holds(&self, route: &str, json: &[u8]) -> Result<bool, String> {
         let route = &self.routes[self.route_named(route).ok_or("there is no such route")?];
         route.selects(route.projection.skim(json).ok().as_ref(), json)

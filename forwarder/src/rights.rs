@@ -3,7 +3,7 @@
 use watchpost_config::Watch;
 use watchpost_kubernetes::Rule;
 
-use crate::{Location, Options, inspect::resend::inbox};
+use crate::{Location, Options, checkpoint::store};
 
 /// Kubernetes' own groups that have a dot in their name, as every CRD's group has.
 pub const BUILT_IN_GROUPS: &[&str] = &[
@@ -48,7 +48,7 @@ pub fn rules<'a>(watches: impl IntoIterator<Item = &'a Watch>, options: &Options
         // The parts of a large checkpoint have new names each time.
         rules.push(Rule::new("v1", "secrets", "get list create delete").within(&head.namespace));
         rules.push(Rule::new("v1", "secrets", "update").on(head));
-        rules.push(Rule::new("v1", "configmaps", "get patch").within(&head.namespace).named(&inbox::name_beside(head)));
+        rules.push(Rule::new("v1", "configmaps", "get patch").within(&head.namespace).named(&store::inbox_name(head)));
     }
     if let Some(lease) = &options.lease {
         let leases = |verbs| Rule::new("coordination.k8s.io/v1", "leases", verbs);

@@ -51,6 +51,13 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// Whether it may start a script's dry run, to learn why a letter failed.
+    pub fn runs_functions(&self) -> bool {
+        matches!(self, Self::List { .. })
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Choice {
     /// A function, a route or a sink

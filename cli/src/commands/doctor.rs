@@ -7,7 +7,8 @@ mod functions;
 
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
-use watchpost_queue::{Checkup, Remark, Shell, transport};
+use watchpost_checkup::{Checkup, Remark, Shell};
+use watchpost_queue::transport;
 
 use crate::{
     flags::LeaseArgs,

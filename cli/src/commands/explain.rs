@@ -10,10 +10,10 @@ use std::{process::ExitCode, slice, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use watchpost_cluster::Meta;
-use watchpost_config::{LabelSelector, Name, Route, every_change};
-use watchpost_event::Event;
+use watchpost_config::{LabelSelector, Name, Route};
+use watchpost_event::{Change, Event};
 use watchpost_forwarder::{Plan, inspect::Extent};
+use watchpost_kubernetes::Meta;
 
 use crate::{
     fields,
@@ -151,7 +151,7 @@ impl Inquiry<'_> {
         let mut route = self.object.narrow(route)?;
         route.watch.label_selector = LabelSelector::default();
         route.when = None;
-        route.events = every_change();
+        route.events = [Change::Added, Change::Changed, Change::Deleted].into_iter().collect();
         route.changes_only = false;
         route.check_paths = false;
         Some(self.survey.events(&[route]).await.map(|mut events| events.pop()))

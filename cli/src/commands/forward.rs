@@ -6,9 +6,10 @@ mod reload;
 use std::{cell::Cell, net::SocketAddr};
 
 use anyhow::Context as _;
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_cloud::Fleet;
 use watchpost_config::{Checkpoint, Mistake};
 use watchpost_forwarder::{Forwarder, Location, Options};
+use watchpost_kubernetes::Connection;
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::{Catalog, Context, Runner, host::Local};
 
@@ -122,10 +123,8 @@ async fn forwarder<C: Catalog>(
         });
     }
 
-    let mut options = Options::default();
-    options.once = args.once;
-    options.all = args.all || (args.once && config.checkpoint == Checkpoint::Beside);
-    options.listen = args.listen;
+    let all = args.all || (args.once && config.checkpoint == Checkpoint::Beside);
+    let mut options = Options { once: args.once, all, listen: args.listen, ..Options::default() };
     if !args.dry_run {
         options.checkpoint = checkpoint(setup, args.once)?;
         options.reset_checkpoint = must_reset;

@@ -86,8 +86,10 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         Output::Text => diff.render("Plan", ["to add", "to change", "to remove"]) + &coverage.render(),
         Output::Json => serde_json::to_string_pretty(&Report { diff: &diff, coverage })?,
     };
+    let when_failures = survey.when_failures.take();
+    when_failures.iter().for_each(output::warn);
     let code = match diff.summary {
-        summary if summary.failed > 0 => ExitCode::FAILURE,
+        summary if summary.failed > 0 || !when_failures.is_empty() => ExitCode::FAILURE,
         summary if args.exit_code && summary.differs() => output::DIFFERS.into(),
         _ => ExitCode::SUCCESS,
     };

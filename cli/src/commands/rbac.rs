@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use watchpost_cluster::Rule;
 use watchpost_config::Name;
+use watchpost_kubernetes::Rule;
 
 use crate::{flags::LeaseArgs, output::say, rights, routes, setup::Setup};
 

@@ -1,10 +1,10 @@
 //! `watchpost resend`
 
 use anyhow::{Context, bail, ensure};
-use watchpost_cluster::Connection;
 use watchpost_config::{Name, Period, Route};
 use watchpost_event::Change;
 use watchpost_forwarder::inspect::{Extent, Inbox, Place, Progress, Resend};
+use watchpost_kubernetes::Connection;
 
 use crate::{
     object::Object,

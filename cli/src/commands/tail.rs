@@ -2,14 +2,14 @@
 
 mod view;
 
-use std::{path::Path, sync::Mutex};
+use std::{cell::RefCell, path::Path, sync::Mutex};
 
 use anyhow::ensure;
 use serde::de::IgnoredAny;
-use watchpost_cluster::Connection;
 use watchpost_config::{Config, FieldSelector, LabelSelector, Name, Route, Source, Tuning};
 use watchpost_event::{Change, Event, FieldPath};
 use watchpost_expression::Condition;
+use watchpost_kubernetes::Connection;
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::program::stop_on_signal;
 
@@ -77,7 +77,12 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     };
     // `watchpost invoke` connects only for events of its file's cluster.
     let cluster = cluster.map_or_else(|| name("local"), Ok)?;
-    let survey = Survey { cluster: &cluster, connection: connect(kube_context).await?, tuning: Tuning::default() };
+    let survey = Survey {
+        cluster: &cluster,
+        connection: connect(kube_context).await?,
+        tuning: Tuning::default(),
+        when_failures: RefCell::default(),
+    };
 
     let mut routes = match configured {
         Some(routes) => routes,

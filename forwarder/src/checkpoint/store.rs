@@ -6,13 +6,11 @@ mod pieces;
 mod secrets;
 
 use async_trait::async_trait;
+use watchpost_config::NamespacedName;
 use watchpost_event::Identity;
 use watchpost_kubernetes::Connection;
 
-use crate::{
-    checkpoint::{Mishap, Taken},
-    inspect::resend::inbox,
-};
+use crate::checkpoint::{Mishap, Taken};
 pub(crate) use file::move_file;
 pub use location::{Location, Place};
 pub(crate) use pieces::Pieces;
@@ -119,5 +117,12 @@ pub(crate) fn open(place: &Place, connection: &Connection, writer: &str) -> Box<
 
 /// Whether an object is part of the checkpoint, or holds the requests beside it.
 pub(crate) fn holds(place: &Place, object: &Identity) -> bool {
-    matches!(place, Place::Secret(head) if secrets::holds(head, object) || inbox::is_beside(head, object))
+    let Place::Secret(head) = place else { return false };
+    let is_beside = object.namespace.as_deref() == Some(&head.namespace);
+    secrets::holds(head, object) || (is_beside && object.kind == "ConfigMap" && object.name == inbox_name(head))
+}
+
+/// The name of the ConfigMap beside a checkpoint, in which requests to resend wait.
+pub(crate) fn inbox_name(head: &NamespacedName) -> String {
+    format!("{}.resend", head.name)
 }

@@ -1,5 +1,4 @@
 //! What a checkpoint tells a person: how far each route has got, and what has become of one object.
-#![expect(missing_docs, reason = "it is public only for the `watchpost` command")]
 
 use std::{collections::BTreeMap, time::Duration};
 

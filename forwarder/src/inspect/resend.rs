@@ -1,7 +1,6 @@
 //! Takes up the requests of `watchpost resend` and `watchpost dlq`.
 //!
 //! A request is removed only once the checkpoint holds what it asks for, so it outlives any crash.
-#![expect(missing_docs, reason = "it is public only for the `watchpost` command")]
 
 pub(crate) mod inbox;
 

@@ -53,7 +53,7 @@ pub(super) fn definitions(
     let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
     let always = [projection.fieldset(), when_of(route), &sent, secrets, address];
     let marked = |mark: Option<&str>| {
-        digest(always.into_iter().chain(spelled(selections)).chain(mark).chain(route.own_target.as_deref()))
+        digest(always.into_iter().chain(spelled(selections)).chain(mark).chain(route.origin.action_hash()))
     };
     (marked(None), route.when.is_some().then(|| marked(Some(FORMER_MARK))))
 }

@@ -134,3 +134,17 @@ fn a_route_is_known_by_either_definition_that_an_earlier_release_saved() {
         assert_eq!(plan.routes[RouteId::FIRST].has_definition(&saved), is_known, "{mark:?}");
     }
 }
+
+#[test]
+fn a_test_of_a_secrets_value_is_refused_unless_the_route_reveals_it() {
+    for (when, reveals, is_taken) in [
+        ("object.data.key != ''", false, false),
+        ("object.data.key != ''", true, true),
+        ("has(object.data.key)", false, true),
+    ] {
+        let mut route = Route::new("r", "v1", "Secret", &["type"]);
+        route.when = Some(when.to_owned().into());
+        route.reveal_secrets = reveals;
+        assert_eq!(Plan::new(&"c".parse().unwrap()).add(&route, "a", "a").is_ok(), is_taken, "{when}");
+    }
+}

@@ -119,7 +119,7 @@ proptest! {
                 continue;
             };
             let mut event = Event::new("id".into(), "c".into(), Change::Added, object.identity().clone());
-            event.data = Some(object.to_data("7"));
+            event.data = object.to_data("7");
             prop_assert_eq!(Event::parse(event.to_json().as_bytes()).map(|read| read.object.name).ok(), Some(event.object.name));
         }
     }

@@ -192,3 +192,20 @@ fn an_event_that_its_target_never_takes_can_be_dropped() {
     rig.state.tracker.apply(&batch[0].key, Input::Discard, rig.now);
     assert_eq!(rig.tally().backlog, 0);
 }
+
+#[test]
+fn a_failing_deletion_of_what_a_hook_never_delivered_holds_back_no_namesake() {
+    let mut rig =
+        Rig::for_target(&route("previous: true"), Target { history: History::LastDelivered, ..Target::default() });
+    rig.list(2, &[pod("p", 2, "bad")]).unwrap();
+    rig.try_once(&failed());
+    rig.delete("p", 3);
+    rig.write("p#2", 4, 1);
+    rig.pass(2);
+    assert_eq!(rig.try_once(&failed()), [r#"deleted p, was "bad""#]);
+    assert_eq!(rig.drain(), ["added p#2=1"]);
+
+    rig.delete("p#2", 5);
+    rig.try_once(&failed());
+    assert_eq!(rig.tally().failing, 1, "this one was delivered");
+}

@@ -48,6 +48,8 @@ pub(crate) struct Seen {
     pub version: Version,
     /// The last of its watch's lists that it was seen in or after.
     pub list: u32,
+    /// Whether the target has acted on it, where [`Policy::keeps_last_delivered`]. It is here since there is room for it.
+    pub is_delivered: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

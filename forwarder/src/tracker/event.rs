@@ -10,6 +10,7 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
     let message = entry.owed.first()?;
     let route = &plan.routes[key.route];
     let mut event = envelope(plan, plural, key, message);
+    event.delivered = message.is_deletion() && entry.seen.is_delivered && route.is_local;
     event.data = message.json().map(ToOwned::to_owned);
     event.truncated = event.data.is_none() && !message.is_deletion();
     event.gone = event.truncated && !entry.lacks_payload() && message.payload.is_none();

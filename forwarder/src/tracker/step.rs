@@ -409,10 +409,13 @@ impl Step<'_> {
     fn verdict(&mut self, verdict: &Verdict) {
         let Some(message) = self.entry.owed.first_mut().filter(|message| message.is_in_flight()) else { return };
         message.stage = Stage::Ready;
+        let is_moot_deletion =
+            message.is_deletion() && message.target_has == TargetHas::Nothing && self.policy.keeps_last_delivered();
         match verdict {
             Verdict::Delivered => {
                 // A mirror's failed event stepped aside, so a namesake's may have gone before it.
                 self.effect.resend_namesake = message.has_failed() && !message.is_deletion() && !self.policy.reports();
+                self.entry.seen.is_delivered = self.policy.keeps_last_delivered() && !message.is_deletion();
                 self.settle();
                 if self.policy.cooldown.is_some() {
                     let cooldown = Countdown::Running(self.now);
@@ -420,10 +423,16 @@ impl Step<'_> {
                 }
             }
             Verdict::Skipped | Verdict::Rejected(_) => self.settle_undelivered(),
+            // There is nothing to take back, and to go on failing would hold up the next object of this name.
+            Verdict::MessageFailed(_) if is_moot_deletion => self.settle_undelivered(),
             Verdict::MessageFailed(_) => {
                 // `status` and `dlq` learn of a failing event from the checkpoint.
                 let urgency = if message.has_failed() { Urgency::Changes } else { Urgency::Soon };
                 message.last_try = LastTry::MessageFailed;
+                // If no state has been or may have been delivered, neither has this one.
+                if self.policy.keeps_last_delivered() && self.entry.told.is_none() && message.maybe_told.is_empty() {
+                    message.target_has = TargetHas::Nothing;
+                }
                 self.save(urgency);
             }
             Verdict::TargetDown { .. } => {
@@ -449,6 +458,7 @@ impl Step<'_> {
     fn settle_undelivered(&mut self) {
         let is_deletion = self.entry.owed.first().is_some_and(Message::is_deletion);
         let last_delivered = self.entry.told.clone().filter(|_| self.policy.keeps_last_delivered() && !is_deletion);
+        self.entry.seen.is_delivered &= !is_deletion;
         self.settle();
         if last_delivered.is_some() {
             self.entry.told = last_delivered;
@@ -664,7 +674,7 @@ impl Step<'_> {
         let fingerprint = self.entry.seen.fingerprint;
         if let Some(message) = self.entry.current_message() {
             let readable = (!sighting.unreadable).then_some(&sighting.object);
-            let json = readable.and_then(|object| object.whole_data(&message.version.to_string()));
+            let json = readable.and_then(|object| object.to_data(&message.version.to_string()));
             message.payload = Some(Payload { fingerprint, json }.into());
         }
     }

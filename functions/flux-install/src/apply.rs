@@ -1,7 +1,7 @@
 //! Server-side apply, a stage at a time: try all of it, then write only what would change.
 
 use serde_json::Value;
-use watchpost_cluster::{Api, Connection, Error};
+use watchpost_kubernetes::{Api, Connection, Error};
 use watchpost_runtime::{Edit, Failure};
 
 use crate::{

@@ -15,7 +15,7 @@ use oci_client::{
     errors::{DigestError, OciDistributionError, OciErrorCode},
     secrets::RegistryAuth,
 };
-use watchpost_cluster::Error;
+use watchpost_kubernetes::Error;
 use watchpost_runtime::Failure;
 
 use crate::reference::Artifact;

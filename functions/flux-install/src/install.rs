@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use watchpost_cluster::Connection;
+use watchpost_kubernetes::Connection;
 use watchpost_runtime::Failure;
 
 use crate::{

@@ -16,8 +16,8 @@ mod settings;
 mod yaml;
 
 use jiff::Timestamp;
-use watchpost_cluster::Notice;
 use watchpost_event::{Change, Event, digest};
+use watchpost_kubernetes::Notice;
 use watchpost_runtime::{Context, Failure, Function, Named, Outcome, async_trait};
 
 use apply::{Applier, Halt};

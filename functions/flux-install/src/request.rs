@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use watchpost_cluster::Meta;
 use watchpost_config::did_you_mean;
+use watchpost_kubernetes::Meta;
 use watchpost_runtime::Failure;
 
 use crate::{

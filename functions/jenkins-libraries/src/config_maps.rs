@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use watchpost_cluster::{Meta, Notice};
+use watchpost_kubernetes::{Meta, Notice};
 use watchpost_runtime::{Failure, Named, Outcome};
 
 use crate::{

@@ -12,7 +12,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
-use watchpost_cluster::{Connection, Error, Fleet};
+use watchpost_cloud::Fleet;
+use watchpost_kubernetes::{Connection, Error};
 
 use watchpost_runtime::Failure;
 

@@ -11,8 +11,8 @@ mod operator;
 mod script;
 mod settings;
 
-use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_event::Event;
+use watchpost_kubernetes::{Api, Connection, Meta};
 use watchpost_runtime::{Checkup, Context, Edit, Failure, Function, Outcome, async_trait};
 
 use direct::{Console, Login};

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use watchpost_cluster::Error;
+use watchpost_kubernetes::Error;
 use watchpost_runtime::{Edit, Failure, Outcome};
 
 use crate::{MAX_ROUNDS, Task, library::Library, script::Report, still_changing};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
-use watchpost_cluster::{Api, Connection, Meta};
+use watchpost_kubernetes::{Api, Connection, Meta};
 use watchpost_runtime::{Edit, Failure};
 
 use crate::{

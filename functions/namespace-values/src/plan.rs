@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use watchpost_cluster::{FIELD_MANAGER, Meta};
 use watchpost_event::{Verbatim, digest};
+use watchpost_kubernetes::{FIELD_MANAGER, Meta};
 use watchpost_runtime::{Edit, Failure};
 
 use crate::redact::redacted;

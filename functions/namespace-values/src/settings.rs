@@ -3,9 +3,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_cluster::Meta;
 use watchpost_config::{LabelSelector, Located, Period, Route};
 use watchpost_event::FieldPath;
+use watchpost_kubernetes::Meta;
 use watchpost_runtime::{Function, Named, Needs, facts};
 
 use crate::{

@@ -4,8 +4,8 @@ mod provider_id;
 mod settings;
 
 use serde::Deserialize;
-use watchpost_cluster::Meta;
 use watchpost_event::{Change, Event};
+use watchpost_kubernetes::Meta;
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
 use watchpost_tagging::{Finder, Job, Keys, Kind, Prune, Request, past_states};
 

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::OnceCell;
-use watchpost_cluster::{Connection, Error, Notice};
 use watchpost_config::{NamespacedName, WebUrl};
+use watchpost_kubernetes::{Connection, Error, Notice};
 use watchpost_runtime::Failure;
 
 use crate::{

@@ -9,7 +9,6 @@ use crate::{release::Release, storage::Revision};
 
 /// The kinds of disagreement. Each is also an Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub enum FindingKind {
     /// The latest revision has been pending for longer than its action may take.
     StuckPending,
@@ -29,7 +28,6 @@ impl fmt::Display for FindingKind {
 
 /// One disagreement.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// Which kind.
     pub kind: FindingKind,

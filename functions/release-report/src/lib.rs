@@ -11,8 +11,8 @@ mod settings;
 mod storage;
 
 use serde_json::Value;
-use watchpost_cluster::{Connection, Notice};
 use watchpost_event::{Change, Event};
+use watchpost_kubernetes::{Connection, Notice};
 use watchpost_runtime::{Context, Edit, Failure, Function, Named, Outcome, async_trait};
 
 use alert::Notifier;

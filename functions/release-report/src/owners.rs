@@ -9,8 +9,8 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use watchpost_cluster::{Api, Connection, Error};
 use watchpost_config::Name;
+use watchpost_kubernetes::{Api, Connection, Error};
 
 use crate::release::{API, Release};
 

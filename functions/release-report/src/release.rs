@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use watchpost_cluster::Meta;
+use watchpost_kubernetes::Meta;
 
 pub(crate) const API: &str = "helm.toolkit.fluxcd.io/v2";
 
@@ -54,7 +54,6 @@ pub(crate) struct Status {
 /// A condition, or the Ready that follows from the others.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Condition {
     #[serde(rename = "type", skip_serializing)]
     pub(crate) kind: String,
@@ -73,8 +72,6 @@ pub struct Condition {
 /// What helm-controller recorded of one revision.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the fields of an entry of status.history")]
 pub struct Snapshot {
     pub name: String,
     pub version: u64,
@@ -91,7 +88,6 @@ pub struct Snapshot {
 /// The last run of one test.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct TestHook {
     /// `Succeeded` or `Failed`.
     pub phase: String,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use watchpost_cluster::{Connection, Error};
+use watchpost_kubernetes::{Connection, Error};
 
 use crate::{
     findings::{self, Finding},
@@ -16,7 +16,6 @@ use crate::{
 /// A HelmRelease's status beside what Helm has stored.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Report {
     /// The HelmRelease's.
     pub namespace: String,

@@ -8,8 +8,8 @@ use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
-use watchpost_cluster::{Connection, Error, Meta};
 use watchpost_config::Name;
+use watchpost_kubernetes::{Connection, Error, Meta};
 
 use crate::release::Release;
 
@@ -20,7 +20,6 @@ const GZIP: &[u8] = b"H4sI";
 /// One revision as Helm stored it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Revision {
     /// Counts from 1.
     pub version: u64,

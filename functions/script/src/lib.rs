@@ -8,10 +8,11 @@
 
 mod command;
 mod ending;
-mod family;
+mod group;
 mod output;
 mod permission;
 mod process;
+mod reaper;
 mod scratch;
 mod script;
 mod settings;
@@ -20,10 +21,10 @@ mod slots;
 mod tests;
 mod variables;
 
-use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, env, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use secrecy::ExposeSecret;
-use tokio::{process::Command, time::timeout};
+use tokio::time::timeout;
 use watchpost_event::Event;
 use watchpost_runtime::{Checkup, Context, Edit, Failure, Function, Named, Outcome, async_trait, entries::Naming};
 
@@ -57,6 +58,9 @@ impl Function for Scripts {
             return Ok(Outcome::done(vec![edit(name, script, event)]));
         }
         let handled = self.run(name, script, event, context).await;
+        if handled.is_err() {
+            script.secret_sources().for_each(|source| source.forget(&context.fleet));
+        }
         handled.map_err(|failure| failure.about(format_args!("script {name}")))
     }
 
@@ -116,7 +120,8 @@ impl Scripts {
         let mut command = Command::new(&program);
         command.args(script.command.arguments()).current_dir(&self.folder);
         command.env_clear().envs(variables.all());
-        let ending = process::run(command, &event.to_json(), scratch.folder(), &log, time_left()).await;
+        let time_to_run = time_left().min(context.time_for_one_event());
+        let ending = process::run(command, &event.to_json(), scratch, &log, time_to_run).await;
         let ending = ending.map_err(|error| Failure::retry(format!("can't run {}: {error}", program.display())))?;
         ending.outcome(edit(name, script, event))
     }

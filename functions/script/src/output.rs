@@ -14,6 +14,7 @@ const MAX_LOGGED_BYTES_OF_A_LINE: usize = 2000;
 const MIN_HIDDEN_BYTES: usize = 6;
 
 /// A stream passed [`MAX_MIB`].
+#[derive(Clone)]
 pub(crate) struct Flood;
 
 /// Where the output of one run goes.

@@ -1,72 +1,81 @@
 //! Runs one program to its end. Whatever it does, that takes bounded time and memory.
 
-use std::{io, path::Path, process::Stdio, time::Duration};
+use std::{
+    future::pending,
+    io,
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
+    time::Duration,
+};
 
-use futures::TryFutureExt;
+use futures::FutureExt;
 use tokio::{
     io::AsyncWriteExt,
-    process::{Child, ChildStdin, Command},
-    time::timeout,
+    process::{ChildStderr, ChildStdin, ChildStdout},
+    time::{sleep, timeout},
 };
 
 use crate::{
     ending::{End, Ending},
-    family::{self, Family},
+    group::{Group, TIME_TO_STOP},
     output::{Flood, Log},
+    reaper,
+    scratch::Scratch,
 };
 
 /// How long children may outlive their program. A `tee` on its output, for one, ends just after it.
 const GRACE: Duration = Duration::from_secs(1);
 
-enum Interruption {
-    Flood,
-    Lost(io::Error),
-}
-
-/// `mark` is a path that is in the command's environment and in no other's. To drop the future kills the program.
+/// The time to stop the program comes out of `time_left`. Dropping the future stops the program too.
 pub(crate) async fn run(
     mut command: Command,
     input: &str,
-    mark: &Path,
+    scratch: Scratch,
     log: &Log<'_>,
     time_left: Duration,
 ) -> io::Result<Ending> {
-    let strangers = family::all_processes();
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.process_group(0).spawn()?;
-    let family = Family::of(&child, mark, strangers);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let (mut child, status) = reaper::spawn(&mut command)?;
+    let group = Group::of(&child, scratch);
+    let stdin = ChildStdin::from_std(child.stdin.take().expect("it is piped"))?;
+    let stdout = ChildStdout::from_std(child.stdout.take().expect("it is piped"))?;
+    let stderr = ChildStderr::from_std(child.stderr.take().expect("it is piped"))?;
 
-    let stdin = child.stdin.take().expect("it is piped");
-    let stdout = child.stdout.take().expect("it is piped");
-    let stderr = child.stderr.take().expect("it is piped");
-    let mut last_output = Vec::new();
-    let mut last_error = Vec::new();
-    let running = async {
-        tokio::try_join!(
-            wait(child, family),
-            feed(stdin, input),
-            log.follow("stdout", stdout, &mut last_output).map_err(|Flood| Interruption::Flood),
-            log.follow("stderr", stderr, &mut last_error).map_err(|Flood| Interruption::Flood),
-        )
-    };
-    let end = match timeout(time_left, running).await {
-        Ok(Ok((end, ..))) => end,
-        Ok(Err(Interruption::Flood)) => End::Flooded,
-        Ok(Err(Interruption::Lost(error))) => return Err(error),
-        Err(_) => End::OutOfTime,
+    let (mut last_output, mut last_error) = (Vec::new(), Vec::new());
+    let end = {
+        let copy_streams = async {
+            let output = log.follow("stdout", stdout, &mut last_output);
+            let errors = log.follow("stderr", stderr, &mut last_error);
+            tokio::try_join!(feed(stdin, input), output, errors)
+        };
+        let streams = copy_streams.shared();
+        let time_to_stop = TIME_TO_STOP.min(time_left / 4);
+        let mut end = tokio::select! {
+            Ok(status) = status => End::Exited(status),
+            Err(Flood) = streams.clone() => End::Flooded,
+            () = sleep(time_left.saturating_sub(time_to_stop)) => End::OutOfTime,
+        };
+        if let End::Exited(status) = end {
+            // A daemon that has left the group shows only by holding a pipe open.
+            match timeout(GRACE, async { tokio::join!(streams.clone(), group.wait_until_empty()).0 }).await {
+                Ok(Err(Flood)) => end = End::Flooded,
+                Err(_) if status.success() => end = End::LeftChildren,
+                _ => {}
+            }
+        }
+        // What the program prints as it stops still goes to the log.
+        tokio::select! {
+            biased;
+            () = streams.then(|_| pending()) => {}
+            () = group.stop(time_to_stop) => {}
+        }
+        end
     };
     Ok(Ending { end, last_line: log.presentable(&last_error) })
 }
 
-/// The family is killed on return, which closes the pipes that its members held.
-async fn wait(mut child: Child, family: Family) -> Result<End, Interruption> {
-    let status = child.wait().await.map_err(Interruption::Lost)?;
-    let has_ended = timeout(GRACE, family.ended()).await.is_ok();
-    Ok(if status.success() && !has_ended { End::LeftChildren } else { End::Exited(status) })
-}
-
 /// A program need not read its input, since the variables may tell it enough.
-async fn feed(mut stdin: ChildStdin, input: &str) -> Result<(), Interruption> {
+async fn feed(mut stdin: ChildStdin, input: &str) -> Result<(), Flood> {
     // A shell's `read` fails on a line with no end.
     stdin.write_all(format!("{input}\n").as_bytes()).await.ok();
     Ok(())

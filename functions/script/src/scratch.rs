@@ -3,7 +3,7 @@
 
 use std::{
     env,
-    fs::{File, Permissions},
+    fs::{self, File, Permissions},
     io::Write,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
@@ -42,5 +42,45 @@ impl Scratch {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder().join(KUBECONFIG)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        make_writable(self.folder());
+    }
+}
+
+/// A program may leave a read-only folder, as Go does for its modules. Only root could empty that.
+fn make_writable(root: &Path) {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700)).ok();
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        // An entry's own type follows no link, so nothing outside is touched.
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(inner.map(|entry| entry.path()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn read_only_folders_are_made_writable_but_not_through_a_link() {
+        let [root, outside] = [(); 2].map(|()| TempDir::new().unwrap());
+        let folders = [root.path().join("a/b"), root.path().join("a"), outside.path().into()];
+        fs::create_dir_all(&folders[0]).unwrap();
+        std::os::unix::fs::symlink(outside.path(), folders[0].join("link")).unwrap();
+        for folder in &folders {
+            fs::set_permissions(folder, Permissions::from_mode(0o500)).unwrap();
+        }
+
+        make_writable(root.path());
+        assert_eq!(
+            folders.map(|folder| folder.metadata().unwrap().permissions().mode() & 0o777),
+            [0o700, 0o700, 0o500]
+        );
     }
 }

@@ -3,14 +3,15 @@
 use std::{collections::BTreeMap, env, ffi::OsString, path::Path};
 
 use serde::Deserialize;
-use watchpost_config::{Route, TextOr, with_route_keys};
+use watchpost_config::{Origin, Route, with_route_keys};
 use watchpost_event::digest;
 use watchpost_runtime::entries::SecretSource;
 
-use crate::{command::CommandLine, permission::Permission, variables};
-
-/// A variable's value: written out, or kept as a secret.
-pub(crate) type Setting = TextOr<String, SecretSource>;
+use crate::{
+    command::CommandLine,
+    permission::Permission,
+    variables::{self, Setting},
+};
 
 with_route_keys! {
     /// A route, and the program to run for its events.
@@ -59,7 +60,7 @@ impl Script {
 
         // Checkpoints hold this, so it never changes. Secrets are left out, so that a new token sends nothing again.
         let plain_variables = written.env.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.text()?)));
-        route.own_target = Some(digest([digest(written.command.words()), digest(plain_variables)]));
+        route.origin = Origin::Entry { action: digest([digest(written.command.words()), digest(plain_variables)]) };
 
         Ok(Self {
             route,

@@ -6,14 +6,15 @@ use std::{
     path::Path,
 };
 
+use futures::future::join_all;
 use serde::de::MapAccess;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::time::Instant;
 use watchpost_config::{Config, Source};
 use watchpost_event::Change;
-use watchpost_queue::Delivery;
-use watchpost_runtime::{Catalog, Functions, Runner, Status, testing};
+use watchpost_queue::{Delivery, Message, Sink, Verdict};
+use watchpost_runtime::{Catalog, Functions, Runner, Status, host::Local, testing};
 
 use super::*;
 
@@ -101,15 +102,10 @@ fn event(name: &str, value: &str) -> Event {
     )
 }
 
-/// Orphans then come to this process, as they do to a container's first.
-fn inherit_orphans() {
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();
-}
-
-/// Starts one child in the program's group, one with no environment, and one daemon.
+/// Starts one child as it is, one with no environment, and one that ignores SIGTERM.
 const FORKS: &str = "sleep 600 & echo $! >>pids
     env -i sleep 600 & echo $! >>pids
-    python3 -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)' >>pids 2>&1 &
+    sh -c 'trap \"\" TERM; echo $$ >>pids; exec sleep 600' &
     until [ $(wc -l <pids) = 3 ]; do sleep 0.01; done";
 
 #[tokio::test]
@@ -160,7 +156,6 @@ async fn a_program_may_ignore_an_input_that_overfills_the_pipe() {
 
 #[tokio::test]
 async fn dropping_its_future_as_the_deadline_does_ends_a_program_and_its_children() {
-    inherit_orphans();
     let bench = Bench::shell(&format!("trap '' TERM; {FORKS}; echo $$ >>pids; wait"), "");
     tokio::select! {
         outcome = bench.run() => panic!("it should hang: {outcome:?}"),
@@ -171,7 +166,6 @@ async fn dropping_its_future_as_the_deadline_does_ends_a_program_and_its_childre
 
 #[tokio::test]
 async fn children_that_are_left_behind_are_killed_and_fail_the_event() {
-    inherit_orphans();
     let bench = Bench::shell(FORKS, "");
     let outcome = bench.run().await;
     assert!(outcome.status == Status::Failed && outcome.reason.contains("left processes running"), "{outcome:?}");
@@ -180,6 +174,52 @@ async fn children_that_are_left_behind_are_killed_and_fail_the_event() {
     let soon_over = Bench::shell("(while kill -0 $$ 2>/dev/null; do :; done) & echo $! >pids", "");
     assert_eq!(soon_over.run().await.status, Status::Changed);
     soon_over.leaves_nothing(1).await;
+}
+
+#[tokio::test]
+async fn a_daemon_leaves_no_zombie_and_fails_the_event_if_it_holds_the_output() {
+    for (redirection, status) in [(">/dev/null 2>&1", Status::Changed), ("", Status::Failed)] {
+        let daemon = "echo $$ >pids; until [ -e go ]; do sleep 0.01; done";
+        let program = format!("setsid -f sh -c '{daemon}' {redirection}; until [ -s pids ]; do sleep 0.01; done");
+        let bench = Bench::shell(&program, "");
+        assert_eq!(bench.run().await.status, status, "{program}");
+        bench.write("go", "", 0o644);
+        bench.leaves_nothing(1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_program_can_clean_up_at_its_deadline_and_when_it_is_abandoned() {
+    let program = "trap 'rm lock; echo released >&2' EXIT; echo held >lock; sleep 600";
+    let bench = Bench::parse(&format!("command: [bash, -c, {}]", json!(program))).unwrap();
+    let outcome = bench.run_for(Duration::from_secs(4), &event("a", ""), false).await;
+    assert_eq!(outcome.reason, "script s: released (stopped at the deadline)");
+
+    tokio::select! {
+        outcome = bench.run() => panic!("it should hang: {outcome:?}"),
+        () = until(|| bench.read("lock") == "held") => {}
+    }
+    until(|| bench.read("lock").is_empty()).await;
+}
+
+#[tokio::test]
+async fn in_the_forwarder_a_programs_time_begins_when_it_gets_a_slot() {
+    // Four of these in a row take longer than one may.
+    let [healthy, hangs] =
+        [1.1, 600.0].map(|time| format!("{{watch: {{apiVersion: v1, kind: ConfigMap}}, command: [sleep, {time}]}}"));
+    let source = Source::new("test", format!("functions: {{script: {{scripts: {{s: {healthy}, hangs: {hangs}}}}}}}"));
+    let functions = Config::<Functions<OnlyScript>>::parse(&source).unwrap().functions;
+    let runner = Runner::new("script", functions.get("script").unwrap().start(), Context::default());
+    let local = Local::new(runner, Duration::from_secs(4));
+
+    let send = async |route: &str, name: usize| {
+        let mut event = event(&name.to_string(), "");
+        event.route = format!("script.{route}");
+        local.send(&[Message::new(event, String::new(), usize::MAX)]).await.remove(0)
+    };
+    let others = join_all((0..4).map(|name| send("hangs", name)));
+    let (_, verdicts) = tokio::join!(biased; others, join_all((4..8).map(|name| send("s", name))));
+    assert_eq!(verdicts, vec![Verdict::Delivered; 4]);
 }
 
 #[tokio::test]
@@ -294,7 +334,8 @@ fn mistakes_in_the_file_are_named() {
 
 #[test]
 fn a_new_command_or_text_counts_as_an_edit_and_a_new_secret_does_not() {
-    let target = |keys: &str| Bench::parse(keys).unwrap().settings().routes()[0].own_target.clone().unwrap();
+    let target =
+        |keys: &str| Bench::parse(keys).unwrap().settings().routes()[0].origin.action_hash().unwrap().to_owned();
     let first = target("command: [sleep, 5], env: {A: b, KEY: {env: ONE}}");
     assert_eq!(first, "7d760d4eab30bb7516ed416c877f203a", "checkpoints hold it");
     assert_eq!(first, target("command: [sleep, '5'], env: {A: b, KEY: {awsSecret: two}}"));

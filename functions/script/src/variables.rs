@@ -10,7 +10,8 @@ use watchpost_config::TextOr;
 use watchpost_event::{Cause, Event};
 use watchpost_runtime::{Context, Failure};
 
-use crate::script::Setting;
+/// A variable's value: written out, or kept as a secret.
+pub(crate) type Setting = watchpost_config::TextOr<String, watchpost_runtime::entries::SecretSource>;
 
 /// What a program inherits, by purpose. A closing `*` stands for any ending.
 const INHERITED: [&str; 5] = [

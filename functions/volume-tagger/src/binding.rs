@@ -1,7 +1,7 @@
 //! A claim and its PersistentVolume. Anyone may name any volume in a claim, so only the volume's own word counts.
 
 use serde::Deserialize;
-use watchpost_cluster::{
+use watchpost_kubernetes::{
     Meta,
     k8s_openapi::api::core::v1::{
         PersistentVolumeClaimSpec, PersistentVolumeClaimStatus, PersistentVolumeSpec, PersistentVolumeStatus,

@@ -12,9 +12,9 @@ mod handle;
 mod settings;
 
 use futures::{StreamExt, stream};
-use watchpost_cluster::{Api, Connection, Meta};
 use watchpost_config::Cluster;
 use watchpost_event::{Change, Event};
+use watchpost_kubernetes::{Api, Connection, Meta};
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
 use watchpost_tagging::{Finder, Job, Keys, Kind, PastState, PastValues, Prune, Request, past_states};
 

@@ -12,6 +12,8 @@ use watchpost_event::Change;
 use watchpost_expression::Expression;
 use watchpost_runtime::entries::SecretSource;
 
+pub(crate) use defaults::tells_events_apart;
+
 use crate::{address::Address, body::Body, template::Template};
 pub(crate) use written::WrittenHook;
 

@@ -92,6 +92,7 @@ async fn handle_with(
         Plan::Skip(reason) => return Ok(Outcome::skipped(reason)),
         Plan::Send(request) => request,
     };
-    let status = sender.send(&request, &secrets, context).await?;
+    let forget_secrets = |_: &Failure| hook.secret_sources().for_each(|source| source.forget(&context.fleet));
+    let status = sender.send(&request, &secrets, context).await.inspect_err(forget_secrets)?;
     Ok(edit(format!("{name}: {}", request.method), status.as_u16().into()))
 }

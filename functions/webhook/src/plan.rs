@@ -9,7 +9,7 @@ use watchpost_runtime::{Failure, entries::SecretSource};
 
 use crate::{
     address,
-    hook::{Header, Hook, Sends, Url},
+    hook::{Header, Hook, Sends, Url, tells_events_apart},
     no_change::is_no_news,
     request::Request,
     secrets::{HIDDEN, Secrets},
@@ -58,7 +58,7 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     }
 
     let inputs = Inputs::new(hook, event, &object, previous.as_ref(), secrets);
-    match check_whole(hook, event).and_then(|()| inputs.test(hook)).and_then(|()| inputs.request(hook, event)) {
+    match check_whole(hook, event).and_then(|()| inputs.test(hook, event)).and_then(|()| inputs.request(hook, event)) {
         Ok(request) => Ok(Plan::Send(request)),
         // No edit of the hook can bring the state back, so this is the one event that a hook rejects.
         Err(_) if wants_last_state && previous.is_none() => Err(Failure::reject(
@@ -98,8 +98,12 @@ impl<'a> Inputs<'a> {
         [(OBJECT, self.object), (PREVIOUS, previous), (EVENT, &self.attributes), (SECRETS, &self.named_secrets)]
     }
 
-    fn test(&self, hook: &Hook) -> Result<(), Stop> {
+    fn test(&self, hook: &Hook, event: &Event) -> Result<(), Stop> {
         let Some(test) = &hook.test else { return Ok(()) };
+        // The object passed `if` when it was delivered, so it must be deleted even if `if` has been edited since.
+        if event.delivered && !tells_events_apart(test) {
+            return Ok(());
+        }
         match test.holds(&self.variables()) {
             Ok(true) => Ok(()),
             Ok(false) => Err(Stop::Skip("its `if` is false")),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
-use watchpost_cluster::Fleet;
+use watchpost_cloud::Fleet;
 use watchpost_runtime::{Failure, entries::SecretSource};
 
 /// Stands for a secret in what is shown. It needs no encoding in a URL.

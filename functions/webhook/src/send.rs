@@ -9,7 +9,7 @@ use reqwest::{
 };
 use tokio::{sync::OnceCell, time::sleep};
 use watchpost_config::{TextOr, WebUrl};
-use watchpost_queue::http::{self, CLOUD_EVENT, Reply};
+use watchpost_http::client::{self, CLOUD_EVENT, Reply};
 use watchpost_runtime::{Context, Failure};
 
 use crate::{
@@ -58,7 +58,7 @@ impl Sender {
             }
 
             let (prepared, to_hide) = prepare(client, request, secrets)?;
-            let reply = http::exchange(prepared, &to_hide).await.map_err(Failure::retry)?;
+            let reply = client::exchange(prepared, &to_hide).await.map_err(Failure::retry)?;
             if !is_throttling(&reply) {
                 if self.is_chat && turn.is_some() {
                     self.pace.pause(CHAT_GAP);
@@ -81,7 +81,7 @@ fn prepare(
     client: &Client,
     request: &Request,
     secrets: &Secrets,
-) -> Result<(RequestBuilder, http::Redactions), Failure> {
+) -> Result<(RequestBuilder, client::Redactions), Failure> {
     let url = parse_url(&request.url).map_err(Failure::retry)?;
     let mut headers = HeaderMap::new();
     for (name, text) in &request.headers {
@@ -91,7 +91,7 @@ fn prepare(
         headers.insert(name, value);
     }
 
-    let mut to_hide = http::Redactions::of_request(&url, request.is_url_secret, &headers);
+    let mut to_hide = client::Redactions::of_request(&url, request.is_url_secret, &headers);
     secrets.all().into_iter().for_each(|secret| to_hide.include(secret));
     if request.is_body_secret {
         to_hide.include_the_body();
@@ -132,7 +132,7 @@ pub(crate) async fn examine(hook: &Hook, context: &Context) -> Result<String, St
     let secrets =
         Secrets::read(hook.secret_sources().collect(), &context.fleet).await.map_err(|failure| failure.to_string())?;
     match &hook.usual.url {
-        TextOr::Text(address) => http::connects(address.start(), false).await,
-        TextOr::Map(source) => http::connects(&*parse_url(secrets.get(source).unwrap_or_default())?, true).await,
+        TextOr::Text(address) => client::connects(address.start(), false).await,
+        TextOr::Map(source) => client::connects(&*parse_url(secrets.get(source).unwrap_or_default())?, true).await,
     }
 }

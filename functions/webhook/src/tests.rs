@@ -260,9 +260,54 @@ fn a_secret_that_is_written_where_its_place_belongs_is_refused_and_not_shown() {
 
 #[test]
 fn a_hook_counts_as_edited_when_its_request_changes_and_not_for_a_new_token() {
-    let target = |rest: &str| settings(&parse(rest).unwrap()).routes().remove(0).own_target;
+    let target = |rest: &str| settings(&parse(rest).unwrap()).routes().remove(0).origin;
     let plain = target(&format!("{URL}, body: 1"));
     assert_eq!(plain, target(&format!("{URL}, body: 1, headers: {{Authorization: new}}")));
     assert_ne!(plain, target(&format!("{URL}, body: 2")));
     assert_ne!(plain, target("url: 'https://example.org/other', body: 1"));
+}
+
+#[test]
+fn what_was_delivered_is_deleted_though_if_has_been_edited_unless_that_asks_about_the_event() {
+    let mut deletion = event(Change::Deleted, state(""), Some(state("gold")));
+    for (test, is_delivered, status) in [
+        ("object.data.key == 'silver'", true, Status::Changed),
+        ("object.data.key == 'silver'", false, Status::Skipped),
+        ("object.data.key == 'gold' && event.type == 'added'", true, Status::Skipped),
+    ] {
+        deletion.delivered = is_delivered;
+        assert_eq!(dry_run(&format!("{URL}, if: \"{test}\", onDeleted: {{method: DELETE}}"), &deletion).status, status);
+    }
+}
+
+#[test]
+fn a_type_or_a_cause_that_no_event_has_is_refused() {
+    for (test, advice) in [("event.type == 'modified'", "added, changed"), ("event.cause == 'unselect'", "unselected")]
+    {
+        assert!(parse(&format!("{URL}, if: \"{test}\"")).err().unwrap().contains(advice), "{test}");
+    }
+}
+
+/// What an event of this hook carries of an object.
+fn carried(keys: &str, object: &Value) -> Value {
+    let source = Source::new("test", format!("functions: {{webhook: {{hooks: {{h: {{{URL}, {keys}}}}}}}}}"));
+    let route = settings(&Config::parse(&source).unwrap()).routes().remove(0);
+    route.projection().apply(object.to_string().as_bytes()).unwrap().object().clone()
+}
+
+#[test]
+fn a_list_whose_size_is_read_keeps_the_elements_that_lack_the_chosen_field() {
+    let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "probe": 1}, {"name": "b"}]}});
+    let hook = "watch: {apiVersion: v1, kind: Pod}, fields: ['spec.containers[*].probe'], if: size(object.spec.containers) > 1";
+    assert_eq!(carried(hook, &pod)["spec"]["containers"], json!([{"probe": 1}, {}]));
+}
+
+#[test]
+fn a_secrets_annotation_stays_blank_if_only_its_presence_is_tested() {
+    let secret = json!({"metadata": {"name": "a", "annotations": {"copy": "hunter2"}}});
+    for fields in ["fields: [type], ", ""] {
+        let hook =
+            format!("watch: {{apiVersion: v1, kind: Secret}}, {fields}if: has(object.metadata.annotations.copy)");
+        assert_eq!(carried(&hook, &secret)["metadata"]["annotations"], json!({"copy": ""}));
+    }
 }

@@ -53,7 +53,6 @@ locals {
     consumers    = module.settings.consumer_permissions
     local        = module.settings.local
     also         = module.settings.also
-    tag_names    = module.settings.tag_names
     tag_names_of = module.settings.tag_names_of
     forwarder_statements = [for statement in concat(
       [for queue in aws_sqs_queue.events : { Effect = "Allow", Action = ["sqs:SendMessage"], Resource = [queue.arn] }],

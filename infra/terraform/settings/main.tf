@@ -180,8 +180,3 @@ output "tag_names_of" {
   description = "For each function that writes tags, every tag or family of tags that it may write."
   value       = { for name, tags in module.tags : name => tags.names }
 }
-
-output "tag_names" {
-  description = "Those of all the functions together."
-  value       = sort(distinct(flatten([for tags in module.tags : tags.names])))
-}

@@ -1,6 +1,7 @@
 //! AWS identities, Secrets Manager, and signing in to EKS.
 
 use std::{
+    collections::BTreeMap,
     env, iter,
     time::{Duration, SystemTime},
 };
@@ -20,10 +21,10 @@ use aws_sigv4::{
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use secrecy::SecretString;
+use tokio::sync::OnceCell;
 use url::Url;
-use watchpost_config::Aws;
-
-use crate::{Error, ManagedCluster};
+use watchpost_config::{Aws, Cluster};
+use watchpost_kubernetes::{Connection, Error};
 
 /// EKS sets one of the first two in a Pod that has an identity. People set the others.
 const IDENTITY_VARIABLES: [&str; 4] =
@@ -32,8 +33,40 @@ const POD_HAS_NO_IDENTITY: &str = "this Pod has no AWS identity, which EKS adds 
     check its service account's Pod Identity association or IRSA annotation, and then run `kubectl rollout restart`";
 const NOT_SIGNED_IN: &str = "there are no AWS credentials; sign in, so that `aws sts get-caller-identity` works";
 
-/// An AWS error without the raw reply: its code and message, or else its chain of causes.
-pub fn explain(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> anyhow::Error {
+/// The program's own identity, and one for each cluster. Each is made on first use.
+#[derive(Default)]
+pub(crate) struct Identities {
+    ours: OnceCell<SdkConfig>,
+    by_cluster: BTreeMap<String, (Aws, OnceCell<SdkConfig>)>,
+}
+
+impl Identities {
+    pub fn new(clusters: &BTreeMap<String, Cluster>) -> Self {
+        let unmade = clusters.iter().map(|(name, cluster)| (name.clone(), (cluster.aws.clone(), OnceCell::new())));
+        Self { ours: OnceCell::new(), by_cluster: unmade.collect() }
+    }
+
+    pub async fn ours(&self) -> &SdkConfig {
+        // Boxed, or this large future would swell every caller's.
+        self.ours.get_or_init(|| Box::pin(load())).await
+    }
+
+    pub async fn of(&self, cluster: &str) -> &SdkConfig {
+        let ours = self.ours().await;
+        match self.by_cluster.get(cluster) {
+            Some((settings, theirs)) => theirs.get_or_init(|| for_cluster(ours, settings)).await,
+            None => ours,
+        }
+    }
+}
+
+/// An AWS error as one line, without the raw reply.
+pub fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
+    Error::unreachable(explain(error)).to_string()
+}
+
+/// An AWS error's code and message, or else its chain of causes.
+fn explain(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> anyhow::Error {
     let lacks_credentials = lacks_credentials(&error);
     // A Pod with no identity may get its node's, and is then denied.
     let is_denied = error.code().is_some_and(|code| code.contains("AccessDenied") || code == "UnauthorizedOperation");
@@ -69,13 +102,13 @@ pub async fn load() -> SdkConfig {
 }
 
 /// The ARN that AWS knows an identity by.
-pub async fn caller(config: &SdkConfig) -> Result<String, Error> {
+pub async fn caller(config: &SdkConfig) -> anyhow::Result<String> {
     let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await.map_err(explain)?;
     Ok(reply.arn.unwrap_or_default())
 }
 
 /// Our identity, with a cluster's region and role where it has them.
-pub async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -> SdkConfig {
+async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -> SdkConfig {
     let mut theirs = ours.to_builder();
     if let Some(region) = region {
         theirs.set_region(Region::new(region.to_string()));
@@ -89,7 +122,7 @@ pub async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -
 }
 
 /// Reads a secret from Secrets Manager, by name or ARN.
-pub async fn secret(config: &SdkConfig, id: &str) -> Result<SecretString, Error> {
+pub(crate) async fn secret(config: &SdkConfig, id: &str) -> anyhow::Result<SecretString> {
     let mut config = aws_sdk_secretsmanager::config::Builder::from(config);
     // arn:PARTITION:secretsmanager:REGION:…
     if let Some(region) = id.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)) {
@@ -100,21 +133,19 @@ pub async fn secret(config: &SdkConfig, id: &str) -> Result<SecretString, Error>
     Ok(text.with_context(|| format!("can't read the AWS secret {id}"))?.into())
 }
 
-/// Asks EKS for a cluster's address. The token expires with the credentials that signed it.
-pub async fn eks_cluster(config: &SdkConfig, name: &str) -> Result<ManagedCluster, Error> {
+/// Also gives the time at which the connection's token expires, with the credentials that signed it.
+pub(crate) async fn connect_to_eks(config: &SdkConfig, name: &str) -> anyhow::Result<(Connection, Option<SystemTime>)> {
     let region = config.region().context("no AWS region is known; set aws.region")?;
     let provider = config.credentials_provider().context("no AWS credentials")?;
-    let credentials = provider.provide_credentials().await.map_err(anyhow::Error::new)?;
+    let credentials = provider.provide_credentials().await?;
 
     let eks = aws_sdk_eks::config::Builder::from(config).credentials_provider(credentials.clone()).build();
     let reply = aws_sdk_eks::Client::from_conf(eks).describe_cluster().name(name).send().await;
     let cluster = reply.map_err(explain).context("eks:DescribeCluster")?.cluster.context("EKS described no cluster")?;
-    Ok(ManagedCluster {
-        server: cluster.endpoint.context("the EKS cluster has no endpoint yet")?,
-        authority: cluster.certificate_authority.and_then(|authority| authority.data),
-        token: eks_token(&credentials, region.as_ref(), name, SystemTime::now()).await?.into(),
-        expires: credentials.expiry(),
-    })
+    let server = cluster.endpoint.context("the EKS cluster has no endpoint yet")?;
+    let authority = cluster.certificate_authority.and_then(|authority| authority.data);
+    let token = eks_token(&credentials, region.as_ref(), name, SystemTime::now()).await?;
+    Ok((Connection::from_token(&server, authority.as_deref(), &token).await?, credentials.expiry()))
 }
 
 /// A presigned `GetCallerIdentity` call. We never make it: EKS does, to learn who we are.

@@ -14,8 +14,7 @@ use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use watchpost_config::Gke;
-
-use crate::{Error, ManagedCluster};
+use watchpost_kubernetes::{Connection, Error};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// Without the email scope, a cluster's RBAC sees the account's number and not its name.
@@ -56,16 +55,16 @@ pub struct Google {
 
 impl Google {
     /// Makes no call.
-    pub fn new() -> Result<Self, Error> {
-        let http = Client::builder().redirect(redirect::Policy::none()).build();
-        let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials();
-        Ok(Self { http: http.map_err(anyhow::Error::new)?, credentials: credentials.map_err(anyhow::Error::new)? })
+    pub(crate) fn new() -> anyhow::Result<Self> {
+        let http = Client::builder().redirect(redirect::Policy::none()).build()?;
+        let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials()?;
+        Ok(Self { http, credentials })
     }
 
-    async fn token(&self) -> anyhow::Result<String> {
+    async fn token(&self) -> Result<String, Error> {
         let answer = tokio::time::timeout(CALL_TIMEOUT, self.credentials.access_token()).await;
-        let token = answer.ok().context("Google gave no access token in time")??;
-        Ok(token.token)
+        let answer = answer.map_err(|_| Error::Unreachable("Google gave no access token in time".into()))?;
+        Ok(answer.map_err(Error::unreachable)?.token)
     }
 
     /// A GET, or with a body a POST. Each part of `path` stays one segment.
@@ -81,19 +80,20 @@ impl Google {
             None => self.http.get(url),
         };
         let request = request.bearer_auth(self.token().await?).timeout(CALL_TIMEOUT);
-        let reply = request.send().await.map_err(anyhow::Error::new)?;
+        let reply = request.send().await.map_err(Error::unreachable)?;
         let code = reply.status().as_u16();
         if reply.status().is_success() {
-            return Ok(reply.json().await.map_err(anyhow::Error::new)?);
+            return reply.json().await.map_err(Error::unreachable);
         }
         let error = reply.json::<Value>().await.unwrap_or_default()["error"].take();
         // Only the reason tells a rate limit from a denial: both are 403.
         let said = [&error["errors"][0]["reason"], &error["message"]].map(Value::as_str);
-        Err(Error::Refused { code, message: said.into_iter().flatten().collect::<Vec<_>>().join(": ") })
+        let message = said.into_iter().flatten().collect::<Vec<_>>().join(": ");
+        Err(Error::Refused { code, message, retry_after: None })
     }
 
     /// Reads a secret from Secret Manager. Unless `name` has a version, it is the latest.
-    pub async fn secret(&self, name: &str) -> Result<SecretString, Error> {
+    pub(crate) async fn secret(&self, name: &str) -> anyhow::Result<SecretString> {
         let latest = if name.contains("/versions/") { "" } else { "/versions/latest" };
         let path = format!("v1/{name}{latest}:access");
         let read = async {
@@ -104,8 +104,8 @@ impl Google {
         Ok(read.await.with_context(|| format!("can't read the Google secret {name}"))?.into())
     }
 
-    /// Asks GKE for a cluster's address.
-    pub async fn gke_cluster(&self, gke: &Gke) -> Result<ManagedCluster, Error> {
+    /// Also gives the time at which the connection's token may expire.
+    pub(crate) async fn connect_to_gke(&self, gke: &Gke) -> Result<(Connection, Option<SystemTime>), Error> {
         let path = ["v1", "projects", &gke.project, "locations", &gke.location, "clusters", &gke.name];
         let cluster: Value = self.call(GKE, &path, None).await?;
         let endpoints = &cluster["controlPlaneEndpointsConfig"];
@@ -118,12 +118,8 @@ impl Google {
         } else {
             (&cluster["endpoint"], own_authority)
         };
-        let host = host.as_str().context("the GKE cluster has no such endpoint")?;
-        Ok(ManagedCluster {
-            server: format!("https://{host}"),
-            authority: authority.map(Into::into),
-            token: self.token().await?.into(),
-            expires: Some(SystemTime::now() + TOKEN_LASTS_AT_LEAST),
-        })
+        let host = host.as_str().ok_or_else(|| Error::Unreachable("the GKE cluster has no such endpoint".into()))?;
+        let connection = Connection::from_token(&format!("https://{host}"), authority, &self.token().await?).await?;
+        Ok((connection, Some(SystemTime::now() + TOKEN_LASTS_AT_LEAST)))
     }
 }

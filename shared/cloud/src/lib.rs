@@ -1,11 +1,10 @@
-//! Cloud identities, secret stores and the way in to a managed cluster. Nothing here calls Kubernetes.
+//! The clusters and clouds that a function reaches: a [`Fleet`] of connections, with cloud identities and secret stores.
 
 #[cfg(feature = "aws")]
 pub mod aws;
-mod error;
+mod fleet;
 #[cfg(feature = "google")]
 pub mod google;
-mod managed;
+mod recent_secrets;
 
-pub use error::Error;
-pub use managed::ManagedCluster;
+pub use fleet::Fleet;

@@ -10,7 +10,6 @@ use crate::Name;
 /// One entry of `clusters:`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Cluster {
     /// Serves the cluster's EC2 and EKS calls.
     #[serde(default)]
@@ -47,7 +46,6 @@ impl Cluster {
 /// Where a cluster lives on Google Cloud.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Google {
     /// The project's id, for `watchpost iam` and a function's self-check.
     pub project: Name,
@@ -56,7 +54,6 @@ pub struct Google {
 /// Where a cluster lives in AWS.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Aws {
     /// In place of the SDK's region.
     pub region: Option<Name>,
@@ -84,7 +81,6 @@ pub enum Api {
 /// A GKE cluster.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Gke {
     /// The project's id.
     pub project: Name,
@@ -101,7 +97,7 @@ pub struct Gke {
 }
 
 /// Where a credential is kept. The configuration itself holds none.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum SecretRef {
     /// In a file.

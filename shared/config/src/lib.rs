@@ -10,6 +10,9 @@
 //! assert!(error.to_string().starts_with("watchpost.yaml:1:1: unknown key `clustr`; did you mean `cluster`?"));
 //! ```
 
+// So that `with_route_keys!` can name this crate from within it too.
+extern crate self as watchpost_config;
+
 mod chart;
 mod cluster;
 mod misread;
@@ -37,15 +40,12 @@ use serde::{
 };
 
 pub use cluster::{Api, Aws, Cluster, Gke, Google, SecretRef};
-#[doc(hidden)]
 pub use quote::is_ordinary_word;
-#[doc(hidden)]
-pub use route::{Carried, History, Target, every_change, on_by_default};
+pub use route::{Carried, History, Origin, Target};
 pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
-pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, Sink, SqsSink};
+pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, SecretUrl, Sink, SqsSink};
 pub use source::{Error, Mistake, Source, did_you_mean};
-#[doc(hidden)]
 pub use text_or::TextOr;
 pub use tuning::Tuning;
 pub use values::{List, Located, Name, NamespacedName, Period, WebUrl};
@@ -57,7 +57,6 @@ const SECTIONS: [&str; 7] = ["cluster", "checkpoint", "sinks", "functions", "rou
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, bound = "F: Deserialize<'de> + Default")]
 #[schemars(rename = "watchpost", bound = "F: JsonSchema + Default")]
-#[non_exhaustive]
 pub struct Config<F> {
     /// Names the source of every event. Functions that serve a fleet need none.
     pub cluster: Option<Name>,

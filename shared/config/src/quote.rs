@@ -4,7 +4,6 @@
 const SHORTEST_TOKEN: usize = 8;
 
 /// Whether a segment of a URL's path is too plain to be a token, as `api` and `v2` are.
-#[doc(hidden)]
 pub fn is_ordinary_word(segment: &str) -> bool {
     let is_version = segment.strip_prefix('v').is_some_and(|number| number.parse::<u8>().is_ok());
     is_version

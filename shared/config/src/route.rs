@@ -6,83 +6,92 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_event::{Change, FieldPath, Projection};
 
-use crate::{FieldSelector, LOCAL_SINK, LabelSelector, List, Located, Name, Period};
+use crate::{FieldSelector, LOCAL_SINK, LabelSelector, List, Located, Name, Period, with_route_keys};
 
 /// Every object that is watched is matched against each of a route's fields.
 const MAX_FIELDS: usize = 1000;
 
-/// One entry of `routes:`, or a route that a function brings.
+with_route_keys! {
+    /// One entry of `routes:`.
+    #[schemars(inline)]
+    struct WrittenRoute {
+        /// Names the route in events, metrics and the checkpoint.
+        name: Located<Name>,
+        /// Where events go.
+        sink: Located<String>,
+    }
+}
+
+/// A route, with its defaults filled in. [`with_route_keys`] says what each key means.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
+#[serde(from = "WrittenRoute")]
+#[schemars(with = "WrittenRoute")]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub struct Route {
-    /// Names the route in events, metrics and the checkpoint.
     pub name: Located<Name>,
-    /// Which objects.
     pub watch: Watch,
-    /// The trigger and the payload. None means the whole object.
-    #[serde(default)]
-    #[schemars(with = "List<String>")]
     pub fields: List<FieldPath>,
-    /// A CEL condition on the projected object, which narrows the selection.
     pub when: Option<Located<String>>,
-    /// How long an object must stay selected before it counts.
-    #[serde(rename = "for")]
+    /// The key `for`.
     pub selected_for: Option<Period>,
-    /// The least time between two events for one object.
     pub cooldown: Option<Period>,
-    /// Whether events carry the fields as they were last sent.
-    #[serde(default)]
     pub previous: bool,
-    /// Whether the objects that exist at first are left unsent.
-    #[serde(default)]
     pub changes_only: bool,
-    /// Which changes are sent. `resynced` is too, unless this names only `deleted`.
-    #[serde(default = "every_change")]
     pub events: List<Change>,
-    /// Which events form one line.
-    #[serde(default)]
     pub order_by: OrderBy,
-    /// How often everything is sent again.
     pub resync: Option<Period>,
-    /// How long after its last change an object is sent again.
-    #[serde(default)]
     pub follow_up: List<Period>,
-    /// Whether a Secret's values stay in the payload.
-    #[serde(default)]
     pub reveal_secrets: bool,
-    /// Whether the route is held while it reads a path that its kind's schema lacks.
-    #[serde(default = "on_by_default")]
     pub check_paths: bool,
-    /// Where events go.
     pub sink: Located<String>,
-    /// For a function whose routes each have a target of their own, such as a hook: a hash of what it does there.
-    /// Such a route waits for none of the others, and counts as edited when the hash changes.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub own_target: Option<String>,
+    pub origin: Origin,
     /// What a function's own expressions read of an object, each with whether it allows the field to be absent.
-    #[doc(hidden)]
-    #[serde(skip)]
     pub reads: Vec<(FieldPath, bool)>,
     /// What its events must hold for those expressions, beyond `fields`.
-    #[doc(hidden)]
-    #[serde(skip)]
     pub carried: Carried,
     /// `events` as the file has them, where a function's default has narrowed them. Checkpoints hold a hash of
     /// these, so that a release with another default doesn't count as an edit.
-    #[doc(hidden)]
-    #[serde(skip)]
     pub written_events: Option<List<Change>>,
     /// What its function says of its target.
-    #[doc(hidden)]
-    #[serde(skip)]
     pub target: Target,
 }
 
+/// Who has defined a route.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The user, under `routes:`.
+    File,
+    /// A function, such as node-tagger.
+    Function,
+    /// The user, as a hook or a script. `action` is a hash of what it does at its target.
+    Entry { action: String },
+}
+
+impl Origin {
+    /// A route counts as edited when this changes.
+    pub fn action_hash(&self) -> Option<&str> {
+        if let Self::Entry { action } = self { Some(action) } else { None }
+    }
+
+    /// Whether the route waits for no other. It then has its own partition keys, and under `local` its own outbox.
+    pub fn is_independent(&self) -> bool {
+        matches!(self, Self::Entry { .. })
+    }
+
+    /// Whether the route may hold a typo, and its action may be anything, so that no made-up event is safe for it.
+    pub fn is_written_by_user(&self) -> bool {
+        *self != Self::Function
+    }
+}
+
+impl From<WrittenRoute> for Route {
+    fn from(written: WrittenRoute) -> Self {
+        let keys = written.complete(Self::new("unnamed", "", "", &[]));
+        Self { name: written.name, sink: written.sink, origin: Origin::File, ..keys }
+    }
+}
+
 /// What the forwarder must know of a function's route, and can't see in its keys.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Target {
     /// People read its events, so the route reports, and an edit never sends a deletion.
@@ -93,7 +102,6 @@ pub struct Target {
 }
 
 /// What a function needs of an object's earlier states, on a route with `previous`.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum History {
     /// The state before each change.
@@ -106,23 +114,12 @@ pub enum History {
 }
 
 /// The fields that a route's events hold because its function reads them.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct Carried {
     /// A change to one of these is a change, as if it were in `fields`.
     pub triggers: Vec<FieldPath>,
     /// These only ride along.
     pub extras: Vec<FieldPath>,
-}
-
-#[doc(hidden)]
-pub fn every_change() -> List<Change> {
-    [Change::Added, Change::Changed, Change::Deleted].into_iter().collect()
-}
-
-#[doc(hidden)]
-pub fn on_by_default() -> bool {
-    true
 }
 
 impl Route {
@@ -140,7 +137,7 @@ impl Route {
             cooldown: None,
             previous: false,
             changes_only: false,
-            events: every_change(),
+            events: [Change::Added, Change::Changed, Change::Deleted].into_iter().collect(),
             order_by: OrderBy::default(),
             resync: None,
             follow_up: List::default(),
@@ -148,7 +145,7 @@ impl Route {
             // A built-in function's route must also run on an older or a minimal CRD.
             check_paths: false,
             sink: LOCAL_SINK.to_owned().into(),
-            own_target: None,
+            origin: Origin::Function,
             reads: Vec::new(),
             carried: Carried::default(),
             written_events: None,
@@ -168,7 +165,6 @@ impl Route {
     }
 
     /// Finds keys that contradict each other, or are past a limit.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         if self.fields.len() > MAX_FIELDS {
             return Err(format!("this route has more than the limit of {MAX_FIELDS} fields"));
@@ -203,7 +199,6 @@ impl Route {
 /// A kind, and a selection of its objects.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Watch {
     /// Such as `v1` or `apps/v1`.
     #[serde(deserialize_with = "api_version")]

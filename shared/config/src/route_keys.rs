@@ -1,9 +1,8 @@
-//! For a function whose user writes its routes, with further keys beside a route's own.
+//! The keys of a route, which `routes:`, hooks and scripts share, each with further keys of its own.
 //!
 //! serde's `flatten` would do, but it loses the places of mistakes and can't refuse unknown keys.
 
 /// Declares a struct with every key of a [`Route`](crate::Route) but `name` and `sink`, and then its own.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! with_route_keys {
     ($(#[$about:meta])* $visibility:vis struct $name:ident { $($own:tt)* }) => {
@@ -42,8 +41,7 @@ macro_rules! with_route_keys {
             #[serde(default)]
             reveal_secrets: bool,
             /// Whether the route is held while it reads a path that its kind's schema lacks.
-            #[serde(default = "::watchpost_config::on_by_default")]
-            check_paths: bool,
+            check_paths: Option<bool>,
             $($own)*
         }
 
@@ -62,7 +60,7 @@ macro_rules! with_route_keys {
                 route.resync = self.resync;
                 route.follow_up = self.follow_up.clone();
                 route.reveal_secrets = self.reveal_secrets;
-                route.check_paths = self.check_paths;
+                route.check_paths = self.check_paths.unwrap_or(true);
                 route
             }
         }

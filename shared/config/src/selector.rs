@@ -33,7 +33,6 @@ impl LabelSelector {
     }
 
     /// Each term that these labels fail, and the key that it is about.
-    #[doc(hidden)]
     pub fn unmet(&self, labels: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
         let unmet = self.requirements.iter().filter(|Requirement { key, values, negated, .. }| {
             let found =

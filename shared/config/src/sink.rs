@@ -1,8 +1,8 @@
 //! Where events can go.
 
-use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use watchpost_event::digest;
 
@@ -27,12 +27,13 @@ pub enum Sink {
 
 impl Sink {
     /// Where events end up. When this changes, the new consumer is sent everything.
-    pub fn address(&self) -> &str {
+    pub fn address(&self) -> String {
         match self {
-            Self::Sqs(sqs) => sqs.queue_url.as_str(),
-            Self::PubSub(pubsub) => &pubsub.topic,
-            Self::Http(http) => http.url.as_str(),
-            Self::Stdout {} => "stdout",
+            Self::Sqs(sqs) => sqs.queue_url.as_str().into(),
+            Self::PubSub(pubsub) => pubsub.topic.clone(),
+            Self::Http(HttpSink { url: TextOr::Text(url), .. }) => url.as_str().into(),
+            Self::Http(HttpSink { url: TextOr::Map(secret), .. }) => secret.address(),
+            Self::Stdout {} => "stdout".into(),
         }
     }
 
@@ -50,7 +51,6 @@ impl Sink {
 /// An Amazon SQS queue.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct SqsSink {
     /// Ends in `.fifo` for a queue that keeps order.
     pub queue_url: WebUrl,
@@ -66,7 +66,6 @@ pub struct SqsSink {
 /// A Google Pub/Sub topic.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct PubSubSink {
     /// `projects/PROJECT/topics/NAME`
     #[serde(deserialize_with = "topic")]
@@ -99,16 +98,14 @@ fn in_project<'de, D: Deserializer<'de>>(from: D, collection: &str) -> Result<St
 }
 
 /// An endpoint that takes CloudEvents in structured mode.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "WrittenHttpSink")]
-#[non_exhaustive]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct HttpSink {
-    /// Where to post. With a `secret_url`, it is a stand-in that leads nowhere.
-    pub url: WebUrl,
-    /// Where the URL is kept, if not in the file.
-    pub secret_url: Option<HeaderValue>,
+    /// Where to post.
+    pub url: TextOr<WebUrl, SecretUrl>,
     /// Extra headers, by name.
-    pub headers: BTreeMap<String, HeaderValue>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, TextOr<String, HeaderValue>>,
     /// PEM certificates to trust in place of the system's.
     pub ca_file: Option<PathBuf>,
     /// The largest body that the endpoint takes.
@@ -117,60 +114,24 @@ pub struct HttpSink {
     pub heartbeat: Option<Period>,
 }
 
-/// An endpoint that takes CloudEvents in structured mode.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct WrittenHttpSink {
-    /// Where to post.
-    url: TextOr<WebUrl, SecretUrl>,
-    /// Extra headers, by name.
-    #[serde(default)]
-    headers: BTreeMap<String, TextOr<String, HeaderValue>>,
-    /// PEM certificates to trust in place of the system's.
-    ca_file: Option<PathBuf>,
-    /// The largest body that the endpoint takes.
-    max_message_bytes: Option<usize>,
-    /// How often to send a heartbeat.
-    heartbeat: Option<Period>,
-}
-
 /// Where a URL is kept.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-enum SecretUrl {
+pub enum SecretUrl {
     /// This environment variable.
     Env(String),
     /// This file, read for each request so that it can be rotated.
     File(PathBuf),
 }
 
-impl From<WrittenHttpSink> for HttpSink {
-    fn from(WrittenHttpSink { url, headers, ca_file, max_message_bytes, heartbeat }: WrittenHttpSink) -> Self {
-        // It names the place and not the secret, so that a new secret does not count as a new consumer.
-        let stand_in = |place: &[u8]| format!("https://{}.invalid/", digest([place])).parse().expect("a valid URL");
-        let (url, secret_url) = match url {
-            TextOr::Text(url) => (url, None),
-            TextOr::Map(SecretUrl::Env(name)) => (stand_in(name.as_bytes()), Some(HeaderValue::Env(name))),
-            TextOr::Map(SecretUrl::File(path)) => {
-                (stand_in(path.as_os_str().as_encoded_bytes()), Some(HeaderValue::File(path)))
-            }
+impl SecretUrl {
+    /// Names the place and not the secret, so that a new secret is no new consumer. Checkpoints hold a hash of this form.
+    fn address(&self) -> String {
+        let place = match self {
+            Self::Env(name) => name.as_bytes(),
+            Self::File(path) => path.as_os_str().as_encoded_bytes(),
         };
-        let source = |header| match header {
-            TextOr::Text(text) => HeaderValue::Value(text),
-            TextOr::Map(source) => source,
-        };
-        let headers = headers.into_iter().map(|(name, header)| (name, source(header))).collect();
-        Self { url, secret_url, headers, ca_file, max_message_bytes, heartbeat }
-    }
-}
-
-impl JsonSchema for HttpSink {
-    fn schema_name() -> Cow<'static, str> {
-        "HttpSink".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        WrittenHttpSink::json_schema(generator)
+        format!("https://{}.invalid/", digest([place]))
     }
 }
 

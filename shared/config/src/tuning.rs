@@ -10,7 +10,6 @@ use crate::Period;
 /// The `tuning:` section.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Tuning {
     /// Bytes of unsent payloads to hold, split evenly between the sinks in use.
     pub outbox_bytes: NonZeroUsize,

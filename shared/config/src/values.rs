@@ -13,7 +13,6 @@ use url::Url;
 use crate::{Mistake, source::offset_of};
 
 /// Deserializes a type through its `FromStr`, so that an error points at the offending text.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! deserialize_from_str {
     ($($type:ty),+) => {$(

@@ -22,6 +22,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    #[doc(hidden)]
+    pub const ALL: [Self; 6] =
+        [Self::Resync, Self::FollowUp, Self::Recovery, Self::RouteEdited, Self::Requested, Self::Unselected];
+
     /// As the attribute spells it.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -36,7 +40,6 @@ impl Cause {
 
     /// `None` for one from a later release.
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        let all = [Self::Resync, Self::FollowUp, Self::Recovery, Self::RouteEdited, Self::Requested, Self::Unselected];
-        all.into_iter().find(|cause| cause.as_str() == name)
+        Self::ALL.into_iter().find(|cause| cause.as_str() == name)
     }
 }

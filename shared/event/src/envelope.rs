@@ -81,6 +81,7 @@ impl fmt::Display for Identity {
 /// One state of one object, as seen by one route.
 #[derive(Clone)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent attributes")]
 pub struct Event {
     /// The same for every copy of one change, whichever process sends it.
     pub id: String,
@@ -108,6 +109,9 @@ pub struct Event {
     pub gone: bool,
     /// Its route reports, and the forwarder has found that it is news. An earlier forwarder never sets this.
     pub report: bool,
+    /// On a `local` hook's deletion: a request for this object has reached the target.
+    #[doc(hidden)]
+    pub delivered: bool,
     /// The W3C context of the trace that the forwarder began.
     pub traceparent: Option<String>,
     /// The pruned object; `None` stands for its identity alone.
@@ -154,6 +158,7 @@ impl Event {
             truncated: false,
             gone: false,
             report: false,
+            delivered: false,
             traceparent: None,
             data: None,
         }
@@ -185,6 +190,7 @@ impl Event {
             truncated: wire.truncated.unwrap_or_default(),
             gone: wire.gone.unwrap_or_default(),
             report: wire.report.unwrap_or_default(),
+            delivered: wire.delivered.unwrap_or_default(),
             traceparent: wire.traceparent.map(Cow::into_owned),
             data: Some(wire.data),
         })
@@ -235,6 +241,7 @@ impl Event {
             truncated: self.truncated.then_some(true),
             gone: self.gone.then_some(true),
             report: self.report.then_some(true),
+            delivered: self.delivered.then_some(true),
             traceparent: self.traceparent.as_deref().map(Cow::from),
             data,
         };
@@ -271,6 +278,8 @@ struct Wire<'a, D> {
     gone: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     report: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivered: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     traceparent: Option<Cow<'a, str>>,
     data: D,

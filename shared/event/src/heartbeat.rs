@@ -8,7 +8,6 @@ use crate::{digest, envelope::SOURCE_PREFIX};
 
 /// Says that every watch behind a sink is running. It is about no object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Heartbeat {
     /// New for each beat.
     pub id: String,

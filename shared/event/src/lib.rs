@@ -16,13 +16,9 @@ pub use cause::Cause;
 pub use digest::digest;
 pub use envelope::{Change, Event, Identity, Unreadable};
 pub use heartbeat::Heartbeat;
-#[doc(hidden)]
 pub use merge::{News, PREVIOUS};
-#[doc(hidden)]
 pub use path::Step;
 pub use path::{FieldPath, PathError};
-#[doc(hidden)]
 pub use projection::View;
 pub use projection::{Projected, Projection, REQUESTED_AT};
-#[doc(hidden)]
 pub use verbatim::Verbatim;

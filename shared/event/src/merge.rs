@@ -8,11 +8,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::{Cause, Change, Event, envelope::Head};
 
 /// The key in `data` for the state that the consumer had before.
-#[doc(hidden)]
 pub const PREVIOUS: &str = "previous";
 
 /// What happened to an object, and why.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct News {
     pub change: Change,
@@ -23,7 +21,6 @@ impl News {
     pub const ADDED: Self = Self { change: Change::Added, cause: None };
     pub const CHANGED: Self = Self { change: Change::Changed, cause: None };
     pub const DELETED: Self = Self { change: Change::Deleted, cause: None };
-    pub const UNSELECTED: Self = Self { change: Change::Deleted, cause: Some(Cause::Unselected) };
 
     pub fn resynced(cause: Cause) -> Self {
         Self { change: Change::Resynced, cause: Some(cause) }
@@ -55,13 +52,11 @@ impl Event {
     }
 
     /// Replaces or removes whatever `data.previous` holds.
-    #[doc(hidden)]
     pub fn set_previous(&mut self, previous: Option<&RawValue>) {
         self.set_in_data(PREVIOUS, previous);
     }
 
     /// Replaces `data.interim`: the other states that a tagger may have acted on. False if it can't be set.
-    #[doc(hidden)]
     pub fn set_interim(&mut self, states: &[impl Serialize]) -> bool {
         to_raw_value(states).is_ok_and(|states| self.set_in_data("interim", Some(&states)))
     }
@@ -78,7 +73,6 @@ impl Event {
     }
 
     /// Makes this event stand for an earlier one about the same object too.
-    #[doc(hidden)]
     pub fn absorb(&mut self, earlier: &Self) {
         let news = |event: &Self| News { change: event.change, cause: event.cause };
         let merged = news(earlier).then(news(self));

@@ -5,7 +5,6 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, de};
 
 /// One step of a [`FieldPath`].
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     /// `.name` or `["a.b/c"]`
@@ -55,18 +54,15 @@ impl FieldPath {
     }
 
     /// With no steps, it selects the whole object.
-    #[doc(hidden)]
     pub fn from_steps(steps: Vec<Step>) -> Self {
         Self(steps)
     }
 
-    #[doc(hidden)]
     pub fn steps(&self) -> &[Step] {
         &self.0
     }
 
     /// The key of the one annotation that it names, if it names one.
-    #[doc(hidden)]
     pub fn annotation(&self) -> Option<&str> {
         match &self.0[..] {
             [_, _, Step::Key(key)] if self.starts_with(&["metadata", "annotations"]) => Some(key),

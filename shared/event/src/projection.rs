@@ -16,7 +16,7 @@ use serde_json::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{FieldPath, Identity, Verbatim, digest, envelope::Head, path::Step};
+use crate::{FieldPath, Identity, Verbatim, digest, path::Step};
 use blanking::Blanking;
 use pick::Pick;
 pub use view::View;
@@ -74,7 +74,6 @@ impl Projection {
     }
 
     /// Adds the fields that a function reads of its own accord. A change to `extras` alone is no change.
-    #[doc(hidden)]
     #[must_use]
     pub fn carrying(mut self, triggers: &[FieldPath], extras: &[FieldPath]) -> Self {
         if !triggers.is_empty() {
@@ -90,19 +89,16 @@ impl Projection {
     }
 
     /// Whether the payload holds fields that trigger nothing.
-    #[doc(hidden)]
     pub fn has_extras(&self) -> bool {
         self.payload_paths.is_some()
     }
 
     /// Whether it is of Secrets, and keeps their values back.
-    #[doc(hidden)]
     pub fn blanks_secrets(&self) -> bool {
         !matches!(self.blanking, Blanking::Nothing)
     }
 
     /// Blanks what it would keep back, in an object that was pruned earlier.
-    #[doc(hidden)]
     pub fn blank(&self, object: &mut Value) {
         self.blanking.apply(object);
     }
@@ -113,7 +109,6 @@ impl Projection {
     }
 
     /// Whether `metadata.resourceVersion` is one of the fields.
-    #[doc(hidden)]
     pub fn counts_every_version(&self) -> bool {
         self.every_version_counts
     }
@@ -133,7 +128,6 @@ impl Projection {
 
     /// As [`Projection::apply`], for JSON that is known to be whole: what follows the last field that
     /// it needs, such as a bulky `status`, is not read.
-    #[doc(hidden)]
     pub fn skim(&self, json: &[u8]) -> serde_json::Result<Projected> {
         self.project(|paths| skim::skim(&Pick::new(paths), json))
     }
@@ -225,17 +219,8 @@ impl Projected {
 
     /// An event's `data`, stamped with a version at which the chosen fields had these values.
     ///
-    /// If those hold the one key that serde_json won't carry, it is the identity alone.
-    pub fn to_data(&self, resource_version: &str) -> Box<RawValue> {
-        self.whole_data(resource_version).unwrap_or_else(|| {
-            let identity = Identity { resource_version: resource_version.into(), ..self.identity.clone() };
-            to_raw_value(&Head::from(&identity)).expect("an identity has keys of our own")
-        })
-    }
-
-    /// As [`Projected::to_data`], but `None` in place of the identity alone.
-    #[doc(hidden)]
-    pub fn whole_data(&self, resource_version: &str) -> Option<Box<RawValue>> {
+    /// `None` if those hold the one key that serde_json won't carry.
+    pub fn to_data(&self, resource_version: &str) -> Option<Box<RawValue>> {
         let mut object = self.object.clone();
         object["metadata"]["resourceVersion"] = resource_version.into();
         to_raw_value(&object).ok()

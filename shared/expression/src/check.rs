@@ -152,6 +152,20 @@ impl Checker {
     }
 
     fn comparison(&self, call: &Call, left: &Type, right: &Type) -> Result<(), String> {
+        // JSON has no quantities or times, so a field holds one only as text.
+        let is_parsed = |found: &Type| {
+            matches!(found, Type::Named("quantity" | "semver" | "url" | "ip" | "cidr" | "timestamp" | "duration"))
+        };
+        for (operand, [its_type, other]) in call.args.iter().zip([[left, right], [right, left]]) {
+            if let (Node::Select(_), Type::Dyn, Type::Named(name)) = (operand, its_type, other)
+                && is_parsed(other)
+            {
+                return Err(format!(
+                    "{} compares a field with {other}, which are never equal; write `{name}({operand})`",
+                    self.subject
+                ));
+            }
+        }
         if left.may_equal(right) {
             return Ok(());
         }

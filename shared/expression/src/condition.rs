@@ -60,6 +60,17 @@ impl Condition {
         })
     }
 
+    /// For a route that keeps a Secret's values back: refuses a test of one, which would see only empty text.
+    pub fn check_reads_no_secret_value(&self) -> Result<(), String> {
+        match self.0.values_of(OBJECT).iter().find(|path| matches!(path.steps(), [Step::Key(map), _] if map == "data"))
+        {
+            Some(path) => Err(format!(
+                "a Secret's values are empty to `when`, so it can't test `{path}`; use `has`, or add `revealSecrets: true`"
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses `conditions[0]` beside the field `conditions[type=Ready]`, where it may be meant as the Ready one.
     pub fn check_indexes(&self, fields: &[FieldPath]) -> Result<(), String> {
         for read in &self.0.reads {

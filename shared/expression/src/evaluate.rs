@@ -254,6 +254,11 @@ impl<'a> Evaluator<'a, '_> {
                 (".orValue", [Operand::Optional(Some(inner))]) => return Ok((**inner).clone()),
                 (".or", [found @ Operand::Optional(Some(_))]) => return Ok(found.clone()),
                 (".orValue" | ".or", [Operand::Optional(None)]) => return self.node(arg),
+                // People write `field == null` to ask whether it is absent, and the API server leaves out most nulls.
+                _ if call.compares_with_null() => match self.node(arg) {
+                    Err(Fault::Missing(_)) => args.push(Operand::Made(Value::Null)),
+                    found => args.push(found?),
+                },
                 _ => args.push(self.node(arg)?),
             }
         }

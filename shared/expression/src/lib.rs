@@ -10,7 +10,6 @@
 //! | `evaluate`, `operand`, `budget` | Walking the tree over an object's JSON, within a limit |
 //! | `library` | Every function: its signature, its cost, and whether `cel` runs it or we do |
 //! | `reads`, `condition`, `needs` | Which parts of an object an expression must be shown |
-#![doc(hidden)]
 
 mod budget;
 mod check;
@@ -34,7 +33,7 @@ use budget::Budget;
 pub use condition::Condition;
 pub use needs::Needs;
 use operand::Operand;
-use reads::Read;
+use reads::{Read, Usage};
 use syntax::Node;
 
 /// The variable that every expression has.
@@ -102,6 +101,19 @@ impl Expression {
     /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
     pub fn guarded_fields_of(&self, variable: &str) -> Vec<(FieldPath, bool)> {
         self.reads_of(variable).map(|read| (read.field(), read.is_guarded)).collect()
+    }
+
+    /// The fields of a variable whose content it reads, and not just whether they are there.
+    pub fn values_of(&self, variable: &str) -> Vec<FieldPath> {
+        self.reads_of(variable).filter(|read| read.usage != Usage::Presence).map(Read::field).collect()
+    }
+
+    /// Each text in such as `variable.key == "text"`.
+    pub fn texts_compared_with(&self, variable: &str, key: &str) -> impl Iterator<Item = &str> {
+        self.reads_of(variable).filter_map(move |read| match &read.usage {
+            Usage::ComparedWith(text) if reads::first_keys(&read.steps) == [key, "", ""] => Some(text.as_str()),
+            _ => None,
+        })
     }
 
     /// Whether it reads more of the object than its identity, which is all that some events have.

@@ -53,6 +53,12 @@ impl Needs {
             if !is_outline || !reads.iter().any(|other| goes_inside(other) || is_read_whole(other)) {
                 self.add(read, fields);
             }
+            // A list keeps its length, though some of its elements lack every field that is sent.
+            if is_outline && !fields.is_empty() && !read.is_in_identity() {
+                let chosen: Vec<_> = fields.iter().map(FieldPath::steps).collect();
+                let path = [&read.steps[..], &[Step::Each, Step::SHELL]].concat();
+                self.shells.extend(narrowed(&path, &chosen).into_iter().map(FieldPath::from_steps));
+            }
         }
     }
 }

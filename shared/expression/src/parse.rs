@@ -118,6 +118,9 @@ impl<'a> Converter<'a> {
         if let Some(namespace) = self.unbound_name(target).filter(|name| library::is_namespace(name)) {
             return self.function(format!("{namespace}.{name}"), &call.args);
         }
+        if self.unbound_name(target).is_some_and(|name| name == "cel") {
+            return Err(self.unknown_variable("cel"));
+        }
         match loop_named(name, call.args.len()) {
             Some((kind, variables)) => self.each(name, kind, target, call.args.split_at(variables)),
             None if LOOPS.iter().any(|(known, ..)| *known == name) => Err(self.misused_loop(name)),
@@ -223,9 +226,11 @@ impl<'a> Converter<'a> {
             "request" | "params" | "variables" | "authorizer" | "namespaceObject" => {
                 format!("that belongs to admission policies, so write the test with `{OBJECT}` alone")
             }
+            "cel" => "there is no `cel.bind`, so repeat the expression".into(),
             "format" => "Kubernetes' named formats are absent, so use `matches`".into(),
-            _ => did_you_mean(name, self.variables())
-                .unwrap_or_else(|| format!("it must look at `{OBJECT}`, and text needs quotes")),
+            _ => did_you_mean(name, self.variables()).unwrap_or_else(|| {
+                r#"text needs quotes, and so does a key with `-`, `/` or `.`, as in labels["a-b"]"#.into()
+            }),
         };
         format!("{} has no variable `{name}`; {fix}", self.scope.subject)
     }

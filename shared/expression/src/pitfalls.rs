@@ -60,6 +60,7 @@ fn number_ordered_as_text(node: &Node) -> Option<String> {
 fn negated_labels<'a>(node: &'a Node, is_negated: bool, found: &mut Vec<&'a Select>) {
     let is_negated = match node {
         Node::Has(_) => return,
+        Node::Call(call) if call.compares_with_null() => return,
         Node::Not(_) => !is_negated,
         // `label != ""` plainly asks for a label that is there.
         Node::Call(call) if call.name == operators::NOT_EQUALS => {
@@ -81,11 +82,14 @@ fn is_optional(select: &Select) -> bool {
     select.if_absent == IfAbsent::EmptyOptional || matches!(&select.of, Node::Select(parent) if is_optional(parent))
 }
 
-/// The path whose presence a node tests, with `has`, `in` or `.?`.
+/// The path whose presence a node tests, with `has`, `in`, `.?` or `== null`.
 fn guarded_path(node: &Node) -> Option<String> {
     match node {
         Node::Has(field) => Some(field.to_string().replace('?', "")),
         Node::Select(select) if is_optional(select) => Some(path_of(&select.of, &select.key)),
+        Node::Call(call) if call.compares_with_null() => {
+            call.args.iter().find_map(|arg| arg.as_path().map(|_| arg.to_string()))
+        }
         Node::Call(Call { name, args, .. }) if name == operators::IN => Some(path_of(args.get(1)?, args.first()?)),
         _ => None,
     }
@@ -106,7 +110,7 @@ fn both_rewrites(Select { of, key, .. }: &Select) -> String {
     };
     format!(
         "doesn't say what becomes of an object that lacks `{}`; to count it as different, write \
-         `{optional}.orValue(\"\")` in its place, and to leave it out, put `{guard} &&` before the test",
+         `{optional}.orValue(\"\")` in its place, with a default that suits the test, and to leave it out, put `{guard} &&` before the test",
         path_of(of, key)
     )
 }

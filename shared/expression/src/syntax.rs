@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cel::Value;
+use cel::{Value, common::ast::operators};
 
 use crate::library::{self, Overload};
 
@@ -120,6 +120,13 @@ impl Node {
             Self::Loop(each) => [&each.range, &each.body].into_iter().chain(&each.filter).collect(),
             Self::Call(call) => call.args.iter().collect(),
         }
+    }
+}
+
+impl Call {
+    pub fn compares_with_null(&self) -> bool {
+        let is_comparison = matches!(self.name.as_str(), operators::EQUALS | operators::NOT_EQUALS);
+        is_comparison && self.args.iter().any(|arg| matches!(arg, Node::Literal(Value::Null)))
     }
 }
 

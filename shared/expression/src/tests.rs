@@ -102,6 +102,7 @@ fn what_has_two_likely_meanings_is_refused_and_each_rewrite_is_taken() {
         ("object.spec.?on".into(), ["object.spec.?on.orValue(false)", "hasValue"]),
         ("object.spec.memory > '1Gi'".into(), [r#"quantity(object.spec.memory).compareTo(quantity("1Gi")) > 0"#, ""]),
         ("object.spec.version < 'v1.30.0'".into(), ["semver(object.spec.version, true)", ""]),
+        ("object.spec.memory == quantity('1Gi')".into(), ["`quantity(object.spec.memory)`", ""]),
         ("has(object.metadata.labels['a/b'])".into(), [r#""a/b" in object.metadata.labels"#, ""]),
     ] {
         let refusal = Condition::compile(&source).err().unwrap_or_else(|| panic!("{source} was accepted"));
@@ -114,6 +115,8 @@ fn what_has_two_likely_meanings_is_refused_and_each_rewrite_is_taken() {
         ("'a/b' in object.metadata.annotations && object.metadata.annotations['a/b'] != 'x'", false),
         ("object.metadata.labels.team != ''", true),
         ("string(object.spec.key) > '1'", true),
+        ("object.metadata.labels.env != null && object.metadata.labels.env != 'prod'", false),
+        ("object.metadata.deletionTimestamp == null && object.metadata.labels.team != null", true),
     ] {
         assert_eq!(holds(source), Ok(answer), "{source}");
     }

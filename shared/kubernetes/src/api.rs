@@ -27,8 +27,6 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 /// The parts of an object's metadata that functions decide on.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the fields of ObjectMeta")]
 pub struct Meta {
     pub name: String,
     pub namespace: Option<String>,
@@ -114,7 +112,6 @@ impl Api {
     }
 
     /// Like [`Api::list`], for objects so large that fewer should be in one reply.
-    #[doc(hidden)]
     pub async fn list_in_pages_of<T: DeserializeOwned>(&self, size: u32, selector: &str) -> Result<Vec<T>, Error> {
         self.pages(size, selector, JSON).await
     }

@@ -116,7 +116,6 @@ impl Connection {
     }
 
     /// A hash of the server's address and certificate authority. A client of your own has none.
-    #[doc(hidden)]
     pub fn server_hash(&self) -> Option<&str> {
         self.server.as_deref()
     }
@@ -127,13 +126,11 @@ impl Connection {
     }
 
     /// `now`, or the API server's time if its last answer showed that to differ by more than a few seconds.
-    #[doc(hidden)]
     pub fn by_server_clock(&self, now: Timestamp) -> Timestamp {
         self.clock.correct(now)
     }
 
     /// Makes a call for the sake of [`Connection::by_server_clock`], unless one has been answered.
-    #[doc(hidden)]
     pub async fn learn_the_time(&self) {
         if !self.clock.is_known() {
             self.fetch(Method::GET, "/version", JSON, None).await.ok();
@@ -157,7 +154,6 @@ impl Connection {
     }
 
     /// A kubeconfig, as JSON, that lets another program in as us. Its credentials expire when ours do.
-    #[doc(hidden)]
     pub async fn kubeconfig(&self) -> Result<SecretString, Error> {
         let login = self.login().await?;
         let exported = self.session.export(&login).await;

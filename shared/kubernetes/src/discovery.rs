@@ -17,7 +17,6 @@ const FIRST_SERVED_BY: [(&str, &str); 1] = [("helm.toolkit.fluxcd.io/v2", "Flux 
 /// What discovery says of a kind.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Resource {
     /// Such as `apps/v1`.
     #[serde(skip)]
@@ -135,11 +134,8 @@ impl Connection {
 
     /// Finds a kind as kubectl does: by its name, its plural or a short name, with `.GROUP` or
     /// `.VERSION.GROUP` if need be.
-    pub async fn resolve(&self, typed: &str) -> Result<Resource, Error> {
-        Ok(self.resolve_all(typed).await?.swap_remove(0))
-    }
-
-    /// Like [`Connection::resolve`], but a category such as `all` gives each of its kinds. Never empty.
+    ///
+    /// A category such as `all` gives each of its kinds. The result is never empty.
     pub async fn resolve_all(&self, typed: &str) -> Result<Vec<Resource>, Error> {
         let listed: APIGroupList = self.call(Method::GET, "/apis", JSON, None).await?;
         let mut api_versions = vec!["v1".to_owned()];

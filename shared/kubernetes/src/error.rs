@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 /// A call to a cluster, or to its cloud, that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The server said no.
     #[error("{message} (HTTP {code})")]

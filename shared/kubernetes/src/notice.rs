@@ -18,7 +18,6 @@ const EVENT_ID: &str = "watchpost/event-id";
 
 /// An Event about an object. The same notice is recorded once, until the cluster expires it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Notice {
     /// The object that it is about.
     pub regarding: Identity,
@@ -53,7 +52,6 @@ impl Notice {
     }
 
     /// The `Warning` for an event that has failed more than once.
-    #[doc(hidden)]
     pub fn failure(regarding: &Identity, event_id: &str, note: &str) -> Self {
         let mut notice = Self::warning(regarding, FAILED, note);
         notice.key = format!("{event_id} {note}");
@@ -62,7 +60,6 @@ impl Notice {
     }
 
     /// The note of the latest [`Notice::failure`] that the cluster still has for each of a function's events, by id.
-    #[doc(hidden)]
     pub async fn failures(connection: &Connection, function: &str) -> Result<BTreeMap<String, String>, Error> {
         let ours = ListParams::default().fields(&format!("reportingController=watchpost/{function},reason={FAILED}"));
         let mut recorded = kube::Api::<Event>::all(connection.client()).list(&ours).await?.items;

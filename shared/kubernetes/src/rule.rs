@@ -4,7 +4,6 @@ use watchpost_config::{Name, NamespacedName};
 
 /// Some verbs on one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct Rule {
     /// `None` is everywhere.
     pub namespace: Option<String>,

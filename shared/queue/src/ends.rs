@@ -72,7 +72,6 @@ pub trait Sink: Send + Sync {
 
 /// One message as a queue hands it out.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Delivery {
     /// The queue's id for it.
     pub id: String,

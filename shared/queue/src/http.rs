@@ -1,9 +1,8 @@
 //! CloudEvents over HTTP, in structured mode.
 
-mod exchange;
 mod transport;
 
-use std::{env, time::Duration};
+use std::{env, path::Path, time::Duration};
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
@@ -13,11 +12,10 @@ use reqwest::{
     header::{self, CONTENT_TYPE, HeaderMap, HeaderName},
     redirect,
 };
-use watchpost_config::{HeaderValue, HttpSink, WebUrl};
+use watchpost_config::{HeaderValue, HttpSink, SecretUrl, TextOr, WebUrl};
+use watchpost_http::client::{CLOUD_EVENT, Redactions, Reply, exchange};
 
 use crate::{Error, Limits, Message, Sink, Verdict};
-#[doc(hidden)]
-pub use exchange::{CLOUD_EVENT, Redactions, Reply, connects, exchange};
 
 /// Posts one event a request.
 pub struct Http {
@@ -59,7 +57,7 @@ impl Http {
     async fn post(&self, message: &Message) -> anyhow::Result<Verdict> {
         let url = url_of(&self.settings).await?;
         let headers = self.headers().await?;
-        let mut redactions = Redactions::of_request(&url, self.settings.secret_url.is_some(), &headers);
+        let mut redactions = Redactions::of_request(&url, self.settings.url.map().is_some(), &headers);
         if message.event().is_some_and(|event| event.object.kind == "Secret") {
             redactions.include_the_body();
         }
@@ -69,19 +67,28 @@ impl Http {
 }
 
 async fn url_of(settings: &HttpSink) -> anyhow::Result<WebUrl> {
-    let Some(source) = &settings.secret_url else { return Ok(settings.url.clone()) };
-    let text = read(source).await.context("url")?;
-    text.trim().parse().map_err(|problem| anyhow!("url: {problem}"))
+    let text = match &settings.url {
+        TextOr::Text(url) => return Ok(url.clone()),
+        TextOr::Map(SecretUrl::Env(name)) => read_variable(name),
+        TextOr::Map(SecretUrl::File(path)) => read_file(path).await,
+    };
+    text.context("url")?.trim().parse().map_err(|problem| anyhow!("url: {problem}"))
 }
 
-async fn read(source: &HeaderValue) -> anyhow::Result<String> {
+async fn read(source: &TextOr<String, HeaderValue>) -> anyhow::Result<String> {
     match source {
-        HeaderValue::Value(text) => Ok(text.clone()),
-        HeaderValue::Env(variable) => env::var(variable).ok().with_context(|| format!("${variable} is not set")),
-        HeaderValue::File(path) => {
-            tokio::fs::read_to_string(path).await.with_context(|| format!("can't read {}", path.display()))
-        }
+        TextOr::Text(text) | TextOr::Map(HeaderValue::Value(text)) => Ok(text.clone()),
+        TextOr::Map(HeaderValue::Env(name)) => read_variable(name),
+        TextOr::Map(HeaderValue::File(path)) => read_file(path).await,
     }
+}
+
+fn read_variable(name: &str) -> anyhow::Result<String> {
+    env::var(name).ok().with_context(|| format!("${name} is not set"))
+}
+
+async fn read_file(path: &Path) -> anyhow::Result<String> {
+    tokio::fs::read_to_string(path).await.with_context(|| format!("can't read {}", path.display()))
 }
 
 #[async_trait]

@@ -39,14 +39,12 @@ pub fn transport(sink: &Sink) -> Result<&dyn Transport, Error> {
 }
 
 /// As [`Transport::open`]. A program that calls only this and [`queue_of`] links none of a transport's other code.
-#[doc(hidden)]
 #[allow(unused_variables, clippy::unused_async, reason = "in a build with no sink")]
 pub async fn open(sink: &Sink, timeout: Duration) -> Result<Box<dyn crate::Sink>, Error> {
     with_transport!(sink, |transport| Transport::open(transport, timeout).await);
 }
 
 /// As [`Transport::queue`].
-#[doc(hidden)]
 pub fn queue_of(sink: &Sink) -> Result<Option<&str>, Error> {
     with_transport!(sink, |transport| Ok(Transport::queue(transport)));
 }

@@ -8,7 +8,6 @@
 //! assert!(Content::parse(&delivery.body).unwrap_err().to_string().contains("missing field `id`"));
 //! ```
 
-mod checkup;
 mod ends;
 #[cfg(feature = "http")]
 pub mod http;
@@ -16,19 +15,14 @@ mod kinds;
 mod message;
 #[cfg(feature = "pubsub")]
 pub mod pubsub;
-mod shell;
 #[cfg(feature = "sqs")]
 pub mod sqs;
 #[cfg(feature = "stdout")]
 pub mod stdout;
 mod transport;
 
-pub use checkup::{Checkup, Remark};
 pub use ends::{Delivery, Error, Limits, Receipt, Sink, Subscription, Verdict};
 pub use kinds::transport;
-#[doc(hidden)]
 pub use kinds::{open, queue_of};
 pub use message::{Content, Message};
-#[doc(hidden)]
-pub use shell::Shell;
 pub use transport::{Grant, Transport};

@@ -28,7 +28,6 @@ impl Content {
 }
 
 /// One event on its way to a sink.
-#[non_exhaustive]
 pub struct Message {
     /// What it says.
     pub content: Content,

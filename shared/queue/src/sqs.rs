@@ -93,7 +93,7 @@ fn usual_endpoint(region: &str) -> Option<String> {
 }
 
 fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
-    format!("{:#}", watchpost_cloud::aws::explain(error))
+    watchpost_cloud::aws::describe(error)
 }
 
 #[cfg(test)]

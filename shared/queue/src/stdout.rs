@@ -5,7 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::{io::AsyncWriteExt, sync::Notify};
 
-use crate::{Checkup, Error, Limits, Message, Sink, Transport, Verdict};
+use crate::{Error, Limits, Message, Sink, Transport, Verdict};
+use watchpost_checkup::Checkup;
 
 static CLOSED: Notify = Notify::const_new();
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Checkup, Error, Sink, Subscription};
+use crate::{Error, Sink, Subscription};
+use watchpost_checkup::Checkup;
 
 /// Everything about one entry of `sinks:`. The defaults are for a sink that is no queue.
 #[async_trait]
@@ -53,7 +54,6 @@ pub trait Transport: Sync {
 
 /// Some permissions on one resource of a cloud.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Grant {
     /// IAM actions, and an ARN.
     Aws(&'static [&'static str], String),

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use watchpost_cluster::Rule;
+use watchpost_kubernetes::Rule;
 
 use crate::Needs;
 

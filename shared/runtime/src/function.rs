@@ -3,9 +3,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::join_all;
 use tokio::time::Instant;
-use watchpost_cluster::{Connection, Fleet, kube};
+use watchpost_checkup::Checkup;
+use watchpost_cloud::Fleet;
 use watchpost_event::Event;
-use watchpost_queue::Checkup;
+use watchpost_kubernetes::{Connection, kube};
 
 use crate::{Failure, Outcome};
 
@@ -70,17 +71,25 @@ pub struct Context {
     pub fleet: Fleet,
     /// Plan, report, and write nothing.
     pub dry_run: bool,
+    /// Set by a host whose deadline also covers an event's wait for its turn.
+    pub(crate) time_for_one_event: Option<Duration>,
 }
 
 impl Context {
     /// For a host.
     pub fn new(fleet: Fleet, dry_run: bool) -> Self {
-        Self { fleet, dry_run }
+        Self { fleet, dry_run, time_for_one_event: None }
     }
 
     /// How long the function has for the events in hand, and so may wait out throttling. Outside a host, there is no limit.
     pub fn time_left(&self) -> Duration {
         DEADLINE.try_with(|deadline| deadline.saturating_duration_since(Instant::now())).unwrap_or(Duration::MAX)
+    }
+
+    /// For a function with a [`Function::concurrency`]: how long one event may take, once its turn has come.
+    #[doc(hidden)]
+    pub fn time_for_one_event(&self) -> Duration {
+        self.time_for_one_event.unwrap_or(Duration::MAX)
     }
 
     /// The connection to an event's cluster, for a function that can't work without one.

@@ -3,12 +3,17 @@
 //! A function handles an event in three steps: it observes its target, plans the difference as a
 //! value, and applies the plan unless [`Context::dry_run`] says not to. [`testing`] has a whole
 //! function, and with the feature `program`, `program::main` makes a program of it.
+//!
+//! This is the one crate for a function's author. What it hides from its documentation is for watchpost's own functions.
+#![warn(missing_docs)]
 
 mod catalog;
 #[doc(hidden)]
 pub mod entries;
+#[doc(hidden)]
 pub mod facts;
 mod function;
+#[doc(hidden)]
 pub mod host;
 mod needs;
 mod outcome;
@@ -19,13 +24,14 @@ mod self_check;
 pub mod testing;
 
 pub use async_trait::async_trait;
+#[doc(hidden)]
 pub use catalog::{Catalog, Functions, Named, Settings};
 pub use function::{Context, Function};
-pub use needs::Needs;
 #[doc(hidden)]
-pub use outcome::Coverage;
+pub use needs::Needs;
 pub use outcome::{Edit, Failure, Outcome, Status};
+#[doc(hidden)]
 pub use runner::Runner;
-pub use watchpost_cluster::{Rule, k8s_openapi, kube};
+pub use watchpost_checkup::Checkup;
 pub use watchpost_event::{Change, Event};
-pub use watchpost_queue::Checkup;
+pub use watchpost_kubernetes::{Rule, k8s_openapi, kube};

@@ -1,10 +1,9 @@
 use serde_json::Value;
-use watchpost_cluster::Rule;
 use watchpost_config::SecretRef;
+use watchpost_kubernetes::Rule;
 
 /// What a function must be allowed to do. `watchpost rbac`, `iam` and `doctor` work from this.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Needs {
     /// Whether it can do nothing without a connection.
     pub connection: bool,
@@ -16,11 +15,4 @@ pub struct Needs {
     pub google: Vec<&'static str>,
     /// Read under the function's own identity.
     pub secrets: Vec<SecretRef>,
-}
-
-impl Needs {
-    /// A connection, with these rights.
-    pub fn connection(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { connection: true, kubernetes: rules.into_iter().collect(), ..Self::default() }
-    }
 }

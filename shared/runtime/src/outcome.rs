@@ -1,7 +1,6 @@
 //! What came of an event.
 
 use std::{
-    collections::BTreeMap,
     fmt::{self, Display},
     time::Duration,
 };
@@ -68,18 +67,6 @@ impl Display for Edit {
     }
 }
 
-/// Which of a tagger's keys have a value on one resource, once its edits are made. `watchpost plan` adds these up.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Coverage {
-    /// Such as `instance`.
-    pub kind: &'static str,
-    pub resource: String,
-    pub keys: BTreeMap<String, bool>,
-    /// Those of `keys` that no label asks for, and that `prune: true` would delete, with their values.
-    pub kept: BTreeMap<String, String>,
-}
-
 /// What came of an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -91,9 +78,10 @@ pub struct Outcome {
     pub reason: String,
     /// What was written, or in a dry run would be.
     pub changes: Vec<Edit>,
+    /// What else the function has found, for a command that knows the function.
     #[doc(hidden)]
     #[serde(skip)]
-    pub coverage: Vec<Coverage>,
+    pub details: Vec<Value>,
     /// Set unless the event was handled.
     #[serde(skip)]
     pub(crate) fault: Option<Fault>,
@@ -101,7 +89,7 @@ pub struct Outcome {
 
 impl Outcome {
     fn new(status: Status, reason: impl Display) -> Self {
-        Self { status, reason: reason.to_string(), changes: Vec::new(), coverage: Vec::new(), fault: None }
+        Self { status, reason: reason.to_string(), changes: Vec::new(), details: Vec::new(), fault: None }
     }
 
     /// The target is right: `changed`, or `unchanged` if that took no edit.
@@ -215,8 +203,8 @@ impl From<Failure> for Outcome {
     }
 }
 
-impl From<watchpost_cluster::Error> for Failure {
-    fn from(error: watchpost_cluster::Error) -> Self {
+impl From<watchpost_kubernetes::Error> for Failure {
+    fn from(error: watchpost_kubernetes::Error) -> Self {
         if error.is(429) {
             Self::throttled_for(error.retry_after().unwrap_or(THROTTLED_PAUSE), error)
         } else if error.is(413) || error.is(422) {
@@ -228,9 +216,9 @@ impl From<watchpost_cluster::Error> for Failure {
     }
 }
 
-impl From<watchpost_cluster::kube::Error> for Failure {
-    fn from(error: watchpost_cluster::kube::Error) -> Self {
-        watchpost_cluster::Error::from(error).into()
+impl From<watchpost_kubernetes::kube::Error> for Failure {
+    fn from(error: watchpost_kubernetes::kube::Error) -> Self {
+        watchpost_kubernetes::Error::from(error).into()
     }
 }
 

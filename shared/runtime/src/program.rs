@@ -14,8 +14,9 @@ use clap::{Parser, Subcommand};
 use serde::de::IgnoredAny;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_cloud::Fleet;
 use watchpost_config::{Config, Route, Sink, Source, Tuning};
+use watchpost_kubernetes::Connection;
 use watchpost_queue::transport;
 
 use crate::{Context, Function, Runner, host};

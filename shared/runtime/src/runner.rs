@@ -10,8 +10,8 @@ use std::{panic::AssertUnwindSafe, sync::Mutex};
 use futures::{FutureExt, future::join_all};
 use tokio::time::{Instant, timeout_at};
 use tracing::{Instrument, Span, error, info, info_span, warn};
-use watchpost_cluster::Notice;
 use watchpost_event::Event;
+use watchpost_kubernetes::Notice;
 use watchpost_queue::Delivery;
 
 use crate::{
@@ -68,6 +68,10 @@ impl Runner {
             "the route {route:?} is not {}'s; give each consumer a queue of its own",
             self.name
         )))
+    }
+
+    pub(crate) fn limit_each_event_to(&mut self, time: std::time::Duration) {
+        self.context.time_for_one_event = Some(time);
     }
 
     pub(crate) fn name(&self) -> &str {

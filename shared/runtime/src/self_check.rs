@@ -4,9 +4,9 @@
 mod google;
 mod history;
 
-use watchpost_cluster::{Connection, Error, Rule};
+use watchpost_checkup::Checkup;
 use watchpost_config::SecretRef;
-use watchpost_queue::Checkup;
+use watchpost_kubernetes::{Connection, Error, Rule};
 
 use crate::{Context, Needs};
 pub(crate) use history::History;

@@ -26,11 +26,12 @@ use http::{Request, Response};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower::BoxError;
-use watchpost_cluster::{
-    Connection, Fleet,
+use watchpost_cloud::Fleet;
+use watchpost_event::{Change, Event};
+use watchpost_kubernetes::{
+    Connection,
     kube::{self, client::Body},
 };
-use watchpost_event::{Change, Event};
 use watchpost_queue::Delivery;
 
 use crate::{Context, Function, Outcome, Runner};

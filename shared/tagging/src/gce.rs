@@ -8,8 +8,10 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, future::join_all, stream};
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_cluster::{Error, google::Service};
-use watchpost_runtime::{Context, Coverage, Edit, Failure};
+use watchpost_checkup::Coverage;
+use watchpost_cloud::google::Service;
+use watchpost_kubernetes::Error;
+use watchpost_runtime::{Context, Edit, Failure};
 
 use crate::{Also, GceResource, Keys, Tags, report::Report};
 pub(crate) use plan::warnings;
@@ -118,7 +120,8 @@ async fn try_to_label(task: &Task<'_>, keys: &Keys, context: &Context) -> Result
     let changed = current.keys().chain(labels.keys()).filter(|key| current.get(*key) != labels.get(*key));
     let edit = |key| Edit::new(&resource.name, key, current.get(key).cloned(), labels.get(key).cloned());
     let edits = changed.collect::<BTreeSet<_>>().into_iter().map(edit).collect();
-    let coverage = Coverage { kind: resource.kind.noun(), resource: resource.path().join("/"), keys: covered, kept };
+    let coverage =
+        Coverage { kind: resource.kind.noun().into(), resource: resource.path().join("/"), keys: covered, kept };
     let report = Report { edits, failures: left_out, coverage: Some(coverage), ..task.report() };
     Ok((report, found.disks.iter().filter_map(AttachedDisk::if_deleted_with_its_instance).collect()))
 }

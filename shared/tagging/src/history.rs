@@ -6,8 +6,8 @@
 //! The forwarder puts those there that it sent with no answer, and a merge of queued events puts the rest.
 
 use serde::{Deserialize, Serialize};
-use watchpost_cluster::Meta;
 use watchpost_event::Event;
+use watchpost_kubernetes::Meta;
 
 use crate::Tags;
 

@@ -1,6 +1,7 @@
 //! What came of one task, and how an event's reports add up to its outcome.
 
-use watchpost_runtime::{Coverage, Edit, Failure, Outcome};
+use watchpost_checkup::Coverage;
+use watchpost_runtime::{Edit, Failure, Outcome};
 
 #[derive(Default)]
 pub(crate) struct Report {
@@ -34,6 +35,6 @@ pub(crate) fn outcome(reports: Vec<Report>) -> Outcome {
         }
     }
     let mut outcome = Outcome::partly(edits, &failures);
-    outcome.coverage = coverage;
+    outcome.details = coverage.iter().map(|resource| serde_json::json!(resource)).collect();
     outcome
 }

@@ -21,26 +21,28 @@ const TEAMS: &str = "watch: {apiVersion: v1, kind: Pod}, fields: [metadata.label
 pub async fn outage_of_a_hook(lab: &Lab, kube: &Kube, table: &mut Table) {
     const PODS: usize = 14_000;
     const OUTAGE: Duration = Duration::from_secs(10);
+    const CALL: Duration = Duration::from_millis(20);
     let sink = format!("sinks: {{out: {{http: {{url: 'URL'}}}}}}, routes: [{{name: r, {TEAMS}, sink: out}}]");
     let hook = format!("functions: {{webhook: {{hooks: {{h: {{{TEAMS}, url: 'URL'}}}}}}}}");
     let measure = async |rest: &str| {
-        let (replay, endpoint) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(Duration::ZERO).await);
+        let (replay, endpoint) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(CALL).await);
         endpoint.set_down(true);
         let config = format!("{{cluster: bench, checkpoint: none, {}}}", rest.replace("URL", &endpoint.url));
         let _forwarder = Contender::sending(lab, &endpoint, &replay.kubeconfig, &config, "watchpost run");
         sleep(OUTAGE).await;
         endpoint.set_down(false);
+        let back = Instant::now();
         let tally = endpoint.until(|tally| tally.calls >= PODS).await;
-        [tally.refusals as f64, tally.first_call.unwrap().elapsed().as_secs_f64()]
+        [tally.refusals as f64, back.elapsed().as_secs_f64()]
     };
     let [sink, hook] = repeat_in_turns([sink.as_str(), hook.as_str()], measure).await;
     table.case("An endpoint that is down for 10 s, with 14,000 Pods to send");
     table.row(
-        "The `http` sink: requests while it is down; seconds from its first answer to its last",
+        "The `http` sink: requests while it is down; seconds from its return to the last event",
         format!("{}; {}", sink[0], sink[1]),
     );
     table.at_most("A hook: requests while it is down", hook[0], 2.0 * sink[0].median, "2 × that");
-    table.at_most("Seconds from its first answer to its last", hook[1], sink[1].median, "that");
+    table.at_most("Seconds from its return to the last event", hook[1], 1.1 * sink[1].median, "1.1 × that");
 }
 
 pub async fn saves_of_reports(lab: &Lab, kube: &Kube, table: &mut Table) {

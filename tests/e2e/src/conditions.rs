@@ -24,6 +24,8 @@ routes:
 ";
     kube.create(CONFIG_MAPS, config_map("kept", "never")).await;
     kube.create(CONFIG_MAPS, config_map("stale", "40")).await;
+    let once = lab.watchpost(&kube, &config.replace("{secret: default/state}", "none"), "forward --once").fails().await;
+    assert!(once.contains("`when` has no answer for 1 of its objects"), "{once}");
     let mut forwarder = lab.watchpost(&kube, config, "forward");
 
     let failure = ["ConfigMap/default/kept", "`int(object.data.key)` fails"];

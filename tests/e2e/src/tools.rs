@@ -20,3 +20,9 @@ async fn a_tool_that_does_not_start_gets_one_line_that_says_why() {
     assert_eq!(tried.exit().await.code(), Some(1));
     assert_eq!(tried.stderr(), format!("error: helm does not start: libc is too old (it is {helm})\n"));
 }
+
+#[test]
+fn every_generated_file_is_fresh() {
+    let mut generate = std::process::Command::new(watchpost_lab::binary("examples/generate"));
+    assert!(generate.arg("--check").current_dir(watchpost_lab::repository()).status().unwrap().success());
+}

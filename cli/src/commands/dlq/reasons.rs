@@ -8,8 +8,8 @@ use std::{
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use tokio::time::Instant;
-use watchpost_cluster::Notice;
 use watchpost_event::Event;
+use watchpost_kubernetes::Notice;
 use watchpost_queue::{Content, Delivery};
 use watchpost_runtime::{Outcome, Runner, Status};
 

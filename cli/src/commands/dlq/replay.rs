@@ -1,14 +1,17 @@
 //! Replays a queue's dead letter. A report goes as it was. A mirror ends with its object's present state, so that an
 //! old one can't win.
 
+use std::cell::RefCell;
+
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use watchpost_cluster::{Connection, Fleet};
+use watchpost_cloud::Fleet;
 use watchpost_config::{History, Route};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
 use watchpost_forwarder::inspect::{Extent, Inbox, Progress, Resend};
+use watchpost_kubernetes::Connection;
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 use watchpost_runtime::Settings;
 
@@ -134,8 +137,12 @@ impl<'a> Replayer<'a> {
         route.watch.field_selector = route.watch.field_selector.and_named(&event.object.name);
 
         let cluster = event.cluster.parse().map_err(anyhow::Error::msg)?;
-        let survey =
-            Survey { cluster: &cluster, connection: connection.clone(), tuning: self.setup.config.tuning.clone() };
+        let survey = Survey {
+            cluster: &cluster,
+            connection: connection.clone(),
+            tuning: self.setup.config.tuning.clone(),
+            when_failures: RefCell::default(),
+        };
         Ok(survey.events(&[route]).await?.into_iter().find(|now| now.object.uid == event.object.uid))
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use watchpost_cluster::{Connection, Error, Fleet, Rule};
+use watchpost_checkup::{Checkup, Shell};
+use watchpost_cloud::Fleet;
 use watchpost_config::{Name, NamespacedName, Route, did_you_mean};
-use watchpost_queue::{Checkup, Shell};
+use watchpost_kubernetes::{Connection, Error, Rule};
 
 use super::{Args, Sight, forwarder};
 use crate::{fields, output::count, rights, routes, setup::Setup};

@@ -1,6 +1,7 @@
 //! `watchpost doctor --deployed`: each function that runs elsewhere is asked for its self-check.
 
-use watchpost_queue::{Checkup, transport};
+use watchpost_checkup::Checkup;
+use watchpost_queue::transport;
 
 use crate::setup::Setup;
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use watchpost_cluster::Connection;
+use watchpost_checkup::{Checkup, Shell};
 use watchpost_config::NamespacedName;
 use watchpost_forwarder::inspect::{Extent, OwedObject, Place, Progress, RejectedEvent, RouteProgress};
-use watchpost_queue::{Checkup, Shell};
+use watchpost_kubernetes::Connection;
 
 use crate::{
     output::{age, count},

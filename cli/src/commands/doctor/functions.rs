@@ -1,8 +1,8 @@
 //! A dry run on a few real objects, which meets whatever a function calls: its cloud, Jenkins, a registry.
 
+use watchpost_checkup::Checkup;
 use watchpost_config::Route;
 use watchpost_event::{Change, Event, Identity};
-use watchpost_queue::Checkup;
 use watchpost_runtime::{Outcome, Status};
 
 use super::PATIENCE;
@@ -59,9 +59,12 @@ pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()
 }
 
 /// With no object yet, an event about its namespace may still lead a function to its target.
-fn samples(cluster: &str, Route { name, watch, own_target, .. }: &Route, events: &[Event]) -> Vec<Event> {
+fn samples(cluster: &str, Route { name, watch, origin, .. }: &Route, events: &[Event]) -> Vec<Event> {
     let mut samples: Vec<_> = events.iter().filter(|event| event.route == ***name).take(SAMPLES).cloned().collect();
-    if let (true, None, Some(namespace)) = (samples.is_empty(), own_target, watch.namespaces.first()) {
+    if samples.is_empty()
+        && !origin.is_written_by_user()
+        && let Some(namespace) = watch.namespaces.first()
+    {
         let api_version = watch.api_version.clone();
         let kind = watch.kind.clone();
         let namespace = Some(namespace.to_string());

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use watchpost_cluster::Notice;
 use watchpost_config::{Route, Sink};
 use watchpost_event::Event;
+use watchpost_kubernetes::Notice;
 use watchpost_queue::{Content, transport};
 use watchpost_runtime::{Outcome, Status};
 

@@ -62,10 +62,14 @@ pub async fn run<C: Catalog>(
             forwarder = next_forwarder;
             continue;
         }
-        // Some mistakes show only at a start, such as a checkpoint that can't be opened.
-        let (Err(error), Some(earlier), false) = (&ended, earlier_setup.take(), forwarder.has_saved()) else {
-            return ended;
+        let Err(error) = ended else {
+            // Only `--once` ends by itself.
+            let failures = forwarder.when_failures();
+            anyhow::ensure!(failures.is_empty(), "{}", failures.join("\n"));
+            return Ok(());
         };
+        // Some mistakes show only at a start, such as a checkpoint that can't be opened.
+        let Some(earlier) = earlier_setup.take().filter(|_| !forwarder.has_saved()) else { return Err(error) };
         error!(reason = format!("{error:#}"), "the new configuration can't start; going back to the old one");
         setup = earlier;
         forwarder = build(&setup).await?;

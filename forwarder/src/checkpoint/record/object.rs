@@ -43,6 +43,8 @@ pub(crate) struct ObjectRecord {
     /// The route's `previous`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Fields>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub delivered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when_failure: Option<Box<str>>,
 }
@@ -94,6 +96,7 @@ impl ObjectRecord {
             cooling_since: clocks.cooldown.map(Countdown::started),
             late_send: clocks.late_send,
             accepted: entry.told.clone(),
+            delivered: entry.seen.is_delivered,
             when_failure: entry.when_failure().map(Into::into),
         }
     }
@@ -127,7 +130,7 @@ impl ObjectRecord {
             follow_up: self.follow_up,
             late_send: self.late_send,
         };
-        let seen = Seen { phase, fingerprint, version, list: 0 };
+        let seen = Seen { phase, fingerprint, version, list: 0, is_delivered: self.delivered };
         let mut entry = Entry::new(seen, owed.into_iter().collect(), self.accepted, clocks);
         entry.set_when_failure(self.when_failure);
         entry

@@ -11,12 +11,10 @@ use std::{
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use watchpost_config::NamespacedName;
-use watchpost_event::Identity;
 use watchpost_kubernetes::{Api, Connection};
 
 use super::Resend;
-use crate::checkpoint::store::{Error, Place};
+use crate::checkpoint::store::{self, Error, Place};
 
 /// Far fewer than fill a ConfigMap.
 const MAX_WAITING: usize = 1000;
@@ -31,16 +29,6 @@ enum Container {
     Folder(PathBuf),
 }
 
-pub(crate) fn name_beside(checkpoint: &NamespacedName) -> String {
-    format!("{}.resend", checkpoint.name)
-}
-
-pub(crate) fn is_beside(checkpoint: &NamespacedName, object: &Identity) -> bool {
-    object.kind == "ConfigMap"
-        && object.namespace.as_deref() == Some(&checkpoint.namespace)
-        && object.name == name_beside(checkpoint)
-}
-
 impl Inbox {
     pub fn beside(checkpoint: &Place, connection: &Connection) -> Self {
         Self(match checkpoint {
@@ -48,7 +36,7 @@ impl Inbox {
             Place::Secret(head) => Container::ConfigMap {
                 api: connection.api("v1", "configmaps").within(&*head.namespace),
                 namespace: head.namespace.to_string(),
-                name: name_beside(head),
+                name: store::inbox_name(head),
             },
         })
     }

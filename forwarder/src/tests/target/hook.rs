@@ -9,7 +9,7 @@ use std::{
 
 use serde::de::MapAccess;
 use tokio::runtime::Runtime;
-use watchpost_cluster::Fleet;
+use watchpost_cloud::Fleet;
 use watchpost_config::{Config, Source, Tuning};
 use watchpost_event::Event;
 use watchpost_queue::{Message, Sink, Verdict};

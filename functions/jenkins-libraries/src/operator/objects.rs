@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use watchpost_cluster::Meta;
+use watchpost_kubernetes::Meta;
 
 use super::API;
 use crate::library::Library;

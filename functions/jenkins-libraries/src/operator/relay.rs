@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use watchpost_cluster::Meta;
+use watchpost_kubernetes::Meta;
 use watchpost_runtime::{Edit, Failure};
 
 use super::{

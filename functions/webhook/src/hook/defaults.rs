@@ -68,8 +68,15 @@ impl Hook {
         }
         // A Secret's annotation is blank unless something names it exactly, even if `fields` covers it.
         if self.route.projection().blanks_secrets() {
-            let annotations = reads.iter().map(|(path, _)| path).filter(|path| path.annotation().is_some());
-            carried.extras.extend(annotations.filter(|path| !self.route.fields.contains(path)).cloned());
+            let values = self.expressions().flat_map(|expression| STATES.map(|state| expression.values_of(state)));
+            let annotations: Vec<_> = values.flatten().filter(|path| path.annotation().is_some()).collect();
+            // One that is only tested for is carried as a family, which stays blank.
+            for path in carried.triggers.iter_mut().chain(&mut carried.extras) {
+                if let Some(key) = path.annotation().filter(|key| !key.is_empty() && !annotations.contains(path)) {
+                    *path = FieldPath::of(["metadata", "annotations", &format!("{key}*")]);
+                }
+            }
+            carried.extras.extend(annotations.into_iter().filter(|path| !self.route.fields.contains(path)));
         }
         self.route.carried = carried;
         self.route.reads = reads;
@@ -77,7 +84,7 @@ impl Hook {
 }
 
 /// Whether it reads `event.type` or `event.cause`, or all of `event`.
-fn tells_events_apart(expression: &Expression) -> bool {
+pub(crate) fn tells_events_apart(expression: &Expression) -> bool {
     let is_telling = |field: &FieldPath| match field.steps().first() {
         Some(Step::Key(key)) => key == "type" || key == "cause",
         _ => true,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use reqwest::{Method, header::HeaderName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{OrderBy, Route, with_route_keys};
-use watchpost_event::{Change, PREVIOUS, Step, digest};
+use watchpost_config::{OrderBy, Origin, Route, with_route_keys};
+use watchpost_event::{Cause, Change, PREVIOUS, Step, digest};
 use watchpost_expression::{Expression, OBJECT, Scope};
 use watchpost_runtime::entries::SecretSource;
 
@@ -121,7 +121,7 @@ impl Hook {
         route.target.has_own_condition = test.is_some();
         // Headers and secrets are left out, so that a new token sends nothing again.
         let test_source = test.as_ref().map_or("", Expression::source);
-        route.own_target = Some(digest([test_source, &usual.spelled(), &on_deleted.spelled()]));
+        route.origin = Origin::Entry { action: digest([test_source, &usual.spelled(), &on_deleted.spelled()]) };
 
         let headers = written.headers.into_iter().map(|(name, value)| Ok((header_name(&name)?, value)));
         let headers = headers.collect::<Result<_, String>>()?;
@@ -155,6 +155,16 @@ impl Hook {
         }
         if let Some(key) = keys_of(EVENT).find(|key| !EVENT_KEYS.contains(&key.as_str())) {
             return Err(format!("there is no `event.{key}`; it has {}", EVENT_KEYS.join(", ")));
+        }
+        let types = [Change::Added, Change::Changed, Change::Deleted, Change::Resynced].map(Change::as_str);
+        let causes: Vec<_> = Cause::ALL.map(Cause::as_str).into_iter().chain([""]).collect();
+        for (key, known) in [("type", &types[..]), ("cause", &causes)] {
+            if let Some(text) = expression.texts_compared_with(EVENT, key).find(|text| !known.contains(text)) {
+                return Err(format!(
+                    "`event.{key}` is never {text:?}; it is one of {}",
+                    known.join(", ").trim_end_matches(", ")
+                ));
+            }
         }
         if let Some(key) = keys_of(SECRETS).find(|key| !self.secrets.contains_key(key)) {
             return Err(format!("there is no `secrets.{key}`; add it under `secrets`, as in {key}: {{env: NAME}}"));

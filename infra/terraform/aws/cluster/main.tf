@@ -16,11 +16,10 @@ locals {
   uses_irsa = local.cluster.identity == "irsa"
   connected = toset([for name, function in var.hub.functions : name if function.connected])
 
-  # A hub from the first release, as in a remote state, has none of these.
-  iam_path       = try(var.hub.iam_path, "/")
-  given_roles    = try(local.cluster.roles, {})
-  key_statements = try(var.hub.key_statements, [])
-  consumers      = try(var.hub.consumers, {})
+  iam_path       = var.hub.iam_path
+  given_roles    = local.cluster.roles
+  key_statements = var.hub.key_statements
+  consumers      = var.hub.consumers
 
   makes_forwarder_role = !contains(keys(local.given_roles), "forwarder")
   with_our_role        = setsubtract(keys(var.hub.functions), keys(local.given_roles))
@@ -38,12 +37,12 @@ locals {
   catalog = jsondecode(file("${path.module}/../../settings/catalog.json")).functions
   names   = setunion(keys(var.hub.functions), var.hub.local)
 
-  # IAM reads `$` as a variable and `?` as a wildcard. A hub from the first release has only one list of tags.
+  # IAM reads `$` as a variable and `?` as a wildcard.
   tags = { for name in local.names : name => [
-    for tag in try(var.hub.tag_names_of[name], var.hub.tag_names) : replace(replace(tag, "$", "$${$}"), "?", "$${?}")
+    for tag in lookup(var.hub.tag_names_of, name, []) : replace(replace(tag, "$", "$${$}"), "?", "$${?}")
   ] }
 
-  # A consumer is in no catalog, and an earlier hub has no `also`.
+  # A consumer is in no catalog.
   statement_patterns = { for name in setsubtract(local.names, keys(local.consumers)) : name => concat(
     local.catalog[name].aws,
     flatten([for word in try(var.hub.also[name], []) : local.catalog[name].also[word].aws]),

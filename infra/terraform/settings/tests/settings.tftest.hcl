@@ -10,7 +10,7 @@ run "the_most_specific_rename_wins" {
     } }
   }
   assert {
-    condition     = output.tag_names == tolist(["Tier", "cost:*", "cost:centre", "ex:*", "team"])
+    condition     = sort(output.tag_names_of["node-tagger"]) == tolist(["Tier", "cost:*", "cost:centre", "ex:*", "team"])
     error_message = "These are not the tags that the function writes."
   }
 }

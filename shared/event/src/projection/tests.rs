@@ -40,7 +40,7 @@ fn the_payload_is_the_chosen_fields_and_the_identity() {
         "spec.missing.field",
         "status.conditions[type=Ready].status",
     ];
-    let data = project(&projection("Pod", &fields), &pod()).to_data("7");
+    let data = project(&projection("Pod", &fields), &pod()).to_data("7").unwrap();
     let expected = json!({
         "apiVersion": "v1", "kind": "Pod",
         "metadata": {"name": "web", "namespace": "shop", "uid": "u1", "resourceVersion": "7",
@@ -54,7 +54,7 @@ fn the_payload_is_the_chosen_fields_and_the_identity() {
 #[test]
 fn bulky_fields_are_sent_only_when_named_exactly() {
     for fields in [&[][..], &["metadata"], &["metadata.annotations"], &[r#"metadata["*"]"#]] {
-        let data = project(&projection("Pod", fields), &pod()).to_data("7");
+        let data = project(&projection("Pod", fields), &pod()).to_data("7").unwrap();
         assert!(!data.get().contains("kubectl"), "{fields:?} gave {data}");
     }
     let last_applied = format!("metadata.annotations['{LAST_APPLIED}']");
@@ -84,7 +84,7 @@ fn a_key_that_serde_json_reserves_is_a_key_like_any_other() {
         for fields in [&[][..], &["spec"], &["spec.volumes[name=v].attributes"]] {
             let projected = project(&projection("Pod", fields), &pod);
             assert_eq!(projected.object()["spec"]["volumes"], volumes, "{fields:?}");
-            assert!(projected.to_data("7").get().contains(r#""name":"a","resourceVersion":"7""#));
+            assert!(projected.to_data("7").unwrap().get().contains(r#""name":"a","resourceVersion":"7""#));
         }
     }
 }
@@ -112,7 +112,7 @@ fn a_secrets_values_trigger_but_are_blank() {
     let (old, new) = (project(&blanking, &secret("b2xk")), project(&blanking, &secret("bmV3")));
     assert_ne!(old.fingerprint(), new.fingerprint());
     assert_eq!(new.object()["data"], json!({"key": ""}));
-    assert!(!new.to_data("1").get().contains("bmV3"));
+    assert!(!new.to_data("1").unwrap().get().contains("bmV3"));
     assert_eq!(project(&blanking.revealing_secrets(), &secret("bmV3")).object()["data"]["key"], "bmV3");
 }
 
@@ -286,6 +286,6 @@ proptest! {
 #[test]
 fn an_identity_that_holds_no_text_is_left_out_so_that_the_event_can_be_read() {
     let object = br#"{"metadata": {"name": "a", "namespace": 0, "uid": null, "resourceVersion": []}}"#;
-    let data = Projection::new("v1", "Pod", &[]).skim(object).unwrap().to_data("7");
+    let data = Projection::new("v1", "Pod", &[]).skim(object).unwrap().to_data("7").unwrap();
     assert_eq!(data.get(), r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","resourceVersion":"7"}}"#);
 }

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use cel::{Value, common::ast::operators};
 
-use super::{Args, Library, Run, STEPS_PER_CALL, int, optional, standard};
-use crate::{Fault, budget::Budget, operand::Operand};
+use super::{Args, Kind, Library, Parsed, Run, STEPS_PER_CALL, int, optional, standard};
+use crate::{Fault, budget::Budget, operand::Operand, types::Type};
 
 pub(super) fn add(library: &mut Library) {
     library.ours(".isSorted(list) -> bool", |args| {
@@ -43,6 +43,13 @@ pub(super) fn cost_of_pairs(count: usize, args: Args) -> usize {
 fn compare(one: &Value, other: &Value) -> Option<Ordering> {
     match (one, other) {
         (Value::Bytes(one), Value::Bytes(other)) => Some(one.cmp(other)),
+        (Value::Opaque(one), Value::Opaque(other)) => {
+            match (&one.downcast_ref::<Parsed>()?.kind, &other.downcast_ref::<Parsed>()?.kind) {
+                (Kind::Quantity(one), Kind::Quantity(other)) => Some(one.cmp(other)),
+                (Kind::Version(one), Kind::Version(other)) => Some(one.cmp(other)),
+                _ => None,
+            }
+        }
         (Value::Null, _) => None,
         _ => one.partial_cmp(other),
     }
@@ -91,9 +98,7 @@ fn intersects(args: Args) -> Option<Value> {
 
 /// The end of `sortBy`: each element has its key at the same place in `keys`.
 pub(crate) fn sorted_by(list: Vec<Value>, keys: &[Value], budget: &mut Budget) -> Result<Vec<Value>, Fault> {
-    let is_in_order_with = |first: &Value, key: &Value| {
-        std::mem::discriminant(first) == std::mem::discriminant(key) && compare(key, key).is_some()
-    };
+    let is_in_order_with = |first: &Value, key: &Value| Type::of(first) == Type::of(key) && compare(key, key).is_some();
     if !keys.iter().all(|key| is_in_order_with(&keys[0], key)) {
         return Err(Fault::Failed("`sortBy` needs keys of one type that has an order".into()));
     }

@@ -53,6 +53,7 @@ const TESTS: &[&str] = &[
     "V == V",
     "V != V",
     "P == 'a'",
+    "P == null",
     "P > 0",
     "size(L) > 1",
     "size(L) == 0",

@@ -3,8 +3,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use watchpost_config::HttpSink;
 
-use super::{Http, connects};
-use crate::{Checkup, Error, Sink, Transport};
+use watchpost_http::client::connects;
+
+use super::Http;
+use crate::{Error, Sink, Transport};
+use watchpost_checkup::Checkup;
 
 #[async_trait]
 impl Transport for HttpSink {
@@ -19,7 +22,7 @@ impl Transport for HttpSink {
         checkup.check(opened, "provide it here as in the forwarder's Pod, or correct the sink");
 
         if let Ok(url) = super::url_of(self).await {
-            checkup.check(connects(&url, self.secret_url.is_some()).await, "correct `url`, or start the endpoint");
+            checkup.check(connects(&url, self.url.map().is_some()).await, "correct `url`, or start the endpoint");
         }
     }
 }

@@ -19,7 +19,6 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(100);
 /// How a subscription is set up.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Attributes {
     /// `projects/PROJECT/subscriptions/NAME`
     pub name: String,

@@ -3,7 +3,7 @@
 use watchpost_config::PubSubSink;
 
 use super::{Admin, emulator};
-use crate::{Checkup, Shell};
+use watchpost_checkup::{Checkup, Shell};
 
 pub(super) async fn topic(name: &str, settings: &PubSubSink, checkup: &mut Checkup) {
     let credentials = match emulator() {

@@ -4,7 +4,7 @@ use watchpost_cloud::aws;
 use watchpost_config::SqsSink;
 
 use super::{Attributes, attributes, sdk_config};
-use crate::Checkup;
+use watchpost_checkup::Checkup;
 
 pub(super) async fn queue(name: &str, settings: &SqsSink, checkup: &mut Checkup) {
     let config = sdk_config(settings).await;

@@ -8,7 +8,6 @@ use super::{Queue, describe};
 use crate::Error;
 
 /// How a queue is set up, and what it holds.
-#[non_exhaustive]
 pub struct Attributes {
     /// As Lambda's mappings name it.
     pub arn: String,

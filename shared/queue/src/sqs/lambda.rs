@@ -5,7 +5,7 @@ use aws_sdk_lambda::types::{EventSourceMappingConfiguration, FunctionResponseTyp
 use watchpost_config::SqsSink;
 
 use super::{Attributes, describe};
-use crate::{Checkup, Shell};
+use watchpost_checkup::{Checkup, Shell};
 
 /// AWS's own program, in the region that we call.
 pub(super) fn aws(lambda: &aws_sdk_lambda::Client, words: &'static str) -> Shell {

@@ -9,7 +9,7 @@ use serde_json::json;
 use watchpost_config::SqsSink;
 
 use super::{arn, describe, lambda::aws, sdk_config};
-use crate::{Checkup, Remark};
+use watchpost_checkup::{Checkup, Remark};
 
 /// A function gives its self-check 40 seconds, and may have to start first.
 const PATIENCE: Duration = Duration::from_mins(1);

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use watchpost_config::SqsSink;
 
 use super::{Sqs, SqsSubscription, arn, attributes, checkup};
-use crate::{Checkup, Error, Grant, Sink, Subscription, Transport};
+use crate::{Error, Grant, Sink, Subscription, Transport};
+use watchpost_checkup::Checkup;
 
 #[async_trait]
 impl Transport for SqsSink {

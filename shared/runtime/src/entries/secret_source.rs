@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, fmt, fs, path::PathBuf};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
-use watchpost_cluster::Fleet;
+use watchpost_cloud::Fleet;
 use watchpost_config::{SecretRef, TextOr};
 
 /// Where a secret is kept.
@@ -88,13 +88,20 @@ impl SecretSource {
         }
     }
 
-    /// Afresh each time, so that it can be rotated.
+    /// Has the next read go to the cloud. Call it after a failure, which a rotated secret may have caused.
+    pub fn forget(&self, fleet: &Fleet) {
+        if let Ok(stored) = self.in_store() {
+            fleet.forget_secret(&stored);
+        }
+    }
+
+    /// Reads a variable or a file afresh, and a cloud's secret once a minute, so that each can be rotated.
     pub async fn read(&self, fleet: &Fleet) -> Result<SecretString, String> {
         let stored = match self.in_store() {
             Ok(stored) => stored,
             Err(name) => return variable(name),
         };
-        let secret = fleet.secret(&stored).await.map_err(|error| error.to_string())?;
+        let secret = fleet.recent_secret(&stored).await.map_err(|error| error.to_string())?;
         self.trimmed(&secret)
     }
 

@@ -19,7 +19,7 @@ use serde::{
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use watchpost_cluster::Fleet;
+use watchpost_cloud::Fleet;
 use watchpost_config::{Config, Source};
 use watchpost_queue::Delivery;
 use watchpost_telemetry::Telemetry;

@@ -17,8 +17,11 @@ pub struct Local {
 
 impl Local {
     /// `timeout` is what the function has for each batch.
-    pub fn new(runner: Runner, timeout: Duration) -> Self {
-        Self { runner, timeout, secrets: None }
+    pub fn new(mut runner: Runner, timeout: Duration) -> Self {
+        runner.limit_each_event_to(timeout);
+        // A function that limits its concurrency may make an event wait for all the others that are in flight.
+        let turns = runner.concurrency().map_or(1, |events| u32::try_from(events + 1).unwrap_or(u32::MAX));
+        Self { runner, timeout: timeout.saturating_mul(turns), secrets: None }
     }
 
     /// For a sink that serves one entry of its function, such as a hook.

@@ -60,7 +60,7 @@ pub async fn serve(
         sleep(timeout).await;
     };
     tokio::select! {
-        () = watchpost_server::serve(listener, routes, MAX_CONNECTIONS, stop) => Ok(()),
+        () = watchpost_http::server::serve(listener, routes, MAX_CONNECTIONS, stop) => Ok(()),
         () = overdue => Ok(()),
     }
 }

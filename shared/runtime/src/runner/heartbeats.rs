@@ -9,8 +9,8 @@ use std::{
 use futures::FutureExt;
 use tokio::time::{Instant, timeout_at};
 use tracing::{error, info};
+use watchpost_checkup::{Checkup, Remark};
 use watchpost_event::Heartbeat;
-use watchpost_queue::{Checkup, Remark};
 
 use super::Runner;
 use crate::self_check::{self, History};

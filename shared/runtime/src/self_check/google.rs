@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 use serde_json::json;
-use watchpost_cluster::{Error, Fleet, google::Service};
+use watchpost_checkup::Checkup;
+use watchpost_cloud::{Fleet, google::Service};
 use watchpost_config::Cluster;
-use watchpost_queue::Checkup;
+use watchpost_kubernetes::Error;
 
 const RESOURCE_MANAGER: Service =
     Service { name: "CLOUDRESOURCEMANAGER", url: "https://cloudresourcemanager.googleapis.com/" };

@@ -8,7 +8,7 @@ use aws_sdk_ec2::{
     types::{Filter, Instance, InstanceStateName, Tag, VolumeState},
 };
 use tokio::time::timeout;
-use watchpost_cluster::aws::describe;
+use watchpost_cloud::aws::describe;
 use watchpost_runtime::{Context, Failure};
 
 use crate::{Ec2Resource, Kind, Tags};

@@ -13,7 +13,7 @@ use aws_sdk_ec2::{
         retry::{RetryConfig, RetryPartition},
     },
 };
-use watchpost_cluster::aws::SdkConfig;
+use watchpost_cloud::aws::SdkConfig;
 use watchpost_runtime::Context;
 
 use super::api::Api;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use watchpost_runtime::{Coverage, Edit, Failure};
+use watchpost_checkup::Coverage;
+use watchpost_runtime::{Edit, Failure};
 
 use super::{
     Task,
@@ -115,6 +116,6 @@ impl<'a> Progress<'a> {
         let is_by_default = request.prune == Prune::WhenItsLabelGoes;
         tags.retain(|tag, _| is_by_default && keys.manages(tag) && !request.wanted.mentions(tag));
         let resource = &self.task.resource;
-        Coverage { kind: resource.kind.noun(), resource: resource.id.clone(), keys: covered, kept: tags }
+        Coverage { kind: resource.kind.noun().into(), resource: resource.id.clone(), keys: covered, kept: tags }
     }
 }

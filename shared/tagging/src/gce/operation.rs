@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use watchpost_cluster::{Error, google::Google};
+use watchpost_cloud::google::Google;
+use watchpost_kubernetes::Error;
 
 use super::COMPUTE;
 use crate::GceResource;

@@ -156,6 +156,9 @@ async fn a_condition_on_a_field_that_is_not_sent_selects_and_a_costly_one_holds_
     let many: serde_json::Map<_, _> = (0..3000).map(|n| (format!("k{n}"), json!(""))).collect();
     kube.patch(&format!("{CONFIG_MAPS}/a"), json!({"data": many})).await;
     let quadratic = route(watch, r#"when: 'object.data.exists(a, object.data.exists(b, a + b == "never"))'"#);
-    let once = lab.watchpost(&kube, &quadratic, "forward --once").succeeds().await;
-    once.logs(&["ConfigMap/default/a", "limit of 400000 steps", "stays as it was"]).await;
+    let once = lab.watchpost(&kube, &quadratic, "forward --once").fails().await;
+    assert!(
+        ["ConfigMap/default/a", "limit of 400000 steps", "stays as it was"].iter().all(|part| once.contains(part)),
+        "{once}"
+    );
 }

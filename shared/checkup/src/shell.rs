@@ -6,7 +6,6 @@ use std::fmt::{self, Display};
 const PROMPT: &str = "$ ";
 
 /// A command line, with every value quoted.
-#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Shell(String);
 

@@ -3,7 +3,6 @@
 //! `axum::serve` has no limit on the size of a header, on the time to send it, or on connections. Here
 //! each has one. When the connections are used up, the oldest that has no request in hand makes way,
 //! so that callers who never finish can't keep a probe out.
-#![doc(hidden)]
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 

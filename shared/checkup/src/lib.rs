@@ -1,10 +1,14 @@
 //! What `watchpost doctor` or a function's self-check finds.
 
+mod coverage;
+mod shell;
+
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Shell;
+pub use coverage::Coverage;
+pub use shell::Shell;
 
 /// One line of a [`Checkup`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +39,6 @@ pub struct Checkup {
     show: fn(&Remark),
     remarks: Vec<Remark>,
     /// How the reader runs `watchpost` on the same file and cluster.
-    #[doc(hidden)]
     pub watchpost: Shell,
 }
 
@@ -55,7 +58,8 @@ impl Checkup {
         self.remarks.iter().filter(|remark| matches!(remark, Remark::Problem { .. })).count()
     }
 
-    pub(crate) fn add(&mut self, remark: Remark) {
+    /// Adds a remark that was made elsewhere.
+    pub fn add(&mut self, remark: Remark) {
         (self.show)(&remark);
         self.remarks.push(remark);
     }

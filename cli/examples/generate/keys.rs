@@ -7,7 +7,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 use watchpost_config::{Config, Route};
 
-use crate::functions::BuiltIn;
+use watchpost::functions::BuiltIn;
 
 pub fn of_function(name: &str) -> Vec<String> {
     two_levels(&inlined_schema::<BuiltIn>()["properties"][name])

@@ -4,7 +4,7 @@ use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 use watchpost_config::Config;
 
-use crate::functions::BuiltIn;
+use watchpost::functions::BuiltIn;
 
 /// Adds the definition `watchpost`, and those that it refers to.
 pub fn complete(chart_schema: &str) -> String {

@@ -1,7 +1,8 @@
-//! One request to a user's endpoint, and an account of it that is safe to log. The webhook function uses this too.
+//! One request to a user's endpoint, and an account of it that is safe to log.
 
 use std::{fmt, time::Duration};
 
+use hyper_util::client::proxy::matcher::Matcher;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::{
     RequestBuilder, Response, StatusCode, Url,
@@ -19,6 +20,8 @@ const QUOTED_CHARS: usize = 200;
 const SHORTEST_SECRET: usize = 8;
 /// An endpoint that is slower than this to connect is as good as down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The default for the one scheme whose port the `url` crate doesn't know.
+const SOCKS_PORT: u16 = 1080;
 
 /// What an endpoint said.
 pub struct Reply {
@@ -103,10 +106,18 @@ pub async fn exchange(request: RequestBuilder, redactions: &Redactions) -> Resul
     Ok(Reply { status, retry_after, said: one_short_line(&redactions.hide_in(&body)) })
 }
 
-/// For a checkup. A request might be taken for an event, so this only connects.
+/// Connects to a URL's host, or to the proxy that a request would go through. A request might be taken for an event.
 pub async fn connects(url: &Url, is_url_secret: bool) -> Result<String, String> {
-    let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-    let shown = if is_url_secret { "the URL's host" } else { &address };
+    let proxy = url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri));
+    let proxy: Option<Url> = proxy.and_then(|proxy| proxy.uri().to_string().parse().ok());
+    let peer = proxy.as_ref().unwrap_or(url);
+    let address =
+        format!("{}:{}", peer.host_str().unwrap_or_default(), peer.port_or_known_default().unwrap_or(SOCKS_PORT));
+    let shown = match proxy {
+        Some(_) => format!("its proxy {address}"),
+        None if is_url_secret => "the URL's host".into(),
+        None => address.clone(),
+    };
     match timeout(CONNECT_TIMEOUT, TcpStream::connect(&address)).await {
         Ok(Ok(_)) => Ok(format!("{shown} takes connections")),
         Ok(Err(error)) => Err(format!("can't connect to {shown}: {error}")),

@@ -1,16 +1,19 @@
-//! The files that are made from the functions' facts and schemas. `infra/generate` writes them.
+//! Writes the files that are made from the functions' facts and schemas. With `--check`, it only names the stale ones.
+//!
+//! Run it through `infra/generate`. It is an example so that `cargo install` leaves it out.
+#![expect(clippy::unwrap_used, reason = "its only input is this repository")]
 
 mod catalog;
 mod keys;
 mod sam;
 mod values_schema;
 
-use std::{env, fs, path::Path};
+use std::{env, fs, path::Path, process::ExitCode};
 
 use watchpost_config::Config;
 
-use crate::functions::BuiltIn;
 use catalog::Catalog;
+use watchpost::functions::BuiltIn;
 
 /// Each file's path in the repository, and what it should hold.
 fn files(repository: &Path) -> Vec<(&'static str, String)> {
@@ -27,13 +30,17 @@ fn files(repository: &Path) -> Vec<(&'static str, String)> {
     ]
 }
 
-#[test]
-fn every_generated_file_is_fresh() {
-    let repository = Path::new(&env::var("CARGO_MANIFEST_DIR").unwrap()).join("..");
-    for (path, fresh) in files(&repository) {
-        if env::var_os("WATCHPOST_GENERATE").is_some() {
-            fs::write(repository.join(path), &fresh).unwrap();
+/// Runs in the root of the repository.
+fn main() -> ExitCode {
+    let only_checks = env::args().any(|argument| argument == "--check");
+    let mut code = ExitCode::SUCCESS;
+    for (path, fresh) in files(Path::new(".")) {
+        if !only_checks {
+            fs::write(path, fresh).unwrap();
+        } else if fs::read_to_string(path).unwrap() != fresh {
+            eprintln!("{path} is stale; run infra/generate");
+            code = ExitCode::FAILURE;
         }
-        assert!(fs::read_to_string(repository.join(path)).unwrap() == fresh, "{path} is stale; run infra/generate");
     }
+    code
 }

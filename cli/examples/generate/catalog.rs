@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use watchpost_cluster::Rule;
 use watchpost_config::{Config, Source};
 use watchpost_forwarder::{BUILT_IN_GROUPS, Location, Options};
+use watchpost_kubernetes::Rule;
 use watchpost_runtime::Functions;
 
 use super::keys;
-use crate::functions::{BuiltIn, NAMES};
+use watchpost::functions::{BuiltIn, NAMES};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,8 +114,7 @@ fn watches(name: &str, example: &Example, within: &str) -> Value {
     let routes = config.functions.get(name).unwrap().routes();
 
     // The chart always has a checkpoint.
-    let mut options = Options::default();
-    options.checkpoint = Some(Location::Beside("watchpost.yaml".into()));
+    let options = Options { checkpoint: Some(Location::Beside("watchpost.yaml".into())), ..Options::default() };
     let for_any_routes = watchpost_forwarder::rules([], &options);
     let mut rules = watchpost_forwarder::rules(routes.iter().map(|route| &route.watch), &options);
     rules.retain(|rule| !for_any_routes.contains(rule));
@@ -133,9 +132,8 @@ fn watches(name: &str, example: &Example, within: &str) -> Value {
 
 /// The forwarder's real rules, for a checkpoint and a Lease whose names then become placeholders.
 fn forwarder() -> Vec<Value> {
-    let mut options = Options::default();
-    options.checkpoint = Some(Location::Secret("checkpoint/checkpoint".parse().unwrap()));
-    options.lease = Some("lease/lease".parse().unwrap());
+    let checkpoint = Some(Location::Secret("checkpoint/checkpoint".parse().unwrap()));
+    let options = Options { checkpoint, lease: Some("lease/lease".parse().unwrap()), ..Options::default() };
 
     let mut sets = Vec::new();
     for mut rule in watchpost_forwarder::rules([], &options) {

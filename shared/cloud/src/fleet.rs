@@ -1,10 +1,5 @@
 //! Many clusters behind one function, chosen by the name in each event.
 
-#[cfg(feature = "aws")]
-mod aws;
-#[cfg(feature = "google")]
-mod google;
-
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
@@ -14,6 +9,12 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 use watchpost_config::{Api, Cluster, SecretRef};
 use watchpost_kubernetes::{Connection, Error};
+
+#[cfg(feature = "aws")]
+use crate::aws;
+#[cfg(feature = "google")]
+use crate::google::Google;
+use crate::recent_secrets::RecentSecrets;
 
 /// How long a connection is reused. An EKS token lasts 15 minutes, and secrets and CAs rotate.
 const REUSE: Duration = Duration::from_mins(10);
@@ -25,10 +26,11 @@ pub struct Fleet {
     /// The clusters that have an `api`.
     members: BTreeMap<String, Member>,
     own: Option<(String, Connection)>,
+    recent_secrets: RecentSecrets,
     #[cfg(feature = "aws")]
     aws: aws::Identities,
     #[cfg(feature = "google")]
-    google: google::Identity,
+    google: tokio::sync::OnceCell<Google>,
 }
 
 struct Member {
@@ -93,11 +95,11 @@ impl Fleet {
             Api::Kubeconfig(SecretRef::File(path)) => Ok((Connection::from_kubeconfig_file(path).await?, None)),
             Api::Kubeconfig(secret) => Ok((Connection::from_kubeconfig(&self.secret(secret).await?).await?, None)),
             #[cfg(feature = "aws")]
-            Api::Eks { name } => self.aws.connect(cluster, name).await,
+            Api::Eks { name } => aws::connect_to_eks(self.aws(cluster).await, name).await.map_err(Error::unreachable),
             #[cfg(not(feature = "aws"))]
             Api::Eks { .. } => Err(built_without("aws")),
             #[cfg(feature = "google")]
-            Api::Gke(gke) => self.google.connect(gke).await,
+            Api::Gke(gke) => self.google().await?.connect_to_gke(gke).await,
             #[cfg(not(feature = "google"))]
             Api::Gke(_) => Err(built_without("google")),
         }
@@ -105,14 +107,27 @@ impl Fleet {
 
     /// The AWS identity and region for a cluster's EC2 and EKS calls.
     #[cfg(feature = "aws")]
-    pub async fn aws(&self, cluster: &str) -> &crate::aws::SdkConfig {
+    pub async fn aws(&self, cluster: &str) -> &aws::SdkConfig {
         self.aws.of(cluster).await
     }
 
     /// The Google identity, which serves every cluster.
     #[cfg(feature = "google")]
-    pub async fn google(&self) -> Result<&crate::google::Google, Error> {
-        self.google.client().await
+    pub async fn google(&self) -> Result<&Google, Error> {
+        self.google.get_or_try_init(async || Google::new().map_err(Error::unreachable)).await
+    }
+
+    /// Like [`Fleet::secret`], but a secret from a cloud may be up to a minute old.
+    pub async fn recent_secret(&self, reference: &SecretRef) -> Result<SecretString, Error> {
+        match reference {
+            SecretRef::File(_) => self.secret(reference).await,
+            _ => self.recent_secrets.get(reference, SystemTime::now(), self.secret(reference)).await,
+        }
+    }
+
+    /// Has [`Fleet::recent_secret`] read a secret afresh, since it may have been rotated.
+    pub fn forget_secret(&self, reference: &SecretRef) {
+        self.recent_secrets.forget(reference);
     }
 
     /// Reads a credential afresh, under the function's own identity.
@@ -123,11 +138,11 @@ impl Fleet {
                 Err(error) => Err(Error::Unreachable(format!("can't read {}: {error}", path.display()))),
             },
             #[cfg(feature = "aws")]
-            SecretRef::AwsSecret(id) => self.aws.secret(id).await,
+            SecretRef::AwsSecret(id) => aws::secret(self.aws.ours().await, id).await.map_err(Error::unreachable),
             #[cfg(not(feature = "aws"))]
             SecretRef::AwsSecret(_) => Err(built_without("aws")),
             #[cfg(feature = "google")]
-            SecretRef::GcpSecret(name) => self.google.secret(name).await,
+            SecretRef::GcpSecret(name) => self.google().await?.secret(name).await.map_err(Error::unreachable),
             #[cfg(not(feature = "google"))]
             SecretRef::GcpSecret(_) => Err(built_without("google")),
         }
