@@ -107,8 +107,8 @@ impl Diff {
             lines.push(String::new());
         }
         let Summary { checked, add, change, remove, skipped, waiting, rejected, failed } = self.summary;
-        let troubles = [(waiting, "waiting"), (rejected, "rejected"), (failed, "failed")];
-        let counts = [add, change, remove].into_iter().zip(verbs).chain(troubles).filter(|(number, _)| *number > 0);
+        let problems = [(waiting, "waiting"), (rejected, "rejected"), (failed, "failed")];
+        let counts = [add, change, remove].into_iter().zip(verbs).chain(problems).filter(|(number, _)| *number > 0);
         let counts: Vec<_> = counts.map(|(number, what)| format!("{number} {what}")).collect();
         let counts = if counts.is_empty() { "no changes".into() } else { counts.join(", ") };
         let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };

@@ -8,6 +8,7 @@ mod dead_letters;
 mod diff;
 mod fields;
 mod flags;
+mod forwarder_status;
 pub mod functions;
 mod lean;
 mod leaves;
@@ -18,7 +19,6 @@ mod requests;
 mod rights;
 mod routes;
 mod setup;
-mod standing;
 mod survey;
 mod targets;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Route, Source, did_you_mean};
+use watchpost_config::{Config, Diagnostic, LOCAL_SINK, Located, Name, Route, Source, did_you_mean};
 use watchpost_event::{FieldPath, Step};
 use watchpost_forwarder::Plan;
 use watchpost_queue::queue_of;
@@ -28,14 +28,14 @@ pub fn sink_names<C>(config: &File<C>) -> impl Iterator<Item = &Located<String>>
 }
 
 /// Those that take knowing the functions, or compiling the routes.
-pub fn mistakes<C>(config: &File<C>) -> Vec<Mistake> {
+pub fn diagnostics<C>(config: &File<C>) -> Vec<Diagnostic> {
     let settings = || config.functions.iter().map(|(_, settings)| settings);
     let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
-    let mut mistakes: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
+    let mut diagnostics: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
 
     for name in sink_names(config) {
         if let Some(Err(not_built)) = config.sinks.get(name.as_str()).map(queue_of) {
-            mistakes.push(name.mistake(format!("sink {}: {not_built}", **name)));
+            diagnostics.push(name.diagnostic(format!("sink {}: {not_built}", **name)));
         }
     }
 
@@ -43,16 +43,16 @@ pub fn mistakes<C>(config: &File<C>) -> Vec<Mistake> {
     let mut names = BTreeSet::new();
     let own = config.routes.iter().filter(|route| names.insert(route.name.to_string())).cloned();
     for route in settings().flat_map(|settings| settings.routes()).chain(own) {
-        mistakes.extend(plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
+        diagnostics.extend(plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
     }
 
     for (function, other) in neighbours(config).into_iter().filter(|(a, b)| a.queue == b.queue) {
-        mistakes.push(other.sink_name.mistake(format!(
+        diagnostics.push(other.sink_name.diagnostic(format!(
             "{} and {} share a queue, and each message goes to only one consumer; give each a queue of its own",
             function.title, other.title
         )));
     }
-    mistakes
+    diagnostics
 }
 
 /// What is allowed but probably unmeant.
@@ -77,17 +77,18 @@ fn written_routes<C>(config: &File<C>) -> Vec<Route> {
 }
 
 /// The paths that name a key of `metadata` which no object has. It takes no cluster to see that those hold a route.
-pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Mistake> {
-    let mut mistakes = Vec::new();
+pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Diagnostic> {
+    let mut diagnostics = Vec::new();
     for route in written_routes(config).iter().filter(|route| route.check_paths) {
         for key in fields::of(route).iter().filter_map(unknown_metadata_key).collect::<BTreeSet<_>>() {
             let fix = did_you_mean(key, METADATA.split(' '));
             let fix = fix.unwrap_or_else(|| "if a newer cluster has it, add `checkPaths: false`".into());
             let path = format!("metadata.{key}");
-            mistakes.push(source.mistake_at(&path, format!("route {}: no object has `{path}`; {fix}", *route.name)));
+            diagnostics
+                .push(source.diagnostic_at(&path, format!("route {}: no object has `{path}`; {fix}", *route.name)));
         }
     }
-    mistakes
+    diagnostics
 }
 
 fn unknown_metadata_key(path: &FieldPath) -> Option<&str> {

@@ -1,6 +1,6 @@
 //! The routes that a configuration comes to, and where each one sends.
 
-use watchpost_config::{LOCAL_SINK, Mistake, Name, Route, did_you_mean};
+use watchpost_config::{Diagnostic, LOCAL_SINK, Name, Route, did_you_mean};
 use watchpost_forwarder::Plan;
 use watchpost_runtime::Catalog;
 
@@ -23,7 +23,7 @@ pub fn all(setup: &Setup) -> Vec<Route> {
 /// Refuses a file that watches nothing, for a command whose empty answer would pass for a real one.
 pub fn require_some(setup: &Setup) -> anyhow::Result<()> {
     if all(setup).is_empty() {
-        return Err(setup.source.error(Mistake::new(NOTHING_TO_WATCH)).into());
+        return Err(setup.source.error(Diagnostic::new(NOTHING_TO_WATCH)).into());
     }
     Ok(())
 }
@@ -70,7 +70,7 @@ pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
 }
 
 pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
-    let located = |mistake| setup.source.error(mistake);
+    let located = |diagnostic| setup.source.error(diagnostic);
     if matches!(placement, Placement::AsConfigured) {
         check_cooldowns(setup)?;
     }
@@ -93,7 +93,7 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
         plan.add(route, &route.sink, &sink.address()).map_err(located)?;
     }
     if plan.sinks().is_empty() {
-        return Err(located(Mistake::new(NOTHING_TO_WATCH)).into());
+        return Err(located(Diagnostic::new(NOTHING_TO_WATCH)).into());
     }
     Ok(plan)
 }
@@ -109,7 +109,7 @@ pub fn check_cooldowns<C: Catalog>(setup: &Setup<C>) -> anyhow::Result<()> {
                  and hold back a real one; move the condition to `when`, or use the sink `{LOCAL_SINK}`",
                 *route.name
             );
-            return Err(setup.source.error(queue.mistake(problem)).into());
+            return Err(setup.source.error(queue.diagnostic(problem)).into());
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, anyhow};
 use watchpost_checkup::Shell;
 use watchpost_cloud::Fleet;
-use watchpost_config::{Config, LOCAL_SINK, Located, Mistake, Name, Sink, Source, did_you_mean};
+use watchpost_config::{Config, Diagnostic, LOCAL_SINK, Located, Name, Sink, Source, did_you_mean};
 use watchpost_forwarder::Location;
 use watchpost_kubernetes::Connection;
 use watchpost_runtime::{Catalog, Context, Function, Functions, Runner, Settings, entries::EntrySecrets, program};
@@ -24,7 +24,7 @@ impl<C: Catalog> Setup<C> {
     /// Fails with every mistake that shows offline.
     pub fn read(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
-        let mut config = Config::parse_and(&source, lint::mistakes)?;
+        let mut config = Config::parse_and(&source, lint::diagnostics)?;
         config.functions.set_folder(source.folder());
         Ok(Self { source, config, path: path.map(Into::into), kube_context })
     }
@@ -46,7 +46,7 @@ impl<C: Catalog> Setup<C> {
     }
 
     pub fn cluster(&self) -> anyhow::Result<&Name> {
-        let unnamed = || Mistake::new("`cluster` is missing; add a line such as `cluster: prod-eu`");
+        let unnamed = || Diagnostic::new("`cluster` is missing; add a line such as `cluster: prod-eu`");
         Ok(self.config.cluster.as_ref().ok_or_else(|| self.source.error(unnamed()))?)
     }
 
@@ -66,7 +66,7 @@ impl<C: Catalog> Setup<C> {
         settings: &'a dyn Settings,
     ) -> anyhow::Result<Option<(&'a Located<String>, &'a Sink)>> {
         let missing = || {
-            Mistake::new(format!(
+            Diagnostic::new(format!(
                 "functions.{name} has no `sink`; name one from `sinks:` or `{LOCAL_SINK}`, or use `watchpost run`"
             ))
         };
@@ -74,7 +74,7 @@ impl<C: Catalog> Setup<C> {
             LOCAL_SINK => Ok(None),
             _ => Ok(Some((sink, self.config.sink(sink)?))),
         });
-        Ok(found.map_err(|mistake| self.source.error(mistake))?)
+        Ok(found.map_err(|diagnostic| self.source.error(diagnostic))?)
     }
 }
 

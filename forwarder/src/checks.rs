@@ -51,7 +51,7 @@ pub(crate) async fn repeat(shared: &Shared, sinks: &Sinks) -> Infallible {
         for _ in 0..ROUNDS_BETWEEN_SCHEMAS {
             sleep(*shared.tuning.max_backoff).await;
             check_secrets(shared, sinks);
-            let missing = shared.vitals().troubles.missing_namespaces.clone();
+            let missing = shared.health().problems.missing_namespaces.clone();
             check_namespaces(shared, missing).await;
         }
         check_paths(shared, shared.plan.routes.keys()).await;
@@ -61,19 +61,19 @@ pub(crate) async fn repeat(shared: &Shared, sinks: &Sinks) -> Infallible {
 /// Checks those of these routes whose paths are not yet known to be right.
 pub(crate) async fn check_paths(shared: &Shared, routes: impl IntoIterator<Item = RouteId>) {
     let doubtful: Vec<_> =
-        routes.into_iter().filter(|route| !shared.vitals().with_right_paths.contains(route)).collect();
+        routes.into_iter().filter(|route| !shared.health().with_right_paths.contains(route)).collect();
     for (id, wrong) in paths::check(&shared.connection, &shared.plan, doubtful).await {
         let route = &shared.plan.routes[id].name;
-        let mut vitals = shared.vitals();
+        let mut health = shared.health();
         if wrong.is_empty() {
-            vitals.with_right_paths.insert(id);
-            if vitals.troubles.wrong_paths.remove(&id).is_some() {
+            health.with_right_paths.insert(id);
+            if health.problems.wrong_paths.remove(&id).is_some() {
                 info!(route, "its kind has every path that it names now, so the route runs");
             }
             continue;
         }
         let reason = wrong.iter().map(ToString::to_string).collect::<Vec<_>>().join(" Also, ");
-        if vitals.troubles.wrong_paths.insert(id, reason.clone()).is_none() {
+        if health.problems.wrong_paths.insert(id, reason.clone()).is_none() {
             error!(route, reason, "the route is held: it sends nothing, and keeps its state");
         }
     }
@@ -84,11 +84,11 @@ fn check_secrets(shared: &Shared, sinks: &Sinks) {
     let routes = shared.plan.routes.iter_enumerated();
     let missing: BTreeMap<_, _> =
         routes.filter_map(|(id, route)| Some((id, sinks[route.sink].missing_secret()?))).collect();
-    shared.note_trouble(|troubles| {
-        for (&id, reason) in missing.iter().filter(|(id, _)| !troubles.missing_secrets.contains_key(id)) {
+    shared.note_problem(|problems| {
+        for (&id, reason) in missing.iter().filter(|(id, _)| !problems.missing_secrets.contains_key(id)) {
             error!(route = shared.plan.routes[id].name, reason, "the route lacks a secret, so its events wait");
         }
-        mem::replace(&mut troubles.missing_secrets, missing.clone()) != missing
+        mem::replace(&mut problems.missing_secrets, missing.clone()) != missing
     });
 }
 
@@ -109,10 +109,10 @@ pub(crate) async fn hold_misspelled_namespaces(shared: &Shared, routes: Vec<Rout
     for route in routes {
         let named: BTreeSet<_> = shared.plan.namespaces_of(route).flatten().map(String::from).collect();
         check_namespaces(shared, named.clone()).await;
-        let troubles = &mut shared.vitals().troubles;
-        if let Some(missing) = named.intersection(&troubles.missing_namespaces).next().cloned() {
-            troubles.awaited_namespaces.insert(route, missing);
-            let reason = troubles.hold(route);
+        let problems = &mut shared.health().problems;
+        if let Some(missing) = named.intersection(&problems.missing_namespaces).next().cloned() {
+            problems.awaited_namespaces.insert(route, missing);
+            let reason = problems.hold(route);
             error!(
                 route = shared.plan.routes[route].name,
                 reason, "the route is held: it sends nothing, and keeps its state"
@@ -131,12 +131,12 @@ async fn check_namespaces(shared: &Shared, names: BTreeSet<String>) {
     let check = async |namespace: String| {
         // Most roles don't let us look. But those lie in the namespace, so without it the watch is denied, and says so.
         let Ok(found) = shared.connection.api("v1", "namespaces").metadata(&namespace).await else { return };
-        shared.note_trouble(|troubles| {
+        shared.note_problem(|problems| {
             if found.is_some() {
-                troubles.awaited_namespaces.retain(|_, awaited| *awaited != namespace);
-                return troubles.missing_namespaces.remove(&namespace);
+                problems.awaited_namespaces.retain(|_, awaited| *awaited != namespace);
+                return problems.missing_namespaces.remove(&namespace);
             }
-            let is_news = troubles.missing_namespaces.insert(namespace.clone());
+            let is_news = problems.missing_namespaces.insert(namespace.clone());
             if is_news {
                 warn!(namespace, "there is no such namespace, so nothing is watched there; check `namespaces`");
             }

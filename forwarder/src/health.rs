@@ -21,7 +21,7 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ids::RouteId, leader::Mandate, shared::Shared, tracker::Counts};
+use crate::{ids::RouteId, leader::RightToSend, shared::Shared, tracker::Counts};
 
 /// Far more than a kubelet and a few scrapers need.
 const MAX_CONNECTIONS: usize = 64;
@@ -51,15 +51,15 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
-    if !shared.vitals().has_started {
+    if !shared.health().has_started {
         return (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into());
     }
-    if shared.state().mandate == Mandate::None {
+    if shared.state().right_to_send == RightToSend::None {
         return (StatusCode::OK, "standing by\n".into());
     }
-    match shared.ailing_watches(|_| true).as_slice() {
+    match shared.watch_problems(|_| true).as_slice() {
         [] => (StatusCode::OK, "ok\n".into()),
-        troubles => (StatusCode::SERVICE_UNAVAILABLE, troubles.join("\n") + "\n"),
+        problems => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
     }
 }
 
@@ -76,7 +76,7 @@ fn measure(shared: &Shared) -> Registry {
     let now = shared.clock.now();
     let leader = shared.is_leader();
     let state = shared.state();
-    let vitals = shared.vitals();
+    let health = shared.health();
     let mut registry = Registry::with_prefix("watchpost");
     let routes = || {
         let all = plan.routes.iter_enumerated();
@@ -102,7 +102,7 @@ fn measure(shared: &Shared) -> Registry {
     counter("births_unsaved", "Births and reports sent before the checkpoint held them", |counts| counts.sent_unsaved);
 
     let failed_saves: Counter = Counter::default();
-    failed_saves.inc_by(vitals.failed_saves);
+    failed_saves.inc_by(health.failed_saves);
     registry.register("checkpoint_failures", "Saves of the checkpoint that failed", failed_saves);
 
     let mut gauge = |name: &str, help: &str, values: Vec<(Labels, f64)>| {
@@ -117,14 +117,14 @@ fn measure(shared: &Shared) -> Registry {
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
     let pulses = |route| {
         let is_watching = leader && !state.held.contains(&route);
-        (plan.watches.iter().zip(&vitals.watches))
+        (plan.watches.iter().zip(&health.watches))
             .filter(move |(watch, _)| is_watching && watch.routes.contains(&route))
-            .map(|(_, pulse)| pulse)
+            .map(|(_, watch_health)| watch_health)
     };
     gauge(
         "route_held",
         "Whether the route sends nothing, for a wrong path or a missing secret",
-        by_route(&|route| vitals.troubles.hold(route).is_some().into()),
+        by_route(&|route| health.problems.hold(route).is_some().into()),
     );
     gauge("objects", "Objects that the route selects", by_route(&|route| tally(route).objects as f64));
     gauge(
@@ -152,7 +152,7 @@ fn measure(shared: &Shared) -> Registry {
     gauge(
         "watch_silence_seconds",
         "Time since the API server last answered the route's watch",
-        by_route(&|route| age(pulses(route).map(|pulse| pulse.spoke).min())),
+        by_route(&|route| age(pulses(route).map(|watch_health| watch_health.last_answer).min())),
     );
     let sinks = plan
         .sinks

@@ -23,10 +23,10 @@ pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, ever
         |watch: WatchId| plan.watches[watch].routes.iter().any(|&route| plan.routes[route].sink == sink_id);
     let has_held_route = || {
         let mut its_routes = plan.routes.keys().filter(|&route| plan.routes[route].sink == sink_id);
-        its_routes.any(|route| shared.vitals().troubles.hold(route).is_some())
+        its_routes.any(|route| shared.health().problems.hold(route).is_some())
     };
     loop {
-        if !shared.is_leader() || has_held_route() || !shared.ailing_watches(feeds_this_sink).is_empty() {
+        if !shared.is_leader() || has_held_route() || !shared.watch_problems(feeds_this_sink).is_empty() {
             sleep(every.min(RECHECK)).await;
             continue;
         }

@@ -1,8 +1,8 @@
 //! A forwarder as seen from outside, through its checkpoint. It is for the `watchpost` command alone.
 
+pub(crate) mod problems;
 mod progress;
 pub(crate) mod resend;
-pub(crate) mod troubles;
 
 use jiff::Timestamp;
 use watchpost_kubernetes::Connection;

@@ -2,7 +2,7 @@
 
 pub(crate) mod election;
 mod lease;
-mod mandate;
+mod right_to_send;
 
 pub(crate) use lease::Elector;
-pub(crate) use mandate::Mandate;
+pub(crate) use right_to_send::RightToSend;

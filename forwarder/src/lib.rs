@@ -61,11 +61,11 @@ use watchpost_queue::Sink;
 use crate::{
     checkpoint::saver::{self, Saver},
     ids::SinkId,
-    inspect::resend::Clerk,
-    leader::{Elector, Mandate},
+    inspect::resend::RequestHandler,
+    leader::{Elector, RightToSend},
     outbox::deliver,
-    shared::{Pulse, Shared},
-    state::{Blueprint, State},
+    shared::{Shared, WatchHealth},
+    state::{State, StateConfig},
     time::Clock,
     tracker::Read,
 };
@@ -100,7 +100,7 @@ impl Forwarder {
         let plan = Arc::new(plan);
         let clock = Clock::start();
         let limits = sinks.iter().map(|sink| sink.limits()).collect();
-        let blueprint = Blueprint {
+        let config = StateConfig {
             plan: plan.clone(),
             limits,
             tuning: tuning.clone(),
@@ -110,9 +110,9 @@ impl Forwarder {
         };
         // The half of a version 4 UUID that is nearly all random.
         let (_, seed) = uuid::Uuid::new_v4().as_u64_pair();
-        let mut state = State::new(Arc::new(blueprint), seed, clock.now());
+        let mut state = State::new(Arc::new(config), seed, clock.now());
         if options.lease.is_some() {
-            state.mandate = Mandate::None;
+            state.right_to_send = RightToSend::None;
         }
         let identity = format!("{}_{}", env::var("HOSTNAME").as_deref().unwrap_or("watchpost"), uuid::Uuid::new_v4());
         Self {
@@ -140,7 +140,7 @@ impl Forwarder {
 
     /// Whether it has ever written its checkpoint. If not, it has sent nothing either.
     pub fn has_saved(&self) -> bool {
-        self.shared.vitals().written_saves > 0
+        self.shared.health().written_saves > 0
     }
 
     /// A line for each route whose `when` fails on some objects.
@@ -172,7 +172,7 @@ impl Forwarder {
         shared.state().journal.needs_snapshot = true;
         tokio::select! {
             () = shared.saved() => {}
-            () = shared.when(|state, _| state.mandate == Mandate::None) => {}
+            () = shared.when(|state, _| state.right_to_send == RightToSend::None) => {}
         }
     }
 
@@ -188,7 +188,7 @@ impl Forwarder {
         } else {
             checks::before_start(shared, &self.sinks).await?;
         }
-        shared.vitals().has_started = true;
+        shared.health().has_started = true;
         Ok(saver)
     }
 
@@ -209,7 +209,7 @@ impl Forwarder {
             };
             warn!(lease = %lease.name, reason, "lost the Lease; standing again");
             shared.update(State::stand_down);
-            shared.vitals().watches = Pulse::starting(&shared.plan, shared.clock.now());
+            shared.health().watches = WatchHealth::starting(&shared.plan, shared.clock.now());
         };
         if !matches!(timeout(RELEASE_TIMEOUT, elector.release()).await, Ok(Ok(()))) {
             warn!("can't release the Lease, so a standby must wait for it to expire");
@@ -244,7 +244,7 @@ impl Forwarder {
                 break;
             }
             shared.update(State::start_afresh);
-            shared.vitals().watches = Pulse::starting(&shared.plan, shared.clock.now());
+            shared.health().watches = WatchHealth::starting(&shared.plan, shared.clock.now());
         }
         deliver::log_let_go(shared);
         info!(owed = shared.state().tracker.backlog(), "stopped");
@@ -279,9 +279,9 @@ impl Forwarder {
             shared.state().relist();
         }
         let mut watchers = JoinSet::new();
-        let mut observing = vec![keep_time(shared).boxed(), deliver::log_what_is_let_go(shared).boxed()];
+        let mut observing = vec![run_timers(shared).boxed(), deliver::log_what_is_let_go(shared).boxed()];
         // These go on through the drain, since a message may need such a read before it can be sent.
-        let mut delivering = vec![shared.ring_bells().boxed()];
+        let mut delivering = vec![shared.dispatch_wakeups().boxed()];
         for (id, watch) in shared.plan.watches.iter_enumerated() {
             source::spawn(&mut watchers, self.shared.clone(), id);
             for &route in &watch.routes {
@@ -296,7 +296,7 @@ impl Forwarder {
             observing.extend(every.map(|&every| heartbeat::beat(shared, id, &**sink, every).boxed()));
         }
         if !shared.options.once {
-            observing.extend(Clerk::new(shared).map(|clerk| clerk.attend().boxed()));
+            observing.extend(RequestHandler::new(shared).map(|handler| handler.poll_for_ever().boxed()));
             observing.push(checks::repeat(shared, &self.sinks).boxed());
         }
         delivering.extend(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed()));
@@ -323,7 +323,7 @@ async fn side_by_side(tasks: impl IntoIterator<Item = BoxFuture<'_, Infallible>>
 }
 
 /// Owes resyncs and follow-ups, and ends each `for` and `cooldown`, as they fall due.
-async fn keep_time(shared: &Shared) -> Infallible {
+async fn run_timers(shared: &Shared) -> Infallible {
     loop {
         shared.until(State::tick).await;
         shared.wake();

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::{
     checks,
-    inspect::resend::Clerk,
+    inspect::resend::RequestHandler,
     shared::Shared,
     state::State,
     time::Wait,
@@ -14,35 +14,37 @@ use crate::{
 };
 
 #[derive(PartialEq, PartialOrd)]
-enum Headway {
+enum OnceProgress {
     Listing { objects: usize },
     Sending { backlog: Reverse<usize> },
 }
 
 /// Waits until all is listed and delivered, or until there has been no headway for too long.
 pub(crate) async fn finished(shared: &Shared) {
-    if let Some(mut clerk) = Clerk::new(shared) {
-        timeout(*shared.tuning.once_timeout, clerk.empty_inbox()).await.ok();
+    if let Some(mut handler) = RequestHandler::new(shared) {
+        timeout(*shared.tuning.once_timeout, handler.empty_inbox()).await.ok();
     }
     checks::find_missing_namespaces(shared).await;
-    let mut best = (Headway::Listing { objects: 0 }, shared.clock.now());
+    let mut best = (OnceProgress::Listing { objects: 0 }, shared.clock.now());
     let finished = |state: &mut State, now| {
-        let vitals = shared.vitals();
-        let listed = vitals
+        let health = shared.health();
+        let listed = health
             .watches
             .iter_enumerated()
-            .all(|(watch, pulse)| pulse.given_up || state.watchers[watch].position().is_some());
+            .all(|(watch, watch_health)| watch_health.given_up || state.watchers[watch].position().is_some());
         // Waiting won't bring a missing secret.
         let stuck: usize =
-            vitals.troubles.missing_secrets.keys().map(|&route| state.tracker.table(route).tally().backlog).sum();
+            health.problems.missing_secrets.keys().map(|&route| state.tracker.table(route).tally().backlog).sum();
         let backlog = state.tracker.backlog() - stuck;
-        let headway = if listed {
-            Headway::Sending { backlog: Reverse(backlog) }
+        let progress = if listed {
+            OnceProgress::Sending { backlog: Reverse(backlog) }
         } else {
-            Headway::Listing { objects: state.tracker.routes.iter().map(|route| route.table.tally().objects).sum() }
+            OnceProgress::Listing {
+                objects: state.tracker.routes.iter().map(|route| route.table.tally().objects).sum(),
+            }
         };
-        if headway > best.0 {
-            best = (headway, now);
+        if progress > best.0 {
+            best = (progress, now);
         }
         let deadline = best.1 + *shared.tuning.once_timeout;
         let is_confirming =
@@ -56,7 +58,7 @@ pub(crate) async fn finished(shared: &Shared) {
 /// An error that names whatever was not listed, is held, is still owed, or was rejected or let go.
 pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
     let state = shared.state();
-    let mut problems = shared.ailing_watches(|watch| state.watchers[watch].position().is_none());
+    let mut problems = shared.watch_problems(|watch| state.watchers[watch].position().is_none());
     problems.extend(shared.holds());
     for (id, route) in shared.plan.routes.iter_enumerated() {
         let Tracked { table, counts, .. } = &state.tracker.routes[id];

@@ -56,7 +56,7 @@ pub(crate) enum TicketState {
 #[derive(Clone, Debug)]
 pub(crate) struct Outbox {
     queue: Queue,
-    in_flight: BTreeMap<Key, Flight>,
+    in_flight: BTreeMap<Key, InFlight>,
     /// Of the objects whose next message has been tried.
     retries: BTreeMap<Key, Retry>,
     /// When each resting group goes on, and when each message that has stepped aside comes back.
@@ -74,7 +74,7 @@ pub(crate) struct Outbox {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Flight {
+struct InFlight {
     group: Group,
     lane: Lane,
     /// If it has overtaken its group's first message: until when that one rests.
@@ -87,11 +87,11 @@ struct Retry {
     last_failure: Option<Time>,
     /// How often the sink delivered another message between two of this one's failures.
     lonely_failures: u8,
-    aside: Option<Aside>,
+    aside: Option<Deferred>,
 }
 
 #[derive(Clone, Debug)]
-struct Aside {
+struct Deferred {
     until: Time,
     group: Group,
     is_own_fault: bool,
@@ -184,7 +184,7 @@ impl Outbox {
         self.retries.remove(key);
     }
 
-    fn end_aside(&mut self, key: &Key) -> Option<Aside> {
+    fn end_aside(&mut self, key: &Key) -> Option<Deferred> {
         let aside = self.retries.get_mut(key)?.aside.take()?;
         self.aside.remove(&(aside.until, key.clone()));
         Some(aside)
@@ -223,7 +223,7 @@ impl Outbox {
             self.end_rest(group);
         }
         while let Some((_, key)) = self.aside.first().filter(|(time, _)| *time <= now).cloned() {
-            if let Some(Aside { group, ticket: Some(ticket), .. }) = self.end_aside(&key) {
+            if let Some(Deferred { group, ticket: Some(ticket), .. }) = self.end_aside(&key) {
                 self.enqueue(&key, group, ticket);
                 self.queue.advance(group);
             }
@@ -244,7 +244,7 @@ impl Outbox {
         while batch.len() < size
             && let Some((group, key)) = self.queue.next(lane)
         {
-            self.in_flight.insert(key.clone(), Flight { group, lane, overtook: None });
+            self.in_flight.insert(key.clone(), InFlight { group, lane, overtook: None });
             batch.push(key);
         }
     }
@@ -257,7 +257,7 @@ impl Outbox {
             return None;
         };
         self.probes_left -= 1;
-        self.in_flight.insert(key.clone(), Flight { group, lane: Lane::Live, overtook: None });
+        self.in_flight.insert(key.clone(), InFlight { group, lane: Lane::Live, overtook: None });
         Some(key)
     }
 
@@ -270,7 +270,7 @@ impl Outbox {
             let failures = |key: &Key| self.retries.get(key).map_or(0, |retry| retry.failures);
             if let Some(key) = self.queue.overtake(group, failures) {
                 self.resting.remove(&(until, group));
-                self.in_flight.insert(key.clone(), Flight { group, lane: Lane::Retry, overtook: Some(until) });
+                self.in_flight.insert(key.clone(), InFlight { group, lane: Lane::Retry, overtook: Some(until) });
                 return Some(key);
             }
         }
@@ -294,7 +294,7 @@ impl Outbox {
 
     /// Ends a call. The tracker then gives each object that still owes something a new ticket.
     pub fn settle(&mut self, verdicts: &[(Key, Verdict)], now: Time) {
-        self.judge_the_sink(verdicts, now);
+        self.update_sink_health(verdicts, now);
         for (key, verdict) in verdicts {
             let Some(flight) = self.in_flight.remove(key) else { continue };
             match verdict {
@@ -312,7 +312,7 @@ impl Outbox {
     }
 
     /// Only a delivery shows that the target is up. A hook may skip a message, or fail on it, without making a request.
-    fn judge_the_sink(&mut self, verdicts: &[(Key, Verdict)], now: Time) {
+    fn update_sink_health(&mut self, verdicts: &[(Key, Verdict)], now: Time) {
         self.throttle.call_ended();
         let outages = || verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::TargetDown { .. }));
         if verdicts.iter().any(|(_, verdict)| *verdict == Verdict::Delivered) {
@@ -332,10 +332,10 @@ impl Outbox {
         // It starts at about a second, and grows fourfold.
         let doublings = retry.failures.saturating_mul(2).saturating_add(1);
         let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_PATIENCE, &mut self.rng);
-        self.step_aside(key, Aside { until, group, is_own_fault: true, ticket: None });
+        self.step_aside(key, Deferred { until, group, is_own_fault: true, ticket: None });
     }
 
-    fn target_down(&mut self, key: &Key, Flight { group, overtook, .. }: Flight, now: Time) {
+    fn target_down(&mut self, key: &Key, InFlight { group, overtook, .. }: InFlight, now: Time) {
         let retry = self.retries.entry(key.clone()).or_default();
         retry.failures = retry.failures.saturating_add(1);
         if retry.last_failure.replace(now).is_some_and(|earlier| self.throttle.has_delivered_since(earlier)) {
@@ -343,7 +343,7 @@ impl Outbox {
         }
         let until = now + backoff::delay(retry.failures, self.throttle.max_backoff, &mut self.rng);
         if retry.lonely_failures >= LONELY_FAILURES {
-            return self.step_aside(key, Aside { until, group, is_own_fault: false, ticket: None });
+            return self.step_aside(key, Deferred { until, group, is_own_fault: false, ticket: None });
         }
 
         if overtook.is_none() && retry.failures >= TRIES_IN_STRICT_ORDER {
@@ -354,14 +354,14 @@ impl Outbox {
         self.resting.insert((until, group));
     }
 
-    fn step_aside(&mut self, key: &Key, aside: Aside) {
+    fn step_aside(&mut self, key: &Key, aside: Deferred) {
         self.queue.open(aside.group);
         self.aside.insert((aside.until, key.clone()));
         self.retries.entry(key.clone()).or_default().aside = Some(aside);
     }
 
     /// Ends every call that is out, and gives the objects that they carried.
-    pub fn recall(&mut self) -> Vec<Key> {
+    pub fn cancel_in_flight(&mut self) -> Vec<Key> {
         self.throttle.calls_dropped();
         let recalled: Vec<_> = self.in_flight.keys().cloned().collect();
         for key in &recalled {

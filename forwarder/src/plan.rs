@@ -8,7 +8,7 @@ use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
-use watchpost_config::{LOCAL_SINK, Mistake, Name, OrderBy};
+use watchpost_config::{Diagnostic, LOCAL_SINK, Name, OrderBy};
 use watchpost_event::{FieldPath, Projected, Projection, View};
 use watchpost_expression::Condition;
 
@@ -57,7 +57,7 @@ pub(crate) struct Route {
     pub resync: Option<Duration>,
     pub aspects: Aspects,
     /// Its name is in its partition keys, so that it waits for no other route.
-    stands_apart: bool,
+    is_independent: bool,
     pub sink: SinkId,
     /// Its function runs in this process, so a delivery is to the target and not just to a queue.
     pub is_local: bool,
@@ -113,12 +113,14 @@ impl Plan {
     }
 
     /// Adds a route that sends to the sink called `sink`, which delivers to `address`.
-    pub fn add(&mut self, route: &watchpost_config::Route, sink: &str, address: &str) -> Result<(), Mistake> {
+    pub fn add(&mut self, route: &watchpost_config::Route, sink: &str, address: &str) -> Result<(), Diagnostic> {
         let name = route.name.to_string();
         if self.routes.iter().any(|other| other.name == name) {
-            return Err(route.name.mistake(format!("a function already has a route named `{name}`; rename this one")));
+            return Err(route
+                .name
+                .diagnostic(format!("a function already has a route named `{name}`; rename this one")));
         }
-        route.check().map_err(|problem| route.name.mistake(problem))?;
+        route.check().map_err(|problem| route.name.diagnostic(problem))?;
         let compile = |source: &str| {
             let when = Condition::compile(source)?;
             if route.projection().blanks_secrets() {
@@ -127,7 +129,7 @@ impl Plan {
             when.check_indexes(&route.fields).map(|()| when)
         };
         let when =
-            route.when.as_ref().map(|when| compile(when).map_err(|problem| when.mistake(problem))).transpose()?;
+            route.when.as_ref().map(|when| compile(when).map_err(|problem| when.diagnostic(problem))).transpose()?;
 
         let selections = selections(&route.watch);
         let projection = route.projection();
@@ -157,7 +159,7 @@ impl Plan {
             order_by: route.order_by,
             resync: route.resync.as_deref().copied(),
             aspects,
-            stands_apart: route.origin.is_independent(),
+            is_independent: route.origin.is_independent(),
             sink,
             is_local: address == LOCAL_SINK,
         });
@@ -220,7 +222,7 @@ impl Plan {
 
     pub(crate) fn partition_key(&self, route: RouteId, object: &ObjectId) -> String {
         let cluster = &self.cluster;
-        let Route { name: route_name, kind, order_by, stands_apart, .. } = &self.routes[route];
+        let Route { name: route_name, kind, order_by, is_independent, .. } = &self.routes[route];
         let key = match (order_by, object.namespace(), object.name()) {
             (OrderBy::Object, None, name) => format!("{cluster}/{kind}/{name}"),
             (OrderBy::Object, Some(namespace), name) => format!("{cluster}/{kind}/{namespace}/{name}"),
@@ -228,7 +230,7 @@ impl Plan {
             (OrderBy::Namespace, None, name) if kind == "Namespace" => format!("{cluster}/Namespace/{name}"),
             (OrderBy::Namespace | OrderBy::Cluster, ..) => cluster.clone(),
         };
-        if *stands_apart { format!("{key}/{route_name}") } else { key }
+        if *is_independent { format!("{key}/{route_name}") } else { key }
     }
 }
 

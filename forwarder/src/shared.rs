@@ -16,7 +16,7 @@ use crate::{
     Options,
     checkpoint::store::Place,
     ids::{RouteId, SinkId, WatchId},
-    inspect::troubles::Troubles,
+    inspect::problems::Problems,
     plan::Plan,
     source::PageBudget,
     state::State,
@@ -35,18 +35,18 @@ pub(crate) struct Shared {
     pub page_budget: PageBudget,
     state: Mutex<State>,
     changed: Notify,
-    /// These are rung by [`Shared::ring_bells`], for the tasks of which there may be hundreds.
+    /// These are rung by [`Shared::dispatch_wakeups`], for the tasks of which there may be hundreds.
     sink_bells: TiVec<SinkId, Notify>,
     reader_bell: Notify,
     interrupted: Notify,
-    vitals: Mutex<Vitals>,
+    health: Mutex<Health>,
 }
 
 /// How the process is doing, apart from what it knows.
 #[derive(Default)]
-pub(crate) struct Vitals {
-    pub watches: TiVec<WatchId, Pulse>,
-    pub troubles: Troubles,
+pub(crate) struct Health {
+    pub watches: TiVec<WatchId, WatchHealth>,
+    pub problems: Problems,
     /// Whether the checks before a start have passed. Until then, not even a standby is ready.
     pub has_started: bool,
     pub with_right_paths: BTreeSet<RouteId>,
@@ -57,18 +57,21 @@ pub(crate) struct Vitals {
 }
 
 #[derive(Clone)]
-pub(crate) struct Pulse {
+pub(crate) struct WatchHealth {
     /// When the API server last answered this watch.
-    pub spoke: Time,
-    pub trouble: Option<String>,
+    pub last_answer: Time,
+    pub watch_error: Option<String>,
     /// Under `--once`: the trouble won't pass by itself, so nobody waits for it.
     pub given_up: bool,
 }
 
-impl Pulse {
+impl WatchHealth {
     /// One for each watch.
     pub fn starting(plan: &Plan, now: Time) -> TiVec<WatchId, Self> {
-        plan.watches.iter().map(|_| Self { spoke: now, trouble: Some("starting".into()), given_up: false }).collect()
+        plan.watches
+            .iter()
+            .map(|_| Self { last_answer: now, watch_error: Some("starting".into()), given_up: false })
+            .collect()
     }
 }
 
@@ -81,7 +84,7 @@ impl Shared {
         clock: Clock,
         state: State,
     ) -> Self {
-        let vitals = Mutex::new(Vitals { watches: Pulse::starting(&plan, clock.now()), ..Vitals::default() });
+        let health = Mutex::new(Health { watches: WatchHealth::starting(&plan, clock.now()), ..Health::default() });
         Self {
             sink_bells: plan.sinks.iter().map(|_| Notify::new()).collect(),
             reader_bell: Notify::new(),
@@ -95,7 +98,7 @@ impl Shared {
             state: Mutex::new(state),
             changed: Notify::new(),
             interrupted: Notify::new(),
-            vitals,
+            health,
         }
     }
 
@@ -104,8 +107,8 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn vitals(&self) -> MutexGuard<'_, Vitals> {
-        self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn wake(&self) {
@@ -150,7 +153,7 @@ impl Shared {
     }
 
     /// Passes each change on to the tasks that have work, so that it costs an idle route or namespace next to nothing.
-    pub async fn ring_bells(&self) -> Infallible {
+    pub async fn dispatch_wakeups(&self) -> Infallible {
         self.until(|state, _| {
             for (_, bell) in
                 self.sink_bells.iter_enumerated().filter(|(sink, _)| state.tracker.outboxes[*sink].has_work())
@@ -185,37 +188,39 @@ impl Shared {
 
     /// Waits until the checkpoint holds the state as it is now.
     pub async fn saved(&self) {
-        let drafted = self.vitals().drafted_saves;
+        let drafted = self.health().drafted_saves;
         self.update(|state, _| state.tracker.unsaved.urge(Urgency::Now));
-        self.when(|_, _| self.vitals().written_saves > drafted).await;
+        self.when(|_, _| self.health().written_saves > drafted).await;
     }
 
     /// The routes that the state should hold, by what is known of their paths and namespaces now.
     pub fn to_hold(&self) -> BTreeSet<RouteId> {
-        let troubles = &self.vitals().troubles;
-        troubles.wrong_paths.keys().chain(troubles.awaited_namespaces.keys()).copied().collect()
+        let problems = &self.health().problems;
+        problems.wrong_paths.keys().chain(problems.awaited_namespaces.keys()).copied().collect()
     }
 
     /// A line for each route that can send nothing.
     pub fn holds(&self) -> Vec<String> {
-        let troubles = &self.vitals().troubles;
+        let problems = &self.health().problems;
         let routes = self.plan.routes.iter_enumerated();
-        routes.filter_map(|(id, route)| Some(format!("route {} is held: {}", route.name, troubles.hold(id)?))).collect()
+        routes.filter_map(|(id, route)| Some(format!("route {} is held: {}", route.name, problems.hold(id)?))).collect()
     }
 
     /// `note` says whether it has changed the report, which is then saved.
-    pub fn note_trouble(&self, note: impl FnOnce(&mut Troubles) -> bool) {
-        let is_news = note(&mut self.vitals().troubles);
+    pub fn note_problem(&self, note: impl FnOnce(&mut Problems) -> bool) {
+        let is_news = note(&mut self.health().problems);
         if is_news {
             self.update(|state, _| state.tracker.unsaved.urge(Urgency::Changes));
         }
     }
 
     /// What is wrong with the watches that `wanted` picks, each with its routes' names.
-    pub fn ailing_watches(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
-        let pulses = self.vitals().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
+    pub fn watch_problems(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
+        let pulses = self.health().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
         pulses
-            .filter_map(|(watch, pulse)| Some(format!("route {}: {}", self.plan.route_names(watch), pulse.trouble?)))
+            .filter_map(|(watch, watch_health)| {
+                Some(format!("route {}: {}", self.plan.route_names(watch), watch_health.watch_error?))
+            })
             .collect()
     }
 
@@ -225,6 +230,6 @@ impl Shared {
     }
 
     pub fn is_leader(&self) -> bool {
-        self.state().mandate.holds(self.clock.now())
+        self.state().right_to_send.holds(self.clock.now())
     }
 }

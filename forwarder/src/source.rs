@@ -9,7 +9,7 @@ mod page_budget;
 mod pages;
 mod reread;
 mod scope;
-mod trouble;
+mod watch_error;
 mod watcher;
 pub(crate) mod wire;
 
@@ -17,5 +17,5 @@ pub(crate) use driver::spawn;
 pub(crate) use page_budget::PageBudget;
 pub(crate) use reread::reread;
 pub(crate) use scope::Scope;
-use trouble::Trouble;
+use watch_error::WatchError;
 pub(crate) use watcher::{Answer, Crd, Halt, Lookup, Phase, Request, Trust, Watcher};

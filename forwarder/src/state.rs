@@ -9,9 +9,9 @@ use watchpost_queue::Limits;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    checkpoint::{Journal, Mishap},
+    checkpoint::{Journal, OutsideChange},
     ids::{RouteId, SinkId, WatchId},
-    leader::Mandate,
+    leader::RightToSend,
     object::ObjectId,
     outbox::{Outbox, Throttle},
     plan::Plan,
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// What a state is made from, and made afresh from.
-pub(crate) struct Blueprint {
+pub(crate) struct StateConfig {
     pub plan: Arc<Plan>,
     /// Of the plan's sinks.
     pub limits: Vec<Limits>,
@@ -33,7 +33,7 @@ pub(crate) struct Blueprint {
     pub lists_resync: bool,
 }
 
-impl fmt::Debug for Blueprint {
+impl fmt::Debug for StateConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Blueprint").finish_non_exhaustive()
     }
@@ -41,11 +41,11 @@ impl fmt::Debug for Blueprint {
 
 #[derive(Clone, Debug)]
 pub(crate) struct State {
-    pub blueprint: Arc<Blueprint>,
+    pub config: Arc<StateConfig>,
     pub watchers: TiVec<WatchId, Watcher>,
     pub tracker: Tracker,
     pub journal: Journal,
-    pub mandate: Mandate,
+    pub right_to_send: RightToSend,
     /// The routes that are shown no object, and are left out of the checkpoint. It changes only before a load.
     pub held: BTreeSet<RouteId>,
     /// Whether it has been filled from the checkpoint.
@@ -53,8 +53,8 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(blueprint: Arc<Blueprint>, seed: u64, now: Time) -> Self {
-        let Blueprint { plan, limits, tuning, is_paced, has_checkpoint, .. } = &*blueprint;
+    pub fn new(config: Arc<StateConfig>, seed: u64, now: Time) -> Self {
+        let StateConfig { plan, limits, tuning, is_paced, has_checkpoint, .. } = &*config;
         let outbox = |sink: &Limits| {
             let throttle = Throttle::new(*sink, is_paced.then_some(tuning.resync_rate), *tuning.max_backoff);
             Outbox::new(tuning.outbox_bytes.get() / limits.len(), throttle, seed)
@@ -63,33 +63,33 @@ impl State {
             watchers: plan.watches.iter().map(|watch| Watcher::new(plan, watch, now)).collect(),
             tracker: Tracker::new(plan.clone(), limits.iter().map(outbox).collect(), *has_checkpoint, seed, now),
             journal: Journal::new(*tuning.checkpoint_interval),
-            mandate: Mandate::Unlimited,
+            right_to_send: RightToSend::Unlimited,
             held: BTreeSet::new(),
             is_loaded: false,
-            blueprint,
+            config,
         }
     }
 
     pub fn plan(&self) -> &Plan {
-        &self.blueprint.plan
+        &self.config.plan
     }
 
     /// Forgets all but the mandate, the counts and which routes are held.
     pub fn start_afresh(&mut self, now: Time) {
-        let mut fresh = Self::new(self.blueprint.clone(), xxh3_64(&self.tracker.seed.to_be_bytes()), now);
+        let mut fresh = Self::new(self.config.clone(), xxh3_64(&self.tracker.seed.to_be_bytes()), now);
         for (new, old) in fresh.tracker.routes.iter_mut().zip(&self.tracker.routes) {
             new.counts = old.counts;
         }
-        fresh.mandate = self.mandate;
+        fresh.right_to_send = self.right_to_send;
         fresh.held.clone_from(&self.held);
         *self = fresh;
     }
 
     /// Ends a term, whose requests and sends have been dropped. The entries are kept, in case we lead again.
     pub fn stand_down(&mut self, now: Time) {
-        self.mandate = Mandate::None;
+        self.right_to_send = RightToSend::None;
         self.watchers.iter_mut().for_each(Watcher::disconnect);
-        self.tracker.recall(now);
+        self.tracker.cancel_in_flight(now);
     }
 
     // ---- Watches ----
@@ -101,7 +101,7 @@ impl State {
 
     /// Hands a watcher a part of the API server's answer. `Ok(true)` if an object changed for some route.
     pub fn step(&mut self, watch: WatchId, answer: Answer, now: Time) -> Result<bool, Halt> {
-        let Blueprint { plan, lists_resync, .. } = &*self.blueprint;
+        let StateConfig { plan, lists_resync, .. } = &*self.config;
         let mut scope =
             Scope { tracker: &mut self.tracker, watch: &plan.watches[watch], lists_resync: *lists_resync, now };
         let result = self.watchers[watch].step(answer, &mut scope);
@@ -125,12 +125,12 @@ impl State {
     }
 
     /// The entries in memory are now the only true record, so they are saved whole.
-    pub fn recover_from(&mut self, mishap: Mishap) {
+    pub fn recover_from(&mut self, outside_change: OutsideChange) {
         self.journal.needs_snapshot = true;
-        match mishap {
-            Mishap::RolledBack => self.mend_after_restore(),
+        match outside_change {
+            OutsideChange::RolledBack => self.mend_after_restore(),
             // It may be a restore to a time before the checkpoint, which a list would show.
-            Mishap::Deleted | Mishap::Emptied | Mishap::Altered => self.relist(),
+            OutsideChange::Deleted | OutsideChange::Emptied | OutsideChange::Altered => self.relist(),
         }
     }
 
@@ -159,7 +159,7 @@ impl State {
 
     /// The next batch for a sink, if we may send.
     pub fn take(&mut self, sink: SinkId, now: Time) -> Result<Vec<Outgoing>, Wait> {
-        if !self.mandate.holds(now) {
+        if !self.right_to_send.holds(now) {
             return Err(Wait::FOR_CHANGE);
         }
         self.tracker.take(sink, self.is_listing(), now)

@@ -29,12 +29,12 @@ use watchpost_event::{Cause, Change, Event};
 use watchpost_queue::{Limits, Verdict};
 
 use crate::{
-    checkpoint::{self, Draft, Encoder, Mark, Mishap, Origin, Taken, load},
+    checkpoint::{self, Draft, Encoder, Mark, Origin, OutsideChange, TakenOver, load},
     ids::{RouteId, SinkId, WatchId},
     object::{Key, ObjectId, Version},
     plan::Plan,
     source::{Answer, Halt, Lookup, Request},
-    state::{Blueprint, State},
+    state::{State, StateConfig},
     time::{Time, Wait},
     tracker::{Input, Outgoing, Read, Tally},
 };
@@ -105,8 +105,8 @@ impl Rig {
     fn of(plan: Arc<Plan>, tuning: Tuning, has_checkpoint: bool) -> Self {
         let now = Time(1_000_000);
         let limits = vec![Limits { batch: 10, calls: 4, message_bytes: usize::MAX }; plan.sinks.len()];
-        let blueprint = Blueprint { plan, limits, tuning, is_paced: true, has_checkpoint, lists_resync: false };
-        Self { state: State::new(Arc::new(blueprint), 1, now), now, stored: Vec::new() }
+        let config = StateConfig { plan, limits, tuning, is_paced: true, has_checkpoint, lists_resync: false };
+        Self { state: State::new(Arc::new(config), 1, now), now, stored: Vec::new() }
     }
 
     /// For the route of a function, which says this of its target.

@@ -39,7 +39,7 @@ use crate::{
 pub(crate) use entries::{Entries, Half};
 pub(crate) use entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Read, Seen};
 pub(crate) use fields::Fields;
-pub(crate) use input::{Departure, Doubt, FirstList, Input, Via};
+pub(crate) use input::{Departure, FirstList, Input, ResendScope, Via};
 use input::{Effect, Now};
 pub(crate) use message::{LastTry, Message, Payload, Stage, TargetHas};
 pub(crate) use policy::Policy;
@@ -317,9 +317,9 @@ impl Tracker {
     }
 
     /// Ends every call that is out, since no verdict will come.
-    pub fn recall(&mut self, now: Time) {
+    pub fn cancel_in_flight(&mut self, now: Time) {
         for sink in self.outboxes.keys() {
-            for key in self.outboxes[sink].recall() {
+            for key in self.outboxes[sink].cancel_in_flight() {
                 self.take_verdict(&key, &Verdict::target_down("the call was abandoned"), now);
             }
         }

@@ -28,13 +28,13 @@ pub struct Args {
 }
 
 /// A function in reverse.
-struct Leaving {
+struct CleanupFunction {
     function: Box<dyn Function>,
     purge: bool,
 }
 
 #[async_trait]
-impl Function for Leaving {
+impl Function for CleanupFunction {
     async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
         self.function.clean_up(event, context, self.purge).await
     }
@@ -42,7 +42,7 @@ impl Function for Leaving {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let FunctionArgs { name, dry_run } = &args.function;
-    let leaving = Leaving { function: setup.function(name)?.start(), purge: args.purge };
+    let leaving = CleanupFunction { function: setup.function(name)?.start(), purge: args.purge };
     let survey = Survey::of(setup).await?;
     let mut diff = Diff::default();
     let runner = survey.runner(setup, name, Box::new(leaving), *dry_run);

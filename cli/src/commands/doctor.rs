@@ -37,7 +37,7 @@ pub struct Args {
 
 /// How much of the file's own cluster we could see.
 #[derive(Default)]
-struct Sight {
+struct Visibility {
     can_list: bool,
     /// There is no checkpoint to read.
     is_forwarder_hidden: bool,
@@ -66,7 +66,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Tries each link with the user's own credentials.
-async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Sight> {
+async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Visibility> {
     let config = &setup.config;
     let warnings = lint::warnings(config);
     if !warnings.is_empty() {
@@ -75,7 +75,8 @@ async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow:
     for warning in warnings {
         checkup.note(format_args!("warning: {warning}"));
     }
-    let sight = if config.cluster.is_some() { cluster::own(setup, args, checkup).await? } else { Sight::default() };
+    let sight =
+        if config.cluster.is_some() { cluster::own(setup, args, checkup).await? } else { Visibility::default() };
 
     let used: BTreeSet<_> = lint::sink_names(config).map(|name| &**name).collect();
     for (name, sink) in config.sinks.iter().filter(|(name, _)| used.contains(name)) {
@@ -83,7 +84,7 @@ async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow:
     }
     cluster::fleet(setup, checkup).await;
     if sight.can_list {
-        functions::rehearse(setup, checkup).await?;
+        functions::try_dry_runs(setup, checkup).await?;
     }
     Ok(sight)
 }

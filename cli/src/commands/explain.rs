@@ -17,11 +17,11 @@ use watchpost_kubernetes::Meta;
 
 use crate::{
     fields,
+    forwarder_status::ForwarderStatus,
     object::Object,
     output::{self, BOLD, Output, paint, plain},
     routes,
     setup::Setup,
-    standing::Standing,
     survey::Survey,
 };
 use finding::{Check, Explanation, Finding};
@@ -55,11 +55,11 @@ struct Report {
 }
 
 /// All that the walk of every route shares.
-struct Inquiry<'a> {
+struct Explainer<'a> {
     setup: &'a Setup,
     survey: Survey<'a>,
     object: Object,
-    standing: Standing,
+    forwarder_status: ForwarderStatus,
     plans: Vec<Plan>,
 }
 
@@ -68,12 +68,12 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     survey.tuning.once_timeout = PATIENCE.into();
     let object = Object::named(&survey.connection, &args.object, args.namespace.as_deref()).await?;
     let metadata = object.metadata(&survey.connection).await?;
-    let standing = Standing::read(setup, &survey.connection, None, Extent::Whole).await?;
-    let inquiry = Inquiry { setup, survey, object, standing, plans: routes::plans(setup)? };
+    let forwarder_status = ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await?;
+    let explainer = Explainer { setup, survey, object, forwarder_status, plans: routes::plans(setup)? };
 
-    let report = inquiry.report(metadata.as_ref()).await?;
+    let report = explainer.report(metadata.as_ref()).await?;
     if !report.exists && report.routes.is_empty() {
-        return Err(inquiry.object.not_found(&inquiry.survey.connection).await);
+        return Err(explainer.object.not_found(&explainer.survey.connection).await);
     }
     let text = match args.output {
         Output::Text => report.render(),
@@ -82,7 +82,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     output::conclude(&text, ExitCode::SUCCESS)
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     /// `metadata` is `None` if the object does not exist.
     async fn report(&self, metadata: Option<&Meta>) -> anyhow::Result<Report> {
         let mut handling = Handling::new(self);

@@ -7,7 +7,7 @@ use std::{cell::Cell, net::SocketAddr};
 
 use anyhow::Context as _;
 use watchpost_cloud::Fleet;
-use watchpost_config::{Checkpoint, Mistake};
+use watchpost_config::{Checkpoint, Diagnostic};
 use watchpost_forwarder::{Forwarder, Location, Options};
 use watchpost_kubernetes::Connection;
 use watchpost_queue::{Sink, stdout::Stdout};
@@ -93,7 +93,7 @@ fn checkpoint<C: Catalog>(setup: &Setup<C>, is_once: bool) -> anyhow::Result<Opt
         "the checkpoint goes beside the configuration, and {lack}; add `checkpoint: {{secret: NAMESPACE/NAME}}` or \
          `checkpoint: {{file: PATH}}`. With `checkpoint: none`, whatever is deleted during a restart is missed"
     );
-    Err(setup.source.error(Mistake::new(problem)).into())
+    Err(setup.source.error(Diagnostic::new(problem)).into())
 }
 
 /// It does nothing until it is run.

@@ -9,11 +9,11 @@ use crate::{
     coverage::Audit,
     diff::Diff,
     fields,
+    forwarder_status::ForwarderStatus,
     object::Object,
     output::{self, Output},
     routes,
     setup::Setup,
-    standing::Standing,
     survey::{Scope, Survey, examine},
 };
 
@@ -99,5 +99,5 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 /// The forwarder's checkpoint, if a route has a `for` and it can be read.
 async fn progress_of_clocks(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
     routes::all(setup).iter().find(|route| route.selected_for.is_some())?;
-    Standing::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()
+    ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()
 }

@@ -7,11 +7,11 @@ use watchpost_forwarder::inspect::{Extent, Inbox, Place, Progress, Resend};
 use watchpost_kubernetes::Connection;
 
 use crate::{
+    forwarder_status::ForwarderStatus,
     object::Object,
     output::{count, say},
     requests, routes,
     setup::Setup,
-    standing::Standing,
 };
 
 #[derive(clap::Args)]
@@ -57,7 +57,8 @@ async fn running_forwarder(
     connection: &Connection,
     extent: Extent,
 ) -> anyhow::Result<(Place, Progress)> {
-    let Standing { place, progress, absence, .. } = Standing::read(setup, connection, None, extent).await?;
+    let ForwarderStatus { place, progress, absence, .. } =
+        ForwarderStatus::read(setup, connection, None, extent).await?;
     if let Some(absence) = absence {
         let forward = setup.watchpost().words("forward --once --all");
         bail!("{absence}. Start one, or send everything from here: {forward}");

@@ -8,10 +8,10 @@ use watchpost_config::NamespacedName;
 use watchpost_forwarder::inspect::{Extent, Place, Progress, RejectedEvent, RouteProgress};
 
 use crate::{
+    forwarder_status::{self, ForwarderStatus, Leadership},
     output::{self, Output, RED, YELLOW, age, count, paint, plain, table},
     routes,
     setup::Setup,
-    standing::{self, Leadership, Standing},
 };
 
 #[derive(clap::Args)]
@@ -47,8 +47,8 @@ struct CheckpointStatus {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let connection = setup.connection().await?;
-    let Standing { place, progress, leadership, absence } =
-        Standing::read(setup, &connection, args.lease.as_ref(), Extent::Summary).await?;
+    let ForwarderStatus { place, progress, leadership, absence } =
+        ForwarderStatus::read(setup, &connection, args.lease.as_ref(), Extent::Summary).await?;
     let mut status =
         Status { not_running: absence, leader: leadership, checkpoint: None, routes: Vec::new(), warnings: Vec::new() };
     match progress {
@@ -82,7 +82,7 @@ impl Status {
         for route in self.routes.iter().filter(|route| !in_file.contains(&route.name)) {
             self.warnings.push(format!("the forwarder has a route {}, which this file lacks", route.name));
         }
-        self.warnings.extend(standing::removed_routes(progress));
+        self.warnings.extend(forwarder_status::removed_routes(progress));
         Ok(())
     }
 
@@ -94,30 +94,30 @@ impl Status {
         if self.routes.iter().any(|route| route.backlog > 0) {
             paragraphs.push(self.backlog_table()?);
         }
-        let mut troubles = Vec::new();
+        let mut problems = Vec::new();
         for RouteProgress { name, watch_error, held, missing_namespaces, failing, let_go, rejected, .. } in &self.routes
         {
             if *failing > 0 {
                 let events = count(*failing, "failing event");
-                troubles.push(paint(RED, format!("✗ route {name} has {events}; see `watchpost dlq list {name}`")));
+                problems.push(paint(RED, format!("✗ route {name} has {events}; see `watchpost dlq list {name}`")));
             }
             for RejectedEvent { object, time, reason, .. } in rejected {
-                troubles.push(paint(RED, format!("✗ route {name} rejected {object} {} ago: {reason}", age(*time))));
+                problems.push(paint(RED, format!("✗ route {name} rejected {object} {} ago: {reason}", age(*time))));
             }
             if *let_go > 0 {
-                troubles.push(paint(YELLOW, format!("! route {name} has let {let_go} of its events go unsent")));
+                problems.push(paint(YELLOW, format!("! route {name} has let {let_go} of its events go unsent")));
             }
-            troubles.extend(held.iter().map(|reason| paint(RED, format!("✗ route {name} is held: {reason}"))));
+            problems.extend(held.iter().map(|reason| paint(RED, format!("✗ route {name} is held: {reason}"))));
             for namespace in missing_namespaces {
-                troubles.push(paint(YELLOW, format!("! route {name}: there is no namespace {namespace}")));
+                problems.push(paint(YELLOW, format!("! route {name}: there is no namespace {namespace}")));
             }
-            troubles.extend(watch_error.iter().map(|error| paint(RED, format!("✗ route {name} can't watch: {error}"))));
+            problems.extend(watch_error.iter().map(|error| paint(RED, format!("✗ route {name} can't watch: {error}"))));
         }
-        let when_failures = self.routes.iter().filter_map(standing::when_failure);
-        troubles.extend(when_failures.map(|failure| paint(RED, format!("✗ {failure}"))));
-        troubles.extend(self.warnings.iter().map(|warning| paint(YELLOW, format!("! {warning}"))));
-        if !troubles.is_empty() {
-            paragraphs.push(troubles.join("\n"));
+        let when_failures = self.routes.iter().filter_map(forwarder_status::when_failure);
+        problems.extend(when_failures.map(|failure| paint(RED, format!("✗ {failure}"))));
+        problems.extend(self.warnings.iter().map(|warning| paint(YELLOW, format!("! {warning}"))));
+        if !problems.is_empty() {
+            paragraphs.push(problems.join("\n"));
         }
         Ok(paragraphs.join("\n\n"))
     }

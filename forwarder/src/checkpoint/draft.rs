@@ -38,7 +38,7 @@ impl Draft {
     /// `is_stopping` promises that nothing will be sent after this save.
     pub fn begin(state: &mut State, is_stopping: bool, now: Time) -> Self {
         if is_stopping {
-            state.tracker.recall(now);
+            state.tracker.cancel_in_flight(now);
         }
         let should_fold = state.journal.should_fold(state.is_listing()) && !is_stopping;
         let journal = &mut state.journal;

@@ -72,7 +72,7 @@ pub(crate) fn load(state: &mut State, saved: Saved, now: Time) -> Loaded {
 
 fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed: bool, now: Time) -> Past {
     let SavedRoute { record, mut watches, mut entries } = saved;
-    let planned = &state.blueprint.plan.routes[route];
+    let planned = &state.config.plan.routes[route];
     if planned.projection.blanks_secrets() {
         entries.update_full(|entry| entry.told.iter_mut().for_each(|told| told.blank(&planned.projection)));
     }
@@ -99,7 +99,7 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
 }
 
 fn take_edit(state: &mut State, route: RouteId, edit: RouteEdit, now: Time) {
-    let watched: Vec<_> = state.blueprint.plan.namespaces_of(route).collect();
+    let watched: Vec<_> = state.config.plan.namespaces_of(route).collect();
     let entries = state.tracker.table(route).entries().all();
     let objects: Vec<_> = entries.map(|(object, _)| object.clone()).collect();
     for object in objects {
@@ -117,7 +117,7 @@ fn take_edit(state: &mut State, route: RouteId, edit: RouteEdit, now: Time) {
 
 /// A watch resumes only from a position that all its routes share.
 fn load_watch(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId, Past>) {
-    let planned = &state.blueprint.plan.watches[watch];
+    let planned = &state.config.plan.watches[watch];
     let namespace = planned.selection.namespace.as_deref().unwrap_or_default();
     let running = state.running_routes(watch);
     let records: Vec<_> = running.iter().map(|route| pasts.get(route)?.watches.get(namespace)).collect();
@@ -145,7 +145,7 @@ fn load_watch(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId, Past>
 
 /// A route that has run before has a special first list only if one was cut short, or its selection is new.
 fn load_first_lists(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId, Past>, last_save: Option<Time>) {
-    let planned = &state.blueprint.plan.watches[watch];
+    let planned = &state.config.plan.watches[watch];
     let namespace = planned.selection.namespace.as_deref().unwrap_or_default();
     let watcher = &mut state.watchers[watch];
     for (route, past) in planned.routes.iter().filter_map(|route| Some((*route, pasts.get(route)?))) {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, warn};
 
 use super::{
-    Commit, Draft, Encoder, Mishap, Origin, Record, Report, Shelf,
+    Commit, Draft, Encoder, Origin, OutsideChange, Record, Report, Shelf,
     store::{self, Store},
     summary,
 };
@@ -42,12 +42,12 @@ pub(crate) struct Saver<'a> {
 
 #[derive(Clone, Copy)]
 struct Staged {
-    occasion: Occasion,
+    save_reason: SaveReason,
     is_snapshot: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Occasion {
+enum SaveReason {
     Running,
     /// Nothing will be sent after it.
     Stopping,
@@ -59,19 +59,19 @@ impl Saver<'_> {
         let mut backoff = Backoff::up_to(*self.shared.tuning.max_backoff);
         loop {
             if self.staged.is_none() {
-                stopped.run_until_cancelled(self.pass_the_time()).await;
+                stopped.run_until_cancelled(self.wait_for_next_save()).await;
             }
-            let occasion = if stopped.is_cancelled() { Occasion::Stopping } else { Occasion::Running };
-            let is_stopping = occasion == Occasion::Stopping;
-            match self.save(occasion).await {
+            let save_reason = if stopped.is_cancelled() { SaveReason::Stopping } else { SaveReason::Running };
+            let is_stopping = save_reason == SaveReason::Stopping;
+            match self.save(save_reason).await {
                 Ok(()) if is_stopping => break,
                 Ok(()) => backoff.reset(),
-                Err(error) if matches!(error, store::Error::Taken(_)) || (is_stopping && !error.is_passing()) => {
+                Err(error) if matches!(error, store::Error::TakenOver(_)) || (is_stopping && !error.is_passing()) => {
                     return Err(error).context("can't save the checkpoint");
                 }
                 Err(error) => {
                     error!(%error, "can't save the checkpoint; will retry");
-                    self.shared.vitals().failed_saves += 1;
+                    self.shared.health().failed_saves += 1;
                     self.shared.state().save_failed();
                     tokio::select! {
                         () = backoff.wait(None) => {}
@@ -80,16 +80,16 @@ impl Saver<'_> {
                 }
             }
         }
-        timeout(LAST_CHORES_TIMEOUT, self.finish_chores()).await.ok();
+        timeout(LAST_CHORES_TIMEOUT, self.finish_cleanup()).await.ok();
         Ok(())
     }
 
     /// Does chores until a save is due. It does one in any case, since on a slow server a save is always due.
-    async fn pass_the_time(&mut self) {
+    async fn wait_for_next_save(&mut self) {
         let shared = self.shared;
-        self.do_chore().await;
-        while self.store.has_chore() && shared.state().save_is_due(shared.clock.now()).is_err() {
-            self.do_chore().await;
+        self.clean_up_one().await;
+        while self.store.has_cleanup() && shared.state().save_is_due(shared.clock.now()).is_err() {
+            self.clean_up_one().await;
         }
         if self.store.wants_snapshot() {
             shared.state().journal.needs_snapshot = true;
@@ -97,29 +97,29 @@ impl Saver<'_> {
         shared.until(|state, now| state.save_is_due(now)).await;
     }
 
-    async fn do_chore(&mut self) {
-        if self.store.has_chore()
-            && let Err(error) = self.store.do_chore().await
+    async fn clean_up_one(&mut self) {
+        if self.store.has_cleanup()
+            && let Err(error) = self.store.clean_up_one().await
         {
             warn!(%error, "can't tidy the checkpoint; will retry after the next save");
         }
     }
 
-    async fn finish_chores(&mut self) {
-        while self.store.has_chore() {
-            self.do_chore().await;
+    async fn finish_cleanup(&mut self) {
+        while self.store.has_cleanup() {
+            self.clean_up_one().await;
         }
     }
 
-    async fn save(&mut self, occasion: Occasion) -> Result<(), store::Error> {
+    async fn save(&mut self, save_reason: SaveReason) -> Result<(), store::Error> {
         loop {
             let staged = match self.staged {
-                Some(staged) if staged.occasion == occasion => staged,
-                _ => self.stage(occasion).await,
+                Some(staged) if staged.save_reason == save_reason => staged,
+                _ => self.stage(save_reason).await,
             };
             match self.store.flush().await {
                 Ok(()) => break,
-                Err(store::Error::Mishap(mishap)) => self.recover_from(mishap),
+                Err(store::Error::OutsideChange(outside_change)) => self.recover_from(outside_change),
                 // A snapshot replaces the journal, so it may fit where one more entry does not.
                 Err(store::Error::Full(_)) if !staged.is_snapshot => {
                     self.staged = None;
@@ -129,15 +129,15 @@ impl Saver<'_> {
             }
         }
         self.staged = None;
-        let drafted = self.shared.vitals().drafted_saves;
-        self.shared.vitals().written_saves = drafted;
+        let drafted = self.shared.health().drafted_saves;
+        self.shared.health().written_saves = drafted;
         self.shared.update(|state, now| state.tracker.saved(now));
         Ok(())
     }
 
-    async fn stage(&mut self, occasion: Occasion) -> Staged {
+    async fn stage(&mut self, save_reason: SaveReason) -> Staged {
         let shared = self.shared;
-        let mut draft = Draft::begin(&mut shared.state(), occasion == Occasion::Stopping, shared.clock.now());
+        let mut draft = Draft::begin(&mut shared.state(), save_reason == SaveReason::Stopping, shared.clock.now());
         let is_snapshot = draft.is_snapshot;
         let mut encoder = if is_snapshot { Encoder::snapshot(Some(&self.origin)) } else { Encoder::journal_entry() };
         loop {
@@ -149,7 +149,7 @@ impl Saver<'_> {
                 if is_snapshot {
                     commit.shelf = self.tidied_shelf();
                 }
-                shared.vitals().drafted_saves += 1;
+                shared.health().drafted_saves += 1;
             }
             encoder.write(&records);
             if draft.is_finished {
@@ -166,7 +166,7 @@ impl Saver<'_> {
         } else {
             self.store.stage_entry(&bytes);
         }
-        *self.staged.insert(Staged { occasion, is_snapshot })
+        *self.staged.insert(Staged { save_reason, is_snapshot })
     }
 
     fn stage_summary(&mut self, commit: &Commit) {
@@ -188,13 +188,13 @@ impl Saver<'_> {
     fn report_for(&mut self, is_snapshot: bool) -> Option<Report> {
         let shared = self.shared;
         let state = shared.state();
-        let troubles = &mut shared.vitals().troubles;
-        troubles.forget_what_is_over(&state.tracker, shared.clock.now());
+        let problems = &mut shared.health().problems;
+        problems.forget_what_is_over(&state.tracker, shared.clock.now());
         let report = Report {
             forwarder: self.identity.into(),
             lease: shared.options.lease.as_ref().map(ToString::to_string),
             removed_routes: self.shelf.backlogs(&shared.plan),
-            ..troubles.report(&shared.plan, &state.tracker)
+            ..problems.report(&shared.plan, &state.tracker)
         };
         if !is_snapshot && report == self.report {
             return None;
@@ -203,11 +203,11 @@ impl Saver<'_> {
         Some(report)
     }
 
-    fn recover_from(&mut self, mishap: Mishap) {
-        warn!("{mishap}; saving it again from memory, and listing the cluster to mend what differs");
+    fn recover_from(&mut self, outside_change: OutsideChange) {
+        warn!("{outside_change}; saving it again from memory, and listing the cluster to mend what differs");
         self.staged = None;
-        self.shared.vitals().failed_saves += 1;
-        self.shared.update(|state, _| state.recover_from(mishap));
+        self.shared.health().failed_saves += 1;
+        self.shared.update(|state, _| state.recover_from(outside_change));
         self.shared.interrupt_watches();
     }
 }

@@ -10,7 +10,7 @@ use watchpost_config::NamespacedName;
 use watchpost_event::Identity;
 use watchpost_kubernetes::Connection;
 
-use crate::checkpoint::{Mishap, Taken};
+use crate::checkpoint::{OutsideChange, TakenOver};
 pub(crate) use file::move_file;
 pub use location::{Location, Place};
 pub(crate) use pieces::Pieces;
@@ -18,10 +18,10 @@ pub(crate) use pieces::Pieces;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
-    Taken(#[from] Taken),
+    TakenOver(#[from] TakenOver),
     /// Only a snapshot may follow this.
     #[error(transparent)]
-    Mishap(#[from] Mishap),
+    OutsideChange(#[from] OutsideChange),
     #[error(transparent)]
     Cluster(#[from] watchpost_kubernetes::Error),
     #[error("{0}: {1}")]
@@ -37,7 +37,7 @@ impl Error {
     /// Whether it may pass with no one's help.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Taken(_) | Self::Mishap(_) | Self::Full(_) => true,
+            Self::TakenOver(_) | Self::OutsideChange(_) | Self::Full(_) => true,
             Self::Cluster(error) => ![401, 403, 404, 422].into_iter().any(|status| error.is(status)),
             Self::File(..) | Self::Refused(_) => false,
         }
@@ -98,11 +98,11 @@ pub(crate) trait Store: Send {
     fn wants_snapshot(&self) -> bool;
 
     /// Whether there is housework, which is done a step at a time between saves.
-    fn has_chore(&self) -> bool {
+    fn has_cleanup(&self) -> bool {
         false
     }
 
-    async fn do_chore(&mut self) -> Result<(), Error> {
+    async fn clean_up_one(&mut self) -> Result<(), Error> {
         Ok(())
     }
 }

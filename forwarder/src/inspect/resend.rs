@@ -58,21 +58,21 @@ pub enum Action {
     Drop,
 }
 
-pub(crate) struct Clerk<'a> {
+pub(crate) struct RequestHandler<'a> {
     shared: &'a Shared,
     inbox: Inbox,
     /// The ids of those that we have carried out, and have yet to remove.
     done: BTreeSet<String>,
 }
 
-impl<'a> Clerk<'a> {
+impl<'a> RequestHandler<'a> {
     /// `None` with no checkpoint, since the inbox is beside it.
     pub fn new(shared: &'a Shared) -> Option<Self> {
         let inbox = Inbox::beside(shared.place.get()?, &shared.connection);
         Some(Self { shared, inbox, done: BTreeSet::new() })
     }
 
-    pub async fn attend(mut self) -> Infallible {
+    pub async fn poll_for_ever(mut self) -> Infallible {
         loop {
             self.empty_inbox().await;
             sleep((*self.shared.tuning.checkpoint_interval).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
@@ -97,7 +97,7 @@ impl<'a> Clerk<'a> {
         let new = waiting.iter().filter(|(id, _)| self.done.insert((*id).clone()));
         let requests: BTreeSet<_> = new.filter_map(|(_, text)| parse(text)).collect();
         for request in requests {
-            self.carry_out(request);
+            self.execute(request);
             yield_now().await;
         }
         self.shared.saved().await;
@@ -106,7 +106,7 @@ impl<'a> Clerk<'a> {
         Ok(())
     }
 
-    fn carry_out(&self, Resend { route, namespace, name, letter }: Resend) {
+    fn execute(&self, Resend { route, namespace, name, letter }: Resend) {
         let Some(id) = self.shared.plan.route_named(&route) else {
             return warn!(route, "a request to resend names no route of ours, so it is dropped");
         };
@@ -130,8 +130,8 @@ impl<'a> Clerk<'a> {
 
     /// Warns once, since a Role from an earlier release lacks the right.
     fn note_access(&self, denial: Option<&store::Error>) {
-        self.shared.note_trouble(|troubles| {
-            let was_forbidden = mem::replace(&mut troubles.are_requests_forbidden, denial.is_some());
+        self.shared.note_problem(|problems| {
+            let was_forbidden = mem::replace(&mut problems.are_requests_forbidden, denial.is_some());
             if let Some(error) = denial.filter(|_| !was_forbidden) {
                 warn!(%error, "can't take requests to resend; grant what `watchpost rbac` prints");
             }

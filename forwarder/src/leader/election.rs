@@ -6,12 +6,12 @@
 
 use std::time::Duration;
 
-use super::Mandate;
+use super::RightToSend;
 use crate::{object::Version, state::State, time::Time};
 
 /// What matters of a Lease.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Tenure {
+pub(crate) struct LeaseRecord {
     /// `None` once it has been released.
     pub holder: Option<String>,
     pub version: Version,
@@ -23,7 +23,7 @@ pub(crate) struct Election {
     us: String,
     duration: Duration,
     /// The Lease as we last read or wrote it.
-    seen: Option<Tenure>,
+    seen: Option<LeaseRecord>,
     /// How long it must stay so before we may write it, and since when it has.
     patience: Duration,
     unchanged_since: Time,
@@ -33,7 +33,7 @@ pub(crate) struct Election {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Ruling {
+pub(crate) struct Decision {
     /// Whether we may take or renew the Lease, on condition that it is still as found.
     pub may_write: bool,
     pub news: Option<News>,
@@ -62,24 +62,24 @@ impl Election {
     }
 
     /// How long one write of the Lease lets us send.
-    fn mandate(&self) -> Duration {
+    fn right_to_send(&self) -> Duration {
         self.duration * 2 / 3
     }
 
-    pub fn look(&mut self, found: Option<Tenure>, now: Time) -> Ruling {
+    pub fn look(&mut self, found: Option<LeaseRecord>, now: Time) -> Decision {
         // If we couldn't reach the API server, perhaps the holder couldn't either.
-        let was_out_of_touch = now.since(self.last_look) > self.mandate();
+        let was_out_of_touch = now.since(self.last_look) > self.right_to_send();
         self.last_look = now;
         let has_changed = found != self.seen;
         if has_changed || was_out_of_touch {
             self.unchanged_since = now;
         }
-        let news = if has_changed { self.take_in(found) } else { None };
-        Ruling { may_write: now >= self.unchanged_since + self.patience, news }
+        let news = if has_changed { self.observe_lease(found) } else { None };
+        Decision { may_write: now >= self.unchanged_since + self.patience, news }
     }
 
     /// Works out how long to wait for a Lease that has changed, and what the change means.
-    fn take_in(&mut self, found: Option<Tenure>) -> Option<News> {
+    fn observe_lease(&mut self, found: Option<LeaseRecord>) -> Option<News> {
         let before = std::mem::replace(&mut self.seen, found.clone());
         let Some(found) = found else {
             // Deleted, or restored to a time before it. The last leader puts it back, if it lives.
@@ -108,11 +108,11 @@ impl Election {
     }
 
     /// Takes note of a write that `began` at that time and has succeeded.
-    pub fn wrote(&mut self, written: Tenure, began: Time) -> Mandate {
+    pub fn wrote(&mut self, written: LeaseRecord, began: Time) -> RightToSend {
         self.seen = Some(written);
         self.patience = Duration::ZERO;
         self.is_last_leader = true;
-        Mandate::Until(began + self.mandate())
+        RightToSend::Until(began + self.right_to_send())
     }
 }
 
@@ -120,7 +120,7 @@ impl News {
     pub fn apply_to(self, state: &mut State, now: Time) {
         match self {
             Self::Succeeded => {
-                state.mandate = Mandate::None;
+                state.right_to_send = RightToSend::None;
                 state.start_afresh(now);
             }
             Self::Restored => state.mend_after_restore(),
@@ -134,9 +134,9 @@ mod tests {
 
     const DURATION: Duration = Duration::from_secs(15);
 
-    fn lease(holder: &str, version: u64) -> Tenure {
+    fn lease(holder: &str, version: u64) -> LeaseRecord {
         let holder = Some(holder.to_owned()).filter(|holder| !holder.is_empty());
-        Tenure { holder, version: Version::Number(version), duration: Some(DURATION) }
+        LeaseRecord { holder, version: Version::Number(version), duration: Some(DURATION) }
     }
 
     fn at(second: u64) -> Time {
@@ -144,7 +144,7 @@ mod tests {
     }
 
     /// Looks at an unchanging Lease every second, and gives the first at which it may be written.
-    fn wins_at(election: &mut Election, found: &Tenure, from: u64) -> u64 {
+    fn wins_at(election: &mut Election, found: &LeaseRecord, from: u64) -> u64 {
         (from..from + 100).find(|second| election.look(Some(found.clone()), at(*second)).may_write).unwrap()
     }
 
@@ -157,7 +157,7 @@ mod tests {
     fn leader() -> Election {
         let mut election = Election::new("us", DURATION);
         assert!(election.look(None, at(0)).may_write);
-        assert_eq!(election.wrote(lease("us", 10), at(0)), Mandate::Until(at(10)));
+        assert_eq!(election.wrote(lease("us", 10), at(0)), RightToSend::Until(at(10)));
         election
     }
 
@@ -187,7 +187,7 @@ mod tests {
             (lease("them", 11), false, Some(News::Succeeded)),
             (lease("", 12), true, Some(News::Succeeded)),
         ] {
-            assert_eq!(leader().look(Some(found), at(100)), Ruling { may_write, news });
+            assert_eq!(leader().look(Some(found), at(100)), Decision { may_write, news });
         }
     }
 }

@@ -13,8 +13,8 @@ use watchpost_kubernetes::{Api, Error};
 
 use crate::{
     backoff::Backoff,
-    leader::Mandate,
-    leader::election::{Election, News, Tenure},
+    leader::RightToSend,
+    leader::election::{Election, LeaseRecord, News},
     shared::Shared,
 };
 use job::Job;
@@ -40,9 +40,9 @@ fn holder(lease: &Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
-fn tenure(lease: &Lease) -> Tenure {
+fn lease_record(lease: &Lease) -> LeaseRecord {
     let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
-    Tenure {
+    LeaseRecord {
         holder: Some(holder(lease).to_owned()).filter(|holder| !holder.is_empty()),
         version: lease.metadata.resource_version.as_deref().unwrap_or_default().into(),
         duration: seconds.map(Duration::from_secs),
@@ -101,7 +101,9 @@ impl<'a> Elector<'a> {
     /// Renews the Lease for as long as it can, and then says why it can't.
     pub async fn hold(&mut self) -> String {
         loop {
-            let Mandate::Until(deadline) = self.shared.state().mandate else { return "it was released".into() };
+            let RightToSend::Until(deadline) = self.shared.state().right_to_send else {
+                return "it was released".into();
+            };
             let time_left = deadline.since(self.shared.clock.now());
             let renewal = async {
                 sleep(self.duration.mul_f64((1.0 + fastrand::f64() / 5.0) / 9.0)).await;
@@ -118,19 +120,19 @@ impl<'a> Elector<'a> {
 
     async fn round(&mut self) -> Result<Round, Error> {
         let found: Option<Lease> = self.api.get(&self.name).await?;
-        let ruling = self.election.look(found.as_ref().map(tenure), self.shared.clock.now());
-        if let Some(news) = ruling.news {
+        let decision = self.election.look(found.as_ref().map(lease_record), self.shared.clock.now());
+        if let Some(news) = decision.news {
             self.shared.update(|state, now| news.apply_to(state, now));
             self.shared.interrupt_watches();
         }
-        if ruling.news == Some(News::Restored) {
+        if decision.news == Some(News::Restored) {
             warn!(
                 lease = self.name,
                 "the Lease has gone backwards, as after a restore of etcd, so everything is sent again"
             );
         }
         // A term that goes on must not be left with a state that has started afresh.
-        if !ruling.may_write || ruling.news == Some(News::Succeeded) {
+        if !decision.may_write || decision.news == Some(News::Succeeded) {
             return Ok(Round::Lost(Box::new(found.unwrap_or_default())));
         }
         self.write(found).await?;
@@ -157,14 +159,14 @@ impl<'a> Elector<'a> {
 
         let written =
             if exists { self.api.replace(&self.name, &lease).await? } else { self.api.create(&lease).await? };
-        let mandate = self.election.wrote(tenure(&written), began);
-        self.shared.update(|state, _| state.mandate = mandate);
+        let right_to_send = self.election.wrote(lease_record(&written), began);
+        self.shared.update(|state, _| state.right_to_send = right_to_send);
         Ok(())
     }
 
     /// Lets a standby take over at once.
     pub async fn release(&self) -> Result<(), Error> {
-        self.shared.state().mandate = Mandate::None;
+        self.shared.state().right_to_send = RightToSend::None;
         while let Some(mut lease) = self.api.get::<Lease>(&self.name).await?.filter(|lease| holder(lease) == self.us) {
             lease.spec.get_or_insert_default().holder_identity = None;
             match self.api.replace::<Lease>(&self.name, &lease).await {

@@ -54,7 +54,7 @@ async fn send(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, batch: Vec<Outg
 
     let verdicts: Vec<_> = keys.into_iter().zip(verdicts).collect();
     for ((key, verdict), event) in verdicts.iter().zip(messages.iter().filter_map(Message::event)) {
-        shared.note_trouble(|troubles| troubles.note_verdict(key, event.change, verdict, shared.clock.now()));
+        shared.note_problem(|problems| problems.note_verdict(key, event.change, verdict, shared.clock.now()));
         if event.truncated {
             count_truncated(shared, key, event, verdict);
         }

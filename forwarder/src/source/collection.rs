@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::io::StreamReader;
 use watchpost_kubernetes::{Api, Error};
 
-use super::{Trouble, page_budget::MAX_BYTES, wire::Frame};
+use super::{WatchError, page_budget::MAX_BYTES, wire::Frame};
 use crate::{
     ids::WatchId,
     object::{ObjectId, Version},
@@ -38,15 +38,15 @@ pub(super) struct Collection<'a> {
 }
 
 impl<'a> Collection<'a> {
-    pub async fn discover(shared: &'a Shared, watch: WatchId) -> Result<Self, Trouble> {
+    pub async fn discover(shared: &'a Shared, watch: WatchId) -> Result<Self, WatchError> {
         let planned = &shared.plan.watches[watch];
         let selection = &planned.selection;
         let resource = shared.connection.discover(&selection.api_version, &selection.kind).await?;
         if !resource.can_be_watched() {
-            return Err(Trouble::Unwatchable);
+            return Err(WatchError::Unwatchable);
         }
         if selection.namespace.is_some() && !resource.namespaced {
-            return Err(Trouble::NotNamespaced);
+            return Err(WatchError::NotNamespaced);
         }
         Ok(Self {
             shared,
@@ -120,15 +120,15 @@ pub(super) struct Lines {
 
 impl Lines {
     /// The next event, or `None` when the server ends the request.
-    pub async fn next(&mut self) -> Result<Option<Frame<'_>>, Trouble> {
+    pub async fn next(&mut self) -> Result<Option<Frame<'_>>, WatchError> {
         self.line.clear();
         self.line.shrink_to(KEPT_BUFFER_BYTES);
         let mut body = (&mut self.body).take(MAX_BYTES as u64 + 1);
         let read = timeout(self.patience, body.read_until(b'\n', &mut self.line)).await;
-        match read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)? {
+        match read.map_err(|_| WatchError::Silent)?.map_err(Error::unreachable)? {
             0 => Ok(None),
-            length if length > MAX_BYTES => Err(Trouble::TooLong),
-            _ if !self.line.ends_with(b"\n") => Err(Trouble::CutShort),
+            length if length > MAX_BYTES => Err(WatchError::TooLong),
+            _ if !self.line.ends_with(b"\n") => Err(WatchError::CutShort),
             _ => Ok(Some(Frame::parse(&self.line)?)),
         }
     }

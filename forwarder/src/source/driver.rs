@@ -7,7 +7,8 @@ use tracing::{debug, error, info, warn};
 use watchpost_config::NamespacedName;
 
 use super::{
-    Answer, Crd, Halt, Lookup, Request, Trouble, collection::Collection, pace::Pace, pages, pages::Pages, wire::Frame,
+    Answer, Crd, Halt, Lookup, Request, WatchError, collection::Collection, pace::Pace, pages, pages::Pages,
+    wire::Frame,
 };
 use crate::{
     backoff::Backoff,
@@ -17,7 +18,7 @@ use crate::{
     object::Version,
     plan::Sighting,
     rights::crd_name,
-    shared::{Pulse, Shared},
+    shared::{Shared, WatchHealth},
 };
 
 /// No watch request asks for less than a second, so one that ends sooner than this was cut off.
@@ -57,7 +58,8 @@ impl<'a> Driver<'a> {
         let shared = self.shared;
         let watch = self.watch;
         if self.running.is_empty() {
-            shared.vitals().watches[watch] = Pulse { spoke: shared.clock.now(), trouble: None, given_up: true };
+            shared.health().watches[watch] =
+                WatchHealth { last_answer: shared.clock.now(), watch_error: None, given_up: true };
             shared.wake();
             return pending().await;
         }
@@ -68,22 +70,22 @@ impl<'a> Driver<'a> {
                 result = self.ask(request) => result,
                 () = shared.interruption(watch) => continue,
             };
-            let trouble = match result {
-                Ok(()) | Err(Trouble::Halted(Halt::Interrupted)) => continue,
-                Err(trouble) => trouble,
+            let watch_error = match result {
+                Ok(()) | Err(WatchError::Halted(Halt::Interrupted)) => continue,
+                Err(watch_error) => watch_error,
             };
             // An interruption has set the phase already.
-            self.step(trouble.as_answer()).ok();
-            self.report(&trouble);
-            match trouble {
-                Trouble::Unwatchable => return pending().await,
-                Trouble::Halted(Halt::Restored) => shared.interrupt_watches(),
-                _ => self.backoff.wait(trouble.retry_after()).await,
+            self.step(watch_error.as_answer()).ok();
+            self.report(&watch_error);
+            match watch_error {
+                WatchError::Unwatchable => return pending().await,
+                WatchError::Halted(Halt::Restored) => shared.interrupt_watches(),
+                _ => self.backoff.wait(watch_error.retry_after()).await,
             }
         }
     }
 
-    async fn ask(&mut self, request: Request) -> Result<(), Trouble> {
+    async fn ask(&mut self, request: Request) -> Result<(), WatchError> {
         match (request, self.collection.clone()) {
             (Request::Discover, _) | (_, None) => self.discover().await?,
             (Request::List, Some(collection)) => self.list(&collection).await?,
@@ -107,40 +109,41 @@ impl<'a> Driver<'a> {
         Ok(is_news)
     }
 
-    fn report(&self, trouble: &Trouble) {
+    fn report(&self, watch_error: &WatchError) {
         let route = &self.routes;
         let plan = &self.shared.plan;
         let is_optional = plan.watches[self.watch].routes.iter().all(|&route| plan.routes[route].optional);
-        let is_expected = is_optional && trouble.is_unknown_kind();
+        let is_expected = is_optional && watch_error.is_unknown_kind();
         if is_expected {
             debug!(route, "its kind is not served yet");
             self.heard();
-        } else if trouble.is(410) {
+        } else if watch_error.is(410) {
             info!(route, "the watch history has expired; listing again");
-        } else if matches!(trouble, Trouble::Halted(Halt::Restored)) {
-            warn!(route, "{trouble}; taking the cluster as it is");
-        } else if matches!(trouble, Trouble::Unwatchable) {
-            error!(route, error = %trouble, "giving up on the route; correct its `kind`");
-        } else if trouble.is(403) {
-            error!(route, error = %trouble, "access denied; the route needs `list` and `watch` on its kind");
+        } else if matches!(watch_error, WatchError::Halted(Halt::Restored)) {
+            warn!(route, "{watch_error}; taking the cluster as it is");
+        } else if matches!(watch_error, WatchError::Unwatchable) {
+            error!(route, error = %watch_error, "giving up on the route; correct its `kind`");
+        } else if watch_error.is(403) {
+            error!(route, error = %watch_error, "access denied; the route needs `list` and `watch` on its kind");
         } else {
-            error!(route, error = %trouble, "can't watch; will retry");
+            error!(route, error = %watch_error, "can't watch; will retry");
         }
-        let error = (!is_expected).then(|| trouble.to_string());
+        let error = (!is_expected).then(|| watch_error.to_string());
         // An expired history is routine, and the next list mends it.
-        self.shared
-            .note_trouble(|troubles| troubles.note_watch(self.watch, error.as_deref().filter(|_| !trouble.is(410))));
-        let pulse = &mut self.shared.vitals().watches[self.watch];
-        pulse.trouble = error;
-        pulse.given_up = trouble.is_lasting();
+        self.shared.note_problem(|problems| {
+            problems.note_watch(self.watch, error.as_deref().filter(|_| !watch_error.is(410)))
+        });
+        let watch_health = &mut self.shared.health().watches[self.watch];
+        watch_health.watch_error = error;
+        watch_health.given_up = watch_error.is_lasting();
         self.shared.wake();
     }
 
     fn heard(&self) {
-        self.shared.vitals().watches[self.watch].spoke = self.shared.clock.now();
+        self.shared.health().watches[self.watch].last_answer = self.shared.clock.now();
     }
 
-    async fn discover(&mut self) -> Result<(), Trouble> {
+    async fn discover(&mut self) -> Result<(), WatchError> {
         match Collection::discover(self.shared, self.watch).await {
             Ok(collection) => {
                 self.check_paths().await;
@@ -149,15 +152,15 @@ impl<'a> Driver<'a> {
                 self.collection = Some(collection);
                 Ok(())
             }
-            Err(trouble) if trouble.is_unknown_kind() => {
-                let Some(plural) = self.plural_of_crd() else { return Err(trouble) };
+            Err(watch_error) if watch_error.is_unknown_kind() => {
+                let Some(plural) = self.plural_of_crd() else { return Err(watch_error) };
                 let crd = self.look_up_crd(&plural).await?;
                 if self.step(Answer::NotServed { crd })? {
                     warn!(route = self.routes, "the kind's CRD has been removed, so its objects are reported deleted");
                 }
-                Err(trouble)
+                Err(watch_error)
             }
-            Err(trouble) => Err(trouble),
+            Err(watch_error) => Err(watch_error),
         }
     }
 
@@ -178,7 +181,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn look_up_crd(&mut self, plural: &str) -> Result<Lookup, Trouble> {
+    async fn look_up_crd(&mut self, plural: &str) -> Result<Lookup, WatchError> {
         let name = crd_name(&self.shared.plan.watches[self.watch].selection.api_version, plural);
         let Some(name) = name.filter(|_| self.shared.options.checkpoint.is_some()) else { return Ok(Lookup::Unknown) };
         match self.shared.connection.api("apiextensions.k8s.io/v1", "customresourcedefinitions").metadata(&name).await {
@@ -195,11 +198,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn list(&self, collection: &Collection<'_>) -> Result<(), Trouble> {
+    async fn list(&self, collection: &Collection<'_>) -> Result<(), WatchError> {
         let version = match self.stream_list(collection).await {
             // Servers refuse to stream in many ways, so anything that pages might mend gets them.
-            Err(trouble) if !matches!(trouble, Trouble::Halted(_)) && !trouble.is(429) => {
-                debug!(route = self.routes, reason = %trouble, "listing in pages");
+            Err(watch_error) if !matches!(watch_error, WatchError::Halted(_)) && !watch_error.is(429) => {
+                debug!(route = self.routes, reason = %watch_error, "listing in pages");
                 self.page_list(collection).await
             }
             streamed => streamed,
@@ -209,7 +212,7 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    async fn stream_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+    async fn stream_list(&self, collection: &Collection<'_>) -> Result<Version, WatchError> {
         let mut lines = collection.streaming_list().await?;
         let mut pace = Pace::new(self.shared, self.watch);
         self.step(Answer::ListBegan)?;
@@ -217,14 +220,14 @@ impl<'a> Driver<'a> {
             match lines.next().await? {
                 Some(Frame::Added(object)) => self.item(object)?,
                 Some(Frame::Bookmark { version, ends_list: true }) => return Ok(version),
-                Some(Frame::Error(status)) => return Err(Trouble::from_status(status)),
-                _ => return Err(Trouble::NoStreaming),
+                Some(Frame::Error(status)) => return Err(WatchError::from_status(status)),
+                _ => return Err(WatchError::NoStreaming),
             }
             pace.keep().await;
         }
     }
 
-    async fn page_list(&self, collection: &Collection<'_>) -> Result<Version, Trouble> {
+    async fn page_list(&self, collection: &Collection<'_>) -> Result<Version, WatchError> {
         let mut pages = Pages::of(collection);
         let mut pace = Pace::new(self.shared, self.watch);
         let mut version = None;
@@ -236,10 +239,10 @@ impl<'a> Driver<'a> {
             }
             version.get_or_insert(page.version);
         }
-        version.ok_or(Trouble::CutShort)
+        version.ok_or(WatchError::CutShort)
     }
 
-    fn item(&self, object: &[u8]) -> Result<(), Trouble> {
+    fn item(&self, object: &[u8]) -> Result<(), WatchError> {
         self.heard();
         let (sightings, _) = self.sight(object)?;
         self.step(Answer::Item(&sightings))?;
@@ -247,24 +250,24 @@ impl<'a> Driver<'a> {
     }
 
     /// Reads one watch request to its end.
-    async fn follow(&mut self, collection: &Collection<'_>, from: &Version) -> Result<(), Trouble> {
+    async fn follow(&mut self, collection: &Collection<'_>, from: &Version) -> Result<(), WatchError> {
         let began = Instant::now();
         let mut lines = collection.watch(from).await?;
-        self.shared.vitals().watches[self.watch].trouble = None;
-        self.shared.note_trouble(|troubles| troubles.note_watch(self.watch, None));
+        self.shared.health().watches[self.watch].watch_error = None;
+        self.shared.note_problem(|problems| problems.note_watch(self.watch, None));
         self.heard();
         let mut is_silent = true;
         loop {
             match lines.next().await {
                 Ok(Some(frame)) => self.frame(frame)?,
-                Ok(None) if began.elapsed() < SHORTEST_WATCH => return Err(Trouble::CutShort),
+                Ok(None) if began.elapsed() < SHORTEST_WATCH => return Err(WatchError::CutShort),
                 Ok(None) => break,
-                Err(Trouble::Silent) => {
+                Err(WatchError::Silent) => {
                     warn!(route = self.routes, "the watch went silent; replacing it");
                     is_silent = true;
                     break;
                 }
-                Err(trouble) => return Err(trouble),
+                Err(watch_error) => return Err(watch_error),
             }
             is_silent = false;
             self.heard();
@@ -277,12 +280,12 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn frame(&self, frame: Frame) -> Result<(), Trouble> {
+    fn frame(&self, frame: Frame) -> Result<(), WatchError> {
         let (object, is_deletion) = match frame {
             Frame::Added(object) | Frame::Modified(object) => (object, false),
             Frame::Deleted(object) => (object, true),
             Frame::Bookmark { version, .. } => return Ok(self.step(Answer::Bookmark(version)).map(drop)?),
-            Frame::Error(status) => return Err(Trouble::from_status(status)),
+            Frame::Error(status) => return Err(WatchError::from_status(status)),
         };
         let (sightings, version) = self.sight(object)?;
         self.step(Answer::Event { sightings: &sightings, is_deletion, version })?;
@@ -290,7 +293,7 @@ impl<'a> Driver<'a> {
     }
 
     /// An object as each route sees it, and its version.
-    fn sight(&self, object: &[u8]) -> Result<(Vec<Sighting>, Version), Trouble> {
+    fn sight(&self, object: &[u8]) -> Result<(Vec<Sighting>, Version), WatchError> {
         let sightings = self.running.iter().map(|&route| self.shared.plan.sight(route, object));
         let mut sightings = sightings.collect::<Result<Vec<_>, _>>()?;
         let first = sightings.first().expect("a watch has a route");

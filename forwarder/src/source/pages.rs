@@ -10,7 +10,7 @@ use tokio::{
 use watchpost_kubernetes::Error;
 
 use super::{
-    Trouble,
+    WatchError,
     collection::{Body, Collection},
     page_budget::{MAX_BYTES, PageBudget, SMALL_PAGE_BYTES},
     wire::Page,
@@ -30,10 +30,10 @@ impl<'a> Buffer<'a> {
     }
 
     /// Reads on, up to `limit` bytes in all. True if the body ended within it.
-    async fn read(&mut self, body: &mut Body, limit: usize, patience: Duration) -> Result<bool, Trouble> {
+    async fn read(&mut self, body: &mut Body, limit: usize, patience: Duration) -> Result<bool, WatchError> {
         let mut allowed = body.take((limit + 1 - self.bytes.len()) as u64);
         let read = timeout(patience, allowed.read_to_end(&mut self.bytes)).await;
-        read.map_err(|_| Trouble::Silent)?.map_err(Error::unreachable)?;
+        read.map_err(|_| WatchError::Silent)?.map_err(Error::unreachable)?;
         Ok(self.bytes.len() <= limit)
     }
 }
@@ -60,12 +60,12 @@ impl<'a> Pages<'a> {
         Self { collection, budget, size, current: String::new(), next: Some(String::new()), buffer: Buffer::default() }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Page<'_>>, Trouble> {
+    pub async fn next(&mut self) -> Result<Option<Page<'_>>, WatchError> {
         let Some(token) = self.next.take() else { return Ok(None) };
         self.current = token;
         while !self.fetch().await? {
             if self.size == 1 {
-                return Err(Trouble::TooLong);
+                return Err(WatchError::TooLong);
             }
             self.size = self.size.div_ceil(4);
         }
@@ -81,7 +81,7 @@ impl<'a> Pages<'a> {
     }
 
     /// False if the page is past the limit.
-    async fn fetch(&mut self) -> Result<bool, Trouble> {
+    async fn fetch(&mut self) -> Result<bool, WatchError> {
         let patience = self.collection.patience();
         self.buffer = Buffer::default();
         self.buffer.reserve(&self.budget.small).await;
@@ -95,9 +95,9 @@ impl<'a> Pages<'a> {
 }
 
 /// The server's present version, for the price of one object's metadata.
-pub(super) async fn current_version(collection: &Collection<'_>) -> Result<Version, Trouble> {
+pub(super) async fn current_version(collection: &Collection<'_>) -> Result<Version, WatchError> {
     let cheap = collection.cheapest();
     let mut pages = Pages::with_size(&cheap, 1);
-    let first = pages.next().await?.ok_or(Trouble::CutShort)?;
+    let first = pages.next().await?.ok_or(WatchError::CutShort)?;
     Ok(first.version)
 }

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, timeout_at};
 use watchpost_event::{FieldPath, Projection};
 
-use super::{Trouble, collection::Collection, pages::Pages};
+use super::{WatchError, collection::Collection, pages::Pages};
 use crate::{
     backoff::Backoff,
     ids::{RouteId, WatchId},
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         least.max(size / COST_OF_A_READ)
     }
 
-    async fn collection(&mut self) -> Result<Collection<'a>, Trouble> {
+    async fn collection(&mut self) -> Result<Collection<'a>, WatchError> {
         let collection = match self.collection.take() {
             Some(known) => known,
             None => Collection::discover(self.shared, self.watch).await?,
@@ -85,11 +85,11 @@ impl<'a> Reader<'a> {
         Ok(self.collection.insert(collection).clone())
     }
 
-    async fn serve(&mut self, wanted: &[ObjectId], few: usize) -> Result<(), Trouble> {
+    async fn serve(&mut self, wanted: &[ObjectId], few: usize) -> Result<(), WatchError> {
         if self.read == Read::Existence {
             return match self.verify_all(wanted, few).await {
                 // The kind has been removed, and its objects with it.
-                Err(trouble) if trouble.is_unknown_kind() || trouble.is(404) => {
+                Err(watch_error) if watch_error.is_unknown_kind() || watch_error.is(404) => {
                     self.report_existence(wanted, &BTreeSet::new());
                     Ok(())
                 }
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Keeps pace with the sink, so that one pass serves a backlog of any size. Gives how many objects there were.
-    async fn offer_all(&self, collection: &Collection<'_>) -> Result<usize, Trouble> {
+    async fn offer_all(&self, collection: &Collection<'_>) -> Result<usize, WatchError> {
         let mut pages = Pages::of(collection);
         let mut objects = 0;
         while let Some(page) = pages.next().await? {
@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives the first object that found no room in time.
-    async fn offer_page(&self, items: &[&[u8]]) -> Result<Option<Sighting>, Trouble> {
+    async fn offer_page(&self, items: &[&[u8]]) -> Result<Option<Sighting>, WatchError> {
         let deadline = Instant::now() + PAGE_PATIENCE;
         for item in items {
             let sighting = self.shared.plan.sight(self.route, item)?;
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Looks for departed objects outside the route's selectors.
-    async fn verify_all(&mut self, wanted: &[ObjectId], few: usize) -> Result<(), Trouble> {
+    async fn verify_all(&mut self, wanted: &[ObjectId], few: usize) -> Result<(), WatchError> {
         let everything = self.collection().await?.unfiltered();
         if wanted.len() > few {
             return self.verify(&everything, &self.wanted(usize::MAX)).await;
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    async fn verify(&self, collection: &Collection<'_>, departed: &[ObjectId]) -> Result<(), Trouble> {
+    async fn verify(&self, collection: &Collection<'_>, departed: &[ObjectId]) -> Result<(), WatchError> {
         static IDENTITY: LazyLock<Projection> =
             LazyLock::new(|| Projection::new("", "", &[FieldPath::of(["metadata", "uid"])]));
         let mut alive = BTreeSet::new();

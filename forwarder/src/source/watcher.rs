@@ -18,7 +18,7 @@ use crate::{
     object::Version,
     plan::{Plan, Sighting, Watch},
     time::Time,
-    tracker::{Departure, Doubt, FirstList, Urgency, Via},
+    tracker::{Departure, FirstList, ResendScope, Urgency, Via},
 };
 
 /// After this many stale answers in a row, it is the cluster that went back in time, not a cache.
@@ -263,13 +263,13 @@ impl Watcher {
     }
 
     fn via_list(&self, route: RouteId, scope: &Scope) -> Via {
-        let doubt = match (&self.phase, &self.trust) {
-            (Phase::Restored, _) => Doubt::Everything,
-            _ if scope.lists_resync => Doubt::Drift,
-            (_, Trust::CatchingUp { .. }) => Doubt::WhatMoved,
-            (_, Trust::Whole) => Doubt::Nothing,
+        let resend_scope = match (&self.phase, &self.trust) {
+            (Phase::Restored, _) => ResendScope::Everything,
+            _ if scope.lists_resync => ResendScope::Drift,
+            (_, Trust::CatchingUp { .. }) => ResendScope::WhatMoved,
+            (_, Trust::Whole) => ResendScope::Nothing,
         };
-        Via::List { doubt, first: self.first_list(route) }
+        Via::List { resend_scope, first: self.first_list(route) }
     }
 
     fn follow_from(&mut self, version: Version) {

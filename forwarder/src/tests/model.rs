@@ -12,7 +12,7 @@ use std::{fmt, rc::Rc, time::Duration};
 
 use super::{checkpoint::Saved, *};
 use crate::{
-    leader::election::{News, Tenure},
+    leader::election::{LeaseRecord, News},
     tracker::Policy,
 };
 use cluster::Cluster;
@@ -31,7 +31,7 @@ pub const EVERY_EVENT: &[Change] = &[Change::Added, Change::Changed, Change::Del
 
 /// One way to write the configuration, and what its consumers should then hold.
 pub struct Edition {
-    pub blueprint: Arc<Blueprint>,
+    pub config: Arc<StateConfig>,
     pub expectations: Vec<Expectation>,
 }
 
@@ -46,7 +46,7 @@ impl Edition {
         let (plan, tuning) = configure(yaml);
         let limits = vec![limits; plan.sinks.len()];
         Self {
-            blueprint: Arc::new(Blueprint {
+            config: Arc::new(StateConfig {
                 plan,
                 limits,
                 tuning,
@@ -136,7 +136,7 @@ pub struct Head {
 /// What etcd holds besides the objects.
 #[derive(Clone, Debug, Default)]
 struct Records {
-    lease: Option<Tenure>,
+    lease: Option<LeaseRecord>,
     lease_version: u64,
     head: Option<Head>,
 }
@@ -161,7 +161,7 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(editions: &'a [Edition]) -> Self {
         let now = Time(1_000_000);
-        let mut routes = editions.iter().flat_map(|edition| &edition.blueprint.plan.routes);
+        let mut routes = editions.iter().flat_map(|edition| &edition.config.plan.routes);
         let has_promises = |policy: &Policy| {
             policy.keeps_previous || policy.changes_only || policy.selected_for.or(policy.cooldown).is_some()
         };
@@ -174,7 +174,7 @@ impl<'a> World<'a> {
             records: Records::default(),
             backup: None,
             api_away_until: now,
-            replicas: [1, 2].map(|number| Replica::start(&editions[0].blueprint, 0, number, now).into()),
+            replicas: [1, 2].map(|number| Replica::start(&editions[0].config, 0, number, now).into()),
             processes: 2,
             consumer,
             last_writer: String::new(),
@@ -330,24 +330,24 @@ impl<'a> World<'a> {
         let (now, is_api_up) = (self.now, self.is_api_up());
         let replica = Rc::make_mut(&mut self.replicas[number]);
         replica.must_look = false;
-        if replica.stage != Stage::Standby && !replica.state.mandate.holds(now) {
+        if replica.stage != Stage::Standby && !replica.state.right_to_send.holds(now) {
             replica.stand_down(now);
         }
         if !is_api_up {
             return;
         }
-        let ruling = replica.election.look(self.records.lease.clone(), now);
-        if let Some(news) = ruling.news {
+        let decision = replica.election.look(self.records.lease.clone(), now);
+        if let Some(news) = decision.news {
             news.apply_to(&mut replica.state, now);
         }
-        if !ruling.may_write || ruling.news == Some(News::Succeeded) {
+        if !decision.may_write || decision.news == Some(News::Succeeded) {
             if replica.stage != Stage::Standby {
                 replica.stand_down(now);
             }
             return;
         }
         let holder = Some(replica.mark.writer.clone());
-        replica.state.mandate = replica.election.wrote(self.records.write_lease(holder), now);
+        replica.state.right_to_send = replica.election.wrote(self.records.write_lease(holder), now);
         replica.renewed = (now, self.records.lease_version);
         if replica.stage == Stage::Standby {
             replica.stage = Stage::Opening;
@@ -407,8 +407,8 @@ impl<'a> World<'a> {
                 }
             }
             Ok(false) => {}
-            Err(Taken) if replica.stage == Stage::Opening => replica.state.start_afresh(self.now),
-            Err(Taken) => _ = self.end(number, Ending::Crash, self.replicas[number].edition),
+            Err(TakenOver) if replica.stage == Stage::Opening => replica.state.start_afresh(self.now),
+            Err(TakenOver) => _ = self.end(number, Ending::Crash, self.replicas[number].edition),
         }
     }
 
@@ -426,7 +426,7 @@ impl<'a> World<'a> {
                 self.has_had_mishap = true;
             }
             (Ending::Clean, Some(_))
-                if is_api_up && replica.stage == Stage::Leading && replica.state.mandate.holds(now) =>
+                if is_api_up && replica.stage == Stage::Leading && replica.state.right_to_send.holds(now) =>
             {
                 replica.draft_whole(true, now);
                 while replica.flush(&mut self.records.head, self.now) == Ok(false) {
@@ -437,7 +437,7 @@ impl<'a> World<'a> {
             _ => return false,
         }
         self.processes += 1;
-        self.replicas[number] = Replica::start(&self.editions[edition].blueprint, edition, self.processes, now).into();
+        self.replicas[number] = Replica::start(&self.editions[edition].config, edition, self.processes, now).into();
         true
     }
 
@@ -524,16 +524,16 @@ impl<'a> World<'a> {
 
     pub fn check_budgets(&self) {
         for Replica { state, .. } in self.replicas.iter().map(|replica| &**replica) {
-            let budget = state.blueprint.tuning.outbox_bytes.get() / state.tracker.outboxes.len();
+            let budget = state.config.tuning.outbox_bytes.get() / state.tracker.outboxes.len();
             assert!(state.tracker.outboxes.iter().all(|outbox| outbox.bytes <= budget), "over budget");
         }
     }
 }
 
 impl Records {
-    fn write_lease(&mut self, holder: Option<String>) -> Tenure {
+    fn write_lease(&mut self, holder: Option<String>) -> LeaseRecord {
         self.lease_version += 1;
-        self.lease.insert(Tenure { holder, version: Version::Number(self.lease_version), duration: None }).clone()
+        self.lease.insert(LeaseRecord { holder, version: Version::Number(self.lease_version), duration: None }).clone()
     }
 }
 

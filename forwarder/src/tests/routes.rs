@@ -116,7 +116,7 @@ fn all_sends_everything_again_only_where_the_target_holds_a_copy() {
         let mut rig = Rig::new(&route(settings));
         rig.write("p", 2, 1);
         rig.drain();
-        Arc::get_mut(&mut rig.state.blueprint).unwrap().lists_resync = true;
+        Arc::get_mut(&mut rig.state.config).unwrap().lists_resync = true;
         rig.list(2, &[pod("p", 2, 1)]).unwrap();
         assert_eq!(rig.drain().len(), expected, "{settings}");
     }

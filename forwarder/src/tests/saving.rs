@@ -131,6 +131,6 @@ fn a_checkpoint_that_is_old_and_not_clean_may_be_from_a_backup_so_everything_is_
 fn the_restore_of_a_checkpoint_that_was_deleted_is_a_rollback_and_no_successor() {
     let deleted = Mark { writer: "first".into(), saves: Mark::default().next_save(Time(1_000_000)) + 50 };
     let mut ours = Mark { writer: "second".into(), saves: Mark::default().next_save(Time(1_060_000)) };
-    assert_eq!(deleted.clone().meet(Some(&ours)), Err(Taken));
-    assert_eq!(ours.meet(Some(&deleted)), Ok(Some(Mishap::RolledBack)));
+    assert_eq!(deleted.clone().compare_with_stored(Some(&ours)), Err(TakenOver));
+    assert_eq!(ours.compare_with_stored(Some(&deleted)), Ok(Some(OutsideChange::RolledBack)));
 }

@@ -329,17 +329,17 @@ impl<'a> World<'a> {
             _ if self.outage.is_some() => Fate::Down,
             Some(Fault::Once(fate)) => fate,
             Some(Fault::ReplyLost | Fault::Late) => Fate::Down,
-            _ => Fate::Taken,
+            _ => Fate::TakenOver,
         };
         let (verdict, _) = self.hook().send(event.clone(), fate);
-        let (_, request) = self.hook().send(event.clone(), Fate::Taken);
+        let (_, request) = self.hook().send(event.clone(), Fate::TakenOver);
         let Some(request) = request else {
             // A mirror saves no live object's fields, so one that left during a stop has none.
             assert!(event.gone && !self.mix.reports(), "the hook could make nothing of {}", event.to_json());
             return verdict;
         };
         match (fate, fault.filter(|_| self.outage.is_none())) {
-            (Fate::Taken, _) => self.oracle.hear(&request, true, self.rig.now),
+            (Fate::TakenOver, _) => self.oracle.hear(&request, true, self.rig.now),
             (_, Some(Fault::Late)) if !self.mix.reports() => self.late = Some(request),
             // What a hook skips is settled, so for the oracle it has arrived. But it must start no cooldown.
             (Fate::Skipped, _) | (_, Some(Fault::ReplyLost | Fault::Late)) => {

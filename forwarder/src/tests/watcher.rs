@@ -39,8 +39,8 @@ fn once_a_silent_server_has_been_seen_behind_only_a_list_ends_the_doubt() {
 
     rig.step(Answer::Silence).unwrap();
     assert_eq!(rig.step(Answer::CurrentVersion(Version::Number(4))), Err(Halt::Stale));
-    for trouble in [Answer::Failed, Answer::Silence, Answer::Expired] {
-        rig.step(trouble).unwrap();
+    for watch_error in [Answer::Failed, Answer::Silence, Answer::Expired] {
+        rig.step(watch_error).unwrap();
         assert_eq!(rig.request(), Request::List);
     }
 }

@@ -53,14 +53,14 @@ pub(crate) enum Via {
     /// A watch event from before a crash, which our predecessor may have sent already.
     Replay,
     List {
-        doubt: Doubt,
+        resend_scope: ResendScope,
         first: FirstList,
     },
 }
 
 /// Which of a mirror's objects a list sends again though they have not changed, since the target may hold something else.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Doubt {
+pub(crate) enum ResendScope {
     Nothing,
     /// After a crash: A saved, B sent, crash, back to A. Only the object's version shows that.
     WhatMoved,

@@ -25,7 +25,7 @@ use super::{
     Fields, Policy, Urgency,
     entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Seen},
     fingerprint,
-    input::{Departure, Doubt, Effect, Input, Now, Via},
+    input::{Departure, Effect, Input, Now, ResendScope, Via},
     message::{LastTry, MaybeTold, Message, Payload, Stage, TargetHas},
 };
 use crate::{
@@ -173,12 +173,12 @@ impl Step<'_> {
 
     /// Only a mirror does this, since a report of no change would be false. A change that is owed absorbs the resend.
     fn resend_if_in_doubt(&mut self, before: &Seen, via: Via) {
-        let (Via::List { doubt, .. }, false) = (via, self.policy.reports()) else { return };
-        match doubt {
-            Doubt::Nothing => {}
-            Doubt::WhatMoved if before.version == self.entry.seen.version => {}
-            Doubt::WhatMoved | Doubt::Everything => self.resend(Cause::Recovery),
-            Doubt::Drift => self.resend(Cause::Resync),
+        let (Via::List { resend_scope, .. }, false) = (via, self.policy.reports()) else { return };
+        match resend_scope {
+            ResendScope::Nothing => {}
+            ResendScope::WhatMoved if before.version == self.entry.seen.version => {}
+            ResendScope::WhatMoved | ResendScope::Everything => self.resend(Cause::Recovery),
+            ResendScope::Drift => self.resend(Cause::Resync),
         }
     }
 

@@ -7,7 +7,7 @@ use watchpost_runtime::{Edit, Failure};
 use crate::{
     FIELD_MANAGER, NAMESPACE,
     credentials::keep_live_type,
-    holder::in_charge_of,
+    holder::manager_of,
     manifest::keep_live_selector,
     readiness::{Blocker, blocker},
     yaml::{text, title},
@@ -49,11 +49,11 @@ impl<'a> Applier<'a> {
     }
 
     pub async fn apply(&mut self, stage: Vec<Value>) -> Result<(), Halt> {
-        self.write(self.rehearse(stage).await?).await
+        self.write(self.try_dry_run(stage).await?).await
     }
 
     /// One refusal stops the whole stage.
-    pub async fn rehearse(&self, stage: Vec<Value>) -> Result<Vec<Checked>, Halt> {
+    pub async fn try_dry_run(&self, stage: Vec<Value>) -> Result<Vec<Checked>, Halt> {
         let mut steps = Vec::new();
         for object in stage {
             steps.push(self.rehearse_one(object).await?);
@@ -77,7 +77,7 @@ impl<'a> Applier<'a> {
             }
         };
         let live: Option<Value> = api.get(&name).await?;
-        if live.as_ref().and_then(in_charge_of).is_some() {
+        if live.as_ref().and_then(manager_of).is_some() {
             return Ok(Checked { api: None, object, live, differs: false });
         }
         if let Some(live) = &live {
@@ -87,7 +87,10 @@ impl<'a> Applier<'a> {
         let differs = match api.apply(&name, &object, FIELD_MANAGER, true).await {
             // Its namespace would have been made by an earlier stage.
             Err(error) if self.dry_run && error.is(404) => true,
-            result => Some(essence(result.map_err(|error| refusal(&object, error))?)) != live.clone().map(essence),
+            result => {
+                Some(without_volatile_fields(result.map_err(|error| refusal(&object, error))?))
+                    != live.clone().map(without_volatile_fields)
+            }
         };
         Ok(Checked { api: Some(api), object, live, differs })
     }
@@ -111,7 +114,7 @@ impl<'a> Applier<'a> {
                     );
                 }
                 self.edits.push(edit);
-            } else if let Some(holder) = live.as_ref().and_then(in_charge_of) {
+            } else if let Some(holder) = live.as_ref().and_then(manager_of) {
                 self.left_alone.push(holder);
             } else {
                 self.unchanged.push(title(&object));
@@ -123,7 +126,7 @@ impl<'a> Applier<'a> {
 }
 
 /// An object without what changes at every write, or between two reads.
-fn essence(mut object: Value) -> Value {
+fn without_volatile_fields(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");
     }

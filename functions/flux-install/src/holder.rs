@@ -12,7 +12,7 @@ const LABELS: [(&str, &str); 3] = [
 ];
 
 /// Such as `the Kustomization apps is in charge of FluxInstance/flux`.
-pub(crate) fn in_charge_of(live: &Value) -> Option<String> {
+pub(crate) fn manager_of(live: &Value) -> Option<String> {
     LABELS.iter().find_map(|(label, kind)| {
         let name = live["metadata"]["labels"][label].as_str()?;
         Some(format!("the {kind} {name} is in charge of {}", title(live)))

@@ -10,7 +10,7 @@ use crate::{
     CRD_API, FLUX_API, FluxInstall, NAMESPACE, OPERATOR,
     apply::{Applier, Halt},
     credentials,
-    holder::in_charge_of,
+    holder::manager_of,
     manifest,
     readiness::{Blocker, blocker},
     request::{ConfigMap, Manifest, PINNED, Request},
@@ -63,7 +63,7 @@ impl Install<'_> {
         if sets.metadata(OPERATOR).await?.is_some() {
             return Ok(Some(format!("the ResourceSet {NAMESPACE}/{OPERATOR} is in charge of the operator")));
         }
-        Ok(operator.and_then(in_charge_of))
+        Ok(operator.and_then(manager_of))
     }
 
     async fn refuse_if_helm_installed_it(&self) -> Result<(), Failure> {
@@ -95,7 +95,7 @@ impl Install<'_> {
         let multitenant = request.instance["spec"]["cluster"]["multitenant"] == true;
         let [first, classes, rest] = manifest::stages(yaml::objects(&yaml, "the manifest")?, multitenant)?;
 
-        let first = self.applier.rehearse(first).await?;
+        let first = self.applier.try_dry_run(first).await?;
         // Before any object, so that every later run installs this same version.
         if let Some(pin) = pin.filter(|_| !self.dry_run) {
             let metadata = &self.map.metadata;

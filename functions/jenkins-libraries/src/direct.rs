@@ -19,7 +19,7 @@ use watchpost_runtime::Failure;
 
 use crate::{
     script::{Document, Report},
-    settings::{Credentials, Direct, Vault},
+    settings::{Credentials, Direct, SecretLocation},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,9 +34,11 @@ pub(crate) struct Login {
 
 impl Login {
     pub async fn read(credentials: &Credentials, connection: &Connection, fleet: &Fleet) -> Result<Self, Failure> {
-        let reference = match credentials.vault() {
-            Vault::Cluster(secret) => return Self::from_secret(connection, &secret.namespace, &secret.name).await,
-            Vault::Outside(reference) => reference,
+        let reference = match credentials.secret_location() {
+            SecretLocation::Cluster(secret) => {
+                return Self::from_secret(connection, &secret.namespace, &secret.name).await;
+            }
+            SecretLocation::Outside(reference) => reference,
         };
         Self::parse(fleet.secret(&reference).await?.expose_secret()).ok_or_else(|| {
             Failure::retry(r#"the Jenkins login is neither USER:TOKEN nor {"username": …, "password": …}"#)

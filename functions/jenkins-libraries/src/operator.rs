@@ -17,7 +17,7 @@ use crate::{MAX_ROUNDS, Task, library::Library, script::Report, still_changing};
 pub(crate) use address::url_of;
 pub(crate) use objects::Jenkins;
 use objects::SharedLibrary;
-use plan::{NamespacePlan, Observed, Prerequisites, Standing, Target};
+use plan::{Assignment, NamespacePlan, Observed, Prerequisites, Target};
 
 pub(crate) const API: &str = "v2.edp.epam.com/v1";
 const LIBRARIES: &str = "jenkinssharedlibraries";
@@ -61,8 +61,8 @@ async fn observe(task: &Task<'_>) -> Result<Observed, Failure> {
         let namespace = task.connection.api("v1", "namespaces").metadata(task.namespace).await?;
         terminating = namespace.is_none_or(|namespace| namespace.deletion_timestamp.is_some());
     }
-    let incumbent = if task.settings().direct.is_none() { relay::incumbent(task).await? } else { None };
-    Ok(Observed { servers, libraries, terminating, incumbent })
+    let relay_owner = if task.settings().direct.is_none() { relay::relay_owner(task).await? } else { None };
+    Ok(Observed { servers, libraries, terminating, relay_owner })
 }
 
 /// True if any was needed, so that the namespace must be read again.
@@ -92,12 +92,12 @@ async fn send_lists(task: &Task<'_>, targets: &[Target<'_>], sent: &mut Sent, ed
 }
 
 /// How one library has fared. Its reason is its status.
-fn verdict(library: &SharedLibrary, standing: &Standing, plan: &NamespacePlan, sent: &Sent) -> Result<(), Outcome> {
-    match standing {
-        Standing::Free => Ok(()),
-        Standing::Waiting(reason) => Err(Outcome::waiting(reason)),
-        Standing::Invalid(reason) => Err(Failure::reject(reason).into()),
-        Standing::With(target) => {
+fn verdict(library: &SharedLibrary, assignment: &Assignment, plan: &NamespacePlan, sent: &Sent) -> Result<(), Outcome> {
+    match assignment {
+        Assignment::Free => Ok(()),
+        Assignment::Waiting(reason) => Err(Outcome::waiting(reason)),
+        Assignment::Invalid(reason) => Err(Failure::reject(reason).into()),
+        Assignment::With(target) => {
             let report = sent[&plan.targets[*target].jenkins.metadata.name].1.as_ref().map_err(Failure::clone)?;
             let rejection = report.rejection(&library.spec.library).filter(|_| !library.is_leaving());
             rejection.map_or(Ok(()), |reason| Err(Failure::reject(reason).into()))
@@ -114,8 +114,8 @@ async fn conclude(
     edits: &mut Vec<Edit>,
 ) -> Result<bool, Failure> {
     let mut current = true;
-    for (library, standing) in libraries.iter().zip(&plan.standings) {
-        current &= match verdict(library, standing, plan, sent) {
+    for (library, assignment) in libraries.iter().zip(&plan.assignments) {
+        current &= match verdict(library, assignment, plan, sent) {
             Ok(()) if library.is_leaving() => {
                 !has_finalizer(library) || set_finalizer(task, library, false, edits).await?
             }
@@ -143,9 +143,9 @@ fn outcome(
     }
     let own = libraries
         .iter()
-        .zip(&plan.standings)
+        .zip(&plan.assignments)
         .find(|(library, _)| task.is_about("JenkinsSharedLibrary", &library.metadata));
-    match own.map(|(library, standing)| verdict(library, standing, plan, sent)) {
+    match own.map(|(library, assignment)| verdict(library, assignment, plan, sent)) {
         Some(Err(outcome)) if failures.is_empty() => outcome.with_changes(edits),
         _ => Outcome::partly(edits, &failures),
     }

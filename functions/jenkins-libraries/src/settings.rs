@@ -50,18 +50,18 @@ pub(crate) enum Credentials {
     GcpSecret(String),
 }
 
-pub(crate) enum Vault<'a> {
+pub(crate) enum SecretLocation<'a> {
     Cluster(&'a NamespacedName),
     Outside(SecretRef),
 }
 
 impl Credentials {
-    pub fn vault(&self) -> Vault<'_> {
+    pub fn secret_location(&self) -> SecretLocation<'_> {
         match self {
-            Self::Secret(secret) => Vault::Cluster(secret),
-            Self::File(path) => Vault::Outside(SecretRef::File(path.clone())),
-            Self::AwsSecret(id) => Vault::Outside(SecretRef::AwsSecret(id.clone())),
-            Self::GcpSecret(id) => Vault::Outside(SecretRef::GcpSecret(id.clone())),
+            Self::Secret(secret) => SecretLocation::Cluster(secret),
+            Self::File(path) => SecretLocation::Outside(SecretRef::File(path.clone())),
+            Self::AwsSecret(id) => SecretLocation::Outside(SecretRef::AwsSecret(id.clone())),
+            Self::GcpSecret(id) => SecretLocation::Outside(SecretRef::GcpSecret(id.clone())),
         }
     }
 }

@@ -19,7 +19,7 @@ const MAX_ROUNDS: usize = 5;
 pub(crate) type ReleaseName = (String, String);
 
 /// Every selected release of a cluster, as pacing sees them.
-pub(crate) struct Census {
+pub(crate) struct SelectedReleases {
     /// Those that need a patch, by name.
     pub waiting: Vec<ReleaseName>,
     pub patched_at: Vec<Timestamp>,
@@ -67,7 +67,7 @@ impl Cluster<'_> {
         Ok(releases.into_iter().filter_map(plan).map(|(plan, name)| ((namespace.into(), name), plan)).collect())
     }
 
-    pub async fn census(&self) -> Result<Census, Failure> {
+    pub async fn census(&self) -> Result<SelectedReleases, Failure> {
         let namespaces = self.namespaces().list_metadata("").await?;
         let namespaces: BTreeMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, namespace)).collect();
         let releases = self.selected(&self.releases()).await?;
@@ -77,7 +77,7 @@ impl Cluster<'_> {
         };
         let mut waiting: Vec<_> = releases.iter().filter_map(waits).collect();
         waiting.sort();
-        Ok(Census { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
+        Ok(SelectedReleases { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
     }
 
     /// Takes our values out of a release.

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use watchpost_config::Period;
 use watchpost_runtime::Failure;
 
-use crate::cluster::{Census, Cluster, ReleaseName};
+use crate::cluster::{Cluster, ReleaseName, SelectedReleases};
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -61,14 +61,14 @@ pub(crate) struct Turn {
 
 /// What the last census showed, so that a burst of events doesn't list the cluster once each.
 #[derive(Clone, Copy)]
-enum Lull {
+enum Delay {
     Full { until: Timestamp },
     NoneWaiting { until: Timestamp },
 }
 
 pub(crate) struct Pacer {
     pace: Pace,
-    lulls: Mutex<HashMap<String, Lull>>,
+    lulls: Mutex<HashMap<String, Delay>>,
 }
 
 impl Pacer {
@@ -80,18 +80,18 @@ impl Pacer {
     pub async fn turn(&self, cluster: &Cluster<'_>, name: &str, has_work: bool) -> Result<Turn, Failure> {
         let lulls = || self.lulls.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Timestamp::now();
-        let lull = lulls().get(name).copied();
-        match lull {
-            Some(Lull::Full { until }) if now < until => return Ok(Turn::default()),
-            Some(Lull::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),
+        let delay = lulls().get(name).copied();
+        match delay {
+            Some(Delay::Full { until }) if now < until => return Ok(Turn::default()),
+            Some(Delay::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),
             _ => {}
         }
-        let Census { waiting, patched_at } = cluster.census().await?;
+        let SelectedReleases { waiting, patched_at } = cluster.census().await?;
         let room = self.pace.room(&patched_at, now);
         match room {
-            Err(until) => lulls().insert(name.into(), Lull::Full { until }),
+            Err(until) => lulls().insert(name.into(), Delay::Full { until }),
             Ok(_) if waiting.is_empty() => {
-                lulls().insert(name.into(), Lull::NoneWaiting { until: now + *self.pace.per })
+                lulls().insert(name.into(), Delay::NoneWaiting { until: now + *self.pace.per })
             }
             Ok(_) => lulls().remove(name),
         };

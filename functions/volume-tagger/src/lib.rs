@@ -27,7 +27,7 @@ const READS_AT_ONCE: usize = 16;
 struct DiskFinder;
 
 /// What the claims of one event have in common.
-struct Surroundings<'a> {
+struct ClaimContext<'a> {
     event: &'a Event,
     connection: Connection,
     /// The cluster's, on Google Cloud.
@@ -51,13 +51,13 @@ impl Finder for DiskFinder {
         let object = &event.object;
         match (object.kind.as_str(), &object.namespace) {
             ("PersistentVolumeClaim", Some(namespace)) => {
-                let around = Surroundings::read(event, namespace, keys, context).await?;
+                let around = ClaimContext::read(event, namespace, keys, context).await?;
                 let claim = claims(&around.connection, namespace).get(&object.name).await.map_err(Failure::from)?;
                 let claim = claim.ok_or_else(|| Outcome::skipped("the claim is gone"))?;
                 Ok(vec![around.job(&claim).await?])
             }
             ("Namespace", _) if reads_namespaces(keys) => {
-                let around = Surroundings::read(event, &object.name, keys, context).await?;
+                let around = ClaimContext::read(event, &object.name, keys, context).await?;
                 around.jobs_of_a_namespace(&object.name).await
             }
             _ => Err(Outcome::skipped("not a PersistentVolumeClaim")),
@@ -69,7 +69,7 @@ impl Finder for DiskFinder {
     }
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> ClaimContext<'a> {
     async fn read(event: &'a Event, name: &str, keys: &'a Keys, context: &'a Context) -> Result<Self, Outcome> {
         let connection = context.connection(event).await?;
         let mut namespace = Meta::default();

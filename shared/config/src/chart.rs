@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{Mistake, SECTIONS, recover};
+use crate::{Diagnostic, SECTIONS, recover};
 
 /// The other keys are the chart's to check.
 #[derive(Deserialize)]
@@ -17,12 +17,12 @@ struct Values<T> {
 }
 
 /// Reads the configuration in a file of either kind, as [`recover::read`] does.
-pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>) {
+pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnostic>) {
     if !is_values(text) {
         return recover::read(text);
     }
-    let (values, mistakes) = recover::read::<Values<T>>(text);
-    (values.and_then(|values| values.config), mistakes)
+    let (values, diagnostics) = recover::read::<Values<T>>(text);
+    (values.and_then(|values| values.config), diagnostics)
 }
 
 /// Values may hold the configuration as a block of text, under `config: |`. Without the `|` the same lines are keys and

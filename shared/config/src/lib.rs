@@ -45,7 +45,7 @@ pub use route::{Carried, History, Origin, Target};
 pub use route::{OrderBy, Route, Watch};
 pub use selector::{FieldSelector, LabelSelector};
 pub use sink::{HeaderValue, HttpSink, LOCAL_SINK, PubSubSink, SecretUrl, Sink, SqsSink};
-pub use source::{Error, Mistake, Source, did_you_mean};
+pub use source::{Diagnostic, Error, Source, did_you_mean};
 pub use text_or::TextOr;
 pub use tuning::Tuning;
 pub use values::{List, Located, Name, NamespacedName, Period, WebUrl};
@@ -115,23 +115,23 @@ impl<F: DeserializeOwned + Default> Config<F> {
 
     /// Like [`Config::parse`], with further checks. These also run on what is left of a file that has
     /// mistakes, so that one error reports them all.
-    pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Mistake>) -> Result<Self, Error> {
+    pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Diagnostic>) -> Result<Self, Error> {
         let text = chart::with_text_as_keys(&yaml::without_empty_documents(source.text()));
-        yaml::check_limits(&text).map_err(|mistake| source.error(mistake))?;
-        let (config, mut mistakes) = chart::read_either::<Self>(&text);
+        yaml::check_limits(&text).map_err(|diagnostic| source.error(diagnostic))?;
+        let (config, mut diagnostics) = chart::read_either::<Self>(&text);
         let misread = misread::find(&text);
-        let Some(mut config) = config else { return Err(source.errors(source.with_causes(mistakes, misread))) };
-        if !mistakes.is_empty() {
+        let Some(mut config) = config else { return Err(source.errors(source.with_causes(diagnostics, misread))) };
+        if !diagnostics.is_empty() {
             // A route that names a faulty sink is not reported as a second mistake.
             for name in declared_sinks(&text) {
                 config.sinks.entry(name).or_insert(Sink::Stdout {});
             }
         }
         if config.sinks.contains_key(LOCAL_SINK) {
-            mistakes.push(Mistake::new(format!("the sink name `{LOCAL_SINK}` is built in; give yours another")));
+            diagnostics.push(Diagnostic::new(format!("the sink name `{LOCAL_SINK}` is built in; give yours another")));
         }
         let bad_names = config.sinks.keys().filter_map(|name| name.parse::<Name>().err());
-        mistakes.extend(bad_names.map(|problem| Mistake::new(format!("in sinks: {problem}"))));
+        diagnostics.extend(bad_names.map(|problem| Diagnostic::new(format!("in sinks: {problem}"))));
         for (name, sink) in &config.sinks {
             if let Sink::Sqs(SqsSink { queue_url, unordered: false, .. }) = sink
                 && queue_url.path().strip_suffix(".fifo").is_none()
@@ -140,22 +140,23 @@ impl<F: DeserializeOwned + Default> Config<F> {
                     "sink {name}: a standard queue keeps no order, so an old state can overwrite a new one; \
                      use a .fifo queue, or add `unordered: true` if its consumer allows for that"
                 );
-                mistakes.push(source.mistake_at(queue_url.path(), problem));
+                diagnostics.push(source.diagnostic_at(queue_url.path(), problem));
             }
         }
         for (name, cluster) in &config.clusters {
             if matches!(&cluster.api, Some(Api::Gke(gke)) if gke.dns_endpoint && gke.private_endpoint) {
-                mistakes
-                    .push(Mistake::new(format!("clusters.{name}: give `dnsEndpoint` or `privateEndpoint`, not both")));
+                diagnostics.push(Diagnostic::new(format!(
+                    "clusters.{name}: give `dnsEndpoint` or `privateEndpoint`, not both"
+                )));
             }
         }
         let mut names = BTreeSet::new();
         for route in &config.routes {
-            mistakes.extend(config.check_route(route, names.insert(&*route.name)).err());
+            diagnostics.extend(config.check_route(route, names.insert(&*route.name)).err());
         }
-        mistakes.extend(check(&config));
-        let mistakes = source.with_causes(mistakes, misread);
-        if mistakes.is_empty() { Ok(config) } else { Err(source.errors(mistakes)) }
+        diagnostics.extend(check(&config));
+        let diagnostics = source.with_causes(diagnostics, misread);
+        if diagnostics.is_empty() { Ok(config) } else { Err(source.errors(diagnostics)) }
     }
 }
 
@@ -170,24 +171,24 @@ fn declared_sinks(text: &str) -> Vec<String> {
 
 impl<F> Config<F> {
     /// The sink that a route or a function names.
-    pub fn sink(&self, name: &Located<String>) -> Result<&Sink, Mistake> {
+    pub fn sink(&self, name: &Located<String>) -> Result<&Sink, Diagnostic> {
         self.sinks.get(name.as_str()).ok_or_else(|| {
             let fix = did_you_mean(name, self.sinks.keys().map(String::as_str));
             let fix = fix.unwrap_or_else(|| "declare it under `sinks:`".into());
-            name.mistake(format!("there is no sink `{}`; {fix}", **name))
+            name.diagnostic(format!("there is no sink `{}`; {fix}", **name))
         })
     }
 
-    fn check_route(&self, route: &Route, name_is_new: bool) -> Result<(), Mistake> {
+    fn check_route(&self, route: &Route, name_is_new: bool) -> Result<(), Diagnostic> {
         let name = &route.name;
         if !name_is_new {
-            return Err(name.mistake(format!("two routes are named `{}`; rename one", **name)));
+            return Err(name.diagnostic(format!("two routes are named `{}`; rename one", **name)));
         }
-        route.check().map_err(|problem| name.mistake(problem))?;
+        route.check().map_err(|problem| name.diagnostic(problem))?;
         if *route.sink == LOCAL_SINK {
             return Err(route
                 .sink
-                .mistake(format!("the sink `{LOCAL_SINK}` runs a function, and this route has none")));
+                .diagnostic(format!("the sink `{LOCAL_SINK}` runs a function, and this route has none")));
         }
         self.sink(&route.sink).map(drop)
     }

@@ -11,7 +11,7 @@ mod tree;
 use serde_saphyr::granit_parser::ScalarStyle;
 use watchpost_event::Verbatim;
 
-use crate::{Mistake, yaml};
+use crate::{Diagnostic, yaml};
 use tree::{Content, Node, Scalar, Tree};
 
 const PUT_IN_QUOTES: &str = "put it in quotes";
@@ -19,20 +19,20 @@ const PUT_IN_QUOTES: &str = "put it in quotes";
 const TYPE_TAGS: [&str; 7] = ["!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"];
 
 /// Text that is no YAML has none. The reader reports that.
-pub(crate) fn find(text: &str) -> Vec<Mistake> {
+pub(crate) fn find(text: &str) -> Vec<Diagnostic> {
     let Some(tree) = Tree::parse(text) else { return Vec::new() };
-    let mut search = Search { tree: &tree, values_left: yaml::MAX_VALUES, mistakes: Vec::new() };
+    let mut search = Search { tree: &tree, values_left: yaml::MAX_VALUES, diagnostics: Vec::new() };
     search.visit(&tree.root, &mut Vec::new(), tree.root.offset);
     // An anchor's content is visited once for each alias.
-    search.mistakes.sort_by_key(|mistake| mistake.offset);
-    search.mistakes.dedup_by_key(|mistake| mistake.offset);
-    search.mistakes
+    search.diagnostics.sort_by_key(|diagnostic| diagnostic.offset);
+    search.diagnostics.dedup_by_key(|diagnostic| diagnostic.offset);
+    search.diagnostics
 }
 
 struct Search<'a> {
     tree: &'a Tree<'a>,
     values_left: usize,
-    mistakes: Vec<Mistake>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl<'a> Search<'a> {
@@ -44,7 +44,7 @@ impl<'a> Search<'a> {
         self.values_left -= 1;
         if let Some(problem) = self.problem_with(node, path) {
             let offset = if node.is_null() { key_offset } else { node.offset };
-            self.mistakes.push(Mistake { problem, offset: Some(offset) });
+            self.diagnostics.push(Diagnostic { problem, offset: Some(offset) });
             return;
         }
         match &node.content {

@@ -12,19 +12,19 @@ use serde_saphyr::{
     granit_parser::{Event, Parser},
 };
 
-use crate::{Mistake, did_you_mean, source::offset_of, yaml};
+use crate::{Diagnostic, did_you_mean, source::offset_of, yaml};
 
 /// Each costs a reading of the file.
 const MAX_ROUNDS: usize = 50;
 
 /// Whatever could be read, and the mistakes that were left out of it.
-pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>) {
+pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnostic>) {
     let mut text = text.to_owned();
     let mut blanked = Vec::new();
-    let mut mistakes = Vec::new();
+    let mut diagnostics = Vec::new();
     for _ in 0..MAX_ROUNDS {
         let (error, path) = match deserialize(&text) {
-            Ok(value) => return (Some(value), mistakes),
+            Ok(value) => return (Some(value), diagnostics),
             Err(failure) => failure,
         };
         let problem = describe(error.without_snippet());
@@ -32,20 +32,20 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Mistake>)
         let outline = outline(&text);
         let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
             // Blanking may have taken an anchor away.
-            if outline.is_some() || mistakes.is_empty() {
-                mistakes.push(Mistake { problem, offset });
+            if outline.is_some() || diagnostics.is_empty() {
+                diagnostics.push(Diagnostic { problem, offset });
             }
             break;
         };
         if !blanked.iter().any(|start| entry.contains(start)) {
             let offset = offset.filter(|offset| entry.contains(offset)).or(Some(entry.start));
-            mistakes.push(Mistake { problem, offset });
+            diagnostics.push(Diagnostic { problem, offset });
         }
         let spaces: String = text[entry.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
         blanked.push(entry.start);
         text.replace_range(entry, &spaces);
     }
-    (None, mistakes)
+    (None, diagnostics)
 }
 
 pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<serde_saphyr::Error>, Vec<String>)> {

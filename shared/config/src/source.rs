@@ -33,13 +33,13 @@ pub struct Error(String);
 /// Something wrong at a place in the file. [`Source::error`] renders it.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{problem}")]
-pub struct Mistake {
+pub struct Diagnostic {
     pub(crate) problem: String,
     /// In bytes.
     pub(crate) offset: Option<usize>,
 }
 
-impl Mistake {
+impl Diagnostic {
     /// A mistake that has no one place.
     pub fn new(problem: impl fmt::Display) -> Self {
         Self { problem: problem.to_string(), offset: None }
@@ -103,37 +103,39 @@ impl Source {
     }
 
     /// Renders a mistake with its line and a caret.
-    pub fn error(&self, mistake: Mistake) -> Error {
-        self.errors(vec![mistake])
+    pub fn error(&self, diagnostic: Diagnostic) -> Error {
+        self.errors(vec![diagnostic])
     }
 
     /// A mistake at the first place where the file has `word`, for a value that doesn't know its own place.
-    pub fn mistake_at(&self, word: &str, problem: impl fmt::Display) -> Mistake {
-        Mistake { offset: self.text.find(word), ..Mistake::new(problem) }
+    pub fn diagnostic_at(&self, word: &str, problem: impl fmt::Display) -> Diagnostic {
+        Diagnostic { offset: self.text.find(word), ..Diagnostic::new(problem) }
     }
 
     /// Adds the places where YAML misread the file. Another mistake on such a line is only an effect of that.
-    pub(crate) fn with_causes(&self, mut mistakes: Vec<Mistake>, causes: Vec<Mistake>) -> Vec<Mistake> {
+    pub(crate) fn with_causes(&self, mut diagnostics: Vec<Diagnostic>, causes: Vec<Diagnostic>) -> Vec<Diagnostic> {
         let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
-        let line_of = |mistake: &Mistake| mistake.offset.map(|offset| line_ends.partition_point(|&end| end < offset));
+        let line_of =
+            |diagnostic: &Diagnostic| diagnostic.offset.map(|offset| line_ends.partition_point(|&end| end < offset));
         let lines: BTreeSet<_> = causes.iter().map(line_of).collect();
-        mistakes.retain(|mistake| !lines.contains(&line_of(mistake)));
-        mistakes.extend(causes);
-        mistakes
+        diagnostics.retain(|diagnostic| !lines.contains(&line_of(diagnostic)));
+        diagnostics.extend(causes);
+        diagnostics
     }
 
     /// Renders several, in the order of their places.
-    pub fn errors(&self, mut mistakes: Vec<Mistake>) -> Error {
-        mistakes.sort_by_key(|mistake| mistake.offset);
-        mistakes.dedup();
-        let mut rendered: Vec<_> = mistakes.iter().take(MAX_SHOWN).map(|mistake| self.render(mistake)).collect();
-        if mistakes.len() > MAX_SHOWN {
+    pub fn errors(&self, mut diagnostics: Vec<Diagnostic>) -> Error {
+        diagnostics.sort_by_key(|diagnostic| diagnostic.offset);
+        diagnostics.dedup();
+        let mut rendered: Vec<_> =
+            diagnostics.iter().take(MAX_SHOWN).map(|diagnostic| self.render(diagnostic)).collect();
+        if diagnostics.len() > MAX_SHOWN {
             rendered.push(format!("{}: and more", self.name));
         }
         Error(rendered.join("\n"))
     }
 
-    fn render(&self, Mistake { problem, offset }: &Mistake) -> String {
+    fn render(&self, Diagnostic { problem, offset }: &Diagnostic) -> String {
         let name = &self.name;
         let problem = escaped(&without_secrets(problem));
         let Some((before, after)) = offset.and_then(|offset| self.text.split_at_checked(offset)) else {

@@ -10,7 +10,7 @@ use serde::{
 use serde_saphyr::Spanned;
 use url::Url;
 
-use crate::{Mistake, source::offset_of};
+use crate::{Diagnostic, source::offset_of};
 
 /// Deserializes a type through its `FromStr`, so that an error points at the offending text.
 #[macro_export]
@@ -46,8 +46,8 @@ pub struct Located<T> {
 
 impl<T> Located<T> {
     /// A mistake at this value's place.
-    pub fn mistake(&self, problem: impl fmt::Display) -> Mistake {
-        Mistake { offset: self.offset, ..Mistake::new(problem) }
+    pub fn diagnostic(&self, problem: impl fmt::Display) -> Diagnostic {
+        Diagnostic { offset: self.offset, ..Diagnostic::new(problem) }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_saphyr::Options;
 
-use crate::Mistake;
+use crate::Diagnostic;
 
 /// These count an anchor's content again for each alias, since that is what is built.
 pub(crate) const MAX_VALUES: usize = 250_000;
@@ -24,12 +24,12 @@ pub(crate) fn options() -> Options {
 }
 
 /// One pass that builds nothing, so that a file past the limits costs no search for other mistakes.
-pub(crate) fn check_limits(text: &str) -> Result<(), Mistake> {
+pub(crate) fn check_limits(text: &str) -> Result<(), Diagnostic> {
     let Err(error) = serde_saphyr::from_str_with_options::<IgnoredAny>(text, options()) else { return Ok(()) };
     if !is_past_limits(error.without_snippet()) {
         return Ok(());
     }
-    Err(Mistake::new(format!(
+    Err(Diagnostic::new(format!(
         "it is past a limit: with its aliases written out, a file may have {MAX_VALUES} values, {} MiB of text and {MAX_DEPTH} levels",
         MAX_TEXT_BYTES >> 20
     )))

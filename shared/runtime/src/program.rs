@@ -80,7 +80,8 @@ pub fn main(name: &'static str, function: impl Function + 'static) -> ExitCode {
             Some(Host::Serve(serving)) => serving.run(runner, &config.tuning).await,
             Some(Host::Work) => {
                 let sink = &route.with_context(|| format!("the configuration has no route named `{name}`"))?.sink;
-                work(&runner, sink, config.sink(sink).map_err(|mistake| source.error(mistake))?, &config.tuning).await
+                work(&runner, sink, config.sink(sink).map_err(|diagnostic| source.error(diagnostic))?, &config.tuning)
+                    .await
             }
         }
     })

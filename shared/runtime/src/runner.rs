@@ -96,7 +96,7 @@ impl Runner {
         let (mut lines, beats) = lines::form(deliveries, &*self.function, |event| self.admit(event));
         let chunks = lines.chunks_mut(self.batch_size());
         let handling = join_all(chunks.map(|chunk| self.run_lines(chunk, deadline)));
-        let hearing = join_all(beats.iter().map(|(_, beat)| self.hear(beat, deadline)));
+        let hearing = join_all(beats.iter().map(|(_, beat)| self.handle_heartbeat(beat, deadline)));
         let mut outcomes = futures::join!(handling, hearing).0.concat();
         outcomes.extend(beats.iter().map(|(position, _)| (*position, Outcome::skipped("a heartbeat"))));
         outcomes.sort_by_key(|(position, _)| *position);

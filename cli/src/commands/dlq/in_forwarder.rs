@@ -13,7 +13,7 @@ use watchpost_forwarder::inspect::{Action, Extent, FailingEvent, Inbox, Letter, 
 use watchpost_queue::Delivery;
 
 use super::reasons::Reason;
-use crate::{requests, routes, setup::Setup, standing::Standing};
+use crate::{forwarder_status::ForwarderStatus, requests, routes, setup::Setup};
 
 /// A forwarder reads its requests every five seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -53,7 +53,8 @@ impl Failing {
     /// As the forwarder last saved them.
     pub async fn read(setup: &Setup, routes: &[Route]) -> anyhow::Result<Self> {
         let connection = setup.connection().await?;
-        let Standing { place, progress, absence, .. } = Standing::read(setup, &connection, None, Extent::Whole).await?;
+        let ForwarderStatus { place, progress, absence, .. } =
+            ForwarderStatus::read(setup, &connection, None, Extent::Whole).await?;
         let progress = progress?;
         let place = place.context("the configuration has no checkpoint")?;
         let plans = routes::plans(setup)?;

@@ -15,7 +15,7 @@ use watchpost_kubernetes::Connection;
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 use watchpost_runtime::Settings;
 
-use crate::{output::warn, routes, setup::Setup, standing::Standing, survey::Survey};
+use crate::{forwarder_status::ForwarderStatus, output::warn, routes, setup::Setup, survey::Survey};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
@@ -30,7 +30,8 @@ async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress
     // A summary doesn't say which objects are pending.
     let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
     let extent = if has_for { Extent::Whole } else { Extent::Summary };
-    let Standing { place, progress, absence, .. } = Standing::read(setup, &connection, None, extent).await.ok()?;
+    let ForwarderStatus { place, progress, absence, .. } =
+        ForwarderStatus::read(setup, &connection, None, extent).await.ok()?;
     let place = place?;
     if let Some(absence) = absence {
         warn(format_args!("{absence}. Objects that still exist are sent once one starts"));

@@ -7,11 +7,11 @@ use watchpost_cloud::Fleet;
 use watchpost_config::{Name, NamespacedName, Route, did_you_mean};
 use watchpost_kubernetes::{Connection, Error, Rule};
 
-use super::{Args, Sight, forwarder};
+use super::{Args, Visibility, forwarder};
 use crate::{fields, output::count, rights, routes, setup::Setup};
 
 /// One identity's rights to check.
-struct Applicant<'a> {
+struct Principal<'a> {
     /// `None` is the connection's own user.
     other: Option<&'a str>,
     user: &'a str,
@@ -20,7 +20,7 @@ struct Applicant<'a> {
     fix: String,
 }
 
-pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Sight> {
+pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Visibility> {
     let title = format!("Cluster {}", setup.cluster()?);
     let signed_in = async {
         let connection = setup.connection().await?;
@@ -34,7 +34,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     let Some((user, connection)) =
         checkup.require(signed_in, "set KUBECONFIG or --context so that `kubectl auth whoami` works")
     else {
-        return Ok(Sight::default());
+        return Ok(Visibility::default());
     };
     checkup.fine("the API server answers");
 
@@ -54,10 +54,10 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     let rules = rights::of_forwarder(setup, lease.clone());
     let other = args.user.as_deref();
     let user = other.unwrap_or(&user);
-    let applicant =
-        Applicant { other, user, needer: "the forwarder", fix: grant(setup, user, lease.as_ref()).as_fix() };
-    let is_allowed = permissions(&connection, &applicant, &rules, checkup).await;
-    Ok(Sight { can_list: is_readable && (is_allowed || other.is_some()), is_forwarder_hidden: !is_seen })
+    let principal =
+        Principal { other, user, needer: "the forwarder", fix: grant(setup, user, lease.as_ref()).as_fix() };
+    let is_allowed = permissions(&connection, &principal, &rules, checkup).await;
+    Ok(Visibility { can_list: is_readable && (is_allowed || other.is_some()), is_forwarder_hidden: !is_seen })
 }
 
 /// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
@@ -85,8 +85,8 @@ pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
             let fix = format!(
                 "in {name}, apply the chart or `watchpost rbac`, and put {user} in the group watchpost:{function}"
             );
-            let applicant = Applicant { other: None, user: &user, needer: function, fix };
-            permissions(&connection, &applicant, &settings.needs(name).kubernetes, checkup).await;
+            let principal = Principal { other: None, user: &user, needer: function, fix };
+            permissions(&connection, &principal, &settings.needs(name).kubernetes, checkup).await;
         }
     }
 }
@@ -144,11 +144,11 @@ async fn namespaces(setup: &Setup, connection: &Connection, checkup: &mut Checku
 /// True if none is missing.
 async fn permissions(
     connection: &Connection,
-    applicant: &Applicant<'_>,
+    principal: &Principal<'_>,
     rules: &[Rule],
     checkup: &mut Checkup,
 ) -> bool {
-    let Applicant { other, user, needer, fix } = applicant;
+    let Principal { other, user, needer, fix } = principal;
     let hint = "ask for the right to create SubjectAccessReviews, or leave out --as";
     let Some(missing) = checkup.require(connection.forbidden(*other, rules).await, hint) else { return false };
     if !missing.is_empty() {

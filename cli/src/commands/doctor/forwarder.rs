@@ -9,9 +9,9 @@ use watchpost_forwarder::inspect::{Extent, OwedObject, Place, Progress, Rejected
 use watchpost_kubernetes::Connection;
 
 use crate::{
+    forwarder_status::{self, ForwarderStatus, Leadership},
     output::{age, count},
     setup::Setup,
-    standing::{self, Leadership, Standing},
 };
 
 /// True if the checkpoint could be read.
@@ -21,11 +21,13 @@ pub async fn examine(
     lease: Option<&NamespacedName>,
     checkup: &mut Checkup,
 ) -> bool {
-    let standing = Standing::read(setup, connection, lease, Extent::Summary).await;
-    let Some(standing) = checkup.require(standing, "ask for the right to get it, or leave out --leader-elect") else {
+    let forwarder_status = ForwarderStatus::read(setup, connection, lease, Extent::Summary).await;
+    let Some(forwarder_status) =
+        checkup.require(forwarder_status, "ask for the right to get it, or leave out --leader-elect")
+    else {
         return false;
     };
-    match (&standing.leadership, &standing.absence) {
+    match (&forwarder_status.leadership, &forwarder_status.absence) {
         (Some(Leadership { lease, holder: Some(holder) }), _) => {
             checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
         }
@@ -37,7 +39,7 @@ pub async fn examine(
         (None, None) => {}
     }
 
-    match (&standing.place, standing.progress) {
+    match (&forwarder_status.place, forwarder_status.progress) {
         (None, _) => checkup.note("there is no checkpoint, so a deletion while the forwarder is stopped is missed"),
         (Some(place), Ok(progress)) => {
             checkup.fine(format_args!("the checkpoint is in {place}"));
@@ -85,10 +87,10 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
             checkup.note(format_args!("route {name} has let {let_go} of its events go unsent, during an outage"));
         }
     }
-    for failure in progress.routes().iter().filter_map(standing::when_failure) {
+    for failure in progress.routes().iter().filter_map(forwarder_status::when_failure) {
         checkup.problem(failure, "correct the object, or have `when` allow for its value");
     }
-    standing::removed_routes(progress).for_each(|warning| checkup.note(warning));
+    forwarder_status::removed_routes(progress).for_each(|warning| checkup.note(warning));
     if checkup.problems() == problems_before {
         checkup.fine("by its last save, nothing is stuck");
     }

@@ -11,7 +11,7 @@ use crate::{output::count, setup::Setup, survey::Survey};
 /// For each route. The first may be one that the function skips.
 const SAMPLES: usize = 10;
 
-pub async fn rehearse(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
+pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
     let config = &setup.config;
     let mut survey = Survey::of(setup).await?;
     survey.tuning.once_timeout = PATIENCE.into();

@@ -9,7 +9,7 @@ use watchpost_queue::{Content, transport};
 use watchpost_runtime::{Outcome, Status};
 
 use super::{
-    Inquiry,
+    Explainer,
     finding::{Check, Finding},
 };
 use crate::{dead_letters::DeadLetters, output::first_few};
@@ -20,19 +20,19 @@ const EDITS_SHOWN: usize = 10;
 type Letter = (String, Event);
 
 pub struct Handling<'a> {
-    inquiry: &'a Inquiry<'a>,
+    explainer: &'a Explainer<'a>,
     /// The object's dead letters, by the name of their sink, which several routes may share.
     letters: HashMap<String, anyhow::Result<Vec<Letter>>>,
 }
 
 impl<'a> Handling<'a> {
-    pub fn new(inquiry: &'a Inquiry<'a>) -> Self {
-        Self { inquiry, letters: HashMap::new() }
+    pub fn new(explainer: &'a Explainer<'a>) -> Self {
+        Self { explainer, letters: HashMap::new() }
     }
 
     /// Gives nothing for a sink that is no queue.
     pub async fn dead_letters(&mut self, route: &Route, function: Option<&str>) -> Vec<Finding> {
-        let Inquiry { setup, survey, .. } = self.inquiry;
+        let Explainer { setup, survey, .. } = self.explainer;
         let config = &setup.config;
         let sink_name = match function {
             Some(function) => config.functions.get(function).and_then(|settings| settings.sink()),
@@ -68,7 +68,7 @@ impl<'a> Handling<'a> {
     }
 
     async fn letters_in(&self, sink: &Sink) -> anyhow::Result<Vec<Letter>> {
-        let Inquiry { survey, object, .. } = self.inquiry;
+        let Explainer { survey, object, .. } = self.explainer;
         let mut letters = Vec::new();
         for letter in DeadLetters::of(transport(sink)?).await?.look().await? {
             if let Ok(Content::Event(event)) = Content::parse(&letter.body)
@@ -83,7 +83,7 @@ impl<'a> Handling<'a> {
 
     /// `event` has the object's present state, as if it were new.
     pub async fn dry_run(&self, route: &Route, name: &str, event: Event) -> anyhow::Result<Vec<Finding>> {
-        let Inquiry { setup, survey, object, .. } = self.inquiry;
+        let Explainer { setup, survey, object, .. } = self.explainer;
         let function = setup.function(name)?.start();
         let compares_with_target = function.dry_run_reaches_target();
         let runner = survey.runner(setup, name, function, true);

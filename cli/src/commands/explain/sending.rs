@@ -6,19 +6,19 @@ use watchpost_event::Change;
 use watchpost_forwarder::inspect::{ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress};
 
 use super::{
-    Inquiry,
+    Explainer,
     finding::{Check, Finding},
 };
 use crate::output::{age, count};
 
 /// For an object that the route selects. `json` is its present state.
-pub fn of(inquiry: &Inquiry, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
-    let absence = inquiry.standing.absence.as_ref();
-    let progress = match &inquiry.standing.progress {
+pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
+    let absence = explainer.forwarder_status.absence.as_ref();
+    let progress = match &explainer.forwarder_status.progress {
         Ok(progress) => progress,
         Err(error) => {
             let mut findings = Vec::from_iter(absence.map(|absence| Check::Forwarder.stop(absence)));
-            findings.push(match inquiry.standing.place {
+            findings.push(match explainer.forwarder_status.place {
                 Some(_) => Check::Forwarder.doubt(error),
                 None => Check::Forwarder.note("with no checkpoint, nothing shows what was sent"),
             });
@@ -31,19 +31,19 @@ pub fn of(inquiry: &Inquiry, route: &Route, uid: &str, json: &[u8]) -> Vec<Findi
     };
 
     let summary = progress.route(&route.name);
-    let holdup = holdup(inquiry, route, progress, summary.as_ref(), uid, json);
+    let reason_unsent = reason_unsent(explainer, route, progress, summary.as_ref(), uid, json);
     // A forwarder that is down or blind is the cause only if it has something left to do.
-    let mark = if holdup.is_some() { Check::stop } else { Check::note };
+    let mark = if reason_unsent.is_some() { Check::stop } else { Check::note };
     let watch_error =
         summary.and_then(|summary| summary.watch_error).map(|error| format!("the forwarder can't watch: {error}"));
     let mut findings: Vec<_> =
         absence.cloned().into_iter().chain(watch_error).map(|text| mark(Check::Forwarder, text)).collect();
-    if let Some(holdup) = holdup {
-        findings.push(holdup);
+    if let Some(reason_unsent) = reason_unsent {
+        findings.push(reason_unsent);
         return findings;
     }
 
-    let version = kept(inquiry, route, progress).version.unwrap_or_default();
+    let version = kept(explainer, route, progress).version.unwrap_or_default();
     let withheld = withheld(route);
     findings.push(Check::Backlog.pass(if withheld.is_empty() {
         format!("the sink has accepted its fields as they are now, since version {version}")
@@ -55,27 +55,27 @@ pub fn of(inquiry: &Inquiry, route: &Route, uid: &str, json: &[u8]) -> Vec<Findi
 }
 
 /// For an object that is gone, or that the route does not select: what is still to be sent about that.
-pub fn departure(inquiry: &Inquiry, route: &Route) -> Option<Finding> {
-    let progress = inquiry.standing.progress.as_ref().ok()?;
-    let kept = kept(inquiry, route, progress);
+pub fn departure(explainer: &Explainer, route: &Route) -> Option<Finding> {
+    let progress = explainer.forwarder_status.progress.as_ref().ok()?;
+    let kept = kept(explainer, route, progress);
     if let Some(owed) = &kept.owed {
         return Some(Check::Backlog.stop(still_owed(owed, &progress.route(&route.name)?)));
     }
     if let Some(rejection) = &kept.rejected {
         return Some(Check::Backlog.stop(rejected(rejection)));
     }
-    let cause = inquiry.standing.absence.as_ref().map(|absence| format!("; {absence}")).unwrap_or_default();
+    let cause = explainer.forwarder_status.absence.as_ref().map(|absence| format!("; {absence}")).unwrap_or_default();
     kept.uid
         .map(|_| Check::Forwarder.stop(format!("the forwarder still selected it {}{cause}", by_last_save(progress))))
 }
 
-fn kept(Inquiry { object, .. }: &Inquiry, route: &Route, progress: &Progress) -> ObjectProgress {
+fn kept(Explainer { object, .. }: &Explainer, route: &Route, progress: &Progress) -> ObjectProgress {
     progress.object(&route.name, object.namespace.as_deref(), &object.name)
 }
 
 /// Why its present state has not been sent, if it hasn't.
-fn holdup(
-    inquiry: &Inquiry,
+fn reason_unsent(
+    explainer: &Explainer,
     route: &Route,
     progress: &Progress,
     summary: Option<&RouteProgress>,
@@ -89,11 +89,11 @@ fn holdup(
     if let Some(reason) = &summary.held {
         return Some(Check::Forwarder.stop(format!("the forwarder holds the route: {reason}")));
     }
-    let Some(plan) = inquiry.plans.iter().find(|plan| progress.agrees_with(plan, &route.name)) else {
+    let Some(plan) = explainer.plans.iter().find(|plan| progress.agrees_with(plan, &route.name)) else {
         return Some(Check::Forwarder.stop(format!("the forwarder has this route as another file wrote it; {RELOAD}")));
     };
 
-    let kept = kept(inquiry, route, progress);
+    let kept = kept(explainer, route, progress);
     if kept.uid.as_deref() != Some(uid) {
         return Some(Check::Forwarder.stop(format!("the forwarder had not seen it {}", by_last_save(progress))));
     }

@@ -4,7 +4,7 @@ use anyhow::Context;
 use tracing::{info, warn};
 
 use super::{
-    Occasion, Saver, adoption,
+    SaveReason, Saver, adoption,
     ownership::{self, Found},
 };
 use crate::{
@@ -74,7 +74,7 @@ impl<'a> Saver<'a> {
 
         let mut store = store::open(place, &shared.connection, identity);
         let mut retries = Retries::new(shared);
-        while let Err(error) = ownership::vet(shared, &mut *store, place, &origin).await {
+        while let Err(error) = ownership::check_available(shared, &mut *store, place, &origin).await {
             retries.after(error).await?;
         }
         let (report, shelf) = (Report::default(), Shelf::default());
@@ -96,12 +96,12 @@ impl<'a> Saver<'a> {
             let saved = self.take().await?;
             self.load(saved).await;
         }
-        match self.save(Occasion::Running).await {
+        match self.save(SaveReason::Running).await {
             Err(Error::Full(reason)) if self.store.mark_unclean().await => {
                 warn!(reason, "there is no room to save the checkpoint; going on from the one that is there");
                 Ok(())
             }
-            Err(taken @ Error::Taken(_)) => {
+            Err(taken @ Error::TakenOver(_)) => {
                 self.shared.update(State::start_afresh);
                 Err(taken)
             }
@@ -148,7 +148,7 @@ impl<'a> Saver<'a> {
         self.shelf = std::mem::take(&mut saved.shelf);
         saved.set_clock(shared.lag());
         if let Some(report) = saved.report.take() {
-            shared.vitals().troubles.take_over_rejections(&shared.plan, report.rejections);
+            shared.health().problems.take_over_rejections(&shared.plan, report.rejections);
         }
 
         // Events name their cluster, so a consumer knows nothing under a new name.

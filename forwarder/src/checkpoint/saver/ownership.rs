@@ -44,7 +44,12 @@ pub(super) fn examine(stored: Option<Stored>, place: &Place, ours: &Origin) -> R
 }
 
 /// Like [`examine`], and fails too while another forwarder uses it, unless that one stands for our Lease.
-pub(super) async fn vet(shared: &Shared, store: &mut dyn Store, place: &Place, ours: &Origin) -> Result<(), Error> {
+pub(super) async fn check_available(
+    shared: &Shared,
+    store: &mut dyn Store,
+    place: &Place,
+    ours: &Origin,
+) -> Result<(), Error> {
     let stored = store.peek(Extent::Summary).await?;
     if shared.options.reset_checkpoint {
         // A file can be set aside whole. A Secret is written in place, under whichever application uses it.

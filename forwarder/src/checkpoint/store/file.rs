@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::{Error, Extent, Store, Stored, location::folder_of};
-use crate::checkpoint::{Mishap, Taken};
+use crate::checkpoint::{OutsideChange, TakenOver};
 
 /// The journal is folded once the disk has room for less than the next snapshot and this much more.
 const SPARE_BYTES: u64 = 64 << 10;
@@ -194,7 +194,7 @@ impl Writer {
         let lock = self.lock().map_err(|error| self.failure(error))?;
         let owner = io::read_to_string(&lock).map_err(|error| self.failure(error))?;
         if !owner.is_empty() && owner != self.name {
-            return Err(Taken.into());
+            return Err(TakenOver.into());
         }
         let written = match self.length {
             Some(length) => {
@@ -216,9 +216,9 @@ impl Writer {
     fn check(&self, length: u64) -> Result<(), Error> {
         match fs::metadata(&self.path).map(|found| found.len()) {
             Ok(found) if found == length => Ok(()),
-            Ok(0) => Err(Mishap::Emptied.into()),
-            Ok(_) => Err(Mishap::Altered.into()),
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Mishap::Deleted.into()),
+            Ok(0) => Err(OutsideChange::Emptied.into()),
+            Ok(_) => Err(OutsideChange::Altered.into()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(OutsideChange::Deleted.into()),
             Err(error) => Err(self.failure(error)),
         }
     }
@@ -309,8 +309,8 @@ mod tests {
 
         assert_eq!(io::read_to_string(second.claim().await.unwrap().unwrap().bytes).unwrap(), "one, two");
         replace(&mut second, "three").await.unwrap();
-        assert!(matches!(append(&mut first, "late").await, Err(Error::Taken(_))));
-        assert!(matches!(replace(&mut first, "late").await, Err(Error::Taken(_))));
+        assert!(matches!(append(&mut first, "late").await, Err(Error::TakenOver(_))));
+        assert!(matches!(replace(&mut first, "late").await, Err(Error::TakenOver(_))));
         assert_eq!(io::read_to_string(store("third").claim().await.unwrap().unwrap().bytes).unwrap(), "three");
     }
 
@@ -328,11 +328,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("state");
         let mut store = FileStore::new(&path, "us");
-        for (content, expected) in [(None, Mishap::Deleted), (Some(""), Mishap::Emptied), (Some("o"), Mishap::Altered)]
+        for (content, expected) in
+            [(None, OutsideChange::Deleted), (Some(""), OutsideChange::Emptied), (Some("o"), OutsideChange::Altered)]
         {
             replace(&mut store, "one").await.unwrap();
             content.map_or_else(|| fs::remove_file(&path), |content| fs::write(&path, content)).unwrap();
-            assert!(matches!(append(&mut store, "two").await, Err(Error::Mishap(found)) if found == expected));
+            assert!(matches!(append(&mut store, "two").await, Err(Error::OutsideChange(found)) if found == expected));
         }
     }
 }

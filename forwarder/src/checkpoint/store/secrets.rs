@@ -23,7 +23,7 @@ use watchpost_kubernetes::{Api, Connection, Meta};
 
 use super::{Error, Extent, Pieces, Store, Stored};
 use crate::{
-    checkpoint::{Mark, Mishap},
+    checkpoint::{Mark, OutsideChange},
     time::Clock,
 };
 use head::{CHUNK, Index};
@@ -241,12 +241,12 @@ impl SecretStore {
     /// Reads a head that has changed under us. `Ok` if the change was harmless, such as a new label.
     async fn meet_other_writer(&mut self) -> Result<(), Error> {
         let found: Option<Secret> = self.api.get(&self.name).await?;
-        let mishap = match &found {
-            Some(head) => self.mark.meet(head::mark(head).as_ref())?,
-            None => Some(Mishap::Deleted),
+        let outside_change = match &found {
+            Some(head) => self.mark.compare_with_stored(head::mark(head).as_ref())?,
+            None => Some(OutsideChange::Deleted),
         };
         self.head = found;
-        mishap.map_or(Ok(()), |mishap| Err(mishap.into()))
+        outside_change.map_or(Ok(()), |outside_change| Err(outside_change.into()))
     }
 
     async fn try_commit(&mut self) -> Result<bool, Error> {
@@ -345,11 +345,11 @@ impl Store for SecretStore {
         self.quota == Quota::Reached && would_free_parts && self.needless.is_empty()
     }
 
-    fn has_chore(&self) -> bool {
+    fn has_cleanup(&self) -> bool {
         self.may_do_chores && (self.series.tail.len() > TAIL_BYTES || !self.needless.is_empty())
     }
 
-    async fn do_chore(&mut self) -> Result<(), Error> {
+    async fn clean_up_one(&mut self) -> Result<(), Error> {
         self.may_do_chores = false;
         if self.needless.is_empty() {
             self.seal_down_to(TAIL_BYTES).await?;

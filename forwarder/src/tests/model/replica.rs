@@ -11,12 +11,12 @@ use super::{
     consumer::Consumer,
 };
 use crate::{
-    checkpoint::{self, Draft, Mark, Mishap, Record, Saved, Taken},
+    checkpoint::{self, Draft, Mark, OutsideChange, Record, Saved, TakenOver},
     ids::{RouteId, SinkId, WatchId},
     leader::election::Election,
     object::{Key, Version},
     source::{Answer, Lookup, Phase, Request},
-    state::{Blueprint, State},
+    state::{State, StateConfig},
     time::Time,
     tracker::{Input, Read},
 };
@@ -70,19 +70,19 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn start(blueprint: &Arc<Blueprint>, edition: usize, number: u64, now: Time) -> Self {
+    pub fn start(config: &Arc<StateConfig>, edition: usize, number: u64, now: Time) -> Self {
         let name = format!("process-{number}");
-        let mut state = State::new(blueprint.clone(), number, now);
+        let mut state = State::new(config.clone(), number, now);
         state.stand_down(now);
         Self {
             edition,
             state,
-            election: Election::new(&name, *blueprint.tuning.lease_duration),
+            election: Election::new(&name, *config.tuning.lease_duration),
             stage: Stage::Standby,
             renewed: (Time::default(), 0),
             frozen_until: now,
             must_look: true,
-            listings: blueprint.plan.watches.iter().map(|_| None).collect(),
+            listings: config.plan.watches.iter().map(|_| None).collect(),
             calls: Vec::new(),
             draft: None,
             content: Rc::default(),
@@ -112,7 +112,7 @@ impl Replica {
 
     /// Hands a watch the next part of an answer. A list shows the cluster as it was `lag` versions ago.
     pub fn answer_watch(&mut self, watch: WatchId, cluster: &Cluster, lag: u64, now: Time) {
-        let plan = self.state.blueprint.plan.clone();
+        let plan = self.state.config.plan.clone();
         let selection = &plan.watches[watch].selection;
         let sight = |pod: &Pod| plan.sightings(watch, &pod.json()).unwrap();
 
@@ -153,7 +153,7 @@ impl Replica {
 
     /// True if that answered a read which was wanted.
     pub fn reread(&mut self, watch: WatchId, cluster: &Cluster, lag: u64, now: Time) -> bool {
-        let plan = self.state.blueprint.plan.clone();
+        let plan = self.state.config.plan.clone();
         let wanted = |state: &State, route: RouteId| {
             [Read::Payload, Read::State, Read::Existence].map(|read| state.to_read(watch, route, read, usize::MAX))
         };
@@ -263,7 +263,7 @@ impl Replica {
     }
 
     /// True if the save has succeeded.
-    pub fn flush(&mut self, head: &mut Option<Head>, now: Time) -> Result<bool, Taken> {
+    pub fn flush(&mut self, head: &mut Option<Head>, now: Time) -> Result<bool, TakenOver> {
         if self.write(head, now) {
             self.mark.saves = self.mark.next_save(now);
             self.last_seen = Some(self.mark.clone());
@@ -272,14 +272,14 @@ impl Replica {
             self.state.tracker.saved(now);
             return Ok(true);
         }
-        let mishap = match head {
-            Some(head) => self.mark.meet(Some(&head.mark))?,
-            None => Some(Mishap::Deleted),
+        let outside_change = match head {
+            Some(head) => self.mark.compare_with_stored(Some(&head.mark))?,
+            None => Some(OutsideChange::Deleted),
         };
         self.last_seen = head.as_ref().map(|head| head.mark.clone());
-        if let Some(mishap) = mishap {
+        if let Some(outside_change) = outside_change {
             self.is_staged = false;
-            self.state.recover_from(mishap);
+            self.state.recover_from(outside_change);
         }
         Ok(false)
     }

@@ -22,7 +22,7 @@ use crate::plan::Plan;
 /// What becomes of one event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fate {
-    Taken,
+    TakenOver,
     /// The endpoint can't be reached.
     Down,
     /// The endpoint answers 400.
@@ -88,7 +88,7 @@ impl Function for Endpoint {
         let Some(edit) = outcome.changes.first() else { return Ok(outcome) };
         *self.planned.lock().unwrap() = Some(Request::parse(edit.to["body"]["text"].as_str().unwrap()));
         match self.fate {
-            Fate::Taken | Fate::Skipped => Ok(outcome),
+            Fate::TakenOver | Fate::Skipped => Ok(outcome),
             Fate::Down => Err(Failure::retry("down")),
             Fate::Refused => Err(Failure::of_message("400")),
         }

@@ -20,7 +20,7 @@ pub(crate) async fn release_library(task: &Task<'_>, edits: &mut Vec<Edit>) -> R
 /// Leaves each Jenkins with the libraries that its own object declares.
 pub(crate) async fn withdraw_libraries(task: &Task<'_>, edits: &mut Vec<Edit>) -> Result<(), Failure> {
     let is_relayed = task.settings().direct.is_none();
-    let incumbent = if is_relayed { relay::incumbent(task).await? } else { None };
+    let relay_owner = if is_relayed { relay::relay_owner(task).await? } else { None };
     for jenkins in task.api(API, "jenkins").list::<Jenkins>("").await? {
         let mut own = Wanted::default();
         for library in jenkins.spec.shared_libraries.iter().flatten() {
@@ -29,7 +29,7 @@ pub(crate) async fn withdraw_libraries(task: &Task<'_>, edits: &mut Vec<Edit>) -
         }
         if !is_relayed {
             task.run_directly(Some(&jenkins), own.into_list(), edits).await?;
-        } else if incumbent.as_ref() == Some(&jenkins.metadata.name) {
+        } else if relay_owner.as_ref() == Some(&jenkins.metadata.name) {
             relay::hand_over(task, &jenkins, own.into_list(), edits).await?;
         }
     }

@@ -9,7 +9,7 @@ pub(super) struct Observed {
     pub libraries: Vec<SharedLibrary>,
     pub terminating: bool,
     /// The Jenkins that the relay's ConfigMap already belongs to.
-    pub incumbent: Option<String>,
+    pub relay_owner: Option<String>,
 }
 
 /// What the mode asks of a Jenkins before it can be served.
@@ -23,7 +23,7 @@ pub(super) struct Prerequisites {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum Assignment {
     /// It fares as this target does. If it is leaving, it may go once that has its list.
     With(usize),
     /// It is leaving, and no Jenkins needs to hear of it.
@@ -43,11 +43,11 @@ pub(super) struct Target<'a> {
 pub(super) struct NamespacePlan<'a> {
     pub targets: Vec<Target<'a>>,
     /// One for each library object.
-    pub standings: Vec<Standing>,
+    pub assignments: Vec<Assignment>,
 }
 
 pub(super) fn plan(observed: &Observed, prerequisites: Prerequisites) -> NamespacePlan<'_> {
-    let Observed { servers, libraries, terminating, incumbent } = observed;
+    let Observed { servers, libraries, terminating, relay_owner } = observed;
     let server_of = |library: &SharedLibrary| {
         let found = servers.iter().find(|jenkins| library.owner().is_none_or(|owner| owner == jenkins.metadata.name));
         found
@@ -58,26 +58,27 @@ pub(super) fn plan(observed: &Observed, prerequisites: Prerequisites) -> Namespa
     let live = || servers.iter().filter(|jenkins| jenkins.metadata.deletion_timestamp.is_none() && !terminating);
     let names = || live().map(|jenkins| &jenkins.metadata.name);
     let in_use = names()
-        .find(|name| Some(*name) == incumbent.as_ref())
+        .find(|name| Some(*name) == relay_owner.as_ref())
         .or_else(|| names().find(|name| members(*name).next().is_some()));
     let chosen = in_use.or_else(|| names().next().filter(|_| !prerequisites.library_objects));
 
     let orphaned = |library: &SharedLibrary| match library.owner() {
-        _ if library.is_leaving() => Standing::Free,
-        Some(owner) => Standing::Waiting(format!("there is no Jenkins {owner:?} in this namespace")),
-        None => Standing::Waiting("there is no Jenkins in this namespace".into()),
+        _ if library.is_leaving() => Assignment::Free,
+        Some(owner) => Assignment::Waiting(format!("there is no Jenkins {owner:?} in this namespace")),
+        None => Assignment::Waiting("there is no Jenkins in this namespace".into()),
     };
-    let mut plan = NamespacePlan { targets: Vec::new(), standings: libraries.iter().map(orphaned).collect() };
+    let mut plan = NamespacePlan { targets: Vec::new(), assignments: libraries.iter().map(orphaned).collect() };
     for jenkins in live() {
         let name = &jenkins.metadata.name;
         if prerequisites.exclusive && chosen != Some(name) {
             for (at, _) in members(name).filter(|(_, library)| !library.is_leaving()) {
                 let chosen = chosen.map_or("", String::as_str);
-                plan.standings[at] =
-                    Standing::Invalid(format!("only one Jenkins in a namespace can be served, and that is {chosen:?}"));
+                plan.assignments[at] = Assignment::Invalid(format!(
+                    "only one Jenkins in a namespace can be served, and that is {chosen:?}"
+                ));
             }
         } else if let Some(reason) = unready(jenkins, prerequisites) {
-            members(name).for_each(|(at, _)| plan.standings[at] = Standing::Waiting(reason.into()));
+            members(name).for_each(|(at, _)| plan.assignments[at] = Assignment::Waiting(reason.into()));
         } else {
             let mut wanted = Wanted::default();
             let own = jenkins.spec.shared_libraries.iter().flatten();
@@ -85,7 +86,8 @@ pub(super) fn plan(observed: &Observed, prerequisites: Prerequisites) -> Namespa
             for (at, library) in members(name) {
                 let declarer = format!("JenkinsSharedLibrary {}", library.metadata.name);
                 let added = if library.is_leaving() { Ok(()) } else { wanted.add(&library.spec.library, declarer) };
-                plan.standings[at] = added.map_or_else(Standing::Invalid, |()| Standing::With(plan.targets.len()));
+                plan.assignments[at] =
+                    added.map_or_else(Assignment::Invalid, |()| Assignment::With(plan.targets.len()));
             }
             plan.targets.push(Target { jenkins, libraries: wanted.into_list(), problems });
         }
@@ -109,7 +111,7 @@ mod tests {
     use serde::Deserialize;
     use serde_json::{Value, json};
 
-    use super::{Standing::*, *};
+    use super::{Assignment::*, *};
 
     const DIRECT: Prerequisites = Prerequisites { exclusive: false, admin_secret: false, library_objects: false };
     const RELAY: Prerequisites = Prerequisites { exclusive: true, admin_secret: false, library_objects: true };
@@ -131,7 +133,7 @@ mod tests {
     fn observe(servers: &[Value], libraries: &[Value]) -> Observed {
         let (servers, libraries) =
             (Vec::deserialize(json!(servers)).unwrap(), Vec::deserialize(json!(libraries)).unwrap());
-        Observed { servers, libraries, terminating: false, incumbent: None }
+        Observed { servers, libraries, terminating: false, relay_owner: None }
     }
 
     fn lists(plan: &NamespacePlan) -> Vec<String> {
@@ -156,7 +158,7 @@ mod tests {
         );
         let plan = plan(&observed, DIRECT);
         assert_eq!(lists(&plan), ["a: base z", "b: base x y"]);
-        assert_eq!(plan.standings[3], Waiting(r#"there is no Jenkins "c" in this namespace"#.into()));
+        assert_eq!(plan.assignments[3], Waiting(r#"there is no Jenkins "c" in this namespace"#.into()));
     }
 
     #[test]
@@ -174,19 +176,19 @@ mod tests {
             With(0),
             Invalid(r#"the library name "steps" is already declared by JenkinsSharedLibrary c"#.into()),
         ];
-        assert_eq!(plan.standings, expected);
+        assert_eq!(plan.assignments, expected);
     }
 
     #[test]
     fn a_leaving_library_waits_only_for_a_jenkins_that_will_stay() {
         let leaving = [with(library("x", "x", None), "metadata", "deletionTimestamp", GONE)];
-        let standing = |observed: Observed| plan(&observed, RELAY).standings.remove(0);
+        let assignment = |observed: Observed| plan(&observed, RELAY).assignments.remove(0);
         let unready = [with(jenkins("a"), "status", "status", "configuring")];
         assert_eq!(lists(&plan(&observe(&[jenkins("a")], &leaving), RELAY)), ["a: base"]);
-        assert_eq!(standing(observe(&unready, &leaving)), Waiting("root jenkins is not ready".into()));
-        assert_eq!(standing(Observed { terminating: true, ..observe(&unready, &leaving) }), Free);
-        assert_eq!(standing(observe(&[with(jenkins("a"), "metadata", "deletionTimestamp", GONE)], &leaving)), Free);
-        assert_eq!(standing(observe(&[], &leaving)), Free);
+        assert_eq!(assignment(observe(&unready, &leaving)), Waiting("root jenkins is not ready".into()));
+        assert_eq!(assignment(Observed { terminating: true, ..observe(&unready, &leaving) }), Free);
+        assert_eq!(assignment(observe(&[with(jenkins("a"), "metadata", "deletionTimestamp", GONE)], &leaving)), Free);
+        assert_eq!(assignment(observe(&[], &leaving)), Free);
     }
 
     #[test]
@@ -195,9 +197,9 @@ mod tests {
             ([jenkins("a"), jenkins("b")], [library("x", "x", Some("a")), library("y", "y", Some("b"))]);
         assert!(plan(&observe(&servers, &[]), RELAY).targets.is_empty());
         assert_eq!(lists(&plan(&observe(&servers, &libraries[1..]), RELAY)), ["b: base y"]);
-        let observed = Observed { incumbent: Some("b".into()), ..observe(&servers, &libraries) };
+        let observed = Observed { relay_owner: Some("b".into()), ..observe(&servers, &libraries) };
         assert_eq!(
-            plan(&observed, RELAY).standings,
+            plan(&observed, RELAY).assignments,
             [Invalid(r#"only one Jenkins in a namespace can be served, and that is "b""#.into()), With(0)]
         );
     }

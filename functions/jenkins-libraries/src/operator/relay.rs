@@ -32,7 +32,7 @@ struct Object {
 }
 
 /// The Jenkins that the ConfigMap belongs to.
-pub(super) async fn incumbent(task: &Task<'_>) -> Result<Option<String>, Failure> {
+pub(super) async fn relay_owner(task: &Task<'_>) -> Result<Option<String>, Failure> {
     let map: Option<Object> = task.api("v1", "configmaps").get(NAME).await?;
     Ok(map.and_then(|map| owning_jenkins(&map.metadata).map(Into::into)))
 }

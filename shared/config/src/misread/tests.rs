@@ -3,10 +3,10 @@ use super::find;
 /// What is wrong with a hook that has this line, if anything.
 fn problem_with(line: &str) -> Option<String> {
     let text = format!("functions:\n  webhook:\n    hooks:\n      h:\n        {line}\n");
-    let mistake = find(&text).pop()?;
-    let line_number = text[..mistake.offset.unwrap()].matches('\n').count() + 1;
+    let diagnostic = find(&text).pop()?;
+    let line_number = text[..diagnostic.offset.unwrap()].matches('\n').count() + 1;
     assert_eq!(line_number, 5, "{line}");
-    Some(mistake.problem)
+    Some(diagnostic.problem)
 }
 
 #[test]

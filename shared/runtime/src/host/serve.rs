@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use watchpost_queue::Delivery;
 
 use crate::Runner;
-use body::{Budget, InHand};
+use body::{Budget, BufferedBody};
 pub use callers::Callers;
 
 /// Below the usual limit of 1,024 open files, with room for the function's own calls.
@@ -84,7 +84,7 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 /// Checks the caller before it reads a byte of the body.
-async fn admit(server: &Server, request: Request) -> Result<(Delivery, InHand<'_>), BadCall> {
+async fn admit(server: &Server, request: Request) -> Result<(Delivery, BufferedBody<'_>), BadCall> {
     let (head, body) = request.into_parts();
     server.callers.check(&head.headers).await?;
     if head.method != Method::POST {

@@ -21,7 +21,7 @@ const FIX_FOR_SILENCE: &str =
     "give the function a way to its cloud, its cluster and its target: in a VPC, NAT or endpoints";
 
 impl Runner {
-    pub(super) async fn hear(&self, beat: &Heartbeat, deadline: Instant) {
+    pub(super) async fn handle_heartbeat(&self, beat: &Heartbeat, deadline: Instant) {
         let cluster = &beat.cluster;
         if self.history().begin_if_due(cluster, SystemTime::now()) {
             self.check_itself(cluster, deadline).await;

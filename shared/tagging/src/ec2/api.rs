@@ -101,7 +101,10 @@ pub(super) struct Api<'a> {
 
 impl Api<'_> {
     /// The SDK sets the pace, but gives up after three attempts. Throttling alone is tried again until the deadline.
-    async fn patiently<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
+    async fn retry_if_throttled<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
         let mut message = "stopped at the deadline".to_owned();
         let trying = async {
             loop {
@@ -117,7 +120,7 @@ impl Api<'_> {
 
     /// Tags by resource. An unknown resource simply has none.
     pub async fn read(&self, ids: &[&str]) -> Result<BTreeMap<String, Tags>, Error> {
-        self.patiently(|| async {
+        self.retry_if_throttled(|| async {
             let call = self.client.describe_tags().filters(filter("resource-id", ids)).max_results(1000);
             let mut pages = call.into_paginator().items().send();
             let mut found = BTreeMap::<_, Tags>::new();
@@ -132,7 +135,7 @@ impl Api<'_> {
 
     /// Those that exist. As a filter, unlike as a list of ids, one that is gone fails no other.
     pub async fn instances(&self, ids: &[&str]) -> Result<Vec<Instance>, Error> {
-        self.patiently(|| async {
+        self.retry_if_throttled(|| async {
             // EKS Auto Mode's are hidden otherwise.
             let call = self.client.describe_instances().include_managed_resources(true);
             let pages = call.filters(filter("instance-id", ids)).max_results(1000).into_paginator().items().send();
@@ -152,8 +155,8 @@ impl Api<'_> {
     /// Whether EC2 says that a resource is deleted, or has never heard of it.
     pub async fn is_gone(&self, resource: &Ec2Resource) -> bool {
         let answer = match resource.kind {
-            Kind::Instance => self.patiently(|| self.is_terminated(&resource.id)).await,
-            Kind::Volume => self.patiently(|| self.is_deleted(&resource.id)).await,
+            Kind::Instance => self.retry_if_throttled(|| self.is_terminated(&resource.id)).await,
+            Kind::Volume => self.retry_if_throttled(|| self.is_deleted(&resource.id)).await,
             // Our policy asks for no tag on one, so a denial has another cause.
             Kind::Interface => Ok(false),
         };
@@ -174,11 +177,11 @@ impl Api<'_> {
     }
 
     pub async fn write(&self, ids: &[&str], write: &Write) -> Result<(), Error> {
-        self.patiently(|| self.send(ids, write, None)).await
+        self.retry_if_throttled(|| self.send(ids, write, None)).await
     }
 
     /// Has EC2 judge a write, and not make it.
-    pub async fn rehearse(&self, id: &str, write: &Write) -> Result<(), Error> {
+    pub async fn try_dry_run(&self, id: &str, write: &Write) -> Result<(), Error> {
         match self.send(&[id], write, Some(true)).await {
             Err(error) if error.cause != Cause::WouldSucceed => Err(error),
             _ => Ok(()),

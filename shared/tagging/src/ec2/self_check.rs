@@ -49,7 +49,7 @@ impl Clients {
         };
 
         for (action, write) in sample_writes(keys, prune) {
-            match api.rehearse(&id, &write).await {
+            match api.try_dry_run(&id, &write).await {
                 Ok(()) => checkup.fine(format_args!("it may call {action} for its tags on {id}")),
                 Err(error) if error.cause == Cause::Denied => {
                     checkup.problem(format_args!("it is denied {action} for its tags on {id}"), &grant);

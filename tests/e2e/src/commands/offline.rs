@@ -140,7 +140,7 @@ async fn every_configuration_in_the_manual_passes_check_and_the_published_schema
     };
     assert_eq!(transcript(validate(&files)).await, "ok -- validation done\nexit 0");
     let refusal = transcript(validate(&[lab.write("mistakes.yaml", MISTAKES)])).await;
-    for mistake in ["queueURL", "node-tager", "lables", "'add'", "apiVersion"] {
-        assert!(refusal.contains(mistake) && refusal.ends_with("exit 1"), "{mistake} in {refusal}");
+    for diagnostic in ["queueURL", "node-tager", "lables", "'add'", "apiVersion"] {
+        assert!(refusal.contains(diagnostic) && refusal.ends_with("exit 1"), "{diagnostic} in {refusal}");
     }
 }

@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Budget(Semaphore);
 
 /// A whole body, which counts against the budget until it is dropped.
-pub(super) struct InHand<'a> {
+pub(super) struct BufferedBody<'a> {
     pub bytes: Vec<u8>,
     permits: Vec<SemaphorePermit<'a>>,
 }
@@ -32,14 +32,14 @@ impl Budget {
         Self(Semaphore::new(SHARED_BYTES / OWN_BYTES))
     }
 
-    pub async fn read(&self, body: Body) -> Result<InHand<'_>, BadCall> {
+    pub async fn read(&self, body: Body) -> Result<BufferedBody<'_>, BadCall> {
         let late = |_| BadCall::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
         timeout(TIMEOUT, self.read_to_end(body)).await.map_err(late)?
     }
 
-    async fn read_to_end(&self, body: Body) -> Result<InHand<'_>, BadCall> {
+    async fn read_to_end(&self, body: Body) -> Result<BufferedBody<'_>, BadCall> {
         let mut chunks = body.into_data_stream();
-        let mut in_hand = InHand { bytes: Vec::new(), permits: Vec::new() };
+        let mut in_hand = BufferedBody { bytes: Vec::new(), permits: Vec::new() };
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| BadCall::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
             let length = in_hand.bytes.len() + chunk.len();

@@ -3,7 +3,7 @@
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Mandate {
+pub(crate) enum RightToSend {
     /// A standby's.
     None,
     /// A leader's, until its last renewal of the Lease runs out.
@@ -12,7 +12,7 @@ pub(crate) enum Mandate {
     Unlimited,
 }
 
-impl Mandate {
+impl RightToSend {
     /// Checked before every send: a process that was frozen may wake up deposed, and not know it yet.
     pub fn holds(self, now: Time) -> bool {
         match self {

@@ -25,7 +25,7 @@ const MAX_REASON_BYTES: usize = 500;
 const REJECTED_DELETION_SHOWN_FOR: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
-pub(crate) struct Troubles {
+pub(crate) struct Problems {
     watches: BTreeMap<WatchId, String>,
     /// Of the first objects to fail, and so as a rule of those that have been stuck longest.
     sends: BTreeMap<RouteId, BTreeMap<ObjectId, String>>,
@@ -39,7 +39,7 @@ pub(crate) struct Troubles {
     pub awaited_namespaces: BTreeMap<RouteId, String>,
 }
 
-impl Troubles {
+impl Problems {
     /// `None` once the watch runs again. True if that changes the report.
     pub fn note_watch(&mut self, watch: WatchId, error: Option<&str>) -> bool {
         let error = error.map(shortened);
@@ -158,31 +158,31 @@ mod tests {
         Key { route: RouteId::FIRST, object: ObjectId::named(None, &number.to_string()) }
     }
 
-    fn note(troubles: &mut Troubles, number: usize, verdict: &Verdict) -> bool {
-        troubles.note_verdict(&key(number), Change::Added, verdict, Time(0))
+    fn note(problems: &mut Problems, number: usize, verdict: &Verdict) -> bool {
+        problems.note_verdict(&key(number), Change::Added, verdict, Time(0))
     }
 
     #[test]
     fn an_outage_keeps_a_few_short_reasons_and_a_repeat_asks_for_no_save() {
-        let mut troubles = Troubles::default();
+        let mut problems = Problems::default();
         let failure = Verdict::MessageFailed("é".repeat(1000));
-        let news: Vec<_> = (0..100).filter(|&number| note(&mut troubles, number, &failure)).collect();
+        let news: Vec<_> = (0..100).filter(|&number| note(&mut problems, number, &failure)).collect();
         assert_eq!(news, (0..20).collect::<Vec<_>>());
-        assert_eq!(troubles.sends[&RouteId::FIRST][&key(0).object].len(), 500);
-        assert!(!note(&mut troubles, 0, &failure));
+        assert_eq!(problems.sends[&RouteId::FIRST][&key(0).object].len(), 500);
+        assert!(!note(&mut problems, 0, &failure));
 
-        assert!(note(&mut troubles, 0, &Verdict::Delivered));
-        assert!(note(&mut troubles, 50, &failure), "its place is free again");
+        assert!(note(&mut problems, 0, &Verdict::Delivered));
+        assert!(note(&mut problems, 50, &failure), "its place is free again");
     }
 
     #[test]
     fn the_last_few_rejections_are_kept_until_their_objects_are_delivered() {
-        let mut troubles = Troubles::default();
+        let mut problems = Problems::default();
         for number in [0, 1, 2, 3, 4, 5, 5, 6] {
-            note(&mut troubles, number, &Verdict::Rejected("no".into()));
+            note(&mut problems, number, &Verdict::Rejected("no".into()));
         }
-        assert!(note(&mut troubles, 3, &Verdict::Delivered));
-        let kept: Vec<_> = troubles.rejections[&RouteId::FIRST].iter().map(|kept| kept.object.name()).collect();
+        assert!(note(&mut problems, 3, &Verdict::Delivered));
+        let kept: Vec<_> = problems.rejections[&RouteId::FIRST].iter().map(|kept| kept.object.name()).collect();
         assert_eq!(kept, ["2", "4", "5", "6"]);
     }
 }

@@ -7,7 +7,7 @@ use watchpost_kubernetes::Error;
 use super::{Answer, Halt, page_budget::MAX_BYTES};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Trouble {
+pub(super) enum WatchError {
     #[error(transparent)]
     Cluster(#[from] Error),
     #[error(transparent)]
@@ -28,7 +28,7 @@ pub(super) enum Trouble {
     NoStreaming,
 }
 
-impl Trouble {
+impl WatchError {
     /// From the `Status` in a watch's `ERROR` event.
     pub fn from_status(status: &[u8]) -> Self {
         Error::from_status(status, 500, None).into()

@@ -10,7 +10,7 @@ pub(crate) struct Mark {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Mishap {
+pub(crate) enum OutsideChange {
     #[error("the checkpoint has been deleted")]
     Deleted,
     #[error("the checkpoint has been emptied")]
@@ -24,7 +24,7 @@ pub(crate) enum Mishap {
 /// A successor has written the checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("another forwarder has taken over the checkpoint")]
-pub(crate) struct Taken;
+pub(crate) struct TakenOver;
 
 impl Mark {
     /// The number for the next save. A new checkpoint counts from the time, and so from above any that was
@@ -36,12 +36,12 @@ impl Mark {
     /// Compares our own mark with the one found after a save met a conflict, and catches up with it.
     ///
     /// `Ok(None)` if it was only a label, or a write of ours whose reply was lost.
-    pub fn meet(&mut self, found: Option<&Self>) -> Result<Option<Mishap>, Taken> {
+    pub fn compare_with_stored(&mut self, found: Option<&Self>) -> Result<Option<OutsideChange>, TakenOver> {
         match found {
-            None => Ok(Some(Mishap::Emptied)),
+            None => Ok(Some(OutsideChange::Emptied)),
             // A successor would count on from our number of saves. So a lower number is a rollback, whoever wrote it.
-            Some(found) if found.saves < self.saves => Ok(Some(Mishap::RolledBack)),
-            Some(found) if found.writer != self.writer => Err(Taken),
+            Some(found) if found.saves < self.saves => Ok(Some(OutsideChange::RolledBack)),
+            Some(found) if found.writer != self.writer => Err(TakenOver),
             Some(found) => {
                 self.saves = found.saves;
                 Ok(None)

@@ -25,7 +25,7 @@ const MISSED_SAVES: u32 = 3;
 const FROM_THE_CHART: &str = "If the chart installed the forwarder, use the file that it made: \
     kubectl -n watchpost get configmap watchpost -o jsonpath='{.data.watchpost\\.yaml}' > deployed.yaml";
 
-pub struct Standing {
+pub struct ForwarderStatus {
     /// `None` if the configuration has no checkpoint.
     pub place: Option<Place>,
     /// An `Err` says why the checkpoint tells us nothing, and what to do.
@@ -43,7 +43,7 @@ pub struct Leadership {
     pub holder: Option<String>,
 }
 
-impl Standing {
+impl ForwarderStatus {
     /// Unless `lease` names one, the checkpoint does.
     pub async fn read(
         setup: &Setup,
