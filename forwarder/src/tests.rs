@@ -3,6 +3,8 @@
 mod baseline;
 mod births;
 mod conditions;
+#[path = "../../tests/lab/src/edit.rs"]
+mod edit;
 mod footprint;
 mod formats;
 mod fuzz;
@@ -38,6 +40,7 @@ use crate::{
     time::{Time, Wait},
     tracker::{Input, Outgoing, Read, Tally},
 };
+use edit::Edit;
 
 const ROUTE: RouteId = RouteId::FIRST;
 const WATCH: WatchId = WatchId::FIRST;

@@ -52,11 +52,11 @@ fn sent_after_edit(edited: &str) -> Vec<String> {
 #[test]
 fn an_edit_keeps_what_is_owed_and_sends_only_what_has_really_changed() {
     let news = ["added new=5", "added owed=5", "changed moves=5"];
-    assert_eq!(sent_after_edit(&quiet("when: object.spec > 0").replace("sink: a", "sink: b")), news);
+    assert_eq!(sent_after_edit(&quiet("when: object.spec > 0").edited("sink: a", "sink: b")), news);
     assert_eq!(sent_after_edit(&quiet("when: object.spec >= 0")), news, "a wider selection");
     let narrower = sent_after_edit(&quiet("when: object.spec > 1"));
     assert_eq!(narrower, [&news[..], &["deleted same"]].concat(), "a narrower one closes what it leaves out");
-    assert_eq!(sent_after_edit(&quiet("when: object.spec > 0").replace("[spec]", "[spec, status]")), news[..2]);
+    assert_eq!(sent_after_edit(&quiet("when: object.spec > 0").edited("[spec]", "[spec, status]")), news[..2]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn checkpoint() -> (Vec<u8>, usize) {
 #[test]
 fn this_release_writes_and_opens_its_sample() {
     let settings = "when: object.spec > 0, previous: true, changesOnly: true";
-    let yaml = route(settings).replace("kind: Pod", "kind: Pod, labelSelector: team");
+    let yaml = route(settings).edited("kind: Pod", "kind: Pod, labelSelector: team");
     let mut rig = Rig::unlisted(&yaml);
     rig.list(2, &[pod("failing", 2, 1), pod("doubtful", 2, 1)]).unwrap();
     rig.write("failing", 3, 2);
@@ -57,7 +57,7 @@ fn this_release_writes_and_opens_its_sample() {
 
 #[test]
 fn every_format_opens_whole() {
-    let with_later_keys = FORMAT_2.replace(r#""seen""#, r#""previous":{"spec":1},"heldUntil":5,"seen""#);
+    let with_later_keys = FORMAT_2.edited(r#""seen""#, r#""previous":{"spec":1},"heldUntil":5,"seen""#);
     for text in [FORMAT_1, FORMAT_2, &with_later_keys] {
         let mut rig = Rig::loaded(&follow_up_route(), &gzip(text));
         assert_eq!(rig.state.watchers[WATCH].position(), Some(&Version::Number(5)));

@@ -63,7 +63,7 @@ fn a_failing_deletion_holds_back_its_namesake_through_a_restart() {
 
 #[test]
 fn an_object_that_leaves_a_selector_is_told_from_a_deletion_by_a_read() {
-    let yaml = route("").replace("kind: Pod", "kind: Pod, labelSelector: team");
+    let yaml = route("").edited("kind: Pod", "kind: Pod, labelSelector: team");
     let mut rig = Rig::new(&yaml);
     rig.list(3, &[pod("left", 2, 1), pod("deleted", 3, 1)]).unwrap();
     rig.drain();
@@ -93,7 +93,7 @@ fn a_live_object_that_an_edit_takes_out_is_sent_as_deleted_only_where_that_close
             let mut rig = Rig::new(&yaml);
             rig.list(3, &pods).unwrap();
             rig.drain();
-            let edited = yaml.replace(old, new);
+            let edited = yaml.edited(old, new);
             let mut rig = rig.restarted(&edited, true).restarted(&edited, false);
             rig.list(4, listed).unwrap();
             rig.verify(&["live"]);
@@ -158,7 +158,7 @@ fn a_deletion_has_its_last_state_through_an_edit_of_fields() {
     rig.drain();
     rig.delete("owed", 5);
 
-    let mut rig = rig.restarted(&route("previous: true").replace("[spec]", "[spec, status]"), true);
+    let mut rig = rig.restarted(&route("previous: true").edited("[spec]", "[spec, status]"), true);
     rig.list(6, &[pod("late", 4, 1), pod("live", 6, 1)]).unwrap();
     rig.delete("late", 7);
     let mut sent = rig.drain();

@@ -79,7 +79,7 @@ fn previous_survives_a_restart_and_an_edit_but_not_an_edit_of_fields() {
     };
     assert_eq!(sent_after(&keeping("")), ["changed p=2, was 1"]);
     assert_eq!(sent_after(&keeping("when: object.spec > 0")), ["resynced p=2, was 1"]);
-    assert_eq!(sent_after(&keeping("").replace("[spec]", "[spec, status]")), ["resynced p=2"]);
+    assert_eq!(sent_after(&keeping("").edited("[spec]", "[spec, status]")), ["resynced p=2"]);
     assert_eq!(sent_after(&route("")), ["changed p=2"]);
 }
 
@@ -101,7 +101,7 @@ fn turning_the_new_keys_on_sends_nothing_again_and_learns_each_state_from_a_list
 
 #[test]
 fn a_secrets_values_count_as_a_change_and_are_not_kept() {
-    let mut rig = Rig::new(&keeping("").replace("Pod", "Secret").replace("[spec]", "[data]"));
+    let mut rig = Rig::new(&keeping("").edited("Pod", "Secret").edited("[spec]", "[data]"));
     for (version, value) in [(2, "hunter2"), (3, "hunter3")] {
         let metadata = json!({"name": "s", "uid": "s", "resourceVersion": version.to_string()});
         rig.observe(json!({"metadata": metadata, "data": {"key": value}}).to_string().as_bytes(), false);
@@ -113,7 +113,7 @@ fn a_secrets_values_count_as_a_change_and_are_not_kept() {
 
 #[test]
 fn an_object_cannot_forge_its_previous_state() {
-    let mut rig = Rig::new(&keeping("").replace("[spec]", "[spec, previous]"));
+    let mut rig = Rig::new(&keeping("").edited("[spec]", "[spec, previous]"));
     let mut forger: Value = serde_json::from_slice(&pod("p", 2, 1)).unwrap();
     forger["previous"] = json!({"spec": 0});
     rig.observe(forger.to_string().as_bytes(), false);
@@ -144,7 +144,7 @@ fn the_cause_says_why_an_object_is_sent_again_or_reported_deleted() {
     let touched = pod("p", 3, 1);
     rig.list(3, std::slice::from_ref(&touched)).unwrap();
     assert_eq!(causes(&mut rig, &touched), "recovery");
-    let mut rig = rig.restarted(&yaml.replace("> 0", ">= 1"), true);
+    let mut rig = rig.restarted(&yaml.edited("> 0", ">= 1"), true);
     rig.list(3, std::slice::from_ref(&touched)).unwrap();
     assert_eq!(causes(&mut rig, &touched), "route-edited");
     let requested = routes::requested(4, 1, "now");

@@ -159,7 +159,7 @@ fn past_either_limit_the_oldest_reports_are_let_go_and_counted() {
 
 #[test]
 fn a_secrets_revealed_values_are_never_saved() {
-    let yaml = with_checkpoint("revealSecrets: true").replace("Pod", "Secret").replace("[spec]", "[data]");
+    let yaml = with_checkpoint("revealSecrets: true").edited("Pod", "Secret").edited("[spec]", "[data]");
     let secret = json!({"metadata": {"name": "s", "uid": "s", "resourceVersion": "2"}, "data": {"key": "hunter2"}});
     let mut rig = Rig::new(&yaml);
     rig.observe(secret.to_string().as_bytes(), false);

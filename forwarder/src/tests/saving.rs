@@ -26,7 +26,7 @@ fn a_new_sink_is_sent_everything_and_the_deletions_in_between() {
     let mut rig = Rig::new(&route(""));
     rig.list(3, &[pod("gone", 2, 1), pod("kept", 3, 1)]).unwrap();
     rig.drain();
-    let mut rig = Rig::loaded(&route("").replace("sink: a", "sink: b"), &rig.save(true));
+    let mut rig = Rig::loaded(&route("").edited("sink: a", "sink: b"), &rig.save(true));
     assert_eq!(rig.state.watchers[WATCH].position(), None);
     rig.list(4, &[pod("kept", 3, 1)]).unwrap();
     assert_eq!(rig.drain(), ["deleted gone", "resynced kept=1"]);

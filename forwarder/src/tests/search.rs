@@ -111,7 +111,7 @@ fn search_within(usual_bounds: &str, settings: &str) {
 }
 
 fn search(bound: Bound, settings: &str) {
-    let yaml = format!("{}\ntuning: {{{TUNING}}}", route(settings).replace("name: r", "name: main"));
+    let yaml = format!("{}\ntuning: {{{TUNING}}}", route(settings).edited("name: r", "name: main"));
     let expectation = Expectation { route: "main", selects: |_| true, with_b: true, events: EVERY_EVENT };
     let editions = [Edition::new(&yaml, Limits { batch: 1, calls: 2, message_bytes: usize::MAX }, vec![expectation])];
 

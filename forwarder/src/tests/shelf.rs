@@ -18,8 +18,8 @@ fn match_with(saved: &mut Saved, yaml: &str, held: &[RouteId]) -> Vec<Move> {
 
 #[test]
 fn a_route_that_comes_back_under_its_own_or_a_new_name_reports_what_was_deleted_meanwhile() {
-    let other = route("when: object.spec > 0").replace("name: r", "name: other");
-    for yaml in [route(""), route("").replace("name: r", "name: renamed")] {
+    let other = route("when: object.spec > 0").edited("name: r", "name: other");
+    for yaml in [route(""), route("").edited("name: r", "name: renamed")] {
         let mut saved = saved_with_a_pod();
         assert_eq!(match_with(&mut saved, &other, &[]), [Move::Shelved("r".into())]);
         match_with(&mut saved, &yaml, &[]);
@@ -47,7 +47,7 @@ fn a_route_that_is_removed_while_it_owes_events_is_named_with_its_backlog() {
     let mut rig = Rig::new(&route(""));
     rig.write("p", 2, 1);
     let mut saved = decode(&rig.save(true)).unwrap();
-    let other = route("when: object.spec > 0").replace("name: r", "name: other");
+    let other = route("when: object.spec > 0").edited("name: r", "name: other");
     match_with(&mut saved, &other, &[]);
     assert_eq!(saved.shelf.backlogs(&configure(&other).0), [("r".into(), 1)].into());
 }

@@ -42,7 +42,7 @@ fn an_object_counts_once_it_has_stayed_and_one_that_leaves_sooner_sends_nothing(
 
 #[test]
 fn the_clock_runs_on_through_a_crash_and_an_edit_that_leaves_the_selection_alone() {
-    for after in [waiting(), waiting().replace("sink: a", "sink: b")] {
+    for after in [waiting(), waiting().edited("sink: a", "sink: b")] {
         let mut rig = Rig::new(&waiting());
         rig.save(false);
         rig.write("p", 2, 1);

@@ -1,4 +1,4 @@
-//! Asks the API server who we are, and what is allowed. It stores none of these questions.
+//! Asks the API server who we are, and what is allowed. The server stores none of these questions.
 
 use std::collections::BTreeSet;
 

@@ -137,7 +137,7 @@ impl Connection {
         }
     }
 
-    /// A client for [`kube::Api`]. It signs in again as this connection does, and each answer must begin in time.
+    /// A client for [`kube::Api`]. The client signs in again as this connection does, and each answer must begin in time.
     ///
     /// # Panics
     /// Outside a Tokio runtime.
@@ -153,7 +153,7 @@ impl Connection {
         kube::Client::new(service, self.default_namespace())
     }
 
-    /// A kubeconfig, as JSON, that lets another program in as us. Its credentials expire when ours do.
+    /// A kubeconfig, as JSON, that lets another program in as us. The file's credentials expire when ours do.
     pub async fn kubeconfig(&self) -> Result<SecretString, Error> {
         let login = self.login().await?;
         let exported = self.session.export(&login).await;
@@ -202,7 +202,7 @@ impl Connection {
         .await
     }
 
-    /// Outside a call's deadline, since signing in may need a person.
+    /// Signs in if need be. That is outside a call's deadline, since it may need a person.
     async fn login(&self) -> Result<Arc<Login>, Error> {
         let login = self.session.login().await;
         if login.is_err() {
@@ -232,7 +232,7 @@ impl Connection {
         Err(Error::from_status(&read(body).await?, head.status.as_u16(), retry_after.map(Duration::from_secs)))
     }
 
-    /// Any status counts as an answer.
+    /// Sends a request, and notes a refused login. Any HTTP status is `Ok`.
     async fn exchange(&self, login: &Login, request: Request<Body>) -> Result<Response<Body>, Error> {
         let reply = login.client.send(request).await;
         if let Ok(reply) = &reply {

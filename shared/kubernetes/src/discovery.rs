@@ -26,7 +26,7 @@ pub struct Resource {
     /// The name in paths and in RBAC rules.
     #[serde(rename = "name")]
     pub plural: String,
-    /// Whether its objects live in namespaces.
+    /// Whether the kind's objects live in namespaces.
     pub namespaced: bool,
     #[serde(default)]
     singular_name: String,
@@ -112,7 +112,7 @@ impl Connection {
         Err(Error::UnknownKind(format!("the cluster serves no kind {kind} in {api_version}; {fix}")))
     }
 
-    /// The other versions of its group that serve a kind, if any do.
+    /// The other versions of a kind's group that serve the kind.
     async fn other_versions(&self, api_version: &str, kind: &str) -> Option<String> {
         let path = group_path(api_version);
         let (group_root, _) = path.rsplit_once('/')?;
@@ -127,7 +127,7 @@ impl Connection {
         (!others.is_empty()).then(|| others.join(" and "))
     }
 
-    /// The OpenAPI 3 document that describes a group's kinds at one version. It can be several megabytes of JSON.
+    /// The OpenAPI 3 document that describes a group's kinds at one version. The document can be several megabytes of JSON.
     pub async fn openapi(&self, api_version: &str) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
         self.stream(&format!("/openapi/v3{}", group_path(api_version)), JSON).await
     }

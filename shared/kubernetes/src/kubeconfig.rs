@@ -28,7 +28,7 @@ pub(crate) struct Access {
     pub namespace: Option<String>,
     /// Whether `HTTPS_PROXY` and its like are ignored.
     pub ignores_proxy_variables: bool,
-    /// `None` unless it was read from files.
+    /// `None` unless the kubeconfig was read from files.
     pub origin: Option<Origin>,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Access {
 pub(crate) struct Origin {
     files: Vec<PathBuf>,
     context: String,
-    /// The one that holds the user.
+    /// The file that holds the user.
     pub user_file: Option<PathBuf>,
 }
 
@@ -61,7 +61,7 @@ impl Access {
     }
 
     /// What the same context says now, since a login command may have written new credentials.
-    /// `None` if it is gone or names another server: a running process never changes clusters.
+    /// `None` if the context is gone or names another server: a running process never changes clusters.
     pub fn read_again(&self) -> Option<Self> {
         let origin = self.origin.as_ref()?;
         let kubeconfig = Kubeconfig::from_files(origin.files.clone()).ok()?;
@@ -86,7 +86,7 @@ impl Kubeconfig {
         Self::from_files(files)
     }
 
-    /// One file, which must exist.
+    /// Reads one file, which must exist.
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
         let bytes = fs::read(path).with_context(|| format!("can't read {}", path.display()))?;
         Ok(Self { files: vec![path.into()], documents: Document::parse(&bytes, Some(path))? })

@@ -19,15 +19,15 @@ const EVENT_ID: &str = "watchpost/event-id";
 /// An Event about an object. The same notice is recorded once, until the cluster expires it.
 #[derive(Clone, Debug)]
 pub struct Notice {
-    /// The object that it is about.
+    /// The object that the Event is about.
     pub regarding: Identity,
-    /// Whether its type is `Warning` or `Normal`.
+    /// True for the type `Warning`, and false for `Normal`.
     pub warning: bool,
     /// One word in `UpperCamelCase`.
     pub reason: String,
     /// For people.
     pub note: String,
-    /// Notices with the same object, reason and key are one notice. It starts as the note.
+    /// Notices with the same object, reason and key are one notice. The key is the note unless it is set.
     pub key: String,
     /// For alerting tools.
     pub annotations: BTreeMap<String, String>,

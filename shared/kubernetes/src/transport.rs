@@ -1,4 +1,4 @@
-//! The HTTP client beneath a connection. Its callers own retries and deadlines.
+//! The HTTP client beneath a connection. Retries and deadlines are the connection's job.
 
 mod proxy;
 mod tls;

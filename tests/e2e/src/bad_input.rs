@@ -1,7 +1,7 @@
 //! Bad input gets an error that names its cause.
 
 use serde_json::json;
-use watchpost_lab::{Lab, Process, binary, kube::Kube, sqs::Sqs};
+use watchpost_lab::{Edit, Lab, Process, binary, kube::Kube, sqs::Sqs};
 
 const TAGGER: &str =
     "cluster: lab\nsinks:\n  tags: {stdout: {}}\nfunctions:\n  node-tagger:\n    sink: tags\n    labels: [team]\n";
@@ -12,23 +12,23 @@ async fn a_mistake_in_the_file_stops_the_start_with_its_line_and_a_fix() {
     let route = "routes:\n  - {name: r, watch: {apiVersion: v1, kind: Pod}, sink: tags,";
     for (config, args, expected) in [
         (
-            TAGGER.replace("labels", "lables"),
+            TAGGER.edited("labels", "lables"),
             "check",
             "watchpost.yaml:7:5: unknown key `lables`; did you mean `labels`?",
         ),
         (
-            TAGGER.replace("sink: tags", "sink: tag"),
+            TAGGER.edited("sink: tags", "sink: tag"),
             "forward",
             "watchpost.yaml:6:11: there is no sink `tag`; did you mean `tags`?",
         ),
-        (TAGGER.replace("    sink: tags\n", ""), "forward", "functions.node-tagger has no `sink`"),
+        (TAGGER.edited("    sink: tags\n", ""), "forward", "functions.node-tagger has no `sink`"),
         (
-            TAGGER.replace("node-tagger", "node-tager"),
+            TAGGER.edited("node-tagger", "node-tager"),
             "run",
             "watchpost.yaml:5:3: unknown function `node-tager`; did you mean `node-tagger`?",
         ),
-        (TAGGER.replace("team", "'eks:*'"), "run", "could touch `eks:*`, which is not ours; rename it"),
-        (TAGGER.replace("cluster: lab", ""), "run", "`cluster` is missing"),
+        (TAGGER.edited("team", "'eks:*'"), "run", "could touch `eks:*`, which is not ours; rename it"),
+        (TAGGER.edited("cluster: lab", ""), "run", "`cluster` is missing"),
         (format!("{TAGGER}{route} when: 'object.('}}"), "check", "watchpost.yaml:9:69: bad CEL"),
         (format!("{TAGGER}{route} fields: [spec..x]}}"), "forward", "watchpost.yaml:9:72: bad field path `spec..x`"),
         (String::new(), "check", "watchpost.yaml: there is nothing to watch"),
@@ -89,7 +89,7 @@ async fn a_standard_queue_is_refused_unless_its_lack_of_order_is_accepted() {
     let url = sqs.call("CreateQueue", json!({"QueueName": "plain"})).await["QueueUrl"].take();
     let once = |unordered: bool| {
         let sink = json!({"sqs": {"queueUrl": url, "unordered": unordered}});
-        lab.watchpost(&kube, &TAGGER.replace("{stdout: {}}", &sink.to_string()), "forward --once")
+        lab.watchpost(&kube, &TAGGER.edited("{stdout: {}}", &sink.to_string()), "forward --once")
     };
 
     assert!(once(false).fails().await.contains("a standard queue keeps no order"));

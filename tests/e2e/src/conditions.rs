@@ -3,7 +3,7 @@
 mod oracle;
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab,
     kube::{CONFIG_MAPS, Kube},
 };
@@ -24,7 +24,7 @@ routes:
 ";
     kube.create(CONFIG_MAPS, config_map("kept", "never")).await;
     kube.create(CONFIG_MAPS, config_map("stale", "40")).await;
-    let once = lab.watchpost(&kube, &config.replace("{secret: default/state}", "none"), "forward --once").fails().await;
+    let once = lab.watchpost(&kube, &config.edited("{secret: default/state}", "none"), "forward --once").fails().await;
     assert!(once.contains("`when` has no answer for 1 of its objects"), "{once}");
     let mut forwarder = lab.watchpost(&kube, config, "forward");
 

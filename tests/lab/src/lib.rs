@@ -28,6 +28,7 @@ pub mod pubsub;
 pub mod registry;
 pub mod sqs;
 pub mod stack;
+mod edit;
 pub mod tunnel;
 mod watchpost;
 
@@ -49,6 +50,7 @@ use std::{
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
+pub use edit::Edit;
 pub use lambda::Lambda;
 pub use process::{Process, Signal};
 pub use proxy::{Armed, Backend, Call, Fault, Proxy, Reply};

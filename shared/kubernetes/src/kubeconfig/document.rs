@@ -76,7 +76,7 @@ fn tidy(value: &mut Value) {
             fields.retain(|_, value| !value.is_null() && *value != "");
             for (key, value) in fields {
                 match value {
-                    // These belong to other tools, and a plugin is given its own as it is.
+                    // Extensions belong to other tools, and a plugin gets its own unchanged.
                     _ if key == "extensions" => keep_complete_extensions(value),
                     Value::String(base64) if key.ends_with("-data") => base64.retain(|c| !c.is_whitespace()),
                     _ => tidy(value),

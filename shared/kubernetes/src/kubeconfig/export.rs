@@ -11,10 +11,10 @@ use crate::{
     transport::Server,
 };
 
-/// Of its one cluster, user and context.
+/// The name of the file's one cluster, user and context.
 const NAME: &str = "watchpost";
 
-/// With no `credentials`, it holds nothing of the user's.
+/// With no `credentials`, the file holds nothing of the user's.
 pub(crate) fn export(access: &Access, credentials: Option<&Credentials>) -> anyhow::Result<SecretString> {
     let cluster = cluster(&access.cluster)?;
     let user = credentials.map(|credentials| user(&access.user, credentials)).unwrap_or_default();

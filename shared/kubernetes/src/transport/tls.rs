@@ -29,7 +29,7 @@ const SERVER_AUTHENTICATION: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.
 const ANY_PURPOSE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29.37.0");
 
 pub(super) fn config(url: &Uri, cluster: &Cluster, ours: Option<&ClientCertificate>) -> anyhow::Result<ClientConfig> {
-    // This fails only if the program has already chosen.
+    // Installing fails only if the program has already chosen a provider.
     crypto::aws_lc_rs::default_provider().install_default().ok();
 
     let authority = authority(cluster)?;

@@ -4,7 +4,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply,
     kube::{CONFIG_MAPS, Kube},
     sqs::{self, Sqs},
@@ -65,7 +65,7 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     sqs.put("out-dead", "junk", "not \"json\"").await;
     sqs.take("out").await;
     // As on a laptop, where the forwarder's file is out of reach, so that objects must be annotated.
-    let elsewhere = config.replace("{file: ", "{file: /elsewhere");
+    let elsewhere = config.edited("{file: ", "{file: /elsewhere");
     let dlq = |args: &str| lab.watchpost(&kube, &elsewhere, &format!("dlq {args}"));
 
     snapshot("dlq_list", &transcript(dlq("list out -o text")).await);
@@ -119,12 +119,12 @@ async fn a_replay_asks_the_forwarder_and_touches_no_object_unless_it_may_not_ask
 async fn a_replay_is_sent_on_a_route_that_sends_only_additions() {
     let lab = Lab::default();
     let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
-    let config = config(&lab, &sqs.create("out").await).replace("fields:", "events: [added], fields:");
+    let config = config(&lab, &sqs.create("out").await).edited("fields:", "events: [added], fields:");
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     sqs.put("out-dead", "a", &sqs.take("out").await[0]).await;
 
-    lab.watchpost(&kube, &config.replace("{file: ", "{file: /elsewhere"), "dlq replay out").succeeds().await;
+    lab.watchpost(&kube, &config.edited("{file: ", "{file: /elsewhere"), "dlq replay out").succeeds().await;
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     assert_eq!(summary(&sqs.published("out")), ["added a", "resynced a"]);
 }

@@ -1,5 +1,5 @@
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Lambda, Reply, binary,
     ec2::{self, Ec2},
     free_port,
@@ -76,13 +76,13 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
 
     let (nodes, nowhere) = (route_to("{stdout: {}}"), format!("http://127.0.0.1:{}", free_port()));
     let with = |more: &str| format!("{nodes}\n{more}");
-    let remote = format!("{}\nfunctions: {{node-tagger: {{sink: out, labels: a}}}}", nodes.replace("Node", "Pod"));
+    let remote = format!("{}\nfunctions: {{node-tagger: {{sink: out, labels: a}}}}", nodes.edited("Node", "Pod"));
     let unbound = format!("{remote}\nclusters: {{other: {{api: {{kubeconfig: {{file: {}}}}}}}}}", kube.user_kubeconfig);
     for (config, args, fault, fix) in [
-        (nodes.replace("Node", "Nod"), "", "no kind Nod in v1; did you mean `Node`?", "install or upgrade its CRD"),
-        (nodes.replace("Node", "Node, namespaces: a"), "", "Node has no namespaces", "remove `namespaces`"),
+        (nodes.edited("Node", "Nod"), "", "no kind Nod in v1; did you mean `Node`?", "install or upgrade its CRD"),
+        (nodes.edited("Node", "Node, namespaces: a"), "", "Node has no namespaces", "remove `namespaces`"),
         (
-            nodes.replace("v1, kind: Node", "example.org/v1, kind: Mouse"),
+            nodes.edited("v1, kind: Node", "example.org/v1, kind: Mouse"),
             "",
             "roles would name mouses",
             "`resource: mice`",
@@ -171,7 +171,7 @@ async fn each_fault_of_an_sqs_queue_is_named_with_its_fix() {
         assert_names(&doctor(&sqs.url(queue)).await, fault, fix);
     }
     sqs.call("CreateQueue", json!({"QueueName": "plain"})).await;
-    assert!(doctor(&sqs.url("plain").replace(".fifo", "")).await.contains("a standard queue keeps no order"));
+    assert!(doctor(&sqs.url("plain").edited(".fifo", "")).await.contains("a standard queue keeps no order"));
     account.proxy.inject(|_| true, Fault::Answer(ec2::error(403, "ExpiredToken", "no")));
     assert_names(&doctor(&sqs.url("small")).await, "", "sign in");
 }

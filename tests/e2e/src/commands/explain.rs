@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, becomes,
     ec2::{self, Ec2},
     kube::{CONFIG_MAPS, Kube, SECRETS},
@@ -75,7 +75,7 @@ async fn each_reason_why_a_route_does_not_send_an_object_is_named() {
     snapshot("explain_routes", &show(&config, "configmap web").await);
     assert_eq!(["patient", "cooling", "births", "sound", "condition"].map(sent_on), [0, 1, 1, 2, 0]);
 
-    let edited = config.replace("name: sound", "name: renamed").replace("events: [added]", "events: [deleted]");
+    let edited = config.edited("name: sound", "name: renamed").edited("events: [added]", "events: [deleted]");
     let said = show(&edited, "cm/web").await;
     assert!(said.contains("renamed: not sent") && said.contains("✗ the forwarder has no such route"), "{said}");
     assert!(said.contains("✗ the forwarder has this route as another file wrote it"), "{said}");

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply,
     ec2::{self, Ec2, Instance},
     kube::{Kube, Method, helm_release, helm_releases},
@@ -85,7 +85,7 @@ async fn cleanup_takes_back_what_was_written_only_when_asked_and_nothing_else() 
     let harmless = [
         cleanup(CONFIG, "node-tagger").await,
         cleanup(CONFIG, "namespace-values --purge --dry-run").await,
-        cleanup(&CONFIG.replace("prune: true", "prune: false"), "node-tagger --purge --dry-run").await,
+        cleanup(&CONFIG.edited("prune: true", "prune: false"), "node-tagger --purge --dry-run").await,
     ];
     snapshot("cleanup_harmless", &harmless.join("\n"));
     assert_eq!(writes(), before);

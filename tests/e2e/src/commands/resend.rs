@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply, becomes,
     ec2::Ec2,
     kube::{CONFIG_MAPS, Kube},
@@ -78,7 +78,7 @@ async fn a_route_a_namespace_or_an_object_is_sent_again_with_either_checkpoint_a
 async fn a_resend_outlives_its_leader_whether_or_not_that_has_saved_it() {
     let lab = Lab::default();
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
-    let config = config(&hook, IN_A_SECRET).replace("sendTimeout", "leaseDuration: 6s, sendTimeout");
+    let config = config(&hook, IN_A_SECRET).edited("sendTimeout", "leaseDuration: 6s, sendTimeout");
     let start = || lab.watchpost(&kube, &config, "forward --leader-elect");
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     let mut leader = start();

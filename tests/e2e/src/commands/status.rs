@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
@@ -23,7 +23,7 @@ async fn status_shows_the_leader_and_what_is_stuck_and_doctor_calls_it_a_problem
     let refusal = hook.inject(|call| call.mentions("poison"), Fault::Answer(Reply::new(403, "no entry")));
     let missing = "routes: [{name: mice, watch: {apiVersion: example.org/v1, kind: Mouse}, sink: out}, ";
     let sound = posting_to(&format!("url: '{}'", hook.url)) + "checkpoint: {secret: default/state}";
-    let config = sound.replace("routes: [", missing);
+    let config = sound.edited("routes: [", missing);
     for name in ["a", "b", "poison"] {
         kube.create(CONFIG_MAPS, config_map(name, "1")).await;
     }
@@ -43,7 +43,7 @@ async fn status_shows_the_leader_and_what_is_stuck_and_doctor_calls_it_a_problem
     snapshot("status_json", &show(&config, "status").await);
     let mut command = lab.watchpost_command(&config, "status");
     assert!(lab.run(&mut on_a_terminal(&lab, command.env("KUBECONFIG", &kube.kubeconfig))).await.contains("BACKLOG"));
-    let edited = status(&lab, &kube, &sound.replace("[data]", "[data.key]")).await;
+    let edited = status(&lab, &kube, &sound.edited("[data]", "[data.key]")).await;
     let warnings = [
         "the forwarder does not run route maps as this file has it",
         "the forwarder has a route mice, which this file lacks",
@@ -78,6 +78,6 @@ async fn without_a_lease_status_gives_the_age_of_the_last_save_and_without_a_che
     // Reading the file has not taken it from its writer, whose last save succeeds.
     forwarder.stop().await;
     shown.push(show(&config).await);
-    shown.push(show(&config.replace("cluster: lab", "cluster: other")).await);
+    shown.push(show(&config.edited("cluster: lab", "cluster: other")).await);
     snapshot("status_without_a_lease", &shown.join("\n\n"));
 }

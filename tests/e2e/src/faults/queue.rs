@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, becomes, ec2, eventually,
     kube::NODES,
     sqs::{self, Sqs},
@@ -92,7 +92,7 @@ async fn fault_09_a_failed_entry_is_not_overtaken_and_an_oversized_one_blocks_no
     pipeline.settle().await;
 
     pipeline.forwarder.stop().await;
-    pipeline.config = pipeline.config.replace("audit.fifo'", "audit.fifo', maxMessageBytes: 4096");
+    pipeline.config = pipeline.config.edited("audit.fifo'", "audit.fifo', maxMessageBytes: 4096");
     pipeline.forwarder = pipeline.another_forwarder();
     let note = async |pipeline: &Pipeline<Sqs>, note| {
         pipeline.kube.patch(&format!("{NODES}/n4"), json!({"metadata": {"annotations": {"note": note}}})).await

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Reply,
     kube::crd,
     registry::{archive, digest},
@@ -47,7 +47,7 @@ async fn a_bad_artifact_is_named_and_nothing_is_written() {
     cluster.rejects(json!({"artifact": format!("{repository}:latest")}), "Invalid digest").await;
     assert_eq!(tampered.count(), 1);
     let overriding =
-        instance("").replace("version: 2.x", &format!("version: 2.x, artifact: '{repository}-evil:latest'"));
+        instance("").edited("version: 2.x", &format!("version: 2.x, artifact: '{repository}-evil:latest'"));
     cluster.rejects(json!({"instance": overriding}), "-evil:latest is not in any of").await;
 }
 
@@ -58,8 +58,8 @@ async fn a_bad_request_is_named_and_nothing_is_written() {
     for (manifest, cause) in [
         ("a: [".into(), "the manifest is not valid YAML"),
         ("# nothing".into(), "the manifest holds no objects"),
-        (MANIFEST.replace("containers:", "initContainers:"), "Deployment/flux-operator has no container"),
-        (MANIFEST.replace("metadata: {name: flux-system}", "metadata: {name: Not_A_Name}"), "Namespace/Not_A_Name"),
+        (MANIFEST.edited("containers:", "initContainers:"), "Deployment/flux-operator has no container"),
+        (MANIFEST.edited("metadata: {name: flux-system}", "metadata: {name: Not_A_Name}"), "Namespace/Not_A_Name"),
     ] {
         cluster.rejects(json!({"artifact": null, "manifest": manifest}), cause).await;
     }
@@ -77,7 +77,7 @@ async fn a_bad_request_is_named_and_nothing_is_written() {
 #[tokio::test]
 async fn one_refusal_in_the_dry_run_stops_its_whole_stage() {
     let cluster =
-        Cluster::asking_for(json!({"artifact": null, "manifest": MANIFEST.replace("image:", "imagge:")})).await;
+        Cluster::asking_for(json!({"artifact": null, "manifest": MANIFEST.edited("image:", "imagge:")})).await;
     let outcome = watchpost_lab::eventually("the last stage", async || {
         Some(cluster.handle("").await).filter(|outcome| outcome["outcome"] != "waiting")
     })

@@ -1,5 +1,6 @@
 //! An install beside what Git, Helm or `flux bootstrap` has made.
 
+use watchpost_lab::Edit;
 use serde_json::{Value, json};
 use watchpost_lab::kube::{CRDS, SECRETS};
 
@@ -45,7 +46,7 @@ async fn it_stands_back_from_whatever_git_holds() {
     // As when a ResourceSet of any name has a HelmRelease take the operator over.
     let by_helm = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}});
     kube.patch(&format!("{CRDS}/fluxinstances.fluxcd.controlplane.io"), by_helm).await;
-    cluster.edit_request(json!({"manifest": MANIFEST.replace("operator:1", "operator:2")})).await;
+    cluster.edit_request(json!({"manifest": MANIFEST.edited("operator:1", "operator:2")})).await;
     cluster.make_ready(INSTANCE).await;
 
     let patches = || kube.proxy.calls(|call| call.method == "PATCH").len();

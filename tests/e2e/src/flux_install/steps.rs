@@ -1,4 +1,5 @@
 use serde_json::json;
+use watchpost_lab::Edit;
 use watchpost_lab::kube::{CONFIG_MAPS, Method, crd};
 
 use super::{Cluster, INSTANCE, MANIFEST, OPERATOR, applied, artifact, instance};
@@ -26,7 +27,7 @@ async fn each_run_goes_one_step_further_and_the_last_writes_nothing() {
     assert_eq!(service["metadata"]["managedFields"][0]["manager"], "kubectl-flux-operator");
 
     // The tag moves in the middle of the install.
-    cluster.registry.push("latest", &artifact(&MANIFEST.replace("operator:1", "operator:2"))).await;
+    cluster.registry.push("latest", &artifact(&MANIFEST.edited("operator:1", "operator:2"))).await;
     cluster.make_ready(OPERATOR).await;
     let outcome = cluster.handle("").await;
     assert_eq!((text(&outcome, "/outcome"), applied(&outcome)), ("waiting", vec!["FluxInstance/flux created".into()]));
@@ -73,7 +74,7 @@ async fn each_run_goes_one_step_further_and_the_last_writes_nothing() {
 #[tokio::test]
 async fn an_operator_that_was_applied_by_hand_is_upgraded_in_place_from_an_inline_manifest() {
     let cluster =
-        Cluster::asking_for(json!({"artifact": null, "manifest": MANIFEST.replace("operator:1", "operator:2")})).await;
+        Cluster::asking_for(json!({"artifact": null, "manifest": MANIFEST.edited("operator:1", "operator:2")})).await;
     let kube = &cluster.kube;
     kube.create_namespace("flux-system").await;
     let by_hand = kube

@@ -1,7 +1,7 @@
 use std::{ops::Range, sync::Arc};
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Armed, Call, Fault, Lab, Reply, becomes, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
@@ -61,10 +61,10 @@ async fn a_damaged_checkpoint_is_set_aside_and_a_new_name_for_the_cluster_loses_
     assert_eq!(kube.get(&format!("{SECRETS}/state.set-aside")).await.unwrap()["data"], damaged["data"]);
 
     kube.delete(&format!("{CONFIG_MAPS}/gone")).await;
-    let renamed = lab.watchpost(&kube, &config.replace("cluster: lab", "cluster: other"), "forward --once");
+    let renamed = lab.watchpost(&kube, &config.edited("cluster: lab", "cluster: other"), "forward --once");
     assert_eq!(sorted(summary(&renamed.succeeds().await.printed())), ["deleted gone", "resynced stays"]);
 
-    let nowhere = lab.watchpost(&kube, &config.replace("default/state", "missing/state"), "forward");
+    let nowhere = lab.watchpost(&kube, &config.edited("default/state", "missing/state"), "forward");
     assert!(nowhere.fails().await.contains(r#"can't open the checkpoint: namespaces "missing" not found"#));
 }
 
@@ -72,7 +72,7 @@ async fn a_damaged_checkpoint_is_set_aside_and_a_new_name_for_the_cluster_loses_
 async fn an_object_that_was_sent_just_before_a_crash_is_not_forgotten() {
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
-    let one_more = format!("{CONFIG_MAP_ROUTE}, {}", CONFIG_MAP_ROUTE.replace("name: maps", "name: more"));
+    let one_more = format!("{CONFIG_MAP_ROUTE}, {}", CONFIG_MAP_ROUTE.edited("name: maps", "name: more"));
     let in_a_file = format!("checkpoint: {{file: {}}}", lab.path("state"));
     for (place, routes, args) in [(IN_A_SECRET, CONFIG_MAP_ROUTE, "forward --once"), (&in_a_file, &one_more, "forward")]
     {
@@ -132,7 +132,7 @@ async fn a_journal_is_sealed_into_parts_and_a_missing_one_costs_only_what_follow
         kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), "1")).await;
     }
     let config =
-        config(CONFIG_MAP_ROUTE, "", IN_A_SECRET).replace("checkpointInterval: 100ms", "checkpointInterval: 1ms");
+        config(CONFIG_MAP_ROUTE, "", IN_A_SECRET).edited("checkpointInterval: 100ms", "checkpointInterval: 1ms");
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
     let mut first = lab.watchpost(&kube, &config, "forward --listen 127.0.0.1:0");
     first.ready().await;
@@ -208,7 +208,7 @@ async fn a_long_list_does_not_wait_for_a_stuck_sink() {
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
     let (_pods, stuck) = (list_pods(&kube, 0..3000), hook.inject(|_| true, Fault::Swallow));
     let route = "{name: pods, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.name], sink: out}";
-    let config = config(route, "", "").replace("{stdout: {}}", &format!("{{http: {{url: '{}'}}}}", hook.url));
+    let config = config(route, "", "").edited("{stdout: {}}", &format!("{{http: {{url: '{}'}}}}", hook.url));
     let forwarder = lab.watchpost(&kube, &config, "forward");
     stuck.fired(1).await;
     forwarder.logs(&["listed"]).await;

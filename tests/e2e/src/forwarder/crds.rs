@@ -1,7 +1,7 @@
 //! A kind that goes away while the forwarder is stopped.
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, Watchpost, becomes,
     kube::{CRDS, Kube, crd},
 };
@@ -68,7 +68,7 @@ async fn without_the_right_to_read_the_crd_there_is_only_a_warning() {
     becomes(["added a", "added b"], async || sorted(summary(&forwarder.printed()))).await;
 
     // Offline, an irregular plural can't be guessed.
-    let config = config.replace("kind: Cactus", "kind: Cactus, resource: cacti");
+    let config = config.edited("kind: Cactus", "kind: Cactus, resource: cacti");
     let rbac = lab.watchpost(&kube, &config, "rbac").succeeds().await.stdout();
     assert!(rbac.contains("customresourcedefinitions") && rbac.contains(CRD), "{rbac}");
 }

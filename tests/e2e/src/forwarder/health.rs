@@ -1,5 +1,5 @@
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply, Signal, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
@@ -49,7 +49,7 @@ async fn sigterm_waits_for_what_is_in_flight() {
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
     let slow = hook.inject(|_| true, Fault::Delay);
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
-    let config = posting_to(&format!("url: '{}'", hook.url)).replace(": 2s", ": 1h");
+    let config = posting_to(&format!("url: '{}'", hook.url)).edited(": 2s", ": 1h");
     let forwarder = lab.watchpost(&kube, &config, "forward");
     slow.fired(1).await;
     forwarder.signal(Signal::TERM);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, becomes,
     endpoints::Slack,
     kube::{CONFIG_MAPS, Kube, crd},
@@ -153,7 +153,7 @@ async fn the_log_status_and_doctor_name_a_namespace_that_does_not_exist() {
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
     kube.create_namespace("shop").await;
-    let config = config(&CONFIG_MAP_ROUTE.replace("labelSelector: test", "namespaces: [shop, shpo]"), "", IN_A_SECRET);
+    let config = config(&CONFIG_MAP_ROUTE.edited("labelSelector: test", "namespaces: [shop, shpo]"), "", IN_A_SECRET);
     let forwarder = lab.watchpost(&kube, &config, "forward");
     forwarder.logs(&["WARN", "there is no such namespace", "shpo"]).await;
     let missing = async || {

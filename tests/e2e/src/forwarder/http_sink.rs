@@ -1,4 +1,4 @@
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply, becomes, free_port,
     kube::{CONFIG_MAPS, Kube},
 };
@@ -12,7 +12,7 @@ pub async fn hook() -> Proxy {
 
 pub fn posting_to(settings: &str) -> String {
     config(CONFIG_MAP_ROUTE, "sendTimeout: 2s, onceTimeout: 3s", "")
-        .replace("{stdout: {}}", &format!("{{http: {{{settings}}}}}"))
+        .edited("{stdout: {}}", &format!("{{http: {{{settings}}}}}"))
 }
 
 pub fn received(hook: &Proxy) -> Vec<String> {
@@ -98,11 +98,11 @@ async fn a_stuck_sink_or_a_refused_message_delays_no_other() {
     );
     let routes = ["stuck", "picky"].map(|sink| {
         CONFIG_MAP_ROUTE
-            .replace("name: maps", &format!("name: {sink}, orderBy: cluster"))
-            .replace("sink: out", &format!("sink: {sink}"))
+            .edited("name: maps", &format!("name: {sink}, orderBy: cluster"))
+            .edited("sink: out", &format!("sink: {sink}"))
     });
     let sinks = format!("stuck: {{http: {{url: '{}'}}}}, picky: {{http: {{url: '{}'}}}}", stuck.url, picky.url);
-    let config = config(&routes.join(","), "sendTimeout: 1h", "").replace("out: {stdout: {}}", &sinks);
+    let config = config(&routes.join(","), "sendTimeout: 1h", "").edited("out: {stdout: {}}", &sinks);
     let forwarder = lab.watchpost(&kube, &config, "forward --listen 127.0.0.1:0");
 
     kube.create(CONFIG_MAPS, config_map("bad", "1")).await;
@@ -143,7 +143,7 @@ async fn a_deletion_that_always_fails_holds_back_its_namesake_and_not_its_namesp
     let lab = Lab::default();
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
     let failing = hook.inject(|call| call.mentions("object.deleted"), Fault::Answer(Reply::new(500, "")));
-    let config = posting_to(&format!("url: '{}'", hook.url)).replace("sink: out", "orderBy: namespace, sink: out");
+    let config = posting_to(&format!("url: '{}'", hook.url)).edited("sink: out", "orderBy: namespace, sink: out");
     let _forwarder = lab.watchpost(&kube, &config, "forward");
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     becomes(["added a"], async || received(&hook)).await;
@@ -165,7 +165,7 @@ async fn a_healthy_change_does_not_wait_for_300_objects_that_always_fail() {
     }
     let failing = hook.inject(|call| call.mentions("/bad"), Fault::Answer(Reply::new(500, "")));
     // With backoffs this long, its turn in the queue would not come before the test gives up.
-    let config = posting_to(&format!("url: '{}'", hook.url)).replace("maxBackoff: 500ms", "maxBackoff: 1h");
+    let config = posting_to(&format!("url: '{}'", hook.url)).edited("maxBackoff: 500ms", "maxBackoff: 1h");
     let _forwarder = lab.watchpost(&kube, &config, "forward");
     failing.fired(50).await;
     kube.create(CONFIG_MAPS, config_map("healthy", "1")).await;

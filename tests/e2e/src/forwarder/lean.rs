@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::bytes::Regex;
 use serde_json::json;
-use watchpost_lab::{Lab, binary, kube::Kube};
+use watchpost_lab::{Edit, Lab, binary, kube::Kube};
 
 use crate::support::summary;
 
@@ -29,7 +29,7 @@ functions:
 
     let local = lean(&config.replacen("sink: out", "sink: local", 1), &[]).fails().await;
     assert!(local.contains("node-tagger has the sink `local`") && local.contains("use `watchpost forward`"), "{local}");
-    assert!(lean(&config.replace("labels:", "lables:"), &[]).fails().await.contains("did you mean `labels`?"));
+    assert!(lean(&config.edited("labels:", "lables:"), &[]).fails().await.contains("did you mean `labels`?"));
 
     let flags = |help: String| {
         let words = help.lines().filter_map(|line| line.split_whitespace().take(2).find(|word| word.starts_with("--")));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Reply, becomes,
     kube::{CONFIG_MAPS, Kube, PAGED},
 };
@@ -25,7 +25,7 @@ async fn a_list_is_streamed_where_the_server_can_and_paged_where_not() {
         for number in 0..5 {
             kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), "1")).await;
         }
-        let route = CONFIG_MAP_ROUTE.replace("[data]", "[metadata.labels]");
+        let route = CONFIG_MAP_ROUTE.edited("[data]", "[metadata.labels]");
         let events =
             lab.watchpost(&kube, &config(&route, "pageSize: 2", ""), "forward --once").succeeds().await.printed();
 
@@ -59,7 +59,7 @@ async fn a_page_past_the_limit_is_asked_for_in_smaller_ones() {
     for number in 0..18 {
         kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), &"x".repeat(1_000_000))).await;
     }
-    let route = CONFIG_MAP_ROUTE.replace("[data]", "[data.other]");
+    let route = CONFIG_MAP_ROUTE.edited("[data]", "[data.other]");
     assert_eq!(
         lab.watchpost(&kube, &config(&route, "pageSize: 20", ""), "forward --once").succeeds().await.printed().len(),
         18
@@ -101,7 +101,7 @@ async fn the_pages_of_many_namespaces_share_one_budget() {
     let kube = Kube::start_with(&lab, PAGED).await;
     let namespaces: Vec<_> = (0..40).map(|number| format!("team-{number}")).collect();
     let route =
-        CONFIG_MAP_ROUTE.replace("labelSelector", &format!("namespaces: [{}], labelSelector", namespaces.join(",")));
+        CONFIG_MAP_ROUTE.edited("labelSelector", &format!("namespaces: [{}], labelSelector", namespaces.join(",")));
     let pages = kube.proxy.inject(|call| !call.param("limit").is_empty(), Fault::Delay);
     lab.set_env("RUST_LOG", "info,watchpost_forwarder=debug");
     let forwarder = lab.watchpost(&kube, &config(&route, "", ""), "forward");
@@ -121,10 +121,10 @@ async fn a_large_page_that_waits_for_a_stuck_sink_is_given_up_for_other_routes()
     for number in 0..40 {
         kube.create(CONFIG_MAPS, config_map(&format!("m{number}"), &"x".repeat(20_000))).await;
     }
-    let stuck_route = CONFIG_MAP_ROUTE.replace("name: maps", "name: stuck").replace("sink: out", "sink: hook");
-    let routes = format!("{stuck_route}, {}", CONFIG_MAP_ROUTE.replace("sink:", "resync: 1s, sink:"));
+    let stuck_route = CONFIG_MAP_ROUTE.edited("name: maps", "name: stuck").edited("sink: out", "sink: hook");
+    let routes = format!("{stuck_route}, {}", CONFIG_MAP_ROUTE.edited("sink:", "resync: 1s, sink:"));
     let sinks = format!("{{stdout: {{}}}}, hook: {{http: {{url: '{}'}}}}", hook.url);
-    let config = config(&routes, "outboxBytes: 200000, sendTimeout: 1h", "").replace("{stdout: {}}", &sinks);
+    let config = config(&routes, "outboxBytes: 200000, sendTimeout: 1h", "").edited("{stdout: {}}", &sinks);
     // The first few make room, so that a page is read for the rest.
     let stuck = hook.inject(|_| true, Fault::Delay).after(8);
     let forwarder = lab.watchpost(&kube, &config, "forward");

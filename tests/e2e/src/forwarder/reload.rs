@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab, Signal, becomes, binary, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
@@ -38,14 +38,14 @@ async fn only_sighup_takes_up_a_file_and_only_a_right_one() {
     reload(&first);
     forwarder.logs(&["SIGHUP changes nothing"]).await;
     for (wrong, cause) in [
-        (second.replace("fields", "feilds"), "unknown key `feilds`"),
+        (second.edited("fields", "feilds"), "unknown key `feilds`"),
         (String::new(), "`cluster` is missing"),
-        (second.replace("{stdout: {}}", "{http: {url: {env: UNSET}}}"), "$UNSET is not set"),
+        (second.edited("{stdout: {}}", "{http: {url: {env: UNSET}}}"), "$UNSET is not set"),
     ] {
         reload(&wrong);
         forwarder.logs(&["ERROR", "keeping the old configuration", cause]).await;
     }
-    reload(&second.replace("secret: default/state", "file: no/such/folder"));
+    reload(&second.edited("secret: default/state", "file: no/such/folder"));
     forwarder.logs(&["ERROR", "going back to the old one", "no/such/folder"]).await;
 
     let notes = || forwarder.stderr().matches("the configuration has changed").count();
@@ -78,7 +78,7 @@ sys.exit(child.wait())";
     let lab = Lab::default();
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
     let config = posting_to(&format!("url: '{}'", hook.url))
-        .replace("checkpointInterval: 100ms", "checkpointInterval: 1h")
+        .edited("checkpointInterval: 100ms", "checkpointInterval: 1h")
         + IN_A_SECRET;
     let mut command = lab.command("python3");
     command.args(["-c", ON_A_TERMINAL]).arg(binary("watchpost")).arg("forward");

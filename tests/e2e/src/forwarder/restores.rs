@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, Signal, Watchpost, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
@@ -75,7 +75,7 @@ async fn the_leader_outlives_a_restore_and_mends_it() {
         checkpoint_is_settled(&kube, 3).await;
         let snapshot = kube.back_up(&lab).await;
         first.signal(Signal::STOP);
-        let leader = lab.watchpost(&kube, &config.replace("[data]", "[data.key]"), "forward --leader-elect");
+        let leader = lab.watchpost(&kube, &config.edited("[data]", "[data.key]"), "forward --leader-elect");
         printed(&leader, 3).await;
         first.signal(Signal::CONT);
         first.logs(&["standing by"]).await;

@@ -1,6 +1,6 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab,
     kube::{CONFIG_MAPS, Kube, SECRETS, crd},
 };
@@ -63,7 +63,7 @@ async fn an_object_is_sent_again_on_request_and_on_follow_up_and_leaving_is_a_de
     let lab = Lab::default();
     let kube = Kube::start(&lab).await;
     kube.create(CONFIG_MAPS, config_map("m", "1")).await;
-    let route = CONFIG_MAP_ROUTE.replace("sink:", "followUp: [1s], sink:");
+    let route = CONFIG_MAP_ROUTE.edited("sink:", "followUp: [1s], sink:");
     let (forwarder, path) = (lab.watchpost(&kube, &config(&route, "", ""), "forward"), format!("{CONFIG_MAPS}/m"));
     printed(&forwarder, 2).await;
     kube.patch(&path, json!({"metadata": {"annotations": {"watchpost/requested-at": "now"}}})).await;
@@ -106,7 +106,7 @@ async fn no_secret_value_shows_in_an_event_a_checkpoint_or_a_trace_log() {
         assert!(!everything.contains(secret), "{secret}");
     }
 
-    let revealing = config(&route.replace("sink:", "revealSecrets: true, sink:"), "", "");
+    let revealing = config(&route.edited("sink:", "revealSecrets: true, sink:"), "", "");
     let once = lab.watchpost(&kube, &revealing, "forward --once").succeeds().await;
     assert_eq!(once.printed()[0]["data"]["data"]["password"], BASE64_STANDARD.encode("later-hunter2"));
 }

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use watchpost_event::Projection;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Lab,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
@@ -87,11 +87,11 @@ async fn hooks_from_before_their_present_defaults_post_nothing_and_keep_previous
     };
     let version = map["metadata"]["resourceVersion"].to_string();
     let old = CHECKPOINT
-        .replace(&fingerprint("08b8ffd2-73d6-4597-8883-26c16af5918d"), &fingerprint(text(&map, "/metadata/uid")))
-        .replace("04e6cb27-61d6-46f6-b8a4-e090058f0474", text(&system, "/metadata/uid"))
-        .replace("08b8ffd2-73d6-4597-8883-26c16af5918d", text(&map, "/metadata/uid"))
-        .replace(r#""198""#, &version)
-        .replace(r#""199""#, &version);
+        .edited(&fingerprint("08b8ffd2-73d6-4597-8883-26c16af5918d"), &fingerprint(text(&map, "/metadata/uid")))
+        .edited("04e6cb27-61d6-46f6-b8a4-e090058f0474", text(&system, "/metadata/uid"))
+        .edited("08b8ffd2-73d6-4597-8883-26c16af5918d", text(&map, "/metadata/uid"))
+        .edited(r#""198""#, &version)
+        .edited(r#""199""#, &version);
     let path = lab.write("state", gzip(&old));
     let keys = json!({"writer": "w", "index": r#"{"writer":"w","saves":7,"series":"s","parts":0}"#});
     let data = [("checkpoint", "{\"format\":2}\n"), ("tail", &old)]
@@ -100,7 +100,7 @@ async fn hooks_from_before_their_present_defaults_post_nothing_and_keep_previous
         .await;
 
     let configs =
-        [format!("file: {path}"), "secret: default/state".into()].map(|place| CONFIG.replace("file: state", &place));
+        [format!("file: {path}"), "secret: default/state".into()].map(|place| CONFIG.edited("file: state", &place));
     let posted_by = async |config| {
         let before = endpoint.calls(|_| true).len();
         lab.watchpost(&kube, config, "run --once").succeeds().await;

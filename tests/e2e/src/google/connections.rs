@@ -1,5 +1,5 @@
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab,
     google::{ACCOUNT, Google},
     jenkins::{Jenkins, TOKEN},
@@ -62,7 +62,7 @@ clusters: {{lab: {{api: {{kubeconfig: {{gcpSecret: projects/lab/secrets/kubeconf
     assert_eq!(jenkins.summary().await, "steps@v1");
 
     let missing =
-        invoke(&lab, &config.replace("secrets/jenkins", "secrets/other"), "jenkins-libraries", None, &[&event]).await;
+        invoke(&lab, &config.edited("secrets/jenkins", "secrets/other"), "jenkins-libraries", None, &[&event]).await;
     assert!(
         text(&missing[0], "/reason").starts_with("can't read the Google secret projects/lab/secrets/other: notFound")
     );

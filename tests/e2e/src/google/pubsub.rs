@@ -1,7 +1,7 @@
 //! These need Google's emulator.
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, becomes, eventually,
     google::{self, Google, sets_labels},
     kube::Kube,
@@ -88,7 +88,7 @@ async fn a_refused_key_resumes_and_a_missing_subscription_is_named() {
     let (kube, pubsub) = tokio::join!(Kube::start(&lab), PubSub::start(&lab));
     let config = config(&pubsub.create("labels").await);
     let lost = lab.start(
-        &mut lab.watchpost_command(&config.replace("subscriptions/labels", "subscriptions/lost"), "work node-tagger"),
+        &mut lab.watchpost_command(&config.edited("subscriptions/labels", "subscriptions/lost"), "work node-tagger"),
     );
     lost.logs(&["can't receive", "NOT_FOUND"]).await;
 

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{becomes, jenkins::TOKEN};
+use watchpost_lab::{Edit, becomes, jenkins::TOKEN};
 
 use super::Site;
 use crate::support::{event_for, invoke, notices, statuses};
@@ -55,7 +55,7 @@ async fn two_sources_never_delete_each_others_libraries() {
     let forged = event_for("ConfigMap", Some("untrusted"), "evil");
     let outcomes = invoke(
         &site.lab,
-        &config.replace("clusters: {lab:", "clusters: {other:"),
+        &config.edited("clusters: {lab:", "clusters: {other:"),
         "jenkins-libraries",
         None,
         &[&from_elsewhere, &forged],

@@ -7,7 +7,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply, Watchpost, becomes,
     kube::{CONFIG_MAPS, Kube},
     pki::{Draft, Identity},
@@ -177,8 +177,8 @@ async fn an_expired_oidc_login_is_refreshed_and_still_works_for_kubectl() {
 
     assert_eq!(case.watchpost().await.as_deref(), Ok("jane"));
     let saved = fs::read_to_string(&path).unwrap();
-    assert_eq!(saved, before.replace(&id_token(1), &id_token(FAR_OFF)).replace("refresh-0", "refresh-1"));
-    fs::write(&path, saved.replace(&id_token(FAR_OFF), &id_token(1))).unwrap();
+    assert_eq!(saved, before.edited(&id_token(1), &id_token(FAR_OFF)).edited("refresh-0", "refresh-1"));
+    fs::write(&path, saved.edited(&id_token(FAR_OFF), &id_token(1))).unwrap();
     case.signs_in_as("jane", "with the refresh token that watchpost saved").await;
 
     fs::write(&path, before).unwrap();

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use serde_json::json;
-use watchpost_lab::{Lab, kube::Kube};
+use watchpost_lab::{Edit, Lab, kube::Kube};
 
 use super::{Case, admin, base64, cluster, kubeconfig, with};
 use crate::support::{event_for, invoke, statuses, text};
@@ -51,8 +51,8 @@ users:\n- name: it\n  user:\n    token: {token}\n"
         ("UTF-16, as PowerShell redirects", lab.write("kubeconfig", utf_16)),
         ("a key given twice", file(&format!("current-context: gone\n{yaml}"))),
         ("a trailing document marker", file(&format!("{yaml}---\n"))),
-        ("base64 in lines", file(&yaml.replace(&authority, &format!("|\n      {}", wrapped.join("\n      "))))),
-        ("a server with a slash", file(&yaml.replace(server, &format!("{server}/")))),
+        ("base64 in lines", file(&yaml.edited(&authority, &format!("|\n      {}", wrapped.join("\n      "))))),
+        ("a server with a slash", file(&yaml.edited(server, &format!("{server}/")))),
         ("unknown keys and extensions", file(&format!("{yaml}    colour: 7\nextensions:\n- name: x\n"))),
     ] {
         Case::of_files(&lab, &paths).signs_in_as("admin", about).await;

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab, Signal, becomes, eventually,
     kube::{CONFIG_MAPS, Kube},
     sqs::{MAX_RECEIVES, Sqs},
@@ -72,7 +72,7 @@ async fn concurrency_is_bounded_and_a_hanging_script_holds_up_no_other() {
     for number in 0..8 {
         kube.create(CONFIG_MAPS, config_map(&format!("map-{number}"), "1")).await;
     }
-    let _run = lab.watchpost(&kube, &config.replace("sink: out", "sink: out, concurrency: 3"), "run");
+    let _run = lab.watchpost(&kube, &config.edited("sink: out", "sink: out, concurrency: 3"), "run");
     becomes([2, 8], async || ["began", "quick"].map(|file| lines(&lab, file).len())).await;
     kube.create(CONFIG_MAPS, config_map("later", "1")).await;
     becomes(9, async || lines(&lab, "quick").len()).await;
@@ -154,13 +154,16 @@ async fn a_missing_program_is_an_error_at_start_and_in_doctor() {
 #[tokio::test]
 async fn a_signal_to_its_host_ends_a_script_and_removes_its_kubeconfig() {
     let lab = Lab::default();
-    let kube = Kube::start(&lab).await;
+    let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
-    let event = lab.write("event.json", event_for("ConfigMap", Some("default"), "a").to_string());
-    for (file, command) in [("run", "run"), ("invoke", &format!("invoke script {event}")), ("plan", "plan")] {
+    let event = event_for("ConfigMap", Some("default"), "a").to_string();
+    let queue = format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.create("out").await);
+    sqs.put("out-dead", "a", &event).await;
+    let invoke = format!("invoke script {}", lab.write("event.json", event));
+    for (file, command) in [("run", "run"), ("invoke", &invoke), ("plan", "plan"), ("dlq", "dlq list script")] {
         let mut script = shell(&format!(r#"printf '/proc/%s/cwd\n%s\n' $$ "$KUBECONFIG" >{file}; exec sleep 600"#));
         script["dryRun"] = true.into();
-        let mut host = lab.watchpost(&kube, &without_a_queue(&json!({"slow": script})), command);
+        let mut host = lab.watchpost(&kube, &config(&queue, &json!({"slow": script})), command);
         let traces = eventually("the script", async || Some(lines(&lab, file)).filter(|lines| lines.len() == 2)).await;
         let left = || traces.iter().filter(|path| Path::new(path).exists()).count();
         assert_eq!(left(), 2);

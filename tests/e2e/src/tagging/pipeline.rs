@@ -1,5 +1,5 @@
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Lambda, becomes,
     ec2::{self, Ec2},
     eventually,
@@ -133,7 +133,7 @@ async fn a_function_that_fails_inside_the_forwarder_stays_owed_and_delays_no_oth
     kube.create_node("good", &good.provider_id(), json!({"team": "a"})).await;
     let config = config(STDOUT, "labels: [team]");
 
-    let once = lab.watchpost(&kube, &config.replace("tuning: {", "tuning: {onceTimeout: 5s, "), "run --once");
+    let once = lab.watchpost(&kube, &config.edited("tuning: {", "tuning: {onceTimeout: 5s, "), "run --once");
     assert!(once.fails().await.ends_with("error: route node-tagger: 1 still owed\n"));
     assert_eq!(ec2.tags(&good).await, "Name=vm team=a");
 

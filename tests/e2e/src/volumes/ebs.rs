@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Lambda, Reply, becomes,
     chart::Release,
     ec2::{self, Ec2},
@@ -70,7 +70,7 @@ async fn each_claim_that_leads_to_no_disk_of_its_own_gets_its_outcome_and_plan_n
     let [vm] = ec2.launch().await;
     kube.create_node("worker", &vm.provider_id(), team()).await;
     let config = config(&kube, STDOUT);
-    let with_nodes = config.replace("functions: {", "functions: {node-tagger: {labels: [team], also: volumes}, ");
+    let with_nodes = config.edited("functions: {", "functions: {node-tagger: {labels: [team], also: volumes}, ");
     let plan = lab.watchpost(&kube, &with_nodes, "plan").succeeds().await.stdout();
     assert!(plan.ends_with("  centre: 0 of 2 volumes\n  team: 1 of 1 instance, 2 of 3 volumes\n"), "{plan}");
     let plan = lab.watchpost(&kube, &with_nodes, "plan --output json").succeeds().await.stdout();
@@ -161,7 +161,7 @@ async fn the_charts_role_is_just_enough_and_a_drivers_tag_is_never_written_or_pu
     ec2.set_tag(&volume, "CSIVolumeName", "data").await;
     let labels = json!({"team": "a", "CSIVolumeName": "forged", "ebs.csi.aws.com/cluster": "false"});
     bound_claim(&kube, "data", labels, csi(DRIVER, &volume.id)).await;
-    let keys = KEYS.replace("[team,", "[team, 'CSI*', 'ebs.csi.aws.com/*',");
+    let keys = KEYS.edited("[team,", "[team, 'CSI*', 'ebs.csi.aws.com/*',");
     let release = Release::with_local(&lab, &kube, "volume-tagger", &keys).await;
     let forwarder = release.run().await;
     becomes("CSIVolumeName=data team=a", async || ec2.tags(&volume).await).await;

@@ -3,13 +3,13 @@
 use std::fs;
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, becomes,
     endpoints::{Inventory, PagerDuty, Slack},
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
-use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe, set_status};
+use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe, set_status, with_hook};
 use crate::{
     forwarder::http_sink::hook,
     saved::gunzip,
@@ -57,7 +57,7 @@ async fn an_alert_that_is_open_when_its_hook_is_renamed_is_resolved() {
     let lab = Lab::default();
     let (kube, pagerduty) = tokio::join!(Kube::start(&lab), PagerDuty::start());
     lab.set_env("PAGERDUTY_KEY", PagerDuty::KEY);
-    let config = recipe(&lab, "pagerduty").await.replace("https://events.pagerduty.com", &pagerduty.proxy.url);
+    let config = recipe(&lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
     let set_available = async |status: &str| {
         let conditions = json!([{"type": "Available", "status": status}]);
         set_status(&kube, &format!("{DEPLOYMENTS}/shop"), json!({"conditions": conditions})).await;
@@ -70,7 +70,7 @@ async fn an_alert_that_is_open_when_its_hook_is_renamed_is_resolved() {
     first.stop().await;
 
     set_available("True").await;
-    fs::write(&file, config.replace("      unavailable:", "      down:")).unwrap();
+    fs::write(&file, config.edited("      unavailable:", "      down:")).unwrap();
     let renamed = lab.watchpost_on(&kube, &file, "run --once").succeeds().await;
     assert!(renamed.stderr().contains("only renamed") && pagerduty.open_alerts().is_empty());
 }
@@ -80,8 +80,8 @@ async fn a_deletion_that_meets_an_outage_still_goes_before_the_object_that_took_
     let lab = Lab::default();
     let (kube, inventory) = tokio::join!(Kube::start(&lab), Inventory::start());
     lab.set_env("INVENTORY_TOKEN", Inventory::TOKEN);
-    let config = recipe(&lab, "inventory").await.replace("https://cmdb.example.org", &inventory.proxy.url);
-    let _forwarder = lab.watchpost(&kube, &config.replace("metadata.uid", "metadata.name"), "run");
+    let config = recipe(&lab, "inventory").await.edited("https://cmdb.example.org", &inventory.proxy.url);
+    let _forwarder = lab.watchpost(&kube, &config.edited("metadata.uid", "metadata.name"), "run");
     let create = async |host| {
         kube.create(INGRESSES, json!({"metadata": {"name": "shop"}, "spec": {"rules": [{"host": host}]}})).await
     };
@@ -124,4 +124,32 @@ async fn a_secrets_copy_of_itself_and_a_written_token_show_nowhere() {
         shown.contains("kapp.k14s.io/original") && !shown.contains("hunter2") && !shown.contains("T0K3N"),
         "{shown}"
     );
+}
+
+#[tokio::test]
+async fn plan_for_one_namespace_needs_rights_only_there() {
+    let lab = Lab::default();
+    let (kube, endpoint) = tokio::join!(Kube::start(&lab), hook());
+    kube.create(CONFIG_MAPS, config_map("a", "1")).await;
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
+    let rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/default";
+    kube.create(&format!("{rbac}/roles"), json!({"metadata": {"name": "r"}, "rules": rules})).await;
+    let binding = json!({"metadata": {"name": "r"}, "roleRef": {"kind": "Role", "name": "r"}, "subjects": [{"kind": "User", "name": "user"}]});
+    kube.create(&format!("{rbac}/rolebindings"), binding).await;
+
+    let mut command = lab.watchpost_command(&with_hook(&endpoint, "fields: [data]"), "plan -n default");
+    let plan = lab.start(command.env("KUBECONFIG", &kube.user_kubeconfig)).succeeds().await;
+    assert!(plan.stdout().contains("ConfigMap/default/a"), "{}", plan.stdout());
+}
+
+#[tokio::test]
+async fn doctor_reaches_a_hooks_host_through_the_proxy_that_requests_would_use() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let tunnel = watchpost_lab::tunnel::Tunnel::to(&kube.url).await;
+    lab.set_env("HTTPS_PROXY", &format!("http://{}", tunnel.address));
+    let hook = "{watch: {apiVersion: v1, kind: Node}, url: 'https://chat.invalid/'}";
+    let config = format!("{{cluster: lab, functions: {{webhook: {{hooks: {{h: {hook}}}}}}}}}");
+    let doctor = lab.watchpost(&kube, &config, "doctor").succeeds().await;
+    assert!(doctor.stdout().contains(&format!("its proxy {} takes connections", tunnel.address)), "{}", doctor.stdout());
 }

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Proxy, Reply, becomes,
     endpoints::PagerDuty,
     eventually,
@@ -32,7 +32,7 @@ async fn a_page_that_meets_a_wrong_key_shows_everywhere_and_goes_once_the_key_is
     let lab = Lab::default();
     let (kube, pagerduty) = tokio::join!(Kube::start(&lab), PagerDuty::start());
     lab.set_env("PAGERDUTY_KEY", "wrong");
-    let config = recipe(&lab, "pagerduty").await.replace("https://events.pagerduty.com", &pagerduty.proxy.url);
+    let config = recipe(&lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
     let config = in_a_secret(&config);
     create_deployment(&kube, "shop", "shop:1").await;
     let conditions = json!([{"type": "Available", "status": "False"}]);
@@ -151,7 +151,7 @@ async fn a_scripts_rejection_is_shown_through_a_restart_until_its_object_is_corr
 
 /// The hook of [`with_hook`], behind the queue `out`.
 async fn behind_a_queue(sqs: &Sqs, endpoint: &Proxy, settings: &str) -> String {
-    let config = with_hook(endpoint, settings).replace("webhook: {", "webhook: {sink: out, ");
+    let config = with_hook(endpoint, settings).edited("webhook: {", "webhook: {sink: out, ");
     in_a_secret(&format!("{config}sinks: {{out: {}}}\n", sqs.create("out").await))
 }
 
@@ -184,9 +184,9 @@ async fn a_resolve_is_replayed_while_its_object_is_pending_again() {
     kube.create(CONFIG_MAPS, config_map("web", "down")).await;
     let config = behind_a_queue(&sqs, &endpoint, "when: object.data.key == 'down', for: 1h").await;
     let unhurried = config
-        .replace(", for: 1h", "")
-        .replace(&format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.url("out")), "{stdout: {}}");
-    let event = current_events(&lab, &kube, &unhurried.replace("{secret: default/state}", "none")).await.remove(0);
+        .edited(", for: 1h", "")
+        .edited(&format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.url("out")), "{stdout: {}}");
+    let event = current_events(&lab, &kube, &unhurried.edited("{secret: default/state}", "none")).await.remove(0);
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
 
     sqs.put("out-dead", "web", &as_change(&event, "deleted").to_string()).await;

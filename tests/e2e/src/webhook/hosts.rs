@@ -1,7 +1,7 @@
 //! The function behind a queue, and under the commands that every function has.
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Call, Fault, Lab, Lambda, Proxy, Reply, becomes,
     endpoints::Slack,
     kube::{CONFIG_MAPS, Kube},
@@ -31,7 +31,7 @@ async fn a_recipe_and_a_burst_pass_through_sqs_and_lambda_with_no_dead_letter() 
     lab.set_env("SLACK_URL", &slack.url());
     let sinks = format!("sinks: {{chat: {}}}", sqs.create("chat").await);
     sqs.set("chat", json!({"VisibilityTimeout": "60"})).await;
-    let config = recipe(&lab, "image-changes").await.replace("sink: local", "sink: chat") + &sinks;
+    let config = recipe(&lab, "image-changes").await.edited("sink: local", "sink: chat") + &sinks;
     let names: Vec<_> = (0..12).map(|number| format!("app-{number:02}")).collect();
     for name in &names {
         create_deployment(&kube, name, "app:1").await;
@@ -121,8 +121,8 @@ async fn a_replay_does_not_report_a_live_object_deleted_though_its_hook_is_silen
     let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     let event = current_events(&lab, &kube, &config("{stdout: {}}", &[chat()])).await.remove(0);
-    let config = config(&sqs.create("out").await, &[chat()]).replace("changesOnly: false", "changesOnly: true");
-    let config = config.replace("events: [added, changed]", "events: [added, changed, deleted]");
+    let config = config(&sqs.create("out").await, &[chat()]).edited("changesOnly: false", "changesOnly: true");
+    let config = config.edited("events: [added, changed]", "events: [added, changed, deleted]");
     sqs.put("out-dead", "a", &as_change(&event, "deleted").to_string()).await;
 
     let replay = lab.watchpost(&kube, &config, "dlq replay webhook").succeeds().await.stdout();

@@ -1,7 +1,7 @@
 //! Each file in `docs/examples/recipes`, through `watchpost run`.
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab, Watchpost, becomes,
     endpoints::{Inventory, PagerDuty, Slack},
     kube::{Kube, NODES},
@@ -13,24 +13,32 @@ use crate::support::notices;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-/// They watch different things, so one API server does for all.
-#[tokio::test]
-async fn every_recipe_does_its_job() {
+/// Makes a test of each recipe's function below, and one that no recipe lacks a test.
+macro_rules! test_each {
+    ($($recipe:ident),*) => {
+        mod does_its_job {$(
+            #[tokio::test]
+            async fn $recipe() {
+                super::try_recipe(super::$recipe).await;
+            }
+        )*}
+
+        #[test]
+        fn every_recipe_has_a_test() {
+            let files = repository().join("docs/examples/recipes").read_dir().unwrap();
+            assert_eq!(files.count(), [$(stringify!($recipe)),*].len());
+        }
+    };
+}
+
+test_each!(image_changes, crashes, not_ready, warning_events, failed_jobs, inventory, pagerduty);
+
+/// `steps` gives the forwarder's log.
+async fn try_recipe(steps: impl AsyncFn(&Lab, &Kube) -> String) {
     let lab = Lab::default();
     let kube = Kube::start_with(&lab, &["--disable-admission-plugins=ServiceAccount"]).await;
-    let tried = [
-        image_changes(&lab, &kube).await,
-        crashes(&lab, &kube).await,
-        not_ready(&lab, &kube).await,
-        warning_events(&lab, &kube).await,
-        failed_jobs(&lab, &kube).await,
-        inventory(&lab, &kube).await,
-        pagerduty(&lab, &kube).await,
-    ];
-    assert_eq!(repository().join("docs/examples/recipes").read_dir().unwrap().count(), tried.len());
-    for log in tried {
-        assert!(!log.contains("hunter2") && !log.contains("rejected"), "{log}");
-    }
+    let log = steps(&lab, &kube).await;
+    assert!(!log.contains("hunter2") && !log.contains("rejected"), "{log}");
     assert_eq!(notices(&kube).await, [""; 0]);
 }
 
@@ -146,7 +154,7 @@ async fn failed_jobs(lab: &Lab, kube: &Kube) -> String {
 async fn inventory(lab: &Lab, kube: &Kube) -> String {
     let inventory = Inventory::start().await;
     lab.set_env("INVENTORY_TOKEN", Inventory::TOKEN);
-    let config = recipe(lab, "inventory").await.replace("https://cmdb.example.org", &inventory.proxy.url);
+    let config = recipe(lab, "inventory").await.edited("https://cmdb.example.org", &inventory.proxy.url);
     let file = lab.write("watchpost.yaml", config);
     let entry = |name: &str, hosts: &[&str]| json!({"cluster": "my-cluster", "name": name, "hosts": hosts});
 
@@ -167,7 +175,7 @@ async fn inventory(lab: &Lab, kube: &Kube) -> String {
 async fn pagerduty(lab: &Lab, kube: &Kube) -> String {
     let pagerduty = PagerDuty::start().await;
     lab.set_env("PAGERDUTY_KEY", PagerDuty::KEY);
-    let config = recipe(lab, "pagerduty").await.replace("https://events.pagerduty.com", &pagerduty.proxy.url);
+    let config = recipe(lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
     let forwarder = run(lab, kube, &config).await;
     let set_available = async |status: &str| {
         let conditions = json!([{"type": "Available", "status": status}]);

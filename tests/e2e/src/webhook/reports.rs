@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Fault, Lab, Reply, Signal, becomes, eventually,
     kube::{CONFIG_MAPS, Kube, Method},
 };
@@ -29,7 +29,7 @@ async fn set_key(kube: &Kube, name: &str, value: &str) {
 async fn chat_messages_keep_their_order_through_an_outage_and_past_the_outboxs_budget() {
     let lab = Lab::default();
     let (kube, endpoint) = tokio::join!(Kube::start(&lab), hook());
-    let config = with_hook(&endpoint, NAME).replace("tuning: {", "tuning: {outboxBytes: 500, ");
+    let config = with_hook(&endpoint, NAME).edited("tuning: {", "tuning: {outboxBytes: 500, ");
     let forwarder = lab.watchpost(&kube, &config, LISTENING);
     forwarder.ready().await;
     let _outage = endpoint.inject(|_| true, outage()).after(2).times(5);
@@ -120,15 +120,15 @@ async fn no_edit_of_a_chat_hook_posts_anything_and_an_object_that_leaves_a_selec
     };
     assert_eq!(posted_by(&config).await.len(), 4);
 
-    let reworded = config.replace("name }}',", "name }} is broken',");
-    let narrowed = reworded.replace("!= ''", "== '2'");
+    let reworded = config.edited("name }}',", "name }} is broken',");
+    let narrowed = reworded.edited("!= ''", "== '2'");
     assert!(reworded != config && narrowed != reworded);
     assert!(posted_by(&reworded).await.is_empty() && posted_by(&narrowed).await.is_empty());
 
     kube.patch(&format!("{CONFIG_MAPS}/relabelled"), json!({"metadata": {"labels": null}})).await;
     kube.delete(&format!("{CONFIG_MAPS}/deleted")).await;
     assert_eq!(posted_by(&narrowed).await, ["deleted left: ", "relabelled left: unselected"]);
-    let excluding = narrowed.replace("labelSelector: test", "labelSelector: test, excludeNamespaces: [default]");
+    let excluding = narrowed.edited("labelSelector: test", "labelSelector: test, excludeNamespaces: [default]");
     assert!(posted_by(&excluding).await.is_empty());
 }
 
@@ -173,7 +173,7 @@ async fn status_notices_an_edit_of_for_and_plan_shows_a_pending_object_as_waitin
 
     let warning = "does not run route webhook.h as this file has it";
     assert!(!said(&config, "status").await.contains(warning));
-    assert!(said(&config.replace("for: 1h", "for: 2h"), "status").await.contains(warning));
+    assert!(said(&config.edited("for: 1h", "for: 2h"), "status").await.contains(warning));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab, becomes,
     endpoints::Slack,
     eventually,
@@ -56,7 +56,7 @@ async fn a_crash_in_the_middle_of_a_for_neither_resets_nor_skips_it() {
     lab.set_env("SLACK_URL", &slack.url());
     let path = lab.path("state");
     let config =
-        recipe(&lab, "not-ready").await.replace("for: 1s", "for: 6s") + &format!("checkpoint: {{file: {path}}}");
+        recipe(&lab, "not-ready").await.edited("for: 1s", "for: 6s") + &format!("checkpoint: {{file: {path}}}");
     let mut first = lab.watchpost(&kube, &config, LISTENING);
     first.ready().await;
 

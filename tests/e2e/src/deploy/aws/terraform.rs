@@ -1,7 +1,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use watchpost_lab::{
+use watchpost_lab::{Edit, 
     Lab, Lambda, Process,
     chart::Release,
     ec2::Ec2,
@@ -268,7 +268,7 @@ async fn each_example_plans_from_an_empty_state_and_a_typo_does_not() {
     }
 
     let fleet = format!("{infra}/terraform/aws/examples/fleet/main.tf");
-    fs::write(&fleet, fs::read_to_string(&fleet).unwrap().replace("fields", "feilds")).unwrap();
+    fs::write(&fleet, fs::read_to_string(&fleet).unwrap().edited("fields", "feilds")).unwrap();
     let mut plan = Process::start(&lab, &mut terraform("fleet", "plan"));
     assert!(!plan.exit().await.success());
     assert!(plan.stderr().contains("consumers.images.route has no key `feilds`"), "{}", plan.stderr());
