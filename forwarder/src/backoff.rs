@@ -17,7 +17,7 @@ pub(crate) fn requested(retry_after: Option<Duration>) -> Duration {
     retry_after.unwrap_or_default().min(LONGEST_REQUESTED)
 }
 
-/// The run of failures on one link.
+/// Counts consecutive failures of one kind of request, and waits longer after each.
 pub(crate) struct Backoff {
     failures: u8,
     longest: Duration,

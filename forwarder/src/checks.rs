@@ -58,7 +58,7 @@ pub(crate) async fn repeat(shared: &Shared, sinks: &Sinks) -> Infallible {
     }
 }
 
-/// Checks those of these routes whose paths are not yet known to be right.
+/// Checks the paths of the given routes, skipping routes that have passed already.
 pub(crate) async fn check_paths(shared: &Shared, routes: impl IntoIterator<Item = RouteId>) {
     let doubtful: Vec<_> =
         routes.into_iter().filter(|route| !shared.health().with_right_paths.contains(route)).collect();
@@ -92,7 +92,7 @@ fn check_secrets(shared: &Shared, sinks: &Sinks) {
     });
 }
 
-/// A watch on a namespace that doesn't exist is only ever empty.
+/// Warns of watched namespaces that don't exist, since a watch on one succeeds and stays empty.
 pub(crate) async fn find_missing_namespaces(shared: &Shared) {
     let named = shared.plan.watches.iter().filter_map(|watch| watch.selection.namespace.clone());
     // An object in a namespace shows that it exists.
@@ -129,7 +129,8 @@ pub(crate) async fn hold_misspelled_namespaces(shared: &Shared, routes: Vec<Rout
 
 async fn check_namespaces(shared: &Shared, names: BTreeSet<String>) {
     let check = async |namespace: String| {
-        // Most roles don't let us look. But those lie in the namespace, so without it the watch is denied, and says so.
+        // Most roles can't read namespaces. But a Role is in its namespace, so if that is missing the watch gets a 403
+        // and reports it.
         let Ok(found) = shared.connection.api("v1", "namespaces").metadata(&namespace).await else { return };
         shared.note_problem(|problems| {
             if found.is_some() {

@@ -42,10 +42,10 @@ fn in_order_of_preference(address: SocketAddr) -> Vec<SocketAddr> {
 }
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    // A restart mends no outage, so liveness asks only whether this process still answers.
+    // A restart fixes no outage, so liveness asks only whether this process still answers.
     let routes =
         Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
-    // It answers for as long as the process lives, through the drain too.
+    // The token is never cancelled: the server answers until the process exits, even while it drains.
     watchpost_http::server::serve(listener, routes.with_state(shared), MAX_CONNECTIONS, &CancellationToken::new())
         .await;
 }

@@ -12,10 +12,10 @@ use crate::{
     shared::Shared,
 };
 
-/// How soon to look again when a beat is due but the watches aren't well.
+/// How soon to check again when a heartbeat is due, but we don't lead, a route is held or a watch is failing.
 const RECHECK: Duration = Duration::from_secs(1);
 
-/// A beat is never owed: one that fails is replaced by the next.
+/// Sends a sink its heartbeats. One that fails is not retried, since the next replaces it.
 pub(crate) async fn beat(shared: &Shared, sink_id: SinkId, sink: &dyn Sink, every: Duration) -> Infallible {
     let plan = &shared.plan;
     let name = &shared.plan.sinks[sink_id];

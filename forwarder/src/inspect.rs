@@ -36,7 +36,7 @@ pub async fn locate(location: &Location, connection: &Connection, cluster: &str)
     })
 }
 
-/// `None` if nothing has been saved there. Its times are by this machine's clock, even if that is wrong.
+/// Reads a checkpoint, or `None` if nothing has been saved there. Times are converted to this machine's clock.
 pub async fn read(
     place: &Place,
     extent: Extent,

@@ -74,7 +74,7 @@ pub use options::Options;
 pub use plan::Plan;
 pub use rights::{BUILT_IN_GROUPS, rules};
 
-/// With the default time for draining, these keep a stop within 20 s.
+/// With the default `drainTimeout`, this timeout and the next keep a stop within 20 s.
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(7);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -138,7 +138,8 @@ impl Forwarder {
         }
     }
 
-    /// Whether it has ever written its checkpoint. If not, it has sent nothing either.
+    /// Whether this forwarder has ever written its checkpoint. It sends nothing before that, unless it has no
+    /// checkpoint or found no room to save one.
     pub fn has_saved(&self) -> bool {
         self.shared.health().written_saves > 0
     }
@@ -158,7 +159,7 @@ impl Forwarder {
         self.shared.plan.routes.iter_enumerated().filter_map(describe).collect()
     }
 
-    /// Where it keeps its checkpoint.
+    /// Where this forwarder keeps its checkpoint.
     pub fn checkpoint(&self) -> Option<&Location> {
         self.shared.options.checkpoint.as_ref()
     }
@@ -181,7 +182,7 @@ impl Forwarder {
         let shared = &*self.shared;
         let mut saver = None;
         if let Some(location) = &shared.options.checkpoint {
-            // This waits out an outage, so that the schemas can be read next.
+            // `identify` waits out an outage, so it comes before the checks that read schemas.
             let origin = saver::identify(shared, location).await?;
             checks::before_start(shared, &self.sinks).await?;
             saver = Some(Saver::find(shared, location, origin, &self.identity).await?);
@@ -217,7 +218,7 @@ impl Forwarder {
         ended
     }
 
-    /// A step before the work begins. `None` if we were told to stop; `--once` won't wait for ever.
+    /// Runs one step of the start. `None` if we were told to stop. Under `--once`, a stop or a timeout is an error.
     async fn starting<T>(
         &self,
         stop: &CancellationToken,
@@ -251,7 +252,7 @@ impl Forwarder {
         if shared.options.once { once::verdict(shared) } else { Ok(()) }
     }
 
-    /// From opening the checkpoint to its final save.
+    /// Runs one term of leadership, from opening the checkpoint to its final save.
     async fn term(&self, saver: Option<&mut Saver<'_>>, stop: &CancellationToken) -> anyhow::Result<()> {
         let Some(saver) = saver else {
             self.forward(stop).await;
@@ -280,7 +281,7 @@ impl Forwarder {
         }
         let mut watchers = JoinSet::new();
         let mut observing = vec![run_timers(shared).boxed(), deliver::log_what_is_let_go(shared).boxed()];
-        // These go on through the drain, since a message may need such a read before it can be sent.
+        // These tasks go on through the drain. They include the reads that a message may need before it can be sent.
         let mut delivering = vec![shared.dispatch_wakeups().boxed()];
         for (id, watch) in shared.plan.watches.iter_enumerated() {
             source::spawn(&mut watchers, self.shared.clone(), id);
@@ -317,7 +318,7 @@ impl Forwarder {
     }
 }
 
-/// Polls only those that have been woken. None of them ends.
+/// Runs tasks concurrently, polling only those that have been woken. None of them ends.
 async fn side_by_side(tasks: impl IntoIterator<Item = BoxFuture<'_, Infallible>>) {
     tasks.into_iter().collect::<FuturesUnordered<_>>().next().await;
 }

@@ -32,7 +32,7 @@ impl ObjectId {
         Self([namespace.as_deref().unwrap_or_default(), name, uid].join("/").into())
     }
 
-    /// With no uid, it stands for whichever object has the name.
+    /// An id with no uid, which stands for whichever object has the name.
     pub fn named(namespace: Option<&str>, name: &str) -> Self {
         Self(format!("{}/{name}/", namespace.unwrap_or_default()).into())
     }
@@ -42,7 +42,7 @@ impl ObjectId {
         Self(namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default().into())
     }
 
-    /// A bound for ranges: it sorts just before this id and its namesakes'.
+    /// A bound for ranges, which sorts just before every id with this namespace and name.
     pub fn before_namesakes(&self) -> Self {
         Self(self.without_uid().into())
     }
@@ -63,7 +63,7 @@ impl ObjectId {
         self.part(2)
     }
 
-    /// What this id and its namesakes' begin with.
+    /// The `NAMESPACE/NAME/` prefix, which all objects with this name share.
     pub fn without_uid(&self) -> &str {
         &self.0[..self.0.len() - self.uid().len()]
     }

@@ -19,7 +19,7 @@ enum OnceProgress {
     Sending { backlog: Reverse<usize> },
 }
 
-/// Waits until all is listed and delivered, or until there has been no headway for too long.
+/// Waits until all is listed and delivered, or until there has been no progress for too long.
 pub(crate) async fn finished(shared: &Shared) {
     if let Some(mut handler) = RequestHandler::new(shared) {
         timeout(*shared.tuning.once_timeout, handler.empty_inbox()).await.ok();
@@ -32,7 +32,7 @@ pub(crate) async fn finished(shared: &Shared) {
             .watches
             .iter_enumerated()
             .all(|(watch, watch_health)| watch_health.given_up || state.watchers[watch].position().is_some());
-        // Waiting won't bring a missing secret.
+        // A route that lacks a secret can't send, so don't wait for its backlog.
         let stuck: usize =
             health.problems.missing_secrets.keys().map(|&route| state.tracker.table(route).tally().backlog).sum();
         let backlog = state.tracker.backlog() - stuck;

@@ -3,11 +3,11 @@
 //! The tracker gives it a [`Ticket`] for each object whose next message may go. A verdict then has one of three effects:
 //!
 //! - A message that is **settled** frees its group.
-//! - A message that **failed** by its own fault steps aside, and is retried slowly.
+//! - A message that **failed** by its own fault is deferred: it frees its group, and is retried slowly.
 //! - A message whose **target is down** keeps its place. The sink backs off, and at its first success all are retried.
 //!
-//! A target may also answer 500 to one message for ever. So one that keeps meeting an outage while others are delivered
-//! steps aside too. Where its whole group waits behind it, one other is let past now and then, to find that out.
+//! A target may also answer 500 to one message for ever. So a message that keeps meeting an outage while others are
+//! delivered is deferred too. If its whole group waits behind it, another is let past now and then as a test.
 
 mod budget;
 pub(crate) mod deliver;
@@ -27,13 +27,13 @@ pub(crate) use budget::{Claim, Room};
 use queue::{Group, Lane, Queue};
 pub(crate) use throttle::Throttle;
 
-/// A message steps aside once it has met this many outages that others did not meet.
+/// A message is deferred once it has met this many outages while other messages were delivered.
 const LONELY_FAILURES: u8 = 2;
 /// After this many tries of a group's first message, one other is tried right after each. That takes about 20 s.
 const TRIES_IN_STRICT_ORDER: u8 = 8;
 /// How many of the newest changes are tried out of turn on a sink that seems to be down.
 const PROBE_CANDIDATES: usize = 64;
-/// A failed message rarely mends by itself, so its backoff runs this much longer than an outage's.
+/// A failed message rarely recovers by itself, so its longest backoff is this many times an outage's.
 const FAILURE_PATIENCE: u32 = 10;
 
 /// An object's next message, as far as the outbox needs to know it.
@@ -47,9 +47,9 @@ pub(crate) struct Ticket {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum TicketState {
     Ready,
-    /// It failed by its own fault, and nothing about it has changed since.
+    /// The message failed by its own fault, and has not changed since.
     Failed,
-    /// It can't go yet, and the rest of its group must wait for it.
+    /// The message's payload must be read first, and the rest of its group must wait for it.
     AwaitsPayload,
 }
 
@@ -57,9 +57,9 @@ pub(crate) enum TicketState {
 pub(crate) struct Outbox {
     queue: Queue,
     in_flight: BTreeMap<Key, InFlight>,
-    /// Of the objects whose next message has been tried.
+    /// Retry state, for the objects whose next message has been tried.
     retries: BTreeMap<Key, Retry>,
-    /// When each resting group goes on, and when each message that has stepped aside comes back.
+    /// When each group's backoff ends (`resting`), and when each deferred message is queued again (`aside`).
     resting: BTreeSet<(Time, Group)>,
     aside: BTreeSet<(Time, Key)>,
     /// The groups whose first message has just failed again, and may be overtaken by one other.
@@ -67,7 +67,7 @@ pub(crate) struct Outbox {
     /// How many new changes may still be tried out of turn.
     probes_left: usize,
     throttle: Throttle,
-    /// Of the payloads that its mirrors hold for live objects.
+    /// The bytes of the payloads that this sink's mirrors hold for live objects.
     pub bytes: usize,
     budget: usize,
     rng: fastrand::Rng,
@@ -77,7 +77,7 @@ pub(crate) struct Outbox {
 struct InFlight {
     group: Group,
     lane: Lane,
-    /// If it has overtaken its group's first message: until when that one rests.
+    /// Set if the message has overtaken its group's first: the time at which that first message's backoff ends.
     overtook: Option<Time>,
 }
 
@@ -95,7 +95,7 @@ struct Deferred {
     until: Time,
     group: Group,
     is_own_fault: bool,
-    /// To queue when the time is up.
+    /// The ticket to queue when the time is up.
     ticket: Option<Ticket>,
 }
 
@@ -178,7 +178,7 @@ impl Outbox {
         self.queue.insert(group, (ticket.order, key.clone()), lane);
     }
 
-    /// Nothing more is owed for an object.
+    /// Drops the retry state of an object for which nothing more is owed.
     pub fn forget(&mut self, key: &Key) {
         self.end_aside(key);
         self.retries.remove(key);
@@ -261,7 +261,8 @@ impl Outbox {
         Some(key)
     }
 
-    /// It goes at once or not at all. Any later, its success could mean that the outage is over, and break the order.
+    /// Picks a message to overtake its group's failing first one. It must go right after that failure or not at all.
+    /// Any later, the outage may be over, and its success would break the order.
     fn overtaker(&mut self, now: Time) -> Option<Key> {
         while let Some(group) = self.to_overtake.pop() {
             let Some(until) = self.queue.rests_until(group).filter(|_| self.throttle.has_a_free_call(now)) else {
@@ -277,7 +278,7 @@ impl Outbox {
         None
     }
 
-    /// The message can't go yet.
+    /// Frees the group of a message that was picked for a batch and not sent.
     pub fn put_back(&mut self, key: &Key) {
         if let Some(flight) = self.in_flight.remove(key) {
             self.queue.open(flight.group);
@@ -329,7 +330,7 @@ impl Outbox {
     fn message_failed(&mut self, key: &Key, group: Group, now: Time) {
         let retry = self.retries.entry(key.clone()).or_default();
         retry.failures = retry.failures.saturating_add(1);
-        // It starts at about a second, and grows fourfold.
+        // The delay starts at about a second, and grows fourfold with each failure.
         let doublings = retry.failures.saturating_mul(2).saturating_add(1);
         let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_PATIENCE, &mut self.rng);
         self.step_aside(key, Deferred { until, group, is_own_fault: true, ticket: None });
@@ -360,7 +361,7 @@ impl Outbox {
         self.retries.entry(key.clone()).or_default().aside = Some(aside);
     }
 
-    /// Ends every call that is out, and gives the objects that they carried.
+    /// Ends every call that is in flight, and returns the objects that they carried.
     pub fn cancel_in_flight(&mut self) -> Vec<Key> {
         self.throttle.calls_dropped();
         let recalled: Vec<_> = self.in_flight.keys().cloned().collect();

@@ -44,22 +44,22 @@ pub(crate) struct Route {
     pub kind: String,
     /// A hash of all that decides what the consumer holds. When it changes, everything is owed again.
     pub definition: String,
-    /// The hash that earlier releases gave some routes with `when`. It stands for the same route.
+    /// The hash that earlier releases gave some routes with `when`. A checkpoint that has it counts as unedited.
     former_definition: Option<String>,
     pub projection: Projection,
     pub optional: bool,
     pub paths: Paths,
     when: Option<Condition>,
-    /// What `when` is shown, unless `projection` keeps all that it reads.
+    /// The part of the object that `when` is evaluated on. `None` if `projection` will do.
     view: Option<View>,
     pub policy: Policy,
     order_by: OrderBy,
     pub resync: Option<Duration>,
     pub aspects: Aspects,
-    /// Its name is in its partition keys, so that it waits for no other route.
+    /// Whether the route's name is in its partition keys, so that its events wait for no other route's.
     is_independent: bool,
     pub sink: SinkId,
-    /// Its function runs in this process, so a delivery is to the target and not just to a queue.
+    /// Whether the route's function runs in this process, so that a delivery reaches the target and not just a queue.
     pub is_local: bool,
 }
 
@@ -82,11 +82,11 @@ pub(crate) struct Selection {
 pub(crate) struct Sighting {
     pub route: RouteId,
     pub object: Projected,
-    /// Whether it passes the route's `when`, or why that has no answer.
+    /// Whether the object passes the route's `when`, or the error from evaluating it.
     pub passes: Result<bool, String>,
-    /// Its fields could not be read, so only its identity can be sent.
+    /// The object's fields could not be read, so only its identity can be sent.
     pub unreadable: bool,
-    /// Read only for a route with `changesOnly`.
+    /// The object's `creationTimestamp`, which is read only for a route with `changesOnly`.
     pub created: Option<Time>,
 }
 
@@ -264,7 +264,7 @@ impl Route {
     }
 }
 
-/// What `when` is shown. `None` if the payload will do, which spares a second pass over the object.
+/// The part of an object that `when` is evaluated on. `None` if the payload will do, which saves a second pass.
 fn view(route: &watchpost_config::Route, payload: &Projection, when: &Condition) -> Option<View> {
     let needs_its_own = payload.blanks_secrets() || !when.is_served_by(&route.fields);
     needs_its_own
@@ -276,7 +276,7 @@ fn sorted(names: &[Name]) -> Vec<String> {
     unique.into_iter().collect()
 }
 
-/// One for each namespace, so that a Role in each is permission enough.
+/// One selection for each namespace, so that a Role in each is permission enough.
 fn selections(watch: &watchpost_config::Watch) -> Vec<Selection> {
     let excluded =
         sorted(&watch.exclude_namespaces).into_iter().map(|namespace| format!("metadata.namespace!={namespace}"));

@@ -41,7 +41,7 @@ pub fn rules<'a>(watches: impl IntoIterator<Item = &'a Watch>, options: &Options
         }
     }
     if options.checkpoint.is_some() {
-        // Its uid tells a rebuilt cluster from its namesake.
+        // The uid of `kube-system` tells a rebuilt cluster from the earlier one with the same name.
         rules.push(Rule::new("v1", "namespaces", "get").named("kube-system"));
     }
     if let Some(Location::Secret(head)) = &options.checkpoint {

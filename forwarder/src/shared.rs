@@ -28,21 +28,21 @@ pub(crate) struct Shared {
     pub plan: Arc<Plan>,
     pub tuning: Tuning,
     pub options: Options,
-    /// The checkpoint's. It can depend on the cluster's identity, so it is known only once the server has answered.
+    /// Where the checkpoint is. That can depend on the cluster's identity, so it is set once the server has answered.
     pub place: OnceLock<Place>,
     pub connection: Connection,
     pub clock: Clock,
     pub page_budget: PageBudget,
     state: Mutex<State>,
     changed: Notify,
-    /// These are rung by [`Shared::dispatch_wakeups`], for the tasks of which there may be hundreds.
+    /// Wakeups for the sink and reader tasks, of which there may be hundreds. See [`Shared::dispatch_wakeups`].
     sink_bells: TiVec<SinkId, Notify>,
     reader_bell: Notify,
     interrupted: Notify,
     health: Mutex<Health>,
 }
 
-/// How the process is doing, apart from what it knows.
+/// The health of the process: what probes, metrics and `status` report beyond the tracked objects.
 #[derive(Default)]
 pub(crate) struct Health {
     pub watches: TiVec<WatchId, WatchHealth>,
@@ -51,7 +51,7 @@ pub(crate) struct Health {
     pub has_started: bool,
     pub with_right_paths: BTreeSet<RouteId>,
     pub failed_saves: u64,
-    /// How many saves have been drawn up, and the number of the last that was written.
+    /// How many saves have been drafted, and the number of the last that was written.
     pub drafted_saves: u64,
     pub written_saves: u64,
 }
@@ -61,12 +61,12 @@ pub(crate) struct WatchHealth {
     /// When the API server last answered this watch.
     pub last_answer: Time,
     pub watch_error: Option<String>,
-    /// Under `--once`: the trouble won't pass by itself, so nobody waits for it.
+    /// The watch has a lasting error or no running route, so `--once` doesn't wait for it.
     pub given_up: bool,
 }
 
 impl WatchHealth {
-    /// One for each watch.
+    /// The initial health of each watch.
     pub fn starting(plan: &Plan, now: Time) -> TiVec<WatchId, Self> {
         plan.watches
             .iter()
@@ -102,7 +102,7 @@ impl Shared {
         }
     }
 
-    /// For reads, and for changes that no task waits for.
+    /// Locks the state and wakes no one. Use [`Shared::update`] for a change that a task may be waiting for.
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -181,7 +181,7 @@ impl Shared {
         }
     }
 
-    /// Waits until `holds` does.
+    /// Waits until `holds` returns true.
     pub async fn when(&self, mut holds: impl FnMut(&mut State, Time) -> bool) {
         self.until(|state, now| if holds(state, now) { Ok(()) } else { Err(Wait::FOR_CHANGE) }).await;
     }
@@ -206,7 +206,7 @@ impl Shared {
         routes.filter_map(|(id, route)| Some(format!("route {} is held: {}", route.name, problems.hold(id)?))).collect()
     }
 
-    /// `note` says whether it has changed the report, which is then saved.
+    /// Updates the problems. `note` returns whether it has changed the report, which is then saved.
     pub fn note_problem(&self, note: impl FnOnce(&mut Problems) -> bool) {
         let is_news = note(&mut self.health().problems);
         if is_news {

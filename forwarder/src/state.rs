@@ -20,13 +20,13 @@ use crate::{
     tracker::{Outgoing, Read, Tracker},
 };
 
-/// What a state is made from, and made afresh from.
+/// The settings from which a [`State`] is built, and rebuilt when it is reset.
 pub(crate) struct StateConfig {
     pub plan: Arc<Plan>,
-    /// Of the plan's sinks.
+    /// The limits of each of the plan's sinks.
     pub limits: Vec<Limits>,
     pub tuning: Tuning,
-    /// If not, a resync goes as fast as its sink allows.
+    /// Whether `resyncRate` applies. If not, a resync goes as fast as its sink allows.
     pub is_paced: bool,
     pub has_checkpoint: bool,
     /// Whether a list is a resync too.
@@ -46,9 +46,10 @@ pub(crate) struct State {
     pub tracker: Tracker,
     pub journal: Journal,
     pub right_to_send: RightToSend,
-    /// The routes that are shown no object, and are left out of the checkpoint. It changes only before a load.
+    /// The held routes, which see no objects and whose saved state stays on the shelf. The set changes only before a
+    /// load.
     pub held: BTreeSet<RouteId>,
-    /// Whether it has been filled from the checkpoint.
+    /// Whether the state has been filled from the checkpoint.
     pub is_loaded: bool,
 }
 
@@ -74,7 +75,7 @@ impl State {
         &self.config.plan
     }
 
-    /// Forgets all but the mandate, the counts and which routes are held.
+    /// Resets everything but the right to send, the counts and which routes are held.
     pub fn start_afresh(&mut self, now: Time) {
         let mut fresh = Self::new(self.config.clone(), xxh3_64(&self.tracker.seed.to_be_bytes()), now);
         for (new, old) in fresh.tracker.routes.iter_mut().zip(&self.tracker.routes) {
@@ -118,18 +119,19 @@ impl State {
         self.watchers.iter_mut().for_each(Watcher::relist);
     }
 
-    /// The cluster has certainly gone back in time.
+    /// Called when the cluster is known to have been restored. Makes every watch list, and the next save a snapshot.
     pub fn mend_after_restore(&mut self) {
         self.journal.needs_snapshot = true;
         self.watchers.iter_mut().for_each(Watcher::restore);
     }
 
-    /// The entries in memory are now the only true record, so they are saved whole.
+    /// Recovers from an outside change to the checkpoint. The entries in memory are the only true record, so the next
+    /// save is a snapshot.
     pub fn recover_from(&mut self, outside_change: OutsideChange) {
         self.journal.needs_snapshot = true;
         match outside_change {
             OutsideChange::RolledBack => self.mend_after_restore(),
-            // It may be a restore to a time before the checkpoint, which a list would show.
+            // The cause may be a restore to a time before the checkpoint existed, which a list would show.
             OutsideChange::Deleted | OutsideChange::Emptied | OutsideChange::Altered => self.relist(),
         }
     }
@@ -170,7 +172,8 @@ impl State {
         if due <= now { Ok(()) } else { Err(Wait(Some(due))) }
     }
 
-    /// While saves fail, the objects that come and go would pile up. A snapshot needs none of them.
+    /// Bounds the set of unsaved objects, which grows while saves fail. Once it outnumbers the entries, it is dropped
+    /// and the next save is a snapshot.
     pub fn save_failed(&mut self) {
         let objects: usize = self.tracker.routes.iter().map(|route| route.table.tally().objects).sum();
         let entries = objects + self.tracker.backlog();

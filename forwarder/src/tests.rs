@@ -112,7 +112,7 @@ impl Rig {
         Self { state: State::new(Arc::new(config), 1, now), now, stored: Vec::new() }
     }
 
-    /// For the route of a function, which says this of its target.
+    /// A rig whose route has this `target`, as a function would declare it.
     fn for_target(yaml: &str, target: Target) -> Self {
         let mut config = parse(yaml);
         config.routes[0].target = target;
@@ -133,7 +133,7 @@ impl Rig {
         rig
     }
 
-    /// The next process, at the same time of day.
+    /// Saves, and returns a new process that has loaded the checkpoint at the same time.
     fn restarted(&mut self, yaml: &str, is_clean: bool) -> Self {
         let mut next = Self::unlisted(yaml);
         next.now = self.now;

@@ -55,7 +55,7 @@ pub(crate) fn lag(connection: &Connection, ours: Timestamp) -> i64 {
 
 /// Reads the wall clock once and counts on from there, so that no step of that clock ends a wait early or late.
 ///
-/// It may then part from the true time, as it does when the machine sleeps. See [`lag`].
+/// The clock may drift from the true time, as it does when the machine sleeps. See [`lag`].
 pub(crate) struct Clock {
     started: Instant,
     start: Time,

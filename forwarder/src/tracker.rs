@@ -47,11 +47,12 @@ use table::Updated;
 pub(crate) use table::{Table, Tally};
 pub(crate) use unsaved::{Unsaved, Urgency};
 
-/// How many objects that have left a route may still have an event to send. Past it, the oldest is let go.
+/// How many objects that have left a route may still have an event to send. Past this, the oldest is dropped.
 pub(crate) const MAX_EXPENDABLE: usize = 10_000;
-/// The same for their fields, over all routes.
+/// The limit on the payloads of objects that have left, over all routes. Past this too, the oldest event is dropped.
 pub(crate) const MAX_STRANDED_BYTES: usize = 8 << 20;
-/// The fields of live objects' reports, over all routes. Past it they are read again, and none is let go.
+/// The limit on the payloads of live objects' reports, over all routes. Past this, a payload is shed and read again
+/// later, and no event is dropped.
 const MAX_REPORT_BYTES: usize = 8 << 20;
 /// Each reporting route has this much whatever the others hold, so that one dead target starves no other.
 const LEAST_REPORT_BYTES: usize = 512 << 10;
@@ -62,7 +63,7 @@ pub(crate) struct Tracker {
     pub routes: TiVec<RouteId, Tracked>,
     pub outboxes: TiVec<SinkId, Outbox>,
     pub unsaved: Unsaved,
-    /// The bytes of live objects' reports, and of all stranded events.
+    /// The payload bytes of live objects' reports, and (`stranded_bytes`) of events whose objects have left.
     report_bytes: usize,
     stranded_bytes: usize,
     next_order: u64,
@@ -70,11 +71,11 @@ pub(crate) struct Tracker {
     pub seed: u64,
 }
 
-/// One route.
+/// The tracker's state for one route.
 #[derive(Clone, Debug)]
 pub(crate) struct Tracked {
     pub table: Table,
-    /// The kind's name in API paths. It comes from discovery or the checkpoint, so it is known before anything is owed.
+    /// The kind's name in API paths, from discovery or the checkpoint. It is known before anything is owed.
     pub plural: String,
     pub last_resync: Time,
     pub counts: Counts,
@@ -90,7 +91,7 @@ pub(crate) struct Counts {
     pub sent: u64,
     pub skipped: u64,
     pub rejected: u64,
-    /// Tries that did not settle their message, and those of them that were its own fault.
+    /// Tries that did not settle their message. `refused` counts those that were the message's own fault.
     pub failed: u64,
     pub refused: u64,
     pub truncated: u64,
@@ -134,14 +135,14 @@ impl Tracker {
         self.follow_through(key.route, &updated, now)
     }
 
-    /// Takes an object that a watch or a list shows. True if it was news.
+    /// Applies an object from a watch event or a list. True if anything changed for the route.
     pub fn see(&mut self, sighting: &Sighting, via: Via, list: u32, now: Time) -> bool {
         let key = sighting.key();
         let has_displaced = self.displace_namesakes(&key, sighting, via, now);
         self.apply(&key, Input::Seen { sighting, via, list }, now).is_news || has_displaced
     }
 
-    /// A name has one holder, so any other that we know of has been deleted. True if that was news.
+    /// Marks any other object with this name as deleted, since names are unique. True if that changed anything.
     fn displace_namesakes(&mut self, key: &Key, sighting: &Sighting, via: Via, now: Time) -> bool {
         let table = self.table(key.route);
         let holder = table.entries().holder_of_name(&key.object).map(|(holder, _)| holder.clone());
@@ -205,7 +206,7 @@ impl Tracker {
                 departed.push(Key { route, object });
             }
         }
-        // Only now does the table know all the namesakes of each.
+        // Objects that share a name can be put in order only once all of them are loaded.
         for key in departed {
             if self.table(route).entries().holder_of_name(&key.object).is_some() {
                 self.apply(&key, Input::Exists(false), now);
@@ -250,14 +251,14 @@ impl Tracker {
 
     // ---- Saves ----
 
-    /// A save has been drawn up, with every entry as it is now.
+    /// Called when a save has been drafted, with every entry as it is now.
     pub fn drafted(&mut self, now: Time) {
         for key in self.unsaved.drafted(now) {
             self.apply(&key, Input::Drafted, now);
         }
     }
 
-    /// Every save that was drawn up has been written.
+    /// Called when every drafted save has been written.
     pub fn saved(&mut self, now: Time) {
         self.unsaved.saves_succeed();
         for key in self.unsaved.take_saving() {
@@ -265,7 +266,7 @@ impl Tracker {
         }
     }
 
-    /// An event that is late for ever is worse than one that only a crash would lose.
+    /// Releases the messages that wait for a failing save. Risking their loss in a crash is better than never sending.
     fn send_unsaved(&mut self, now: Time) {
         for key in self.unsaved.take_waiting() {
             self.apply(&key, Input::Drafted, now);
@@ -297,7 +298,7 @@ impl Tracker {
         }
     }
 
-    /// `None` if the message has to be read first.
+    /// Builds the event for an object's next message. `None` if its payload has to be read first.
     fn outgoing(&self, key: &Key) -> Option<Outgoing> {
         let entry = self.table(key.route).entries().get(&key.object)?;
         let message = entry.owed.first().filter(|message| message.is_in_flight())?;
@@ -316,7 +317,7 @@ impl Tracker {
         }
     }
 
-    /// Ends every call that is out, since no verdict will come.
+    /// Ends every call that is in flight, since no verdict will come.
     pub fn cancel_in_flight(&mut self, now: Time) {
         for sink in self.outboxes.keys() {
             for key in self.outboxes[sink].cancel_in_flight() {
@@ -384,14 +385,15 @@ impl Tracker {
         self.stranded_bytes = self.stranded_bytes + after.bytes.stranded - before.bytes.stranded;
     }
 
-    /// Has the table look again at whether an object waits for a namesake.
+    /// Has the table check again whether an object must wait for an earlier one with the same name.
     fn review(&mut self, key: &Key) {
         let room = self.room(key.route);
         let updated = self.routes[key.route].table.update(&key.object, room, |_, _| ());
         self.pass_on(key.route, &updated);
     }
 
-    /// Only the oldest departed object with the name, or else the watched one, can be next in line.
+    /// Reviews the other objects with this name that could be next to send: the oldest departed one, and the watched
+    /// one.
     fn review_namesakes(&mut self, key: &Key) {
         let table = self.table(key.route);
         let oldest = table.departed_namesakes(&key.object).next().cloned();
@@ -401,7 +403,8 @@ impl Tracker {
         }
     }
 
-    /// Lets the oldest events go while too many are kept: those of `route` by count, and those of the largest by bytes.
+    /// Drops the oldest events while a limit is exceeded: from `route` if it has too many, and from the route that
+    /// holds the most bytes if the total is too large.
     fn keep_within_limits(&mut self, route: RouteId, now: Time) {
         loop {
             let over_limit = if self.table(route).expendable().len() > MAX_EXPENDABLE {

@@ -1,6 +1,6 @@
-//! Draws up the records of one save, a slice at a time, so that the watches go on in between.
+//! Builds the records of one save, a slice at a time, so that the watches can run in between.
 //!
-//! What changes meanwhile is drawn up again. The last slice takes all that is left, with the watches'
+//! An object that changes meanwhile gets a new record. The last slice takes all the remaining changes and the watches'
 //! positions, so the save shows the state at that one moment.
 
 use std::collections::BTreeSet;
@@ -22,7 +22,7 @@ pub(crate) struct Draft {
     is_clean: bool,
     /// What a snapshot has yet to walk through, last first.
     walks: Vec<Walk>,
-    /// The last object of the current walk that has been drawn up.
+    /// The last object of the current walk whose record has been built.
     walked_to: Option<ObjectId>,
     /// How many changed objects the last slice left.
     left: usize,
@@ -107,7 +107,7 @@ fn object_record(state: &State, key: &Key) -> Record {
     ObjectRecord::of(key.route.into(), &key.object, &entry, Some(table.policy())).into()
 }
 
-/// The records of the routes and watches that have moved since they were last drawn up.
+/// The route and watch records that differ from those in the last draft.
 fn moved_progress(state: &mut State) -> Vec<Record> {
     let all: Vec<_> = route_records(state).map(Record::Route).chain(watch_records(state)).collect();
     let moved = all.iter().enumerate().filter(|(place, record)| state.journal.progress.get(*place) != Some(record));

@@ -102,7 +102,7 @@ fn read_members(bytes: impl BufRead) -> anyhow::Result<Saved> {
 
 /// The length of the members before the first that fails its checksum, and whether one does.
 fn intact_members(bytes: impl BufRead) -> (u64, bool) {
-    // Its limit counts down as it is read.
+    // `Take`'s limit counts down with each byte read, which gives us the position.
     let mut rest = bytes.take(u64::MAX);
     loop {
         let length = u64::MAX - rest.limit();

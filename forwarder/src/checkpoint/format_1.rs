@@ -65,7 +65,7 @@ pub(super) fn read(header: &str, lines: impl Iterator<Item = io::Result<String>>
     Ok(Saved { routes, commit: Some(Commit { clean, ..Commit::default() }), ..Saved::default() })
 }
 
-/// Each line holds one part of what format 2 has in one record.
+/// Updates part of an object's record. Format 1 spreads over several lines what format 2 keeps in one.
 fn amend(route: &mut SavedRoute, id: &ObjectId, amend: impl FnOnce(&mut ObjectRecord)) {
     route.entries.update(id, |id, entry| {
         let mut record = ObjectRecord::of(route.record.number, id, entry, None);

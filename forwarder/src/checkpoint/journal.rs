@@ -8,7 +8,7 @@ use crate::{
     tracker::{Unsaved, Urgency},
 };
 
-/// With nothing to save but versions. Well within the five minutes of history that a server keeps.
+/// How often to save when only versions have changed. An API server keeps five minutes of history, far more than this.
 const IDLE_INTERVAL: Duration = Duration::from_mins(1);
 const SOON: Duration = Duration::from_secs(1);
 /// Up to this size, a journal is not worth folding into a new snapshot.
@@ -18,10 +18,11 @@ const SMALL_JOURNAL_BYTES: usize = 4 << 10;
 pub(crate) struct Journal {
     pub interval: Duration,
     pub needs_snapshot: bool,
-    /// The records of routes and watches, as last saved.
+    /// The records of routes and watches, as last drafted.
     pub(super) progress: Vec<Record>,
     pub(super) last_save: Time,
-    /// A draft takes the changed entries off the tracker's list, so after an unfinished one only a snapshot will do.
+    /// Whether a draft is unfinished. A draft takes the changed entries off the tracker's list, so if it is abandoned
+    /// the next save must be a snapshot.
     pub(super) is_drafting: bool,
     snapshot_bytes: usize,
     entry_bytes: usize,
@@ -48,7 +49,8 @@ impl Journal {
         unsaved.save_due(self.interval).map_or(due, |for_messages| for_messages.min(due))
     }
 
-    /// A list would soon outgrow the new snapshot too, so folding waits for it to end.
+    /// Whether to replace the journal with a new snapshot. Not during a list, which would soon outgrow that snapshot
+    /// too.
     pub(super) fn should_fold(&self, is_listing: bool) -> bool {
         !is_listing && self.entry_bytes > self.snapshot_bytes.max(SMALL_JOURNAL_BYTES)
     }

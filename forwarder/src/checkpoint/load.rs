@@ -18,7 +18,7 @@ const MISSED_SAVES: u32 = 5;
 /// An object's time of creation is rounded down to a whole second.
 const ROUNDING_MILLIS: i64 = 1000;
 
-/// What a person should hear of.
+/// What the caller should warn about after a load.
 pub(crate) struct Loaded {
     pub is_suspect: bool,
 }
@@ -28,7 +28,7 @@ struct Past {
     /// By namespace.
     watches: BTreeMap<String, WatchRecord>,
     edit: Option<RouteEdit>,
-    /// Only a list can bring it up to date.
+    /// The route has just been given `previous`, and needs a list to learn each object's state.
     needs_list: bool,
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn load(state: &mut State, saved: Saved, now: Time) -> Loaded {
             pasts.insert(id, load_route(state, id, route, has_crashed, now));
         }
     }
-    // Only now are the numbers of all saved messages known, which those of an edit must follow.
+    // Edits come after every route is loaded, since their messages must be numbered after all the saved ones.
     for (&route, past) in &pasts {
         if let Some(edit) = past.edit {
             take_edit(state, route, edit, now);
@@ -90,7 +90,7 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
         }
     }
 
-    // A route that was on the shelf has its own memory of a crash.
+    // A route that was shelved after a crash has that recorded in its own watches.
     let after_crash = has_crashed || watches.values().any(|watch| watch.catching_up);
     state.tracker.routes[route].plural = record.plural;
     state.tracker.routes[route].last_resync = record.last_resync.min(now);
@@ -137,7 +137,7 @@ fn load_watch(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId, Past>
     if records.iter().flatten().any(|record| record.restored) {
         watcher.phase = Phase::Restored;
     }
-    // The kind is the same in every namespace, so an edit of those doesn't lose this.
+    // All of a route's watches share one CRD. Looking at every record keeps this through an edit of `namespaces`.
     if its_pasts().flat_map(|past| past.watches.values()).any(|record| record.has_crd) {
         watcher.crd = Crd::Seen;
     }
@@ -152,7 +152,8 @@ fn load_first_lists(state: &mut State, watch: WatchId, pasts: &BTreeMap<RouteId,
         let record = past.watches.get(namespace);
         let is_selection_new = past.edit.is_some_and(|edit| edit.of_selection);
         let baseline = watcher.first_list(route).baseline.and_then(|start| {
-            // What was created while we were stopped for the edit is news.
+            // An object that was created while we were stopped for the edit must be sent, so the baseline is the last
+            // save.
             let of_edit = last_save.map_or(start, |time| time.shifted(-ROUNDING_MILLIS));
             record.and_then(|record| record.baseline).or(is_selection_new.then_some(of_edit))
         });

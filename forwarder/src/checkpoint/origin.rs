@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Origin {
-    /// As the configuration names it. A user may change that, or give two clusters one name.
+    /// The cluster's name in the configuration. A user may change it, or give two clusters one name.
     pub cluster: String,
-    /// The uid of `kube-system`, if we may read that. It tells a rebuilt cluster from its namesake.
+    /// The uid of `kube-system`, if we may read it. A cluster that is rebuilt under the same name gets a new one.
     pub cluster_uid: Option<String>,
     /// A hash of the API server's address. Only a checkpoint in a file has it, since Secrets lie in their cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,7 +25,7 @@ impl Origin {
         match (&self.server, &ours.server) {
             (_, None) => true,
             (Some(saved), Some(ours)) => saved == ours,
-            // An earlier release saved no server. If it could read a uid and we can't, we are someone else.
+            // An earlier release saved no server. If it could read the uid and we can't, assume another cluster.
             (None, Some(_)) => self.cluster_uid.is_none() && self.cluster == ours.cluster,
         }
     }

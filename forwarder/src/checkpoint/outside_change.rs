@@ -1,4 +1,4 @@
-//! What others can do to the checkpoint, how that shows, and how it is mended.
+//! Detects that something other than this process has changed the checkpoint.
 
 use crate::time::Time;
 
@@ -35,7 +35,7 @@ impl Mark {
 
     /// Compares our own mark with the one found after a save met a conflict, and catches up with it.
     ///
-    /// `Ok(None)` if it was only a label, or a write of ours whose reply was lost.
+    /// `Ok(None)` if the conflict was harmless: someone changed a label, or the reply to our own write was lost.
     pub fn compare_with_stored(&mut self, found: Option<&Self>) -> Result<Option<OutsideChange>, TakenOver> {
         match found {
             None => Ok(Some(OutsideChange::Emptied)),

@@ -58,23 +58,24 @@ pub(crate) struct WatchRecord {
     pub route: usize,
     /// Empty for the watch on all namespaces.
     pub namespace: String,
-    /// Where it can resume.
+    /// The version from which the watch can resume.
     pub position: Option<Version>,
-    /// It has yet to make up for a crash.
+    /// The watch has yet to catch up after a crash.
     #[serde(skip_serializing_if = "Not::not")]
     pub catching_up: bool,
-    /// It has yet to make up for a restore.
+    /// The watch has yet to list after a restore of the cluster.
     #[serde(skip_serializing_if = "Not::not")]
     pub restored: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub has_crd: bool,
-    /// Its next list is a baseline, of the objects created up to this time.
+    /// The watch's next list is a baseline: objects created up to this time are recorded and not sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Time>,
-    /// Its next list is the first since the route's selection was edited.
+    /// The watch's next list is the first since the route's selection was edited.
     #[serde(skip_serializing_if = "Not::not")]
     pub follows_edit: bool,
-    /// Its next list is the first since a release changed what `when` means. The earlier one had got to this version.
+    /// Set until the first list after an upgrade that changed how `when` is evaluated: the version that the earlier
+    /// release had reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evaluated_up_to: Option<u64>,
 }
@@ -89,7 +90,7 @@ pub(crate) struct Commit {
     /// How many milliseconds the clock behind all these times was behind the API server's.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lag: i64,
-    /// Only in a snapshot, and where it has changed.
+    /// Present in every snapshot, and in a journal entry if the report has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
     /// Only in a snapshot.
@@ -101,11 +102,11 @@ pub(crate) struct Commit {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
-    /// As its Lease names it.
+    /// The forwarder's identity, as in its Lease.
     pub forwarder: String,
     /// `NAMESPACE/NAME`
     pub lease: Option<String>,
-    /// Whether it may read the requests of `watchpost resend`.
+    /// Whether the forwarder is allowed to read the requests of `watchpost resend`.
     pub takes_requests: bool,
     /// Why a watch is not running, by the name of its route.
     pub watch_errors: BTreeMap<String, String>,
@@ -117,10 +118,10 @@ pub(crate) struct Report {
     /// The namespaces that a route names and the cluster lacks, by the route's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub missing_namespaces: BTreeMap<String, Vec<String>>,
-    /// The last few of each route, by its name.
+    /// Each route's last few rejected events, by the route's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rejections: BTreeMap<String, Vec<Rejection>>,
-    /// How many events each route has let go since this forwarder started, by its name.
+    /// How many events each route has dropped unsent since this forwarder started, by the route's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub let_go: BTreeMap<String, u64>,
     /// How many objects each route still owed when it left the configuration, by its name.
@@ -128,7 +129,7 @@ pub(crate) struct Report {
     pub removed_routes: BTreeMap<String, usize>,
 }
 
-/// An event that a function found impossible.
+/// An event that a function rejected, and that is not retried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rejection {
     pub object: ObjectId,

@@ -51,7 +51,7 @@ impl Saved {
         Ok(())
     }
 
-    /// Whether its forwarder may have sent more than it shows.
+    /// Whether the forwarder that wrote this checkpoint may have sent more than the checkpoint records.
     pub fn has_crashed(&self) -> bool {
         self.is_torn || self.commit.as_ref().is_some_and(|commit| !commit.clean)
     }
@@ -63,7 +63,7 @@ impl Saved {
         }
     }
 
-    /// Puts its times by a clock that is `lag` milliseconds behind the API server's.
+    /// Converts the saved times to a clock that is `lag` milliseconds behind the API server's.
     ///
     /// The writer's clock and the reader's may differ, or have been set since. The server's is the one that they share.
     pub fn set_clock(&mut self, lag: i64) {
@@ -88,7 +88,7 @@ impl Saved {
 }
 
 impl SavedRoute {
-    /// The records that add up to it.
+    /// The records from which this route can be rebuilt.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let objects =
             self.entries.all().map(|(id, entry)| ObjectRecord::of(self.record.number, id, &entry, None).into());

@@ -19,9 +19,9 @@ use super::{
 use crate::{backoff::Backoff, shared::Shared};
 pub(crate) use opening::identify;
 
-/// Objects that are drawn up and encoded at a stretch: about a millisecond's work.
+/// How many objects are encoded before other tasks get a turn: about a millisecond's work.
 const SLICE: usize = 1000;
-/// For the chores that are left after the last save. The next start finds whatever this leaves.
+/// How long cleanup may take after the last save. The next start cleans up whatever is left.
 const LAST_CHORES_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Saver<'a> {
@@ -30,13 +30,13 @@ pub(crate) struct Saver<'a> {
     origin: Origin,
     /// Names this process.
     identity: &'a str,
-    /// As the checkpoint has it.
+    /// The report that was last put into a save.
     report: Report,
-    /// Every snapshot carries it on.
+    /// The state of the routes that don't run. Every snapshot includes it.
     shelf: Shelf,
-    /// `--reset-checkpoint` holds for the first opening alone.
+    /// Set by `--reset-checkpoint`, and cleared once the checkpoint has been opened.
     must_reset: bool,
-    /// The save that the store holds, but has yet to write. It is tried again as it is.
+    /// The save that the store has staged but not yet written. A retry writes the same bytes.
     staged: Option<Staged>,
 }
 
@@ -49,7 +49,7 @@ struct Staged {
 #[derive(Clone, Copy, PartialEq)]
 enum SaveReason {
     Running,
-    /// Nothing will be sent after it.
+    /// The final save: nothing will be sent after it.
     Stopping,
 }
 
@@ -84,7 +84,7 @@ impl Saver<'_> {
         Ok(())
     }
 
-    /// Does chores until a save is due. It does one in any case, since on a slow server a save is always due.
+    /// Cleans up until a save is due. At least one cleanup step runs, since on a slow server a save is always due.
     async fn wait_for_next_save(&mut self) {
         let shared = self.shared;
         self.clean_up_one().await;
@@ -184,7 +184,7 @@ impl Saver<'_> {
         self.shelf.clone()
     }
 
-    /// `None` if the checkpoint has it already.
+    /// The report to put into this save. `None` for a journal entry if the report has not changed.
     fn report_for(&mut self, is_snapshot: bool) -> Option<Report> {
         let shared = self.shared;
         let state = shared.state();

@@ -37,7 +37,7 @@ struct Shelved {
     checkpoint: ByteString,
 }
 
-/// What became of a saved route that has no namesake running.
+/// What became of a saved route that did not simply go on under the same name.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Move {
     Renamed { from: String, to: String },
@@ -85,14 +85,15 @@ impl Saved {
         moves
     }
 
-    /// Whether it has any of these routes, so that it is likely to be this configuration's.
+    /// Whether the checkpoint has any of the plan's routes, and so probably belongs to this configuration.
     pub fn has_a_route_of(&self, plan: &Plan) -> bool {
         let is_ours =
             |saved: &RouteRecord| plan.routes.iter().any(|ours| LIKENESSES.iter().any(|is_like| is_like(saved, ours)));
         self.routes.values().any(|route| is_ours(&route.record))
     }
 
-    /// Whether it has one of these routes just as it is, so that it can hardly be another configuration's.
+    /// Whether the checkpoint has one of the plan's routes unedited, and so almost surely belongs to this
+    /// configuration.
     pub fn has_an_unedited_route_of(&self, plan: &Plan) -> bool {
         self.routes.values().any(|saved| plan.routes.iter().any(|ours| ours.has_definition(&saved.record.definition)))
     }

@@ -19,7 +19,7 @@ pub(crate) use pieces::Pieces;
 pub(crate) enum Error {
     #[error(transparent)]
     TakenOver(#[from] TakenOver),
-    /// Only a snapshot may follow this.
+    /// Something else has changed the checkpoint, so the next save must be a snapshot.
     #[error(transparent)]
     OutsideChange(#[from] OutsideChange),
     #[error(transparent)]
@@ -28,13 +28,13 @@ pub(crate) enum Error {
     File(String, std::io::Error),
     #[error("there is no room for it: {0}")]
     Full(String),
-    /// It is not ours to write. The text says why, and what to do.
+    /// The checkpoint is not ours to write. The text says why, and what to do.
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
-    /// Whether it may pass with no one's help.
+    /// Whether the error is transient, so that a retry may succeed with no one's help.
     pub fn is_passing(&self) -> bool {
         match self {
             Self::TakenOver(_) | Self::OutsideChange(_) | Self::Full(_) => true,
@@ -48,7 +48,8 @@ pub(crate) struct Stored {
     pub bytes: Pieces,
     /// False if more should follow, but is missing.
     pub is_whole: bool,
-    /// Whether a forwarder has left its name there. If so, bytes that we can't read are damage, and no file of the user's.
+    /// Whether a forwarder has recorded itself as the writer. If so, unreadable bytes are a damaged checkpoint, and not
+    /// some other file of the user's.
     pub is_signed: bool,
 }
 
@@ -66,7 +67,7 @@ pub(crate) trait Store: Send {
     /// Reads the checkpoint, if there is one, and leaves its writer undisturbed.
     async fn peek(&mut self, extent: Extent) -> Result<Option<Stored>, Error>;
 
-    /// Whether a running process is known to have it open.
+    /// Whether a running process is known to have the checkpoint open.
     fn is_in_use(&self) -> bool {
         false
     }
@@ -77,7 +78,7 @@ pub(crate) trait Store: Send {
     /// Keeps what was claimed from being overwritten, and says where it now is.
     async fn set_aside(&mut self) -> Result<String, Error>;
 
-    /// Makes what was claimed count as from no clean stop, where there is no room to replace it. False if it can't.
+    /// Clears the claimed checkpoint's clean mark, for when there is no room to replace it. False if that fails.
     async fn mark_unclean(&mut self) -> bool {
         false
     }
@@ -88,16 +89,16 @@ pub(crate) trait Store: Send {
     /// Has the next flush add to the checkpoint.
     fn stage_entry(&mut self, bytes: &[u8]);
 
-    /// Has the next flush write this too, where the checkpoint is more than one thing to read.
+    /// Stages a summary for the next flush. Only a store that splits the checkpoint into parts needs one.
     fn stage_summary(&mut self, _bytes: Vec<u8>) {}
 
-    /// Writes what is staged, wholly or not at all. It may be dropped half way, and tried again.
+    /// Writes what is staged, atomically. The future may be dropped half way, and the flush tried again.
     async fn flush(&mut self) -> Result<(), Error>;
 
     /// Whether room is running out, and a new snapshot would free some.
     fn wants_snapshot(&self) -> bool;
 
-    /// Whether there is housework, which is done a step at a time between saves.
+    /// Whether there is cleanup to do. It is done one step at a time between saves.
     fn has_cleanup(&self) -> bool {
         false
     }

@@ -1,6 +1,6 @@
 //! A checkpoint in brief: each route's counts, and the few objects that it has owed longest or that fail its `when`.
 //!
-//! It fits in the Secret with the configured name, so `watchpost status` needs the right to read no other Secret.
+//! A summary fits in the Secret with the configured name, so `watchpost status` needs to read no other Secret.
 
 use std::collections::BTreeSet;
 

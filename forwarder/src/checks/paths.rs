@@ -32,7 +32,7 @@ const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(crate) struct Paths {
     all: BTreeSet<FieldPath>,
-    /// These are under `has`, `in` or `.?`, so they may be meant for a newer cluster.
+    /// Paths under `has`, `in` or `.?`, which may be meant for a newer cluster.
     guarded: BTreeSet<FieldPath>,
 }
 
@@ -52,7 +52,7 @@ impl fmt::Display for WrongPath {
 }
 
 impl Paths {
-    /// None under `checkPaths: false`.
+    /// Collects a route's paths. Empty under `checkPaths: false`.
     pub fn of(route: &watchpost_config::Route, when: Option<&Condition>) -> Self {
         let mut paths = Self::default();
         if !route.check_paths {
@@ -95,7 +95,7 @@ impl Paths {
     }
 }
 
-/// The wrong paths of each of these routes. One for whose kind the server gives no schema is left out.
+/// The wrong paths of each given route. A route is left out if the server gives no schema for its kind.
 pub(super) async fn check(
     connection: &Connection,
     plan: &Plan,

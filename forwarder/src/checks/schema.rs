@@ -93,7 +93,7 @@ impl<'a> Schema<'a> {
         None
     }
 
-    /// For a path that it doesn't have: one that it has, with a key respelled or else with steps put in.
+    /// Suggests a valid path in place of a wrong one, by respelling a key or by inserting steps.
     pub fn suggest(self, path: &[Step]) -> Option<FieldPath> {
         self.near_miss(path).or_else(|| {
             let (position, parent) = self.first_wrong_step(path)?;
@@ -105,7 +105,7 @@ impl<'a> Schema<'a> {
         })
     }
 
-    /// A suggestion so close that the path is a slip, and no field of a newer cluster.
+    /// A suggestion so close that the path must be a mistake, and not a field of a newer cluster.
     ///
     /// A field of a list's elements is not that close: a Pod gained `spec.resources` long after its containers had one.
     pub fn near_miss(self, path: &[Step]) -> Option<FieldPath> {
@@ -118,7 +118,7 @@ impl<'a> Schema<'a> {
         Some(FieldPath::from_steps([good, &rest].concat()))
     }
 
-    /// The same path with its first key replaced by the likest that fits.
+    /// The same path, with its first key replaced by the most similar key that makes it valid.
     fn respell(self, path: &[Step], is_like: impl Fn(&str, &str) -> bool) -> Option<Vec<Step>> {
         let (first, rest) = path.split_first()?;
         let (typed, owner) = match first {
@@ -180,7 +180,7 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// Kubernetes wraps a reference in `allOf`, so that it can have a description beside it.
+    /// The schema of `node`, following its `$ref`. Kubernetes wraps a reference in `allOf` to give it a description.
     fn at(self, node: &'a Node) -> Self {
         let reference = node.reference.as_ref().or_else(|| node.all_of.first()?.reference.as_ref());
         let name = reference.and_then(|reference| reference.strip_prefix("#/components/schemas/"));
@@ -190,7 +190,7 @@ impl<'a> Schema<'a> {
 }
 
 impl Node {
-    /// Whether it may hold more than the schema spells out.
+    /// Whether a value may hold more than its schema lists.
     fn is_open(&self) -> bool {
         let says_nothing = match (self.r#type.as_deref(), &self.additional_properties) {
             (None, _) | (_, Some(Values::Any(true))) => true,
@@ -201,7 +201,7 @@ impl Node {
     }
 }
 
-/// One wrong letter, or two in a long word.
+/// Whether `typed` differs from `known` by at most one letter, or two in a long word.
 fn is_a_typo_of(typed: &str, known: &str) -> bool {
     const LONG_WORD: usize = 8;
     let allowed = if typed.len() < LONG_WORD { 1 } else { 2 };

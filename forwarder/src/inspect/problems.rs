@@ -17,19 +17,19 @@ use crate::{
     tracker::Tracker,
 };
 
-/// For each route, so that an outage doesn't cost a reason for every object.
+/// How many objects' errors each route keeps, so that an outage doesn't store one for every object.
 const MAX_OBJECTS: usize = 20;
 const MAX_REJECTIONS: usize = 5;
 const MAX_REASON_BYTES: usize = 500;
-/// No later event can show that a rejected deletion has been seen to, so it is shown for this long.
+/// How long a rejected deletion is shown. Its object is gone, so no later event would clear it.
 const REJECTED_DELETION_SHOWN_FOR: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
 pub(crate) struct Problems {
     watches: BTreeMap<WatchId, String>,
-    /// Of the first objects to fail, and so as a rule of those that have been stuck longest.
+    /// The errors of the first objects to fail, which are usually those that have been stuck longest.
     sends: BTreeMap<RouteId, BTreeMap<ObjectId, String>>,
-    /// The latest of each route, oldest first.
+    /// Each route's latest rejections, oldest first.
     rejections: BTreeMap<RouteId, Vec<Rejection>>,
     pub are_requests_forbidden: bool,
     pub wrong_paths: BTreeMap<RouteId, String>,
@@ -40,7 +40,7 @@ pub(crate) struct Problems {
 }
 
 impl Problems {
-    /// `None` once the watch runs again. True if that changes the report.
+    /// Records a watch's error, or clears it with `None`. True if that changes the report.
     pub fn note_watch(&mut self, watch: WatchId, error: Option<&str>) -> bool {
         let error = error.map(shortened);
         let before = match error {
@@ -50,7 +50,7 @@ impl Problems {
         before.as_deref() != error
     }
 
-    /// True if that changes the report.
+    /// Records what came of a send. True if that changes the report.
     pub fn note_verdict(&mut self, key: &Key, change: Change, verdict: &Verdict, now: Time) -> bool {
         match verdict {
             Verdict::Delivered | Verdict::Skipped => self.note_settled(key),
@@ -88,7 +88,7 @@ impl Problems {
         self.rejections = ours.collect();
     }
 
-    /// A failure can end with no verdict, as when its object goes.
+    /// Drops errors and rejections that no longer apply. A failure can end with no verdict, as when its object goes.
     pub fn forget_what_is_over(&mut self, tracker: &Tracker, now: Time) {
         for (&route, errors) in &mut self.sends {
             let entries = tracker.table(route).entries();
@@ -114,7 +114,7 @@ impl Problems {
         self.wrong_paths.get(&route).or(self.missing_secrets.get(&route)).cloned().or(awaited)
     }
 
-    /// All but the parts that name the forwarder.
+    /// Builds the report. The caller adds the forwarder's name, its Lease and the removed routes.
     pub fn report(&self, plan: &Plan, tracker: &Tracker) -> Report {
         let mut report = Report { takes_requests: !self.are_requests_forbidden, ..Report::default() };
         for (&watch, error) in &self.watches {

@@ -26,9 +26,9 @@ pub struct Progress {
 pub struct LastSave {
     /// Format 1 has none.
     pub time: Option<Timestamp>,
-    /// Whether its forwarder stopped cleanly after it.
+    /// Whether the forwarder stopped cleanly after this save.
     pub is_final: bool,
-    /// These three are unknown to an earlier release.
+    /// An earlier release saved none of `forwarder`, `lease` and `takes_requests`.
     pub forwarder: Option<String>,
     pub lease: Option<NamespacedName>,
     pub takes_requests: bool,
@@ -44,21 +44,21 @@ pub struct RouteProgress {
     /// Events that wait for a cooldown.
     pub cooling: usize,
     pub backlog: usize,
-    /// Of the backlog: the events that have failed by their own fault.
+    /// How many events in the backlog have failed by their own fault.
     pub failing: usize,
     /// Events that were dropped past a limit, since the forwarder started.
     pub let_go: u64,
     pub watch_error: Option<String>,
-    /// Why it sends nothing: a path that its kind lacks, or a missing secret.
+    /// Why the route sends nothing: a path that its kind lacks, a missing secret or a missing namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing_namespaces: Vec<String>,
-    /// Of the backlog. Those that are known to fail come first.
+    /// The oldest objects in the backlog. Those that are known to fail come first.
     pub oldest: Vec<OwedObject>,
-    /// The last few, for as long as nothing newer has been sent for their objects.
+    /// The last few rejected events, each kept until a newer event for its object is settled.
     pub rejected: Vec<RejectedEvent>,
-    /// How many objects its `when` fails on, and the first few.
+    /// How many objects the route's `when` fails on. `when_failures` has the first few.
     pub unanswered: usize,
     pub when_failures: Vec<WhenFailure>,
 }
@@ -75,7 +75,7 @@ pub struct OwedObject {
     pub object: String,
     pub change: Change,
     pub since: Timestamp,
-    /// Whether it failed by its own fault. If not, any error is an outage's.
+    /// Whether the event failed by its own fault. If not, `last_error` comes from an outage.
     pub failing: bool,
     pub last_error: Option<String>,
 }
@@ -90,23 +90,23 @@ pub struct RejectedEvent {
 
 /// An event that has failed by its own fault, and is still owed.
 pub struct FailingEvent {
-    /// It is `truncated` if its fields are not in the checkpoint.
+    /// The event, which is `truncated` if its fields are not in the checkpoint.
     pub event: Event,
-    /// Only the first few of a route's are kept.
+    /// The last error. The checkpoint has one only for a route's first few failing events.
     pub reason: Option<String>,
 }
 
-/// What a route keeps about the holders of one name.
+/// What a route keeps about the objects that have, or had, one name.
 #[derive(Default)]
 pub struct ObjectProgress {
-    /// The uid of the one that it selects.
+    /// The uid of the object that the route selects.
     pub uid: Option<String>,
-    /// Where that one's chosen fields were last seen to change.
+    /// The version at which that object was last saved.
     pub version: Option<String>,
     pub pending_since: Option<Timestamp>,
     /// Set only if the cooldown holds an event back.
     pub cooling_since: Option<Timestamp>,
-    /// The oldest event, which may be an earlier holder's.
+    /// The oldest owed event, which may belong to an earlier object with the same name.
     pub owed: Option<OwedObject>,
     pub rejected: Option<RejectedEvent>,
 }

@@ -31,13 +31,14 @@ pub struct Resend {
     pub route: String,
     pub namespace: Option<String>,
     pub name: Option<String>,
-    /// Makes it a request about failing events instead.
+    /// If set, the request is about failing events (dead letters) instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub letter: Option<Letter>,
 }
 
 impl Resend {
-    /// It names no object that can exist, so an earlier forwarder, which knows no `letter`, does nothing.
+    /// A request about failing events. Its `name` is empty, so an earlier release, which ignores `letter`, resends
+    /// nothing.
     pub fn about_letters(route: &str, letter: Letter) -> Self {
         Self { route: route.into(), namespace: None, name: Some(String::new()), letter: Some(letter) }
     }
@@ -61,7 +62,7 @@ pub enum Action {
 pub(crate) struct RequestHandler<'a> {
     shared: &'a Shared,
     inbox: Inbox,
-    /// The ids of those that we have carried out, and have yet to remove.
+    /// The ids of the requests that we have carried out, and have yet to remove.
     done: BTreeSet<String>,
 }
 
@@ -93,7 +94,7 @@ impl<'a> RequestHandler<'a> {
         if waiting.is_empty() {
             return Ok(());
         }
-        // Each may take a pass over all of a route's objects. So equal ones count once, and other tasks get a turn.
+        // A request may scan all of a route's objects. So run duplicates once, and yield between requests.
         let new = waiting.iter().filter(|(id, _)| self.done.insert((*id).clone()));
         let requests: BTreeSet<_> = new.filter_map(|(_, text)| parse(text)).collect();
         for request in requests {
@@ -128,7 +129,7 @@ impl<'a> RequestHandler<'a> {
         }
     }
 
-    /// Warns once, since a Role from an earlier release lacks the right.
+    /// Records whether we can read the inbox, and warns once if not. A Role from an earlier release lacks the right.
     fn note_access(&self, denial: Option<&store::Error>) {
         self.shared.note_problem(|problems| {
             let was_forbidden = mem::replace(&mut problems.are_requests_forbidden, denial.is_some());

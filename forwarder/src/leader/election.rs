@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::RightToSend;
 use crate::{object::Version, state::State, time::Time};
 
-/// What matters of a Lease.
+/// The fields of a Lease that the election uses.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LeaseRecord {
-    /// `None` once it has been released.
+    /// `None` once the Lease has been released.
     pub holder: Option<String>,
     pub version: Version,
     pub duration: Option<Duration>,
@@ -24,7 +24,7 @@ pub(crate) struct Election {
     duration: Duration,
     /// The Lease as we last read or wrote it.
     seen: Option<LeaseRecord>,
-    /// How long it must stay so before we may write it, and since when it has.
+    /// How long the Lease must stay unchanged before we may write it, counted from `unchanged_since`.
     patience: Duration,
     unchanged_since: Time,
     last_look: Time,
@@ -39,12 +39,12 @@ pub(crate) struct Decision {
     pub news: Option<News>,
 }
 
-/// What a look tells the one that led last.
+/// What the last leader can learn from reading the Lease.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum News {
-    /// Another has led since, so our entries are out of date.
+    /// Another replica has led since, so our entries are out of date.
     Succeeded,
-    /// The Lease has gone back in time, and so has the cluster.
+    /// The Lease's version has gone backwards, so the cluster has been restored from a backup.
     Restored,
 }
 
@@ -82,7 +82,7 @@ impl Election {
     fn observe_lease(&mut self, found: Option<LeaseRecord>) -> Option<News> {
         let before = std::mem::replace(&mut self.seen, found.clone());
         let Some(found) = found else {
-            // Deleted, or restored to a time before it. The last leader puts it back, if it lives.
+            // The Lease was deleted, or a restore removed it. The last leader gets time to create it again.
             self.patience = if self.is_last_leader { Duration::ZERO } else { self.duration * 2 };
             return None;
         };

@@ -57,7 +57,7 @@ impl<'a> Elector<'a> {
         Self { shared, api, name: lease.name.to_string(), us, duration, election: Election::new(us, duration), job }
     }
 
-    /// Waits until the Lease is ours. Fails if that could take for ever, since its holder is no replica of ours.
+    /// Waits until the Lease is ours. Fails if a forwarder with other routes holds it by a clash of default names.
     pub async fn acquire(&mut self) -> anyhow::Result<()> {
         let mut backoff = Backoff::up_to(self.duration / 5);
         let mut last_seen: Option<Box<Lease>> = None;
@@ -131,7 +131,7 @@ impl<'a> Elector<'a> {
                 "the Lease has gone backwards, as after a restore of etcd, so everything is sent again"
             );
         }
-        // A term that goes on must not be left with a state that has started afresh.
+        // After a successor our state has been reset, so the current term must end even if the Lease is free.
         if !decision.may_write || decision.news == Some(News::Succeeded) {
             return Ok(Round::Lost(Box::new(found.unwrap_or_default())));
         }

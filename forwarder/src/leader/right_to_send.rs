@@ -4,16 +4,16 @@ use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum RightToSend {
-    /// A standby's.
+    /// This process is a standby, and may not send.
     None,
-    /// A leader's, until its last renewal of the Lease runs out.
+    /// This process leads, and may send until this deadline. Each renewal of the Lease extends it.
     Until(Time),
-    /// Where there is no Lease.
+    /// No Lease is configured, so this process may always send.
     Unlimited,
 }
 
 impl RightToSend {
-    /// Checked before every send: a process that was frozen may wake up deposed, and not know it yet.
+    /// Checked before every send: a process that was paused may have lost the Lease, and not know it yet.
     pub fn holds(self, now: Time) -> bool {
         match self {
             Self::None => false,

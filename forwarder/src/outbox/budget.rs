@@ -14,7 +14,7 @@ pub(crate) struct Room {
 pub(crate) enum Claim {
     /// Not soon: its message waits for a cooldown, a namesake or a retry.
     Waiting,
-    /// It is a resync's or a follow-up's.
+    /// The payload is for a resync or a follow-up.
     Background,
     Live,
     /// The payloads that fill the budget can't be sent before this one.

@@ -66,7 +66,7 @@ fn count_truncated(shared: &Shared, key: &Key, event: &Event, verdict: &Verdict)
     let route = &mut shared.state().tracker.routes[key.route];
     match verdict {
         Verdict::Delivered => route.counts.truncated += 1,
-        // Its fields went with its object, and the function could do nothing without them.
+        // The object was deleted before its fields could be read, and the function could do nothing without them.
         Verdict::Skipped if event.gone => route.note_let_go(&key.object),
         _ => {}
     }
@@ -93,7 +93,7 @@ fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
     }
 }
 
-/// Logs the events that were let go. An outage can let go of many a second, so one line stands for some.
+/// Logs the events that were dropped unsent. An outage can drop many a second, so the lines are rate-limited.
 pub(crate) async fn log_what_is_let_go(shared: &Shared) -> Infallible {
     loop {
         shared.when(|state, _| state.tracker.routes.iter().any(|route| route.last_let_go.is_some())).await;

@@ -7,31 +7,32 @@ use crate::{object::Key, time::Time};
 /// A hash of a partition key. Two that collide only wait for each other.
 pub(crate) type Group = u64;
 
-/// A message's number, and whose it is.
+/// A message's number, and its object's key.
 pub(super) type Item = (u64, Key);
 
-/// In the order that they are served.
+/// A priority. Lanes are served in the order below.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Lane {
     /// Changes that have yet to be tried.
     Live,
     /// Changes that have met an outage.
     Retry,
-    /// Resyncs, follow-ups and messages that have failed. It is paced.
+    /// Resyncs, follow-ups and messages that have failed. This lane is rate-limited.
     Background,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Queue {
     lanes: [BTreeMap<Item, Group>; 3],
-    /// Only for the groups in which something is in flight, or has had to wait. Most never have one.
+    /// Each group's own queue, only while it has a message in flight or waiting its turn.
     lines: BTreeMap<Group, Line>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Line {
     state: LineState,
-    /// In the order that they go. While the line is open, the first is in its lane too. One with no lane awaits its payload.
+    /// The group's messages, in sending order. While the line is open, the first is in its lane too. A message with no
+    /// lane awaits its payload.
     waiting: BTreeMap<Place, Option<Lane>>,
 }
 
@@ -40,7 +41,7 @@ enum LineState {
     #[default]
     Open,
     InFlight,
-    /// Its first message has met an outage, and keeps its place until this time.
+    /// The group's first message has met an outage, and keeps its place while it backs off until this time.
     Resting(Time),
 }
 
@@ -74,7 +75,7 @@ impl Queue {
         self.lanes[lane as usize].len()
     }
 
-    /// With no `lane`, it awaits its payload, and the rest of its group waits behind it.
+    /// Queues a message. With no `lane`, the message awaits its payload, and the rest of its group waits behind it.
     pub fn insert(&mut self, group: Group, item: Item, lane: Option<Lane>) {
         match lane {
             Some(lane) if !self.lines.contains_key(&group) => _ = self.lanes[lane as usize].insert(item, group),
@@ -92,7 +93,7 @@ impl Queue {
         }
     }
 
-    /// Puts the first of an open line into its lane. It must follow any change to the line.
+    /// Puts an open line's first message into its lane. Call this after any change to the line.
     pub fn advance(&mut self, group: Group) {
         let Some(line) = self.lines.get(&group).filter(|line| line.state == LineState::Open) else { return };
         match line.first() {

@@ -23,10 +23,10 @@ pub(crate) struct Throttle {
     last_call: Time,
     last_probe: Time,
     last_delivery: Time,
-    /// Grows while the sink as a whole seems to be down.
+    /// Counts failures while the sink as a whole seems to be down, and so sets the backoff.
     failures: u8,
     backoff_until: Time,
-    /// As the sink itself asked.
+    /// The end of a pause that the sink asked for, as with `Retry-After`.
     paused_until: Time,
     next_background: Time,
 }
@@ -103,7 +103,7 @@ impl Throttle {
         self.calls = self.calls.saturating_sub(1);
     }
 
-    /// True if the sink had seemed to be down.
+    /// Records a delivery, which ends the backoff. True if the sink had seemed to be down.
     pub(super) fn delivered(&mut self, now: Time) -> bool {
         self.last_delivery = now;
         self.backoff_until = now;

@@ -40,7 +40,8 @@ pub(crate) struct RouteEdit {
 
 /// A route's definition, and the one that an earlier release may have saved for it.
 ///
-/// Event ids hold it too. It leaves out `for`, `cooldown`, `previous` and `changesOnly`, so that adding those resends nothing.
+/// The definition is part of event ids too. It leaves out `for`, `cooldown`, `previous` and `changesOnly`, so that
+/// adding those resends nothing.
 pub(super) fn definitions(
     route: &watchpost_config::Route,
     selections: &[Selection],
@@ -76,7 +77,8 @@ impl Route {
         saved == self.definition || Some(saved) == self.former_definition.as_deref()
     }
 
-    /// Whether its `when` may select other objects than when these were saved. Only a list can show which.
+    /// Whether the route was saved by a release that evaluated `when` differently. Only a list shows which objects that
+    /// affects.
     pub fn has_new_evaluator(&self, saved: Option<&Aspects>) -> bool {
         self.aspects.evaluator.is_some() && self.aspects.evaluator != saved.and_then(|saved| saved.evaluator)
     }
@@ -87,14 +89,14 @@ impl Route {
         ours.is_some() && ours != saved.and_then(|saved| saved.extras.as_ref())
     }
 
-    /// Whether a forwarder that saved these runs the route just as we have it.
+    /// Whether the forwarder that saved this definition and these aspects runs the route just as we have it.
     pub fn is_as_saved(&self, definition: &str, aspects: Option<&Aspects>) -> bool {
         // An earlier release saved no timing.
         let timing = aspects.and_then(|saved| saved.timing.as_ref());
         self.has_definition(definition) && timing.is_none_or(|timing| Some(timing) == self.aspects.timing.as_ref())
     }
 
-    /// Compares it with what was saved for it. `None` if it has not been edited.
+    /// Compares the route with what was saved for it. `None` if it has not been edited.
     pub fn edit_since(&self, definition: &str, aspects: Option<&Aspects>) -> Option<RouteEdit> {
         if self.has_definition(definition) {
             // Without `changesOnly`, the consumer must get the objects that were withheld.

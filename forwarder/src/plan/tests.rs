@@ -31,7 +31,7 @@ fn selects(fields: &[&'static str], when: &str) -> bool {
     plan(fields, when).sight(RouteId::FIRST, pod().to_string().as_bytes()).unwrap().passes.unwrap()
 }
 
-/// Each holds for [`pod`].
+/// Conditions that are true of [`pod`].
 const TRUTHS: [&str; 25] = [
     r#"object.metadata.name.startsWith("Web-")"#,
     "object.spec.replicas + 1 == 3",

@@ -65,7 +65,7 @@ impl<'a> Collection<'a> {
         Self { api: self.api.clone().within(object.namespace()), fields, ..self.clone() }
     }
 
-    /// A live server ends each watch request on time, so one that outstays this is dead.
+    /// How long to wait for data. A live server ends each watch request on time, so a longer silence means a dead one.
     pub fn patience(&self) -> Duration {
         let request = Duration::from_secs(self.request_seconds());
         request + (request / 12).max(Duration::from_secs(1))
@@ -92,7 +92,8 @@ impl<'a> Collection<'a> {
             .await
     }
 
-    /// Every object as an `ADDED` event, then a bookmark. It has no time limit, since it may be long.
+    /// Streams every object as an `ADDED` event, then a bookmark. The request has no time limit, since a list may be
+    /// long.
     pub async fn streaming_list(&self) -> Result<Lines, Error> {
         self.lines(&[("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")]).await
     }

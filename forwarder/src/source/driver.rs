@@ -24,7 +24,7 @@ use crate::{
 /// No watch request asks for less than a second, so one that ends sooner than this was cut off.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
 
-/// A task of its own, so that an event which changes nothing polls nothing else.
+/// Runs a watch in a task of its own, so that an event which changes nothing polls nothing else.
 pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch: WatchId) {
     tasks.spawn(async move { Driver::new(&shared, watch).run().await });
 }
@@ -32,9 +32,9 @@ pub(crate) fn spawn(tasks: &mut JoinSet<Infallible>, shared: Arc<Shared>, watch:
 struct Driver<'a> {
     shared: &'a Shared,
     watch: WatchId,
-    /// The names of the routes that it serves, for messages.
+    /// The names of the watch's routes, for the log.
     routes: String,
-    /// Those of them that are not held.
+    /// The watch's routes that are not held.
     running: Vec<RouteId>,
     collection: Option<Collection<'a>>,
     backoff: Backoff,
@@ -74,7 +74,7 @@ impl<'a> Driver<'a> {
                 Ok(()) | Err(WatchError::Halted(Halt::Interrupted)) => continue,
                 Err(watch_error) => watch_error,
             };
-            // An interruption has set the phase already.
+            // The step fails only if the watch was interrupted, and then its phase is set already.
             self.step(watch_error.as_answer()).ok();
             self.report(&watch_error);
             match watch_error {
@@ -129,7 +129,7 @@ impl<'a> Driver<'a> {
             error!(route, error = %watch_error, "can't watch; will retry");
         }
         let error = (!is_expected).then(|| watch_error.to_string());
-        // An expired history is routine, and the next list mends it.
+        // An expired history is routine and the next list fixes it, so a 410 stays out of the report.
         self.shared.note_problem(|problems| {
             problems.note_watch(self.watch, error.as_deref().filter(|_| !watch_error.is(410)))
         });
@@ -172,7 +172,8 @@ impl<'a> Driver<'a> {
         (state.watchers[self.watch].crd != Crd::Unseen).then(|| plural.clone())
     }
 
-    /// A kind that was not served at the start had no schema then. If it shows a wrong path, the term is about to end.
+    /// Checks the paths of a kind that had no schema at the start. If one is wrong this never returns, since the term
+    /// is about to end so that the route can be held.
     async fn check_paths(&self) {
         checks::check_paths(self.shared, self.running.clone()).await;
         let wrong = self.shared.to_hold();
@@ -200,7 +201,7 @@ impl<'a> Driver<'a> {
 
     async fn list(&self, collection: &Collection<'_>) -> Result<(), WatchError> {
         let version = match self.stream_list(collection).await {
-            // Servers refuse to stream in many ways, so anything that pages might mend gets them.
+            // Servers refuse to stream in many ways, so fall back to pages on any error but a halt or a 429.
             Err(watch_error) if !matches!(watch_error, WatchError::Halted(_)) && !watch_error.is(429) => {
                 debug!(route = self.routes, reason = %watch_error, "listing in pages");
                 self.page_list(collection).await

@@ -23,7 +23,7 @@ impl<'a> Pace<'a> {
         Self { shared, watch, waits: true }
     }
 
-    /// The longest among the routes that the watch feeds.
+    /// The longest backlog among the watch's routes.
     fn backlog(&self, state: &State) -> usize {
         let routes = self.shared.plan.watches[self.watch].routes.iter();
         routes.map(|&route| state.tracker.table(route).tally().backlog).max().unwrap_or(0)

@@ -43,7 +43,7 @@ pub(super) struct Pages<'a> {
     collection: &'a Collection<'a>,
     budget: &'a PageBudget,
     size: u32,
-    /// The token of the page in hand. That of the first is empty.
+    /// The `continue` token of the current page, which is empty for the first.
     current: String,
     /// `None` after the last page.
     next: Option<String>,
@@ -80,7 +80,7 @@ impl<'a> Pages<'a> {
         self.next = Some(self.current.clone());
     }
 
-    /// False if the page is past the limit.
+    /// Reads the current page into the buffer. False if it is larger than [`MAX_BYTES`].
     async fn fetch(&mut self) -> Result<bool, WatchError> {
         let patience = self.collection.patience();
         self.buffer = Buffer::default();

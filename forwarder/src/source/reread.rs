@@ -22,13 +22,13 @@ use crate::{
 const FEW: usize = 20;
 /// A read by name costs the server about as much as this many objects of a list.
 const COST_OF_A_READ: usize = 10;
-/// A list without the route's selectors may be of any length, so it is made only for a crowd.
+/// The same limit for departed objects. It is higher, since their list has no selectors and may be of any length.
 const FEW_DEPARTURES: usize = 500;
 const READS_AT_ONCE: usize = 4;
 /// How long a page is kept in hand for a sink that has no room. Other lists may be waiting for its memory.
 const PAGE_PATIENCE: Duration = Duration::from_millis(750);
 
-/// One for each route and kind of read, so that a full outbox holds up no other.
+/// Serves one kind of read for one route of a watch. Each has its own task, so that a full outbox holds up no other.
 pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId, read: Read) -> Infallible {
     let mut reader = Reader { shared, watch, route, read, collection: None, listed: 0 };
     let mut backoff = Backoff::up_to(*shared.tuning.max_backoff);
@@ -45,7 +45,7 @@ pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId, read
             tracing::warn!(route = shared.plan.routes[route].name, %error, "can't read objects again; will retry");
             reader.collection = None;
         }
-        // An object that has moved on stays wanted until the watch brings its new state.
+        // An object that has changed again stays wanted until the watch brings its new state, so back off.
         if result.is_err() || reader.wanted(few + 1) == wanted {
             backoff.wait(result.err().and_then(|error| error.retry_after())).await;
         } else {
@@ -59,7 +59,7 @@ struct Reader<'a> {
     watch: WatchId,
     route: RouteId,
     read: Read,
-    /// Kept from one round to the next, since it takes a request to find.
+    /// Cached between rounds, since finding the collection takes a discovery request.
     collection: Option<Collection<'a>>,
     /// How many objects this reader's last list had.
     listed: usize,
@@ -108,7 +108,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Keeps pace with the sink, so that one pass serves a backlog of any size. Gives how many objects there were.
+    /// Offers every listed object to the tracker, and returns how many there were. It keeps pace with the sink, so that
+    /// one pass serves a backlog of any size.
     async fn offer_all(&self, collection: &Collection<'_>) -> Result<usize, WatchError> {
         let mut pages = Pages::of(collection);
         let mut objects = 0;
@@ -125,7 +126,7 @@ impl<'a> Reader<'a> {
         Ok(objects)
     }
 
-    /// Gives the first object that found no room in time.
+    /// Offers a page's objects to the tracker. Returns the first for which there was no room in time.
     async fn offer_page(&self, items: &[&[u8]]) -> Result<Option<Sighting>, WatchError> {
         let deadline = Instant::now() + PAGE_PATIENCE;
         for item in items {

@@ -27,13 +27,13 @@ impl Scope<'_> {
         self.tracker.unsaved.urge(urgency);
     }
 
-    /// Takes an object that the watch shows. True if it was news.
+    /// Applies an object from a watch event or a list. True if it changed for the route.
     pub(super) fn see(&mut self, sighting: &Sighting, via: Via, list: u32) -> bool {
         let is_news = self.tracker.see(sighting, via, list, self.now);
         self.count(sighting, is_news)
     }
 
-    /// Takes a watch's `DELETED` event. True if it was news.
+    /// Applies a watch's `DELETED` event. True if that changed anything for the route.
     pub(super) fn see_go(&mut self, sighting: &Sighting, via: Via) -> bool {
         let version = sighting.version();
         let left = Input::Left { how: Departure::Vanished, version: &version, last_state: Some(sighting), via };
@@ -64,7 +64,8 @@ impl Scope<'_> {
         is_news
     }
 
-    /// Whether a list's item comes from before `floor`, a version at which the entries were the cluster.
+    /// Whether a listed object is older than what we know. `floor` is a version at which the entries matched the
+    /// cluster.
     pub(super) fn is_stale(&self, sighting: &Sighting, floor: &Version) -> bool {
         let version = sighting.version();
         match self.tracker.table(sighting.route).entries().holder_of_name(&sighting.key().object) {

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! New ───────list──────▶ Following ◀──server is level── Resuming ◀── a checkpoint
-//! Expired ───list──────▶    │  └───trouble, or silence───▶ │
+//! Expired ───list──────▶    │  └───an error or silence───▶ │
 //! Stale ─────list──────▶    └──410──▶ Expired              └──server is behind──▶ Stale
 //! Restored ──list──────▶
 //! ```
@@ -21,7 +21,7 @@ use crate::{
     tracker::{Departure, FirstList, ResendScope, Urgency, Via},
 };
 
-/// After this many stale answers in a row, it is the cluster that went back in time, not a cache.
+/// After this many stale answers in a row, assume that the cluster was restored, and not that a cache lags.
 const STALE_ANSWERS: u8 = 3;
 
 #[derive(Clone, Debug, Default)]
@@ -46,23 +46,24 @@ pub(crate) struct Watcher {
 pub(crate) enum Trust {
     #[default]
     Whole,
-    /// After a crash: A saved, B sent, crash, back to A. Replaying the watch up to the version that
-    /// the server has now mends that. A list can't show it, so a mirror is then sent all that has moved.
+    /// The last process crashed. It may have saved state A and sent B before the object went back to A. Replaying the
+    /// watch up to the server's present version corrects that. A list can't show it, so after a list a mirror is sent
+    /// every object whose version has moved.
     CatchingUp { to: Option<Version> },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
-    /// It needs a list, and any will do.
+    /// The watch needs a list, at any version.
     #[default]
     New,
-    /// The entries are the cluster at this version, and a watch carries it on.
+    /// The entries match the cluster at this version, and a watch request goes on from there.
     Following(Version),
-    /// The same, but a watch from a version that the server has yet to reach would just hang, so that is checked first.
+    /// Like `Following`, but the server's version is checked first, since a watch from a future version would hang.
     Resuming(Version),
-    /// It needs a list, and one older than this is stale.
+    /// The watch needs a list, and one older than this version is stale.
     Expired(Version),
-    /// The server has been seen behind the entries. Only a list ends the doubt.
+    /// The server has answered with a version older than the entries. Only a list can show whether it was restored.
     Stale { floor: Version, answers: u8 },
     /// The cluster has gone back in time. Any list will do, and all that it shows is sent again.
     Restored,
@@ -93,7 +94,7 @@ pub(crate) enum Crd {
     #[default]
     Unseen,
     Seen,
-    /// Gone, though the kind is served. Either discovery lags, or an aggregated API has taken the kind over.
+    /// The CRD is gone, though the kind is served. Either discovery lags, or an aggregated API has taken the kind over.
     Missed,
 }
 
@@ -133,11 +134,11 @@ pub(crate) enum Answer<'a> {
         version: Version,
     },
     Bookmark(Version),
-    /// A watch ended without a word, or hung. A server whose versions have gone back does just that.
+    /// A watch ended with no events, or hung. A server whose versions have gone back behaves like that.
     Silence,
     /// The history is gone, or can't be read.
     Expired,
-    /// Any other trouble. None is ever read as "no objects".
+    /// Any other error. An error is never taken to mean that there are no objects.
     Failed,
 }
 
@@ -293,7 +294,7 @@ impl Watcher {
         Ok(is_news)
     }
 
-    /// What a complete list didn't show has left.
+    /// Ends a list. Every known object that the list didn't show has left the watch.
     fn end_list(&mut self, version: Version, scope: &mut Scope) -> Result<(), Halt> {
         let unlisted = scope.unlisted(self.list);
         if let Some(floor) = self.phase.floor()
@@ -341,14 +342,14 @@ impl Watcher {
         self.first_lists.insert(route, first_list);
     }
 
-    /// The cluster has certainly gone back in time.
+    /// Called when the cluster is known to have been restored. Interrupts the watch, so that it lists again.
     pub fn restore(&mut self) {
         self.disconnect();
         self.phase = Phase::Restored;
         self.is_interrupted = true;
     }
 
-    /// Makes it list, instead of resuming.
+    /// Makes the watch list, instead of resuming.
     pub fn relist(&mut self) {
         self.is_interrupted |= self.position().is_some();
         self.expire();

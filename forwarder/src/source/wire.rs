@@ -26,7 +26,8 @@ pub(crate) enum Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn parse(line: &'a [u8]) -> Result<Self, Error> {
-        // Finding an object's end takes as long as reading it, so the API server's own spelling is spared that.
+        // Fast path for the API server's exact formatting. It avoids scanning for the object's end, which takes as long
+        // as parsing the object.
         let object_after = |start: &[u8]| line.strip_prefix(start)?.strip_suffix(b"}\n");
         if let Some(object) = object_after(br#"{"type":"MODIFIED","object":"#) {
             return Ok(Self::Modified(object));
@@ -72,7 +73,7 @@ impl<'a> Frame<'a> {
 #[derive(Debug)]
 pub(crate) struct Page<'a> {
     pub version: Version,
-    /// Asks for the next page, if there is one. A page may be empty with more to come.
+    /// The `continue` token for the next page, if there is one. A page may be empty with more to come.
     pub next: Option<String>,
     pub items: Vec<&'a [u8]>,
 }

@@ -6,7 +6,7 @@ fn quiet(rest: &str) -> String {
     route(&format!("changesOnly: true, {rest}"))
 }
 
-/// The rig starts at second 1000.
+/// A Pod that was created at `second`. The rig starts at second 1000.
 fn created(second: i64, name: &str, version: u64, spec: u64) -> Vec<u8> {
     let mut pod: Value = serde_json::from_slice(&pod(name, version, spec)).unwrap();
     pod["metadata"]["creationTimestamp"] = jiff::Timestamp::from_second(second).unwrap().to_string().into();

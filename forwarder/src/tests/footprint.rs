@@ -1,4 +1,5 @@
-//! Counted, not timed, so the figures are the same on every run. Each limit is about a tenth above its figure.
+//! Memory use, in counted bytes and allocations, so every run gives the same figures. Each limit is about a tenth above
+//! its figure.
 
 use allocation_counter::measure;
 

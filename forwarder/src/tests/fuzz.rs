@@ -14,7 +14,7 @@ use crate::{
 
 const POD: &str = r#"{"kind":"Pod","metadata":{"name":"a","namespace":"n","uid":"u","resourceVersion":"7","annotations":{"watchpost/requested-at":"1"}},"spec":{"id":1.5,"containers":[{"name":"a","image":"é"}]},"data":{"k":"v"},"status":{"conditions":[{"type":"Ready","status":"True"}]}}"#;
 
-/// What is likely to be taken for something else.
+/// Fragments that are likely to confuse a parser.
 const PIECES: [&[u8]; 24] = [
     b"{",
     b"}",
@@ -132,7 +132,7 @@ proptest! {
         let backlog = rig.state.tracker.backlog();
         prop_assert_eq!(Rig::loaded(&follow_up_route(), &rig.save(true)).state.tracker.backlog(), backlog);
 
-        // Whatever it held, an empty cluster ends with nothing known and nothing owed.
+        // Whatever the checkpoint held, an empty cluster ends with nothing known and nothing owed.
         rig.state.mend_after_restore();
         rig.list(9, &[]).unwrap();
         rig.verify(&[]);

@@ -1,5 +1,5 @@
 //! A small world around the real state, watcher and election: a cluster, a Lease, a checkpoint,
-//! two replicas and their consumers. `simulation` walks through it at random, and `search` everywhere.
+//! two replicas and their consumers. `simulation` explores it at random, and `search` exhaustively.
 //!
 //! The safety promises are asserted as actions are applied, and convergence by [`World::check`].
 
@@ -70,9 +70,9 @@ pub enum Fate {
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
     Edit(Name, Edit),
-    /// One [`STEP`].
+    /// Time passes by one [`STEP`].
     Pass,
-    /// By the replica with this number.
+    /// A move by the replica with this number.
     By(usize, Move),
     /// The API server is away for longer than a Lease lasts.
     Outage,
@@ -106,9 +106,9 @@ pub enum Move {
     },
     SaveWithReplyLost,
     HangUp(WatchId),
-    /// For longer than a Lease lasts.
+    /// The process is paused for longer than a Lease lasts.
     Freeze,
-    /// Another process, with that edition, takes its place.
+    /// The process ends, and another with that edition takes its place.
     End(Ending, usize),
 }
 
@@ -116,11 +116,11 @@ pub enum Move {
 pub enum Ending {
     Clean,
     Crash,
-    /// And the watch history is gone before the next start.
+    /// A crash, after which the watch history is gone before the next start.
     LongCrash,
-    /// In the middle of a write, which leaves rubbish behind the last save.
+    /// A crash in the middle of a write, which leaves garbage after the last save.
     TornSave,
-    /// And the last save, though it succeeded, is damaged.
+    /// A crash, after which the last save is damaged though it succeeded.
     DamagedTail,
 }
 
@@ -129,7 +129,7 @@ pub enum Ending {
 pub struct Head {
     mark: Mark,
     saved: Rc<Saved>,
-    /// Without the last save, if that was a journal entry.
+    /// The checkpoint without the last save, if that was a journal entry.
     before: Option<Rc<Saved>>,
 }
 
@@ -182,7 +182,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// False if it can't happen now, or would do nothing.
+    /// Applies an action. False if it can't happen now, or would do nothing.
     pub fn apply(&mut self, action: Action) -> bool {
         if self.may_lose_track(action) {
             self.consumer.allow_repeats();
@@ -250,7 +250,7 @@ impl<'a> World<'a> {
         self.now = self.now + STEP;
         for number in 0..2 {
             let replica = Rc::make_mut(&mut self.replicas[number]);
-            // One that has just thawed may do anything before it looks.
+            // A replica that has just been unfrozen may do anything before it reads the Lease.
             if self.now <= replica.frozen_until {
                 continue;
             }
@@ -264,7 +264,7 @@ impl<'a> World<'a> {
 
     fn restore(&mut self, is_bumped: bool) -> bool {
         let Some((version, records)) = self.backup.as_deref().cloned() else { return false };
-        // A plain restore shows only in what its survivor has written since, and only the last leader has that.
+        // A plain restore can be detected only by the last leader, and only if it has written since the backup.
         let can_tell = |replica: &Replica| {
             let saves = records.head.as_ref().map_or(0, |head| head.mark.saves);
             let has_written = replica.mark.saves > saves || replica.renewed.1 > records.lease_version;
@@ -311,7 +311,7 @@ impl<'a> World<'a> {
             }
             Move::Settle(call) if is_awake && call < replica.calls.len() => replica.settle(call, now),
             Move::Save { slice } if is_awake && replica.stage != Stage::Standby => return self.save(number, slice),
-            // Even while it is frozen: the request was on its way.
+            // A save can land even while the replica is frozen, since the request was on its way.
             Move::SaveWithReplyLost if is_api_up && replica.stage != Stage::Standby && replica.is_staged() => {
                 return replica.write(&mut self.records.head, now);
             }
@@ -358,7 +358,7 @@ impl<'a> World<'a> {
         let replica = Rc::make_mut(&mut self.replicas[number]);
         let unread = replica.state.tracker.wanted_reads();
         if !replica.send(sink, fate, &mut self.consumer, self.now) {
-            // A rest that has ended may have left a payload to be read.
+            // A backoff that has ended may have left a payload to be read.
             return replica.state.tracker.wanted_reads() > unread;
         }
         assert!(self.now < replica.renewed.0 + DEADLINE, "a leader sent after its deadline");
@@ -443,7 +443,7 @@ impl<'a> World<'a> {
 
     /// The moves that are no fault. Some of them may not be possible now.
     pub fn moves(&self) -> Vec<Action> {
-        // A process that starts or thaws sees to its Lease first. Only a send that was due may slip in before.
+        // A process that starts or is unfrozen reads its Lease first. Only a send that was due may come before.
         let waking =
             (0..2).filter(|&number| self.replicas[number].must_look && self.now >= self.replicas[number].frozen_until);
         let first_moves = [Move::Look, Move::Send(SINK, Fate::Accepted)];
@@ -508,7 +508,8 @@ impl<'a> World<'a> {
         panic!("it never settled: {:#?}", leader.map(|leader| &leader.state.tracker));
     }
 
-    /// Asserts that a settled world's consumers equal its cluster. True if that took an excuse.
+    /// Asserts that a settled world's consumers equal its cluster. True if an object lingers, as a lost checkpoint
+    /// allows.
     pub fn check(&self) -> bool {
         let leader = self.settled_leader().unwrap();
         assert!(leader.state.tracker.outboxes.iter().all(|outbox| outbox.bytes == 0));

@@ -137,7 +137,7 @@ fn the_cause_says_why_an_object_is_sent_again_or_reported_deleted() {
     rig.pass(60);
     assert_eq!(causes(&mut rig, &first), "follow-up");
     rig.pass(3600);
-    // It is saved with the message.
+    // The cause is saved with the message.
     let mut rig = rig.restarted(&yaml, false);
     assert_eq!(causes(&mut rig, &first), "resync");
 

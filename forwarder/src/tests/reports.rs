@@ -1,4 +1,4 @@
-//! Routes whose target is told news.
+//! Report routes, which notify their target of changes and keep no copy there.
 
 use super::*;
 use crate::tracker::{MAX_EXPENDABLE, MAX_STRANDED_BYTES};

@@ -141,7 +141,7 @@ fn an_object_that_is_deleted_before_its_payload_is_read_again_is_marked_gone() {
     let no_deletions = route("events: [added, changed]");
     let mut rig = Rig::new(&no_deletions);
     rig.write("p", 2, 1);
-    // A checkpoint holds no payloads.
+    // A mirror's checkpoint holds no payload for a live object.
     let mut rig = Rig::loaded(&no_deletions, &rig.save(true));
     rig.delete("p", 3);
     let sent = rig.take();

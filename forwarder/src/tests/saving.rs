@@ -42,7 +42,7 @@ fn deletions_keep_their_order_across_a_restart() {
     assert_eq!(Rig::loaded(&route(""), &rig.save(true)).drain(), ["deleted p#9", "deleted p#1"]);
 }
 
-/// In seconds from now.
+/// The seconds until the next save is due.
 pub fn next_save(rig: &mut Rig) -> u64 {
     rig.state.save_is_due(rig.now).err().map_or(0, |Wait(due)| due.unwrap().since(rig.now).as_secs())
 }
@@ -120,7 +120,7 @@ fn a_checkpoint_that_is_old_and_not_clean_may_be_from_a_backup_so_everything_is_
         rig.pass(minutes * 60);
         assert_eq!(load(&mut rig.state, saved, rig.now).is_suspect, expected == 1);
 
-        // Not even a clean stop ends the doubt.
+        // The resend is still owed after a clean stop.
         let mut rig = Rig::loaded(&route(""), &rig.save(true));
         rig.list(2, &[pod("p", 2, 1)]).unwrap();
         assert_eq!(rig.drain().len(), expected, "{is_clean}, {minutes} minutes");

@@ -8,7 +8,7 @@ use std::{collections::HashSet, fmt::Write};
 use super::{model::*, *};
 
 const NAMES: [Name; 2] = [("m", "x"), ("m", "y")];
-/// Edits and faults. Each one more makes some fifty times as many states.
+/// The bounds, each as `EDITS,FAULTS`. One more edit or fault makes some fifty times as many states.
 const BOUNDS: &str = "3,0 1,1 0,2";
 const BOUNDS_WITH_CLOCKS: &str = "3,0 1,1";
 /// More steps of time than any recovery takes.
@@ -115,7 +115,7 @@ fn search(bound: Bound, settings: &str) {
     let expectation = Expectation { route: "main", selects: |_| true, with_b: true, events: EVERY_EVENT };
     let editions = [Edition::new(&yaml, Limits { batch: 1, calls: 2, message_bytes: usize::MAX }, vec![expectation])];
 
-    // It starts at rest, with one object that has been sent or withheld, saved and backed up.
+    // The world starts settled, with one object that has been sent or withheld, saved and backed up.
     let mut world = World::new(&editions);
     world.apply(Action::Edit(NAMES[0], Edit::SetA(0)));
     world.settle();

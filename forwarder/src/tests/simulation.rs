@@ -102,7 +102,7 @@ fn any_move(rng: &mut Rng, world: &World) -> Action {
     Action::By(replica, its_move)
 }
 
-/// Only `with_mishaps` is the checkpoint lost or rolled back.
+/// A random fault. The checkpoint is lost, damaged or rolled back only if `with_mishaps` is set.
 fn any_fault(rng: &mut Rng, world: &World, with_mishaps: bool) -> Action {
     let replica = world.active().next().unwrap_or(rng.usize(..2));
     let edition = usize::from(rng.u8(..4) == 0);

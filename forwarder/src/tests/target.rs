@@ -43,9 +43,9 @@ enum Manner {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Edition {
     First,
-    /// Its text is different.
+    /// The hook's text is different.
     Reworded,
-    /// Its `when` leaves out the value 1 too.
+    /// The hook's `when` leaves out the value 1 too.
     Narrowed,
 }
 
@@ -66,17 +66,17 @@ enum Fault {
     Outage,
     /// The same, and the forwarder crashes at the end.
     OutageAndCrash,
-    /// The next message meets this.
+    /// The next message meets this fate.
     Once(Fate),
     /// The next request arrives, and its answer is lost.
     ReplyLost,
     /// The next request gets no answer, and arrives after whatever the next happening sends.
     Late,
-    /// Before it has saved anything of this happening.
+    /// The forwarder crashes before it has saved anything of this happening.
     CrashUnsaved,
     /// The same, and the watch history has gone.
     CrashAndList,
-    /// After it has sent, and before it has saved that.
+    /// The forwarder crashes after it has sent, and before it has saved that.
     CrashAfterSending,
     /// The target is down for this happening, and the forwarder is then restarted with another file.
     Edit(Edition),
@@ -157,7 +157,7 @@ impl Pod {
 #[derive(Clone)]
 struct World<'a> {
     mix: Mix,
-    /// One for each [`Edition`].
+    /// The hook as each [`Edition`] writes it.
     hooks: &'a [Hook; 3],
     edition: Edition,
     rig: Rig,
@@ -172,7 +172,7 @@ struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    /// It starts at rest, with one object that has been sent or withheld.
+    /// A settled world, with one object that has been sent or withheld.
     fn new(mix: Mix, hooks: &'a [Hook; 3]) -> Self {
         let rig = Rig::of(hooks[0].plan.clone(), hooks[0].tuning.clone(), true);
         let pod = Pod { uid: 1, version: 1, created: Time(0), value: 0, passes: true };
@@ -307,7 +307,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Does all that it can now. `fault` is for the first message. True if there was one.
+    /// Reads, saves and sends until nothing is left to do now. `fault` is for the first message. True if any was sent.
     fn work(&mut self, mut fault: Option<Fault>) -> bool {
         let mut has_sent = false;
         loop {

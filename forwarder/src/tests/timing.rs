@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Each selects the Pods whose `spec` is above 0.
+/// This route and the next select the Pods whose `spec` is above 0.
 fn waiting() -> String {
     route("when: object.spec > 0, for: 5m")
 }

@@ -1,6 +1,6 @@
 use super::*;
 
-/// At version 6.
+/// A rig at version 6, with three objects delivered.
 fn rig_with_three_objects() -> Rig {
     let mut rig = Rig::new(&route(""));
     rig.write("edited", 3, 2);

@@ -11,9 +11,9 @@ use crate::object::ObjectId;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Entries {
-    /// Of the objects that the watch shows. There is at most one for a name.
+    /// The entries of the objects that the watch shows. There is at most one for a name.
     watched: BTreeMap<ObjectId, Slot>,
-    /// Of those that have left it, for as long as a message or a clock remains.
+    /// The entries of objects that have left the watch, for as long as a message or a clock remains.
     departed: BTreeMap<ObjectId, Slot>,
 }
 
@@ -24,7 +24,7 @@ pub(crate) enum Half {
     Departed,
 }
 
-/// No larger than a [`Seen`].
+/// A stored entry. A full one is boxed, so that a slot is no larger than a [`Seen`].
 #[derive(Clone, Debug)]
 enum Slot {
     Plain(Seen),
@@ -153,7 +153,7 @@ impl Entries {
         })
     }
 
-    /// Changes those same entries, before they are in a table.
+    /// Changes each entry that holds more than what was last seen. No index is updated, so use it only outside a table.
     pub fn update_full(&mut self, mut change: impl FnMut(&mut Entry)) {
         for slot in self.watched.values_mut().chain(self.departed.values_mut()) {
             if matches!(slot, Slot::Full(_)) {

@@ -21,11 +21,11 @@ pub(crate) struct Entry {
     pub owed: Owed,
     /// On a route with `previous`: the last state that was settled with the target, or withheld from it.
     pub told: Option<Fields>,
-    /// `None` while it would hold nothing.
+    /// `None` while no clock runs and `when` has not failed.
     rare: Option<Box<Rare>>,
 }
 
-/// What most entries lack.
+/// The fields that most entries don't need, boxed to keep an entry small.
 #[derive(Clone, Debug, PartialEq)]
 struct Rare {
     clocks: Clocks,
@@ -43,23 +43,24 @@ impl Rare {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Seen {
     pub phase: Phase,
-    /// Of its last selected state. `None` after the route was edited, until the object is listed again.
+    /// The fingerprint of the object's last selected state. An edit of the route may clear it until the next list.
     pub fingerprint: Option<NonZeroU64>,
     pub version: Version,
-    /// The last of its watch's lists that it was seen in or after.
+    /// The number of the watch's latest list when the object was last seen.
     pub list: u32,
-    /// Whether the target has acted on it, where [`Policy::keeps_last_delivered`]. It is here since there is room for it.
+    /// Whether an event for the object has been delivered, under [`Policy::keeps_last_delivered`]. The flag is here
+    /// because it fits in this struct's padding.
     pub is_delivered: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
-    /// It passes `when`, and its `for` is running.
+    /// The object passes `when`, and its `for` is running.
     Pending,
     Selected,
-    /// The watch shows it, and it does not pass `when`.
+    /// The watch shows the object, but it does not pass `when`.
     Unselected,
-    /// The watch does not show it, and it may live on outside the route's selectors.
+    /// The watch does not show the object, which may still exist outside the route's selectors.
     #[default]
     Unwatched,
     Deleted,
@@ -75,7 +76,7 @@ impl Phase {
 pub(crate) struct Clocks {
     /// The route's `for`.
     pub pending: Option<Countdown>,
-    /// While it runs, the object's messages wait. It belongs to the uid, so it runs on outside the selection.
+    /// While the cooldown runs, the object's messages wait. It belongs to the uid, so it runs on outside the selection.
     pub cooldown: Option<Countdown>,
     pub follow_up: Option<FollowUp>,
     pub late_send: Option<LateSend>,
@@ -102,7 +103,7 @@ impl Countdown {
         matches!(self, Self::Up(_))
     }
 
-    /// If an edit has removed the key that gave its `length`, it has run out.
+    /// When a running countdown ends. If an edit has removed the key that gave its `length`, it has ended already.
     pub fn end(self, length: Option<Duration>) -> Option<Time> {
         match self {
             Self::Running(started) => Some(started + length.unwrap_or_default()),
@@ -125,7 +126,7 @@ impl FollowUp {
     }
 }
 
-/// A mirror's send that got no answer, or that a predecessor may have made. It may yet arrive.
+/// A mirror's send that may still arrive: it got no answer, or the process that crashed may have made it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct LateSend {
@@ -187,12 +188,12 @@ impl Entry {
         has_changed
     }
 
-    /// Whether `seen` is all that there is to it.
+    /// Whether the entry holds nothing but `seen`.
     pub fn is_plain(&self) -> bool {
         self.owed.is_empty() && self.told.is_none() && self.rare.is_none()
     }
 
-    /// Whether it may be forgotten.
+    /// Whether the entry may be removed.
     pub fn is_empty(&self) -> bool {
         self.is_plain() && !self.is_selected()
     }
@@ -215,7 +216,7 @@ impl Entry {
         self.owed.first().filter(|_| !self.is_cooling())
     }
 
-    /// When it next needs [`Input::Timer`](super::Input::Timer).
+    /// When the entry next needs [`Input::Timer`](super::Input::Timer).
     pub fn next_timer(&self, policy: &Policy) -> Option<Time> {
         let clocks = &self.rare.as_ref()?.clocks;
         let times = [
@@ -291,7 +292,7 @@ impl Entry {
         }
     }
 
-    /// How strong a claim its payload has on the byte budget.
+    /// The priority of the entry's payload within the byte budget.
     pub fn claim(&self, policy: &Policy) -> Claim {
         match self.unhindered() {
             Some(message) if message.stage == Stage::AwaitsPayload && holds_up_others(message, policy) => Claim::Urgent,
@@ -302,12 +303,13 @@ impl Entry {
         }
     }
 
-    /// Whether it owes events that can't be made again from the cluster.
+    /// Whether the object has left with events still owed, which can't be rebuilt from the cluster.
     pub fn is_stranded(&self, policy: &Policy) -> bool {
         policy.events_outlive_objects() && !self.is_selected() && !self.owed.is_empty()
     }
 
-    /// Whether its next message may be let go, past a limit. Only the cluster's size bounds the others.
+    /// Whether the next message may be dropped past a limit. That needs an object that has left, and a message other
+    /// than a deletion that the target needs.
     pub fn is_expendable(&self, policy: &Policy) -> bool {
         let Some(message) = self.due().filter(|message| !message.is_in_flight()) else { return false };
         let closes_something =
@@ -321,7 +323,7 @@ impl Entry {
         !self.phase().is_watched() && (!first.has_failed() || self.owed.iter().any(Message::is_deletion))
     }
 
-    /// Moves every time in it, to another clock's reckoning.
+    /// Shifts every time in the entry, to convert it to another clock.
     pub fn shift(&mut self, millis: i64) {
         for message in self.owed.iter_mut() {
             message.since = message.since.shifted(millis);
@@ -344,7 +346,8 @@ impl Entry {
 
 /// Whether a message with no payload queues all the same, and is read only when its turn has come.
 ///
-/// One that has been tried does, since otherwise failing messages would fill the budget and keep healthy ones out.
+/// A message that has been tried does so, since otherwise failing messages would fill the budget and keep healthy ones
+/// out.
 fn is_read_at_its_turn(message: &Message, policy: &Policy) -> bool {
     message.last_try != LastTry::None || holds_up_others(message, policy)
 }

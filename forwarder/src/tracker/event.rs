@@ -20,7 +20,8 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
     }
     if route.policy.keeps_previous && !event.truncated {
         let previous = previous(entry, message).and_then(|fields| fields.with_identity(&event.object));
-        // With no earlier state, this removes any `previous` of the object's own, which would pass for one.
+        // With no earlier state, this removes any `previous` field of the object's own, which would be mistaken for
+        // ours.
         event.set_previous(previous.as_deref());
     }
     if route.policy.sends_interim() && !message.maybe_told.is_empty() {
@@ -30,7 +31,8 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
     Some(event)
 }
 
-/// The state that the target last heard of. Where that is in doubt, it is the one that makes the event a change.
+/// The state that the target last heard of. If it may have heard either of two, pick the one that differs from the
+/// event's.
 fn previous<'a>(entry: &'a Entry, message: &'a Message) -> Option<&'a Fields> {
     let maybe_told = message.maybe_told.last();
     if message.is_deletion() {
@@ -42,7 +44,7 @@ fn previous<'a>(entry: &'a Entry, message: &'a Message) -> Option<&'a Fields> {
     if is_back_to_told { maybe_told.or(Some(told)) } else { Some(told) }
 }
 
-/// All but the data.
+/// The event without its data.
 fn envelope(plan: &Plan, plural: &str, key: &Key, message: &Message) -> Event {
     let route = &plan.routes[key.route];
     let object = &key.object;

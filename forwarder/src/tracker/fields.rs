@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use watchpost_event::{Identity, PREVIOUS, Projection, Verbatim};
 
-/// The chosen fields. One is kept for every object, so it leaves out the identity, which is known anyway.
+/// An object's chosen fields. A copy is kept for every object, so the identity, which is known anyway, is left out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fields {
     /// Tells states apart even where their JSON doesn't, as with a Secret's blanked values.

@@ -20,21 +20,21 @@ pub(crate) enum Input<'a> {
     Read(&'a Sighting),
     /// Whether an object that has left its watch is still in the cluster.
     Exists(bool),
-    /// One of its clocks has run out.
+    /// One of the entry's clocks has run out.
     Timer { has_namesake: bool },
-    /// A resync or a request asks for its state again.
+    /// A resync or a request asks for the object's state to be sent again.
     Resend(Cause),
 
-    /// A save has been drawn up, with the entry as it is now.
+    /// A save has been drafted, with the entry as it is now.
     Drafted,
-    /// Every save that was drawn up has been written, or we have given up waiting for them.
+    /// Every drafted save has been written, or we have given up waiting for them.
     Saved,
     /// The entry has come from a checkpoint.
     Loaded { after_crash: bool },
     /// The route is not as it was when the entry was saved.
     Edited(RouteEdit),
 
-    /// The outbox has chosen its next message.
+    /// The outbox has picked this object's next message for a batch.
     Turn,
     /// What came of the message that was in flight.
     Verdict(&'a Verdict),
@@ -42,7 +42,7 @@ pub(crate) enum Input<'a> {
     Retry,
     /// Someone asks for a failed message to be dropped.
     Discard,
-    /// Too much is kept for a target that stays down.
+    /// Drop the next message, since too much is kept for a target that stays down.
     LetGo,
 }
 
@@ -50,7 +50,7 @@ pub(crate) enum Input<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Via {
     Watch,
-    /// A watch event from before a crash, which our predecessor may have sent already.
+    /// A watch event that is replayed after a crash. The process that crashed may have sent it already.
     Replay,
     List {
         resend_scope: ResendScope,
@@ -62,7 +62,7 @@ pub(crate) enum Via {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ResendScope {
     Nothing,
-    /// After a crash: A saved, B sent, crash, back to A. Only the object's version shows that.
+    /// After a crash: the objects whose version has moved. One may have been sent in another state, and changed back.
     WhatMoved,
     /// After a restore.
     Everything,
@@ -73,26 +73,26 @@ pub(crate) enum ResendScope {
 /// What sets a route's next list apart, when the route is new or has been edited.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct FirstList {
-    /// Under `changesOnly`: the objects that were created up to this time enter in silence.
+    /// Under `changesOnly`: the objects that were created up to this time are recorded and not sent.
     ///
-    /// A list may come long after the route's start, as after a crash, so an object that was created later is news.
+    /// A list may come long after the route's start, as after a crash, so an object that was created later is sent.
     pub baseline: Option<Time>,
-    /// The route's selection was edited, so a live object that it lacks has left because of the edit.
+    /// The route's selection was edited, so a live object that the list lacks has left because of the edit.
     pub follows_edit: bool,
     /// A release that evaluated `when` differently has seen the cluster up to this version.
     ///
-    /// If an object that is no newer gets another answer now, the cause is ours, so that counts as an edit.
+    /// If an object that is no newer gets another answer now, the upgrade is the cause, so that counts as an edit.
     pub evaluated_up_to: Option<u64>,
 }
 
 /// How an object left its watch.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Departure {
-    /// Its kind has been removed, or another object has its name.
+    /// The object's kind has been removed, or another object has its name.
     Deleted,
-    /// The watch no longer shows it. The API server says the same of a deletion as of leaving a selector.
+    /// The watch no longer shows the object. The API server reports a deletion and leaving a selector in the same way.
     Vanished,
-    /// An edit has taken its namespace out of the route.
+    /// An edit has taken the object's namespace out of the route.
     NamespaceDropped,
 }
 
@@ -103,7 +103,7 @@ pub(crate) struct Now {
     pub order: u64,
 }
 
-/// What a step asks of others. Its timers, reads and sends are not here: the table finds those in the entry.
+/// What a step asks of the tracker. Timers, reads and sends are not here: the table works those out from the entry.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Effect {
     /// The object's state, its selection or the failure of its `when` has changed.
@@ -115,7 +115,7 @@ pub(crate) struct Effect {
 }
 
 impl<'a> Input<'a> {
-    /// The state of the object that it shows, if any.
+    /// The object's state, if this input carries one.
     pub fn sighting(self) -> Option<&'a Sighting> {
         match self {
             Self::Seen { sighting, .. } | Self::Read(sighting) => Some(sighting),

@@ -13,7 +13,7 @@ use watchpost_event::{Cause, Change, News, Verbatim};
 use super::{Fields, Policy};
 use crate::{object::Version, time::Time};
 
-/// A long outage of a busy object would otherwise keep a state for each try.
+/// The limit on [`MaybeTold`]. Without it, a busy object would keep a state for each try through a long outage.
 const MAX_MAYBE_TOLD: usize = 4;
 /// How many of one object's reports may be kept apart. Past this, the latest are merged as on any other route.
 const MAX_APART: usize = 16;
@@ -22,9 +22,9 @@ const MAX_APART: usize = 16;
 #[derive(Clone, Debug)]
 pub(crate) struct Message {
     pub news: News,
-    /// The version at which the object had the state that it tells of.
+    /// The object's version in the state that this message describes.
     pub version: Version,
-    /// The times of the oldest and the latest change that it stands for.
+    /// The times of the oldest (`since`) and the latest (`time`) change that this message covers.
     pub since: Time,
     pub time: Time,
     /// Messages are sent in the order of these numbers.
@@ -32,7 +32,8 @@ pub(crate) struct Message {
     pub stage: Stage,
     pub last_try: LastTry,
     pub target_has: TargetHas,
-    /// An earlier holder of the name has something to send first. The table sets this, since it takes two entries.
+    /// An earlier object with the same name has something to send first. The table sets this, since a step sees one
+    /// entry.
     pub waits_for_namesake: bool,
     /// `None` for a deletion, and where there was no room. A live object's is then read again.
     pub payload: Option<Box<Payload>>,
@@ -67,17 +68,17 @@ impl Deref for MaybeTold {
     }
 }
 
-/// How far a message has got. It goes through these in order, and skips those that it doesn't need.
+/// How far a message has got. It goes through the stages in order, and skips those that it doesn't need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     /// The object has left the watch. A read by name must tell whether it lives on.
     Unverified,
-    /// It waits for a save to take it.
+    /// The message waits to be included in a save.
     Unsaved,
-    /// It is in a save that has yet to succeed.
+    /// The message is in a save that has yet to succeed.
     Saving,
     Ready,
-    /// Its turn has come, and its payload must be read first.
+    /// The message's turn has come, and its payload must be read first.
     AwaitsPayload,
     InFlight,
 }
@@ -94,7 +95,7 @@ pub(crate) enum LastTry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum TargetHas {
-    /// It has never heard of the object, or last heard that it had left.
+    /// The target has never heard of the object, or last heard that it had left.
     Nothing,
     /// What the last settled message told it.
     LastTold,
@@ -106,7 +107,7 @@ pub(crate) enum TargetHas {
 /// An event's `data`.
 #[derive(Clone, Debug)]
 pub(crate) struct Payload {
-    /// Of the state that it shows. `None` if the route's `fields` have been edited since.
+    /// The fingerprint of the state in `json`. `None` if the route's `fields` have been edited since.
     pub fingerprint: Option<NonZeroU64>,
     /// `None` if the object's fields can't be read, so that only its identity is sent.
     pub json: Option<Box<RawValue>>,
@@ -137,7 +138,7 @@ impl Message {
         self.payload.as_ref()?.fingerprint
     }
 
-    /// The state that it carries, as `previous` keeps it.
+    /// The state that the message carries, in the form that is kept for `previous`.
     pub fn fields(&self, policy: &Policy) -> Option<Fields> {
         if !policy.keeps_previous {
             return None;
@@ -158,7 +159,8 @@ impl Message {
         if later.is_deletion() && !self.is_deletion() {
             return false;
         }
-        // Or an object that changes faster than we save would never be reported.
+        // Merging would make this message wait for another save, so an object that changes faster than we save would
+        // never be reported.
         let is_nearer_to_being_saved = self.stage.min(Stage::Ready) > later.stage;
         let can_go_alone = self.is_deletion() || self.payload.is_some();
         !(is_nearer_to_being_saved && can_go_alone)
@@ -166,7 +168,7 @@ impl Message {
 
     /// Takes on the later message's state, and keeps its own place in line.
     fn absorb(&mut self, later: Self, policy: &Policy) {
-        // The deletion may have no other state to be made from.
+        // Keep this message's state, since the deletion may have no other to be made from.
         if later.is_deletion()
             && policy.keeps_last_delivered()
             && let Some(fields) = self.fields(policy).filter(|_| self.maybe_told.is_empty())
@@ -221,14 +223,14 @@ impl Owed {
         self.edit(|messages| (!messages.is_empty()).then(|| messages.remove(0)))
     }
 
-    /// True if there was any such message. One that is in flight is never removed.
+    /// Removes the unwanted messages, except one that is in flight. True if any was removed.
     pub fn withdraw(&mut self, mut is_unwanted: impl FnMut(&Message) -> bool) -> bool {
         let before = self.len();
         self.edit(|messages| messages.retain(|message| message.is_in_flight() || !is_unwanted(message)));
         self.len() < before
     }
 
-    /// Merges neighbours for as long as any can be. True if it did.
+    /// Merges neighbouring messages until no more can be merged. True if any were.
     pub fn merge(&mut self, policy: &Policy, are_due: bool) -> bool {
         let before = self.len();
         let can_merge = |place: usize, earlier: &Message, later: &Message| {

@@ -1,4 +1,4 @@
-//! What a route's keys come to, for the step function.
+//! A route's settings, in the form that the step function uses.
 
 use std::{fmt, time::Duration};
 
@@ -8,9 +8,9 @@ use watchpost_event::{Change, Projection};
 /// The two sorts of route.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sort {
-    /// Its target holds a copy. Only the latest state matters, and whatever is in doubt is sent again.
+    /// The target holds a copy. Only the latest state matters, and whatever may not have arrived is sent again.
     Mirror,
-    /// Its target is told news. Each event is saved before it is sent, and outlives its object.
+    /// The target is notified of changes. Each event is saved before it is sent, and outlives its object.
     Report,
 }
 
@@ -108,7 +108,7 @@ impl Policy {
         is_needed && !self.reveals_secrets
     }
 
-    /// Whether its events carry the states that the target may have been sent, in `data.interim`.
+    /// Whether the route's events carry the states that the target may have been sent, in `data.interim`.
     pub fn sends_interim(&self) -> bool {
         self.history == History::Interim
     }
@@ -120,7 +120,8 @@ impl Policy {
         self.history == History::LastDelivered && !self.reports()
     }
 
-    /// Whether reports that are due stay apart. The function may skip the later one, and the earlier would go with it.
+    /// Whether due reports are kept from merging. The function may skip the later one, and a merged earlier one would
+    /// be lost with it.
     pub fn keeps_reports_apart(&self) -> bool {
         self.has_own_condition && self.reports()
     }
@@ -137,7 +138,7 @@ impl Policy {
 
     /// Whether a live object that an edit takes out of the route is sent as `deleted`.
     ///
-    /// That closes an alert or removes an entry. In a chat it would be a false "all is well".
+    /// The `deleted` event closes an alert or removes an entry. In a chat it would be a false "all is well".
     pub fn closes_on_edit(&self) -> bool {
         self.sends(Change::Added) && self.sends(Change::Deleted) && !self.is_chat
     }

@@ -39,7 +39,7 @@ pub(crate) const LATEST_ARRIVAL: Duration = Duration::from_mins(2);
 
 pub(crate) fn step(policy: &Policy, entry: &mut Entry, input: Input, now: Now) -> Effect {
     let mut step = Step { policy, entry, now: now.time, order: now.order, effect: Effect::default() };
-    // This may be the last time that we see the state which a message tells of.
+    // Attach the payload first, since this may be the last time that we see the state which a message describes.
     step.attach_payload(input.sighting());
     match input {
         Input::Seen { sighting, via, list } => step.seen(sighting, via, list),
@@ -66,7 +66,7 @@ struct Step<'a> {
     policy: &'a Policy,
     entry: &'a mut Entry,
     now: Time,
-    /// For a new message.
+    /// The number to give a new message.
     order: u64,
     effect: Effect,
 }
@@ -83,7 +83,7 @@ impl Step<'_> {
         let first_list = via.first_list();
         let is_evaluated_anew =
             first_list.evaluated_up_to.is_some_and(|seen| sighting.version() <= Version::Number(seen));
-        // Where `when` has no answer, the object stays on the side that it was on.
+        // If `when` fails, the object keeps its last result.
         let was_passing = matches!(before.phase, Phase::Pending | Phase::Selected);
         if !*sighting.passes.as_ref().unwrap_or(&was_passing) {
             let cause =
@@ -117,11 +117,11 @@ impl Step<'_> {
         self.effect.is_news = true;
     }
 
-    /// The object counts as selected from now on.
+    /// Marks the object as selected, and owes the event that says so.
     fn announce(&mut self, via: Via) {
         self.set_phase(Phase::Selected);
         if self.policy.remembers_unselected() && self.entry.told.is_some() {
-            // If its fields are as they were, `tidy` takes this back.
+            // If the object's fields are as they were, `tidy` withdraws this message.
             self.changed(News::CHANGED, TargetHas::LastTold);
         } else if via == Via::Watch || self.entry.is_cooling() {
             self.changed(News::ADDED, TargetHas::Nothing);
@@ -131,7 +131,7 @@ impl Step<'_> {
         }
     }
 
-    /// For an object that was selected, and still is.
+    /// Compares an object that is still selected with its last state, and owes an event if they differ.
     fn compare(&mut self, before: &Seen, sighting: &Sighting, via: Via) {
         let Some(stored) = before.fingerprint else {
             // The route was edited, so there is nothing to compare with. The edit has owed all that it should.
@@ -161,7 +161,7 @@ impl Step<'_> {
         self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = follow_up);
     }
 
-    /// The object has a new state that is no event. Whatever is still owed must carry that state.
+    /// Records a new state without owing an event for it. A message that is still owed must carry that state.
     fn withhold(&mut self) {
         self.save(Urgency::Changes);
         let version = self.entry.seen.version.clone();
@@ -171,7 +171,8 @@ impl Step<'_> {
         }
     }
 
-    /// Only a mirror does this, since a report of no change would be false. A change that is owed absorbs the resend.
+    /// Resends a listed object if the list's [`ResendScope`] covers it. Only a mirror does, since a report of no change
+    /// would be false. A change that is owed absorbs the resend.
     fn resend_if_in_doubt(&mut self, before: &Seen, via: Via) {
         let (Via::List { resend_scope, .. }, false) = (via, self.policy.reports()) else { return };
         match resend_scope {
@@ -182,7 +183,7 @@ impl Step<'_> {
         }
     }
 
-    /// Takes up the fields that ride along only for a hook's templates.
+    /// Refreshes the fields that are carried only for a hook's templates, and trigger no event.
     ///
     /// Doing so at every watch event would write a busy field to the checkpoint all day. It matters after a list, since
     /// an edited template may read more, and where a message has failed, since one of these may be what it lacks.
@@ -230,7 +231,8 @@ impl Step<'_> {
         }
     }
 
-    /// We may have no right to read there any more, so every object counts as alive.
+    /// Handles an edit that removed the object's namespace. We may have lost the right to read there, so the object is
+    /// assumed to exist.
     fn namespace_dropped(&mut self) {
         self.verify(true);
         if self.entry.phase().is_watched() {
@@ -238,7 +240,7 @@ impl Step<'_> {
         }
     }
 
-    /// With no `cause`, it is a true deletion.
+    /// Takes the object out of the selection. With no `cause`, the object was really deleted.
     fn leave(&mut self, phase: Phase, cause: Option<Cause>, via: Via) {
         let was_selected = self.entry.is_selected();
         self.stop_selecting(phase);
@@ -257,7 +259,7 @@ impl Step<'_> {
         });
     }
 
-    /// Gives the new message, if the route sends deletions.
+    /// Owes a `deleted` event and returns its message, if the route sends deletions.
     fn owe_leaving(&mut self, cause: Option<Cause>, via: Via) -> Option<&mut Message> {
         if !self.policy.sends(Change::Deleted) {
             return None;
@@ -275,7 +277,7 @@ impl Step<'_> {
         let is_cooling = self.entry.is_cooling();
         let Some(leaving) = self.entry.owed.last_mut().filter(|message| message.is_deletion()) else { return };
         let is_unverified = leaving.stage == Stage::Unverified;
-        // A leaving that only waits has yet to fall due, so it too must tell the truth as it is now.
+        // A `deleted` event that is unverified or waits for a cooldown can still be corrected to a true deletion.
         if !exists && (is_unverified || is_cooling) {
             leaving.news = News::DELETED;
         }
@@ -328,7 +330,7 @@ impl Step<'_> {
         }
     }
 
-    /// A read never changes what the entry has seen, since that is the watch's to bring. It confirms, or fills a payload.
+    /// Applies a read, which confirms a countdown or fills a payload. As a rule only the watch changes what was seen.
     fn read(&mut self, sighting: &Sighting) {
         let seen = self.entry.seen.clone();
         let version = sighting.version();
@@ -341,7 +343,7 @@ impl Step<'_> {
         let is_watch_level = sighting.passes != Ok(false) && version <= seen.version;
         let has_waited = is_watch_level && self.entry.clocks().pending.is_some_and(Countdown::is_up);
         if has_waited && self.entry.when_failure().is_some() {
-            // Only an answer can end the wait.
+            // `when` fails on the object, so its `for` starts again.
             self.begin_pending();
         } else if has_waited {
             self.set_clocks(Urgency::Changes, |clocks| clocks.pending = None);
@@ -352,15 +354,15 @@ impl Step<'_> {
         }
     }
 
-    /// What has waited falls due.
+    /// Ends the cooldown, so that the messages which waited for it fall due.
     fn end_cooldown(&mut self) {
         self.set_clocks(Urgency::Changes, |clocks| clocks.cooldown = None);
         for place in 0..self.entry.owed.len() {
             let first_stage = self.first_stage(self.entry.owed[place].news.change);
             let message = &mut self.entry.owed[place];
-            // It was not late while it waited, so its age counts from here.
+            // A message is not late during a cooldown, so its age counts from here.
             message.since = self.now;
-            // The checkpoint has a report as waiting, which a crash could still withdraw.
+            // The checkpoint has the report as waiting, so after a crash it could be withdrawn. Save it again first.
             if self.policy.reports() {
                 message.stage = message.stage.min(first_stage);
             }
@@ -413,7 +415,7 @@ impl Step<'_> {
             message.is_deletion() && message.target_has == TargetHas::Nothing && self.policy.keeps_last_delivered();
         match verdict {
             Verdict::Delivered => {
-                // A mirror's failed event stepped aside, so a namesake's may have gone before it.
+                // A mirror's failed event was deferred, so it may have overwritten a newer object with the same name.
                 self.effect.resend_namesake = message.has_failed() && !message.is_deletion() && !self.policy.reports();
                 self.entry.seen.is_delivered = self.policy.keeps_last_delivered() && !message.is_deletion();
                 self.settle();
@@ -423,13 +425,13 @@ impl Step<'_> {
                 }
             }
             Verdict::Skipped | Verdict::Rejected(_) => self.settle_undelivered(),
-            // There is nothing to take back, and to go on failing would hold up the next object of this name.
+            // The target never got the object, and retrying would hold up the next object with this name.
             Verdict::MessageFailed(_) if is_moot_deletion => self.settle_undelivered(),
             Verdict::MessageFailed(_) => {
                 // `status` and `dlq` learn of a failing event from the checkpoint.
                 let urgency = if message.has_failed() { Urgency::Changes } else { Urgency::Soon };
                 message.last_try = LastTry::MessageFailed;
-                // If no state has been or may have been delivered, neither has this one.
+                // No earlier state can have reached the target and this one failed, so the target has nothing.
                 if self.policy.keeps_last_delivered() && self.entry.told.is_none() && message.maybe_told.is_empty() {
                     message.target_has = TargetHas::Nothing;
                 }
@@ -443,10 +445,10 @@ impl Step<'_> {
         }
     }
 
-    /// The first message is no longer owed.
+    /// Removes the first message, which is no longer owed, and updates `told`.
     fn settle(&mut self) {
         let Some(message) = self.entry.owed.pop_first() else { return };
-        // Until it is saved, a crash repeats it. People notice that in a report.
+        // Until this is saved, a crash repeats the event. People notice a repeated report, so save that sooner.
         self.save(if self.policy.reports() { Urgency::Soon } else { Urgency::Changes });
         // On a route without `added`, an object may be back already. Its next change needs something to compare with.
         let is_back_in_silence = self.entry.is_selected() && !self.policy.sends(Change::Added);
@@ -525,7 +527,7 @@ impl Step<'_> {
             }
         });
 
-        // Whatever failed may have been mended by this start.
+        // The restart may have fixed whatever made the message fail.
         self.retry();
         // A report that waited can't have been sent, since it is saved again when it falls due.
         let has_only_waited = policy.reports() && self.entry.is_cooling();
@@ -534,7 +536,8 @@ impl Step<'_> {
         }
     }
 
-    /// A mirror's predecessor may have sent what a watch replays. A report is saved first, so it is never in doubt.
+    /// Marks a replayed event as possibly sent by the process that crashed. Only a mirror needs this, since a report is
+    /// saved before it is sent.
     fn allow_for_a_predecessor(&mut self, via: Via) {
         let has_new_message = self.entry.owed.last().is_some_and(|message| message.order == self.order);
         if via == Via::Replay && has_new_message && !self.policy.reports() {
@@ -542,7 +545,8 @@ impl Step<'_> {
         }
     }
 
-    /// The entry keeps its identity, so that a deletion is still found. A mirror is sent everything again.
+    /// Applies an edit of the route. The entry is kept, so that a deletion is still found. A mirror is sent the object
+    /// again.
     fn edited(&mut self, edit: RouteEdit) {
         self.save(Urgency::Changes);
         let reports = self.policy.reports();
@@ -559,7 +563,7 @@ impl Step<'_> {
         if edit.of_fields || !reports {
             self.entry.seen.fingerprint = None;
         }
-        // The time so far was spent in another selection.
+        // The `for` starts again, since its time so far was spent under another selection.
         if edit.of_selection && self.entry.phase() == Phase::Pending {
             self.begin_pending();
         }
@@ -606,7 +610,8 @@ impl Step<'_> {
         }
     }
 
-    /// Only a report of a live object needs a read before it falls due. And no cooldown holds a true deletion.
+    /// Ends a cooldown at once if the object was deleted, and when its time is up unless a read must come first. Only a
+    /// report of a live object needs that read.
     fn end_a_cooldown_that_holds_nothing(&mut self) {
         let Some(cooldown) = self.entry.clocks().cooldown else { return };
         let needs_a_read = self.policy.reports() && self.entry.current_message().is_some();
@@ -620,7 +625,8 @@ impl Step<'_> {
         // Where `told` is the last delivery, a skipped state may lie between, and then the return is a change.
         let is_as_told =
             self.entry.is_selected() && self.entry.is_told_current() && !self.policy.keeps_last_delivered();
-        // A mirror sends what is in doubt. A report has something to say only if it knows the other state.
+        // A mirror sends the change unless the target surely has this state. A report is sent only if it can name
+        // another state that the target may have heard of.
         let is_target_level = if self.policy.reports() {
             message.maybe_told.is_empty()
         } else {

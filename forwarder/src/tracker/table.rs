@@ -29,12 +29,13 @@ pub(crate) struct Table {
 
 #[derive(Clone, Debug, Default)]
 struct Index {
-    /// The one queue of timers: each entry's next.
+    /// The timer queue, with each entry's next timer.
     timers: BTreeSet<(Time, ObjectId)>,
     reads: BTreeSet<(Read, ObjectId)>,
     /// The entries whose next message may be let go, oldest first.
     expendable: BTreeSet<(u64, ObjectId)>,
-    /// The departed objects that hold back their namesakes, by name and then oldest first.
+    /// The departed objects whose events must go before those of a newer object with the same name, by name and then
+    /// oldest first.
     departures: BTreeMap<(ObjectId, u64), ObjectId>,
     tally: Tally,
     bytes: Bytes,
@@ -44,25 +45,25 @@ struct Index {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tally {
-    /// Selected or pending.
+    /// Objects that are selected or pending.
     pub objects: usize,
     pub pending: usize,
-    /// With a message that waits for a cooldown.
+    /// Objects with a message that waits for a cooldown.
     pub cooling: usize,
-    /// With a message that is due.
+    /// Objects with a message that is due.
     pub backlog: usize,
-    /// Of those, the ones whose message has failed by its own fault.
+    /// Objects in the backlog whose message has failed by its own fault.
     pub failing: usize,
-    /// For which `when` has no answer.
+    /// Objects on which `when` fails.
     pub unanswered: usize,
 }
 
 /// The bytes of payloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Bytes {
-    /// Of live objects, which can be read again.
+    /// Payloads of live objects, which can be read again.
     pub cached: usize,
-    /// Of objects that have left, with their `previous`.
+    /// Payloads of objects that have left, with their `previous`.
     pub stranded: usize,
 }
 
@@ -71,7 +72,7 @@ pub(crate) struct Bytes {
 pub(super) struct Needs {
     timer: Option<Time>,
     read: Option<Read>,
-    /// These three are the numbers of messages.
+    /// This field and the next two hold messages' `order` numbers.
     expendable: Option<u64>,
     pub holds_back_namesakes: Option<u64>,
     pub last_message: Option<u64>,
@@ -241,7 +242,7 @@ impl Table {
         self.index.expendable.iter().map(|(_, id)| id)
     }
 
-    /// The departed objects with this one's name that hold back their namesakes, oldest first.
+    /// The departed objects with this name that a newer one must wait for, oldest first.
     pub fn departed_namesakes(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = &ObjectId> + use<'_> {
         self.index.departures_named(id).map(|(_, id)| id)
     }
@@ -255,13 +256,14 @@ impl Table {
 
 impl Index {
     fn departures_named(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = (u64, &ObjectId)> + use<'_> {
-        // Most routes have none, and a name of its own costs an allocation.
+        // Most routes have no departures, so skip the allocation of the range's bound.
         let name = (!self.departures.is_empty()).then(|| id.before_namesakes());
         let departures = name.map(|name| self.departures.range((name.clone(), 0)..=(name, u64::MAX)));
         departures.into_iter().flatten().map(|((_, order), id)| (*order, id))
     }
 
-    /// A watched object waits for all its departed namesakes, and a departed one for those that left before it.
+    /// Sets `waits_for_namesake`. A watched object waits for every departed one with its name, and a departed object
+    /// for those that left before it.
     fn mark_if_behind_namesake(&self, id: &ObjectId, entry: &mut Entry) {
         let is_watched = entry.phase().is_watched();
         let Some(message) = entry.owed.first_mut() else { return };
@@ -285,7 +287,8 @@ impl Index {
     }
 }
 
-/// `room` counts all of the entry's payloads as in use. Only its latest can be read again, and so be shed.
+/// Sheds the entry's latest payload, the only one that can be read again, unless it fits. `room` counts all of the
+/// entry's payloads as in use.
 fn shed_unless_it_fits(entry: &mut Entry, policy: &Policy, room: Room) {
     let latest = entry.owed.last().and_then(Message::json).map_or(0, |json| json.get().len());
     if !room.without(latest).takes(latest, entry.claim(policy)) {

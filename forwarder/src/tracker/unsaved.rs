@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, mem, time::Duration};
 
 use crate::{object::Key, time::Time};
 
-/// Messages share a save, at most this often. The first after a quiet spell doesn't wait.
+/// The least time between the saves that messages wait for, so that a burst shares one.
 const GAP: Duration = Duration::from_secs(1);
-/// So many don't wait for the gap, which would hold up a list.
+/// With this many messages waiting, save without the gap, which would hold up a list.
 const CROWD: usize = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,9 +28,9 @@ pub(crate) struct Unsaved {
     pub urgency: Urgency,
     /// The objects with a message that waits for a save to take it.
     waiting: BTreeSet<Key>,
-    /// Those with a message in a save that has yet to succeed.
+    /// The objects with a message in a save that has yet to succeed.
     saving: Vec<Key>,
-    /// When a save last took any.
+    /// When a save last included a waiting message.
     last_taken: Time,
     /// Since when saves have been under way without one succeeding.
     saving_since: Option<Time>,
@@ -75,7 +75,7 @@ impl Unsaved {
         Some(since + interval.max(GAP))
     }
 
-    /// A save has been drawn up. Gives the objects whose messages it has taken.
+    /// Called when a save has been drafted. Returns the objects whose waiting messages it includes.
     pub(super) fn drafted(&mut self, now: Time) -> Vec<Key> {
         self.urgency = Urgency::Idle;
         self.saving_since.get_or_insert(now);

@@ -24,10 +24,10 @@ pub(crate) struct ObjectRecord {
     /// The version and fingerprint of an object that is selected or pending.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen: Option<(Version, Option<NonZeroU64>)>,
-    /// The version of one that is watched, and does not pass `when`.
+    /// The version of an object that is watched, and does not pass `when`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unselected: Option<Version>,
-    /// Its next message, and any after that.
+    /// The object's next message. Any later ones are in `owed_later`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owed: Option<MessageRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,4 +1,4 @@
-//! Brings a checkpoint along when its place has changed. Left behind, it would never report what was deleted meanwhile.
+//! Moves a checkpoint file when its path has changed. Without it, objects deleted meanwhile would never be reported.
 
 use std::path::Path;
 

@@ -24,7 +24,7 @@ const FAILURE: &str = "can't open the checkpoint";
 /// The waits between tries at opening.
 struct Retries {
     backoff: Backoff,
-    /// A login that has expired can be renewed while we wait, unless someone is waiting for us.
+    /// Whether to retry after a 401, since an expired login may be renewed meanwhile. `--once` fails instead.
     waits_for_a_login: bool,
 }
 
@@ -45,7 +45,7 @@ impl Retries {
     }
 }
 
-/// Asks the cluster who it is, for as long as it takes to answer.
+/// Reads the cluster's identity, retrying through an outage.
 pub(crate) async fn identify(shared: &Shared, location: &Location) -> anyhow::Result<Origin> {
     let mut retries = Retries::new(shared);
     loop {
@@ -57,7 +57,8 @@ pub(crate) async fn identify(shared: &Shared, location: &Location) -> anyhow::Re
 }
 
 impl<'a> Saver<'a> {
-    /// Fails if the checkpoint is someone else's. A standby does this too, so that it is refused before it is needed.
+    /// Locates the checkpoint, and fails if it is someone else's. A standby does this too, so that it fails at its
+    /// start and not at a takeover.
     pub async fn find(
         shared: &'a Shared,
         location: &Location,
@@ -81,7 +82,7 @@ impl<'a> Saver<'a> {
         Ok(Self { shared, store, origin, identity, report, shelf, must_reset, staged: None })
     }
 
-    /// Loads the state if it needs it, and saves it without its clean mark. Nothing may be sent before that.
+    /// Loads the state unless it is loaded, then saves it without the clean mark. Nothing may be sent before that.
     pub async fn open(&mut self) -> anyhow::Result<()> {
         let mut retries = Retries::new(self.shared);
         while let Err(error) = self.try_to_open().await {
@@ -109,7 +110,7 @@ impl<'a> Saver<'a> {
         }
     }
 
-    /// Claims the checkpoint. It gives an empty one in place of one that is missing or can't be used.
+    /// Claims and reads the checkpoint. Returns an empty one if it is missing or can't be used.
     async fn take(&mut self) -> Result<Saved, Error> {
         let place = self.shared.place.get().expect("`find` has set it");
         let found = match self.store.claim().await? {
@@ -139,7 +140,7 @@ impl<'a> Saver<'a> {
                 "the end of the checkpoint's journal is torn or damaged, so whatever that leaves in doubt is sent again"
             );
         }
-        // What goes on the shelf, or comes off it, is by the API server's clock.
+        // Shelved routes keep their times by the API server's clock, so convert to that before matching.
         saved.set_clock(0);
         self.match_routes(&mut saved);
         if checks::hold_misspelled_namespaces(shared, saved.routes_that_drop_objects(&shared.plan)).await {

@@ -19,7 +19,7 @@ use crate::{
 pub(super) enum Found {
     Nothing,
     Ours(Box<Saved>),
-    /// It is ours to set aside, for this reason.
+    /// The checkpoint can't be used, for this reason, and we may set it aside.
     Unusable(String),
 }
 
@@ -31,7 +31,7 @@ pub(super) fn examine(stored: Option<Stored>, place: &Place, ours: &Origin) -> R
             saved.is_torn |= !is_whole;
             Ok(Found::Ours(Box::new(saved)))
         }
-        // A backup has brought it into this cluster, so it is a copy that nobody else uses.
+        // A Secret from another cluster was restored here from a backup, so no other forwarder uses this copy.
         Ok(_) if matches!(place, Place::Secret(_)) => Ok(Found::Unusable("it is from another cluster".into())),
         Ok(saved) => Err(refusal(
             &format!("{place} is the checkpoint of another cluster, which it calls {:?}", saved.origin.cluster),
@@ -43,7 +43,7 @@ pub(super) fn examine(stored: Option<Stored>, place: &Place, ours: &Origin) -> R
     }
 }
 
-/// Like [`examine`], and fails too while another forwarder uses it, unless that one stands for our Lease.
+/// Fails like [`examine`], and also while another forwarder uses the checkpoint, unless that one shares our Lease.
 pub(super) async fn check_available(
     shared: &Shared,
     store: &mut dyn Store,
@@ -52,7 +52,7 @@ pub(super) async fn check_available(
 ) -> Result<(), Error> {
     let stored = store.peek(Extent::Summary).await?;
     if shared.options.reset_checkpoint {
-        // A file can be set aside whole. A Secret is written in place, under whichever application uses it.
+        // A foreign file can be renamed out of the way. A foreign Secret would be overwritten, so it is refused.
         let is_foreign = |stored: Stored| {
             !stored.is_signed && matches!(checkpoint::origin_of(stored.bytes), Err(Unreadable::NoHeader))
         };
@@ -104,7 +104,7 @@ async fn is_held(shared: &Shared, name: &NamespacedName) -> Result<bool, watchpo
     if first.renew_time.as_ref().is_some_and(|renewed| Timestamp::now().duration_since(renewed.0) <= duration) {
         return Ok(true);
     }
-    // Our clock may be ahead of the holder's. A live holder renews several times in this while.
+    // Our clock may be ahead of the holder's, so wait long enough to see a live holder renew.
     sleep((duration.unsigned_abs() / 3).min(Duration::from_secs(30))).await;
     Ok(read().await?.is_some_and(|second| second.renew_time != first.renew_time))
 }

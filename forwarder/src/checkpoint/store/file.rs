@@ -22,13 +22,13 @@ const SPARE_BYTES: u64 = 64 << 10;
 /// A shorter journal would free next to nothing.
 const JOURNAL_WORTH_FOLDING: u64 = 4 << 10;
 
-/// A write goes on in its thread even if the flush that began it is dropped, so the thread keeps the books.
+/// A write goes on in its thread even if its flush is dropped, so that thread updates the state, behind a mutex.
 pub(super) struct FileStore(Arc<Mutex<Writer>>);
 
 struct Writer {
     path: PathBuf,
     name: String,
-    /// Of the file as we last wrote it. `None` if what is staged replaces it.
+    /// The file's length after our last write. `None` if what is staged replaces the file.
     length: Option<u64>,
     snapshot_length: u64,
     staged: Vec<u8>,
@@ -73,7 +73,7 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// A forwarder's name is its host's, `_` and a UUID.
+/// A forwarder's name is its host name, `_` and a UUID.
 fn is_a_forwarders_name(text: &[u8]) -> bool {
     text.rsplit(|byte| *byte == b'_').next().is_some_and(|end| Uuid::try_parse_ascii(end).is_ok())
 }
@@ -81,7 +81,7 @@ fn is_a_forwarders_name(text: &[u8]) -> bool {
 /// Replaces a file, wholly or not at all, and gives the new one.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let draft = path.with_added_extension("new");
-    // One that a crash left may be readable by others.
+    // A temporary file that a crash left behind may be readable by others, so don't reuse it.
     unless_missing(fs::remove_file(&draft))?;
     let mut file = private().create_new(true).open(&draft)?;
     let written = file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, path));
@@ -172,7 +172,8 @@ impl Writer {
         Ok(bytes.map(|bytes| Stored { bytes: bytes.into(), is_whole: true, is_signed }))
     }
 
-    /// It replaces no file that was set aside earlier, since that may be the user's own.
+    /// Renames the checkpoint to an unused name. A file that was set aside earlier is kept, since it may be the user's
+    /// own.
     fn set_aside(&mut self) -> Result<String, Error> {
         let mut aside = self.path.with_added_extension("set-aside");
         let mut number = 1;
@@ -184,7 +185,8 @@ impl Writer {
         Ok(format!("the file {}", aside.display()))
     }
 
-    /// A torn end counts as a crash, in every format. One byte makes one, and nearly always fits in the last block.
+    /// Appends one stray byte, since a torn end counts as a crash in every format. One byte nearly always fits in the
+    /// file's last block, even on a full disk.
     fn mark_unclean(&mut self) -> Result<(), Error> {
         let tear = |mut file: File| file.write_all(&[0]).and_then(|()| file.sync_data());
         File::options().append(true).open(&self.path).and_then(tear).map_err(|error| self.failure(error))
@@ -212,7 +214,7 @@ impl Writer {
         Ok(())
     }
 
-    /// An entry makes sense only after all the earlier ones.
+    /// Fails unless the file is as long as we left it, since a journal entry is valid only after all the earlier ones.
     fn check(&self, length: u64) -> Result<(), Error> {
         match fs::metadata(&self.path).map(|found| found.len()) {
             Ok(found) if found == length => Ok(()),

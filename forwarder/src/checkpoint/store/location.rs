@@ -25,11 +25,12 @@ pub enum Location {
     Secret(NamespacedName),
     /// In a file.
     File {
-        /// Its path.
+        /// The checkpoint file's path.
         path: PathBuf,
-        /// Where an earlier release would have put it, if that differs: it began a relative path at the current folder.
+        /// The path that an earlier release used, if it differs. That release resolved a relative path from the current
+        /// folder.
         former: Option<PathBuf>,
-        /// The configuration's own file, beside which it was before a place was named.
+        /// The configuration file. A default checkpoint may be beside it, from before `checkpoint` named a path.
         config: Option<PathBuf>,
     },
     /// Beside this configuration file, in a file for each cluster.
@@ -60,7 +61,7 @@ impl Location {
         }
     }
 
-    /// Asks the cluster who it is. `cluster` is its name in the configuration.
+    /// Reads the cluster's identity. `cluster` is its name in the configuration.
     pub(crate) async fn origin(&self, cluster: &str, connection: &Connection) -> Result<Origin, Error> {
         let cluster_uid = match connection.api("v1", "namespaces").metadata("kube-system").await {
             Err(error) if error.is(403) => None,
@@ -101,7 +102,7 @@ impl Location {
         orphans.map(|name| config.with_file_name(name)).collect()
     }
 
-    /// For a default checkpoint: whether we may make files in its folder. Any other must be tried.
+    /// False if the checkpoint is the default one and its folder is not writable. Other locations are not checked.
     pub fn may_be_writable(&self) -> bool {
         let Self::Beside(config) = self else { return true };
         rustix::fs::access(folder_of(config), rustix::fs::Access::WRITE_OK).is_ok()
@@ -121,13 +122,13 @@ pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// What a configuration's default checkpoints are named after. It differs between `a.yaml` and `a.yml`.
+/// The stem of a configuration's default checkpoints. `a.yaml` and `a.yml` get different stems.
 fn stem_for(config: &Path) -> &OsStr {
     let stem = if config.extension() == Some("yaml".as_ref()) { config.file_stem() } else { config.file_name() };
     stem.unwrap_or_default()
 }
 
-/// `None` unless it has the name of a default checkpoint.
+/// The stem of a default checkpoint's file name, or `None` for any other name.
 fn stem_of_checkpoint(name: &Path) -> Option<OsString> {
     let with_identity = name.with_extension("");
     let has_identity = with_identity.extension().is_some_and(|identity| identity.len() == ID_LENGTH);
@@ -146,7 +147,8 @@ fn new_beside(config: &Path, ours: &Origin) -> PathBuf {
     config.with_file_name(stem_for(config)).with_added_extension(&identity[..ID_LENGTH]).with_added_extension(EXTENSION)
 }
 
-/// Goes by each file's header, since the name that we would choose changes with our right to read the cluster's uid.
+/// Finds our cluster's default checkpoint by reading each file's header. The file name won't do, since it depends on
+/// whether we were allowed to read the cluster's uid.
 fn existing_beside(config: &Path, ours: &Origin) -> Option<PathBuf> {
     let is_named_after_config = |name: &PathBuf| stem_of_checkpoint(name).is_some_and(|stem| stem == stem_for(config));
     let is_of_our_cluster = |path: &PathBuf| {

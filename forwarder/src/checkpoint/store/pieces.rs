@@ -1,4 +1,4 @@
-//! A checkpoint's bytes, of which each piece is freed once it has been read. So they shrink as the entries grow.
+//! Bytes held in pieces, each freed once it has been read, so that the input shrinks as the parsed data grows.
 
 use std::{
     collections::VecDeque,
@@ -7,7 +7,7 @@ use std::{
 
 use bytes::{Buf, Bytes};
 
-/// A clone shares them. None is empty.
+/// A queue of non-empty pieces. A clone shares their bytes.
 #[derive(Clone, Default)]
 pub(crate) struct Pieces(VecDeque<Bytes>);
 

@@ -1,9 +1,9 @@
 //! A checkpoint in Secrets.
 //!
-//! Its bytes are a *series* of numbered, immutable *parts*, and then a *tail*. The *head* has the
-//! configured name, and holds the tail and the number of parts. A save replaces the head, on condition
-//! that nobody else has: that one write is both the commit and the fence. Since every save rewrites
-//! the tail, a long one is *sealed* into the next part. A snapshot begins a new series.
+//! The checkpoint's bytes are a *series* of numbered, immutable *parts*, and then a *tail*. The *head* has the
+//! configured name, and holds the tail and the number of parts. A save replaces the head, on condition that nobody else
+//! has: that one write is both the commit and the fence. Since every save rewrites the tail, a long one is *sealed*
+//! into the next part. A snapshot begins a new series.
 //!
 //! Where a quota refuses another Secret, the tail stays long, and a snapshot soon frees the journal's parts.
 
@@ -30,15 +30,15 @@ use head::{CHUNK, Index};
 
 /// A Secret would hold four times this, but each write and each reply makes several copies of a part.
 const PART_BYTES: usize = 250_000;
-/// For the same reason, a list of them comes in small pages.
+/// Parts are listed in small pages, also to limit the memory that copies take.
 const PARTS_A_PAGE: u32 = 10;
 /// A longer tail is sealed after its save, so that the save itself is one write.
 const TAIL_BYTES: usize = 8_000;
-/// One this long is sealed before.
+/// A tail longer than this is sealed before its save.
 const MAX_TAIL_BYTES: usize = 2 * TAIL_BYTES;
 /// A Secret holds 1 MiB, and the head has more than its tail in it.
 const MAX_HEAD_BYTES: usize = 900_000;
-/// One at a time, a slow server would never catch up with the parts that steady changes make.
+/// Parts are deleted concurrently. One at a time, a slow server would not keep up with the new parts.
 const DELETIONS_AT_ONCE: usize = 16;
 const PART_OF: &str = "watchpost/checkpoint";
 const SET_ASIDE: &str = ".set-aside";
@@ -54,7 +54,7 @@ pub(super) struct SecretStore {
     quota: Quota,
     /// Parts of other series, which can go once ours is committed.
     needless: Vec<Meta>,
-    /// From a commit until the next save is staged, or a chore fails.
+    /// Whether cleanup may run: from a commit until the next save is staged, or a cleanup step fails.
     may_do_chores: bool,
 }
 
@@ -62,7 +62,7 @@ pub(super) struct SecretStore {
 #[derive(Clone, Copy, PartialEq)]
 enum Quota {
     NeverMet,
-    /// It refused our last new part.
+    /// The quota refused our last new part.
     Reached,
     MetBefore,
 }
@@ -73,7 +73,7 @@ struct Series {
     parts: usize,
     sealed_bytes: usize,
     tail: Vec<u8>,
-    /// How much of the tail the next part was last tried with. That part may exist, so a retry must say the same.
+    /// The length with which the next part was last tried. That part may exist, so a retry must write the same bytes.
     sealing: Option<usize>,
     is_committed: bool,
 }
@@ -108,7 +108,7 @@ impl SecretStore {
         }
     }
 
-    /// A label's value is too short for a name.
+    /// The label value that marks our parts. It is a hash, since a Secret's name may be too long for a label.
     fn label(&self) -> String {
         digest([&self.name])
     }
@@ -192,8 +192,8 @@ impl SecretStore {
         Ok(())
     }
 
-    /// For a snapshot that needs parts while the last series fills the quota. It moves that series' last parts back
-    /// into the head, which changes none of the checkpoint's bytes, and deletes the parts that are then not needed.
+    /// Frees quota for a new snapshot's parts. Moves the previous series' last parts back into the head, which changes
+    /// none of the checkpoint's bytes, and deletes the parts that are then not needed.
     async fn make_room(&mut self) -> Result<(), Error> {
         let Some(mut head) = self.head.clone().filter(|_| !self.series.is_committed) else { return Ok(()) };
         let Some(mut index) = head::index(&head) else { return Ok(()) };
@@ -287,7 +287,7 @@ impl Store for SecretStore {
         self.read(extent).await
     }
 
-    /// Here, only a flush shuts anyone out.
+    /// Reads the checkpoint. In Secrets, an earlier writer is shut out only by our next flush.
     async fn claim(&mut self) -> Result<Option<Stored>, Error> {
         self.may_do_chores = false;
         let stored = self.peek(Extent::Whole).await?;
@@ -295,7 +295,7 @@ impl Store for SecretStore {
         Ok(stored)
     }
 
-    /// It copies as much as one Secret holds, and replaces the last such copy.
+    /// Copies as much of the checkpoint as one Secret holds, replacing any earlier copy.
     async fn set_aside(&mut self) -> Result<String, Error> {
         let name = format!("{}{SET_ASIDE}", self.name);
         let stored = self.read(Extent::Whole).await?.map(|stored| stored.bytes).unwrap_or_default();
@@ -329,7 +329,7 @@ impl Store for SecretStore {
 
     async fn flush(&mut self) -> Result<(), Error> {
         if !self.series.is_committed {
-            // Listed first: once our commit succeeds, no other part that existed before it can ever be named.
+            // List the old parts before committing. Once our commit succeeds, no head can refer to any of them again.
             self.needless = self.api.list_metadata(&self.selector()).await?;
             self.needless.retain(|part| !part.name.contains(&self.series.id));
         }

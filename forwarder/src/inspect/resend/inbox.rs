@@ -110,7 +110,7 @@ fn file(folder: &Path, id: &str) -> PathBuf {
     folder.join(id).with_added_extension(EXTENSION)
 }
 
-/// It gets its extension last, so that nobody reads half of it.
+/// Writes a request's file. It gets its extension last, so that nobody reads it half written.
 fn write_file(folder: &Path, id: &str, text: &str) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     fs::write(folder.join(id), text)?;
@@ -123,7 +123,7 @@ fn read_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
         let path = entry?.path();
         let Some(id) = path.file_stem().filter(|_| path.extension() == Some(EXTENSION.as_ref())) else { continue };
         let bytes = match fs::read(&path) {
-            // A forwarder has just taken it.
+            // A forwarder has just handled and removed this request.
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             read => read?,
         };

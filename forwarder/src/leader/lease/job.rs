@@ -11,7 +11,7 @@ use crate::{checkpoint::store::Place, plan::Plan};
 
 const ANNOTATION: &str = "watchpost/job";
 const MARK_LENGTH: usize = 8;
-/// Every renewal writes them all.
+/// A limit on the marks for route names, since every renewal writes them all.
 const MAX_MARKS: usize = 32;
 
 pub(super) struct Job(BTreeSet<String>);
@@ -30,7 +30,8 @@ impl Job {
         Self(hashes.map(|hash| hash[..MARK_LENGTH].into()).collect())
     }
 
-    /// It names the holder too, since an earlier release leaves the annotation as it finds it.
+    /// Writes our marks on the Lease. The holder is named too, since an earlier release that takes the Lease leaves the
+    /// annotation unchanged.
     pub fn write_on(&self, lease: &mut Lease, holder: &str) {
         let marks: Vec<_> = self.0.iter().map(String::as_str).collect();
         let text = format!("{} {holder}", marks.join(","));

@@ -44,7 +44,7 @@ pub struct Consumer {
     excused: BTreeSet<Id>,
     /// Under `changesOnly`, an object that was created by this time may have been withheld.
     pub last_fresh_start: Time,
-    /// Only where a route has keys for it to check, since all that it keeps makes more states for the search.
+    /// Present only if a route has keys that the witness checks, since its records add states to the search.
     pub witness: Option<Witness>,
 }
 
@@ -109,7 +109,8 @@ impl Consumer {
         self.excused.extend(self.held.keys().filter(|id| !known.contains(id)).cloned());
     }
 
-    /// Checks that it equals the cluster, as far as the route's events can show that. True if that took an excuse.
+    /// Checks that the consumer equals the cluster, as far as the route's events can show. True if an `excused` object
+    /// lingers.
     pub fn check(&self, cluster: &Cluster, expectation: &Expectation, policy: &Policy, has_had_mishap: bool) -> bool {
         let Expectation { route, selects, with_b, events } = expectation;
         let sends = |change| events.contains(&change);

@@ -24,7 +24,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Standby,
-    /// It has the Lease, and has yet to save.
+    /// The replica has the Lease, and has yet to save.
     Opening,
     Leading,
 }
@@ -50,10 +50,10 @@ pub struct Replica {
     pub state: State,
     pub election: Election,
     pub stage: Stage,
-    /// When it last wrote the Lease, and the version that this gave it.
+    /// When the replica last wrote the Lease, and the Lease's version after that write.
     pub renewed: (Time, u64),
     pub frozen_until: Time,
-    /// It has started or thawed, and has yet to look at the Lease.
+    /// The replica has started or been unfrozen, and has yet to read the Lease.
     pub must_look: bool,
     listings: TiVec<WatchId, Option<Listing>>,
     pub calls: Vec<Call>,
@@ -63,7 +63,7 @@ pub struct Replica {
     content: Rc<Saved>,
     is_staged: bool,
     is_snapshot_staged: bool,
-    /// Its name, and its count of saves.
+    /// The replica's name, and its count of saves.
     pub mark: Mark,
     /// Stands for the `resourceVersion` that the head is written on condition of.
     last_seen: Option<Mark>,
@@ -222,7 +222,7 @@ impl Replica {
         self.stage == Stage::Opening || self.is_staged || self.draft.is_some() || self.state.save_is_due(now).is_ok()
     }
 
-    /// Draws up one slice. Unless it has a draft, it begins one.
+    /// Drafts one slice of a save, beginning a draft if there is none.
     pub fn draft(&mut self, slice: usize, is_stopping: bool, now: Time) {
         let (mut draft, mut records) =
             self.draft.take().unwrap_or_else(|| (Draft::begin(&mut self.state, is_stopping, now), Vec::new()));
@@ -251,7 +251,7 @@ impl Replica {
         }
     }
 
-    /// Writes what is staged if the head is as it last saw it, and doesn't hear the reply. True if it did.
+    /// Writes what is staged if the head is unchanged, without the replica learning the result. True if it was written.
     pub fn write(&self, head: &mut Option<Head>, now: Time) -> bool {
         if head.as_ref().map(|head| &head.mark) != self.last_seen.as_ref() {
             return false;

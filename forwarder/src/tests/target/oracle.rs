@@ -8,14 +8,14 @@ use crate::time::Time;
 pub const FOR: Duration = Duration::from_secs(10);
 pub const COOLDOWN: Duration = Duration::from_secs(15);
 
-/// One holder of the name.
+/// One of the objects that have had the name.
 #[derive(Clone, Debug, Default)]
 struct Life {
     uid: u64,
     value: u8,
-    /// Since when it has passed `when`.
+    /// Since when the object has passed `when`.
     passes_since: Option<Time>,
-    /// It has passed for as long as `for` asks.
+    /// The object has passed `when` for as long as `for` asks.
     counts: bool,
     /// Each value that it had while it counted, and when that ended.
     counted_values: Vec<(u8, Option<Time>)>,
@@ -26,7 +26,7 @@ struct Life {
     /// The reports that have fallen due, and those that wait for the cooldown.
     due: Reports,
     waiting: Reports,
-    /// Its latest return took the place of a leaving that had yet to be sent.
+    /// The object's latest return to the selection replaced a `deleted` event that had yet to be sent.
     return_hides_a_leaving: bool,
 }
 

@@ -18,12 +18,13 @@ const SUMMARY: &str = "summary";
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Index {
-    /// An earlier release leaves the index in place, and shows by its own `writer` that it is void.
+    /// The process that wrote this index. An earlier release changes the head's `writer` key and leaves the index, so
+    /// the index is valid only if the two match.
     pub writer: String,
     pub saves: u64,
     pub series: String,
     pub parts: usize,
-    /// An earlier release leaves a summary in place too, and writes an index without this.
+    /// Whether the head's summary is current. An earlier release leaves an old summary in place, and omits this key.
     #[serde(default)]
     pub has_summary: bool,
 }
@@ -56,7 +57,7 @@ pub(super) fn summary(head: &Secret) -> Option<&[u8]> {
     index(head)?.has_summary.then(|| value(head, SUMMARY))
 }
 
-/// Whether it holds values, and no forwarder has ever written it.
+/// Whether the Secret holds data that no forwarder wrote.
 pub(super) fn is_foreign(head: &Secret) -> bool {
     head.data.as_ref().is_some_and(|data| !data.is_empty() && !data.contains_key(CHUNK) && !data.contains_key(WRITER))
 }
@@ -78,9 +79,9 @@ pub(super) fn layout<'a>(head: &'a Secret, name: &str, at_most: usize) -> Layout
     Layout { first: value(head, CHUNK), parts: names.lines().take(at_most).map(Into::into).collect(), last: &[] }
 }
 
-/// Whatever else is in the head, such as a chart's labels, stays.
+/// Writes our keys into the head. Anything else in it, such as a chart's labels, stays.
 pub(super) fn fill(head: &mut Secret, index: &Index, tail: &[u8], summary: &[u8]) {
-    // The server keeps its own copy of these.
+    // The server keeps the existing `managedFields` if an update omits them.
     head.metadata.managed_fields = None;
     let data = head.data.get_or_insert_default();
     data.remove(PARTS);
