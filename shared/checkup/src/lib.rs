@@ -21,15 +21,15 @@ pub enum Remark {
         /// What the checks sign in with.
         credentials: String,
     },
-    /// Something that is as it should be.
+    /// A check that passed.
     Fine(String),
-    /// Worth knowing, and perhaps as it should be.
+    /// A fact that is worth knowing, but may not be a problem.
     Note(String),
     /// Something that is broken.
     Problem {
         /// What is wrong.
         fault: String,
-        /// How to mend it: advice, or after `$ ` a shell command.
+        /// How to fix the fault: advice, or a shell command after `$ `.
         fix: String,
     },
 }
@@ -38,7 +38,7 @@ pub enum Remark {
 pub struct Checkup {
     show: fn(&Remark),
     remarks: Vec<Remark>,
-    /// How the reader runs `watchpost` on the same file and cluster.
+    /// The command that runs `watchpost` on the same file and cluster, for use in suggested fixes.
     pub watchpost: Shell,
 }
 
@@ -48,12 +48,11 @@ impl Checkup {
         Self { show, remarks: Vec::new(), watchpost: Shell::new("watchpost") }
     }
 
-    /// Those made so far.
     pub fn remarks(&self) -> &[Remark] {
         &self.remarks
     }
 
-    /// How many it has found so far.
+    /// The number of problems found so far.
     pub fn problems(&self) -> usize {
         self.remarks.iter().filter(|remark| matches!(remark, Remark::Problem { .. })).count()
     }
@@ -84,12 +83,12 @@ impl Checkup {
         self.add(Remark::Problem { fault: format!("{fault:#}"), fix: fix.to_string() });
     }
 
-    /// Gives what further checks need, or else reports the fault with this fix.
+    /// Returns the value that further checks need, or else reports the error as a problem with this fix.
     pub fn require<T>(&mut self, result: Result<T, impl Display>, fix: impl Display) -> Option<T> {
         result.map_err(|fault| self.problem(fault, fix)).ok()
     }
 
-    /// Reports the fact, or else the fault with this fix. True for the fact.
+    /// Reports `Ok` as a passed check, and `Err` as a problem with this fix. Returns whether the check passed.
     pub fn check(&mut self, result: Result<impl Display, impl Display>, fix: impl Display) -> bool {
         let Some(fact) = self.require(result, fix) else { return false };
         self.fine(fact);

@@ -14,13 +14,13 @@ impl Shell {
         Self(words.into())
     }
 
-    /// Adds words of the program's own.
+    /// Appends fixed words, without quoting them.
     #[must_use]
     pub fn words(self, words: &'static str) -> Self {
         Self(format!("{} {words}", self.0))
     }
 
-    /// Adds one word, whatever it holds.
+    /// Appends a value as one word, quoted if need be.
     #[must_use]
     pub fn value(self, value: impl Display) -> Self {
         let value = value.to_string();
@@ -42,12 +42,12 @@ impl Shell {
         Self(format!("{} | {}", self.0, next.0))
     }
 
-    /// For a [`Checkup`](crate::Checkup).
+    /// Formats the command as the fix of a problem in a [`Checkup`](crate::Checkup).
     pub fn as_fix(&self) -> String {
         format!("{PROMPT}{self}")
     }
 
-    /// The command, if a fix is one.
+    /// Extracts the command from a fix. Returns `None` if the fix is advice.
     pub fn in_fix(fix: &str) -> Option<&str> {
         fix.strip_prefix(PROMPT)
     }

@@ -47,7 +47,7 @@ impl Identities {
     }
 
     pub async fn ours(&self) -> &SdkConfig {
-        // Boxed, or this large future would swell every caller's.
+        // Boxed, so that this large future doesn't enlarge the future of every caller.
         self.ours.get_or_init(|| Box::pin(load())).await
     }
 
@@ -115,7 +115,7 @@ async fn for_cluster(ours: &SdkConfig, Aws { region, role_arn, .. }: &Aws) -> Sd
     }
     let theirs = theirs.build();
     let Some(arn) = role_arn else { return theirs };
-    // STS in their region would refuse us, unless both accounts have opted in to that region.
+    // Call STS in our own region. In the cluster's, it refuses us unless both accounts have opted in to that region.
     let asking_from = if ours.region().is_some() { ours } else { &theirs };
     let role = AssumeRoleProvider::builder(arn).session_name("watchpost").configure(asking_from).build().await;
     theirs.into_builder().credentials_provider(SharedCredentialsProvider::new(role)).build()
@@ -133,7 +133,7 @@ pub(crate) async fn secret(config: &SdkConfig, id: &str) -> anyhow::Result<Secre
     Ok(text.with_context(|| format!("can't read the AWS secret {id}"))?.into())
 }
 
-/// Also gives the time at which the connection's token expires, with the credentials that signed it.
+/// Connects to an EKS cluster. Also returns when the credentials that signed its token expire.
 pub(crate) async fn connect_to_eks(config: &SdkConfig, name: &str) -> anyhow::Result<(Connection, Option<SystemTime>)> {
     let region = config.region().context("no AWS region is known; set aws.region")?;
     let provider = config.credentials_provider().context("no AWS credentials")?;
@@ -148,7 +148,7 @@ pub(crate) async fn connect_to_eks(config: &SdkConfig, name: &str) -> anyhow::Re
     Ok((Connection::from_token(&server, authority.as_deref(), &token).await?, credentials.expiry()))
 }
 
-/// A presigned `GetCallerIdentity` call. We never make it: EKS does, to learn who we are.
+/// Builds an EKS token, which is a presigned `GetCallerIdentity` call. EKS makes that call to learn who we are.
 async fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: SystemTime) -> anyhow::Result<String> {
     let mut url = sts_endpoint(region).await?;
     url.set_query(Some("Action=GetCallerIdentity&Version=2011-06-15"));
@@ -166,7 +166,7 @@ async fn eks_token(credentials: &Credentials, region: &str, cluster: &str, now: 
     Ok(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url.as_str())))
 }
 
-/// The public one, whatever endpoint we call ourselves: EKS accepts no other.
+/// The region's public STS endpoint. EKS accepts no other, so any endpoint override is ignored.
 async fn sts_endpoint(region: &str) -> anyhow::Result<Url> {
     let resolver = DefaultResolver::new();
     let params = Params::builder().region(region).build()?;

@@ -35,12 +35,13 @@ pub struct Fleet {
 
 struct Member {
     api: Api,
-    /// The time is by the wall clock, since a monotonic one may stand still while Lambda is frozen.
+    /// The cached connection, and when to replace it. That is wall-clock time, since a monotonic clock may stand still
+    /// while Lambda is frozen.
     connection: Mutex<Option<(Connection, SystemTime)>>,
 }
 
 impl Fleet {
-    /// Makes no call.
+    /// Builds the fleet without connecting to any cluster.
     pub fn new(clusters: &BTreeMap<String, Cluster>) -> Self {
         let mut members = BTreeMap::new();
         for (name, cluster) in clusters {
@@ -79,7 +80,7 @@ impl Fleet {
         let now = SystemTime::now();
         let is_good = kept.as_ref().is_some_and(|(connection, until)| now < *until && !connection.is_suspect());
         if !is_good {
-            // Boxed, or this large future would swell every caller's.
+            // Boxed, so that this large future doesn't enlarge the future of every caller.
             let connected = Box::pin(self.connect(cluster, &member.api)).await;
             let (connection, expiry) = connected
                 .map_err(|error| Error::Unreachable(format!("can't connect to cluster {cluster}: {error}")))?;
@@ -88,7 +89,7 @@ impl Fleet {
         Ok(kept.as_ref().map(|(connection, _)| connection.clone()))
     }
 
-    /// Also gives the time at which the connection's token expires.
+    /// Opens a new connection. Also returns when its token expires, if that is known.
     #[cfg_attr(not(feature = "aws"), expect(unused_variables, reason = "only AWS has an identity for each cluster"))]
     async fn connect(&self, cluster: &str, api: &Api) -> Result<(Connection, Option<SystemTime>), Error> {
         match api {
@@ -125,7 +126,7 @@ impl Fleet {
         }
     }
 
-    /// Has [`Fleet::recent_secret`] read a secret afresh, since it may have been rotated.
+    /// Drops a cached secret that may have been rotated, so that [`Fleet::recent_secret`] reads it again.
     pub fn forget_secret(&self, reference: &SecretRef) {
         self.recent_secrets.forget(reference);
     }
@@ -154,7 +155,8 @@ fn built_without(feature: &str) -> Error {
     Error::Unreachable(format!("this program was built without the feature `{feature}`"))
 }
 
-/// Leaves an event that starts just in time a minute to finish.
+/// When to stop reusing a connection. This is at least a minute before its credentials expire, so that an event that
+/// starts at the last moment can finish.
 fn good_until(now: SystemTime, credentials_expire: Option<SystemTime>) -> SystemTime {
     credentials_expire.map_or(now + REUSE, |expiry| (now + REUSE).min(expiry - Duration::from_mins(1)))
 }

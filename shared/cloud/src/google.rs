@@ -23,15 +23,16 @@ const SCOPES: [&str; 2] =
 /// The library renews a token before it has less than this left, and doesn't say when it expires.
 const TOKEN_LASTS_AT_LEAST: Duration = Duration::from_mins(3);
 
-/// What is escaped in a path. A colon is not: it sets off a custom method, and the domain in a project's id.
+/// The characters to escape in a path. A colon is left alone: it marks a custom method, or ends the domain in a
+/// project's id.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
 
 /// One of Google's APIs.
 #[derive(Clone, Copy)]
 pub struct Service {
-    /// As gcloud calls it in `CLOUDSDK_API_ENDPOINT_OVERRIDES_*`, which replaces `url`.
+    /// The API's name in gcloud's variable `CLOUDSDK_API_ENDPOINT_OVERRIDES_*`, which overrides `url`.
     pub name: &'static str,
-    /// What the paths of its calls follow.
+    /// The API's base URL.
     pub url: &'static str,
 }
 
@@ -54,7 +55,7 @@ pub struct Google {
 }
 
 impl Google {
-    /// Makes no call.
+    /// Builds the client without making any request.
     pub(crate) fn new() -> anyhow::Result<Self> {
         let http = Client::builder().redirect(redirect::Policy::none()).build()?;
         let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials()?;
@@ -67,7 +68,7 @@ impl Google {
         Ok(answer.map_err(Error::unreachable)?.token)
     }
 
-    /// A GET, or with a body a POST. Each part of `path` stays one segment.
+    /// Sends a GET, or a POST if there is a body. Each part of `path` is escaped, so that it stays one segment.
     pub async fn call<T: DeserializeOwned>(
         &self,
         service: Service,
@@ -92,7 +93,7 @@ impl Google {
         Err(Error::Refused { code, message, retry_after: None })
     }
 
-    /// Reads a secret from Secret Manager. Unless `name` has a version, it is the latest.
+    /// Reads a secret from Secret Manager: the latest version, unless `name` gives one.
     pub(crate) async fn secret(&self, name: &str) -> anyhow::Result<SecretString> {
         let latest = if name.contains("/versions/") { "" } else { "/versions/latest" };
         let path = format!("v1/{name}{latest}:access");
@@ -104,14 +105,14 @@ impl Google {
         Ok(read.await.with_context(|| format!("can't read the Google secret {name}"))?.into())
     }
 
-    /// Also gives the time at which the connection's token may expire.
+    /// Connects to a GKE cluster. Also returns the earliest time at which its token may expire.
     pub(crate) async fn connect_to_gke(&self, gke: &Gke) -> Result<(Connection, Option<SystemTime>), Error> {
         let path = ["v1", "projects", &gke.project, "locations", &gke.location, "clusters", &gke.name];
         let cluster: Value = self.call(GKE, &path, None).await?;
         let endpoints = &cluster["controlPlaneEndpointsConfig"];
         let own_authority = cluster["masterAuth"]["clusterCaCertificate"].as_str();
         let (host, authority) = if gke.dns_endpoint {
-            // It has a public certificate.
+            // The DNS endpoint has a publicly trusted certificate, so the cluster's CA isn't needed.
             (&endpoints["dnsEndpointConfig"]["endpoint"], None)
         } else if gke.private_endpoint {
             (&endpoints["ipEndpointsConfig"]["privateEndpoint"], own_authority)

@@ -9,7 +9,7 @@ use std::{
 use secrecy::SecretString;
 use watchpost_config::SecretRef;
 
-/// By the wall clock, since a monotonic one may stand still while Lambda is frozen.
+/// Measured by the wall clock, since a monotonic clock may stand still while Lambda is frozen.
 const KEPT_FOR: Duration = Duration::from_mins(1);
 
 /// A secret and when it was read. Each has a lock of its own, so that a slow read holds up no other.

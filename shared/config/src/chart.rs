@@ -9,14 +9,14 @@ use serde::{
 
 use crate::{Diagnostic, SECTIONS, recover};
 
-/// The other keys are the chart's to check.
+/// The part of the chart's values that we read. The chart checks the other keys.
 #[derive(Deserialize)]
 struct Values<T> {
-    /// A mistake in its only key leaves it empty.
+    /// Optional, because error recovery leaves `config:` empty when it blanks out the only key below it.
     config: Option<T>,
 }
 
-/// Reads the configuration in a file of either kind, as [`recover::read`] does.
+/// Reads the configuration from a plain file or from the chart's values, with [`recover::read`].
 pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnostic>) {
     if !is_values(text) {
         return recover::read(text);
@@ -25,8 +25,8 @@ pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Di
     (values.and_then(|values| values.config), diagnostics)
 }
 
-/// Values may hold the configuration as a block of text, under `config: |`. Without the `|` the same lines are keys and
-/// values, so this blanks it, and every mistake keeps its place in the file.
+/// The chart's values may hold the configuration as a block of text, under `config: |`. Replacing the `|` with a space
+/// turns those lines into ordinary keys, and every diagnostic keeps its position in the file.
 pub(crate) fn with_text_as_keys(text: &str) -> String {
     let blank_the_sign = |line: &str| {
         let after_key = line.strip_prefix("config:")?;

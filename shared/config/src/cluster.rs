@@ -1,4 +1,4 @@
-//! What a function outside a cluster knows of it.
+//! The `clusters:` section, which tells a function outside a cluster how to reach that cluster and its cloud.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// What AWS calls it, where the file says.
+    /// The cluster's name in AWS, if the configuration gives one.
     pub fn name_in_aws(&self) -> Option<&Name> {
         match (&self.aws.cluster_name, &self.api) {
             (Some(name), _) | (None, Some(Api::Eks { name })) => Some(name),
@@ -29,12 +29,12 @@ impl Cluster {
         }
     }
 
-    /// Whether the file says anything of it that only AWS has.
+    /// Whether the cluster has any setting that applies only to AWS.
     pub fn is_in_aws(&self) -> bool {
         self.aws.region.is_some() || self.aws.role_arn.is_some() || self.name_in_aws().is_some()
     }
 
-    /// Its project on Google Cloud, where the file says.
+    /// The cluster's Google Cloud project, if the configuration gives one.
     pub fn google_project(&self) -> Option<&Name> {
         match (&self.google, &self.api) {
             (Some(Google { project }), _) | (None, Some(Api::Gke(Gke { project, .. }))) => Some(project),

@@ -86,7 +86,7 @@ pub struct Config<F> {
     pub tuning: Tuning,
 }
 
-/// A section whose entries are all commented out is null to YAML.
+/// Reads null as the default, since YAML gives null for a section whose entries are all commented out.
 fn empty_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
@@ -108,13 +108,13 @@ pub enum Checkpoint {
 }
 
 impl<F: DeserializeOwned + Default> Config<F> {
-    /// Reads the file, which may also be the Helm chart's values, and checks what can be checked without knowing the functions.
+    /// Reads a configuration, or the Helm chart's values, and runs the checks that need no knowledge of the functions.
     pub fn parse(source: &Source) -> Result<Self, Error> {
         Self::parse_and(source, |_| Vec::new())
     }
 
-    /// Like [`Config::parse`], with further checks. These also run on what is left of a file that has
-    /// mistakes, so that one error reports them all.
+    /// Like [`Config::parse`], with further checks. If the file has errors, the checks still run on the part that could
+    /// be read, so that all problems are reported together.
     pub fn parse_and(source: &Source, check: impl FnOnce(&Self) -> Vec<Diagnostic>) -> Result<Self, Error> {
         let text = chart::with_text_as_keys(&yaml::without_empty_documents(source.text()));
         yaml::check_limits(&text).map_err(|diagnostic| source.error(diagnostic))?;
@@ -122,7 +122,7 @@ impl<F: DeserializeOwned + Default> Config<F> {
         let misread = misread::find(&text);
         let Some(mut config) = config else { return Err(source.errors(source.with_causes(diagnostics, misread))) };
         if !diagnostics.is_empty() {
-            // A route that names a faulty sink is not reported as a second mistake.
+            // Stand in for sinks that failed to parse, so that the routes that name them aren't reported too.
             for name in declared_sinks(&text) {
                 config.sinks.entry(name).or_insert(Sink::Stdout {});
             }

@@ -1,7 +1,8 @@
 //! Refuses YAML that is valid, but is not read as its author meant it.
 //!
-//! serde never sees these slips: by then a tag or a comment has been cut from its text, `1.10` is `1.1`, and a key with
-//! no value looks like one that was left out. So this is a pass of its own over the text, and it serves every function.
+//! serde can't see these errors: by the time it runs, a tag or a comment has been cut from its text, `1.10` is `1.1`,
+//! and a key with no value looks like one that was left out. So this module makes a separate pass over the text, which
+//! covers every function's settings too.
 
 mod placeholder;
 #[cfg(test)]
@@ -18,7 +19,7 @@ const PUT_IN_QUOTES: &str = "put it in quotes";
 /// The tags that say no more than which of JSON's types a value has.
 const TYPE_TAGS: [&str; 7] = ["!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"];
 
-/// Text that is no YAML has none. The reader reports that.
+/// Finds the values that YAML would misread. Invalid YAML gives no diagnostics here, since deserializing reports it.
 pub(crate) fn find(text: &str) -> Vec<Diagnostic> {
     let Some(tree) = Tree::parse(text) else { return Vec::new() };
     let mut search = Search { tree: &tree, values_left: yaml::MAX_VALUES, diagnostics: Vec::new() };
@@ -96,7 +97,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// For a value without quotes, of which YAML drops or respells a part.
+    /// Reports an unquoted value that YAML would shorten or respell.
     fn changed_text(&self, node: &Node, scalar: &Scalar, place: Place) -> Option<String> {
         let is_text = matches!(place, Place::Message | Place::Body | Place::Header | Place::Variable | Place::Argument);
         if scalar.style != ScalarStyle::Plain || !(is_text || place == Place::Condition) {
@@ -130,7 +131,7 @@ fn within_configuration<'a>(path: &[&'a str]) -> Option<Vec<&'a str>> {
     steps.first().is_some_and(|first| crate::SECTIONS.contains(first)).then_some(steps)
 }
 
-/// What a value is for.
+/// What a value is used for, which decides the checks that apply to it.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     /// A section, or an entry that may have no settings.
@@ -175,8 +176,8 @@ impl Place {
     }
 }
 
-/// Terraform writes `null` for a setting that is left out, so that passes wherever it selects nothing more.
-/// But Helm makes `null` of a key with no value, so it can't pass everywhere.
+/// Reports a key with no value. Terraform writes `null` for an omitted setting, so an explicit `null` is allowed where
+/// it can't widen a selection. It isn't allowed everywhere, because Helm also turns a forgotten value into `null`.
 fn missing_value(node: &Node, path: &[&str], place: Place) -> Option<String> {
     let key = *path.last()?;
     let is_spelled_out = matches!(&node.content, Content::Scalar(scalar) if !scalar.text.is_empty());
@@ -191,7 +192,7 @@ fn missing_value(node: &Node, path: &[&str], place: Place) -> Option<String> {
     }
     let subject = match place {
         _ if key == "-" => "this item".into(),
-        // With a space missing after its colon, a header's name holds its value too.
+        // Don't quote the key: if the space after its colon is missing, it includes the header's secret value.
         Place::Header => "this header".into(),
         _ => format!("`{key}`"),
     };
@@ -220,12 +221,13 @@ fn empty_list(path: &[&str], place: Place) -> Option<String> {
     Some(problem.into())
 }
 
-/// As in `see #ops` and `build # {{ object.metadata.name }}`. A remark has a space after its `#`.
+/// Whether a YAML comment was probably meant as part of the value, as in `see #ops` and
+/// `build # {{ object.metadata.name }}`. A real comment has a space after its `#`.
 fn looks_like_more_text(comment: &str) -> bool {
     comment.starts_with(|first: char| !first.is_whitespace() && first != '#') || comment.contains("{{")
 }
 
-/// For a number that JSON would spell differently, such as `1.10` or `007`. It was probably meant as text.
+/// Reports a number that JSON would spell differently, such as `1.10` or `007`, and was probably meant as text.
 fn respelled_number(typed: &str) -> Option<String> {
     let may_be_number = typed.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-' | '.'));
     if !may_be_number || !typed.chars().all(|character| character.is_ascii_alphanumeric() || "+-._".contains(character))

@@ -18,7 +18,7 @@ pub(crate) fn without_secrets(text: &str) -> String {
     for piece in pieces {
         let is_web = ["http", "https"].iter().any(|scheme| hidden.to_ascii_lowercase().ends_with(scheme));
         let (url, rest) = piece.split_at(length_of_url(piece));
-        // A password may hold any character, so the login is all up to the last `@` but a digest's.
+        // A password may hold any character, so the login runs to the last `@`, not counting the one in `@sha256:`.
         let login_end = url.rmatch_indices('@').map(|(at, _)| at).find(|&at| !url[at..].starts_with("@sha"));
         let (login, address) = url.split_at(login_end.unwrap_or(0));
         let (address, query) = address.split_at(address.find('?').map_or(address.len(), |at| at + 1));
@@ -28,7 +28,7 @@ pub(crate) fn without_secrets(text: &str) -> String {
     hidden
 }
 
-/// Up to a space or a quote that is not between `{{` and `}}`.
+/// The length of the URL that `text` starts with. The URL ends at a space or a quote outside `{{ }}`.
 fn length_of_url(text: &str) -> usize {
     let mut is_in_expression = false;
     for (at, c) in text.char_indices() {
@@ -49,9 +49,9 @@ fn without_tokens(path: &str) -> String {
     path.split('/').map(hide).collect::<Vec<_>>().join("/")
 }
 
-/// Replaces what a line says under `headers:` with as many `*`. It goes by the text alone, which may be no valid YAML.
+/// Masks the header values in a line with `*`. Only the raw text is used, since the file may not be valid YAML.
 ///
-/// `lines_above` begins with the nearest.
+/// `lines_above` begins with the nearest line.
 pub(crate) fn without_header_values<'a>(line: &str, lines_above: impl Iterator<Item = &'a str>) -> String {
     let name_end = line.find(':').map_or(indent_of(line), |colon| colon + 1);
     let secret = match after_headers_key(line) {
@@ -63,7 +63,8 @@ pub(crate) fn without_header_values<'a>(line: &str, lines_above: impl Iterator<I
     [&line[..secret.start], &hidden, &line[secret.end..]].concat()
 }
 
-/// It also finds a hook's `secrets:`, and `header:` and `Headers:`, since a misspelled key is what an error is often about.
+/// The offset just past `headers:` in a line. A hook's `secrets:` matches too, and so do `header:` and `Headers:`,
+/// since an error is often about a misspelled key.
 fn after_headers_key(line: &str) -> Option<usize> {
     let after = |line: &str, key: &str| Some(line.find(key)? + key.len());
     let in_lower_case = line.to_ascii_lowercase();
@@ -71,7 +72,7 @@ fn after_headers_key(line: &str) -> Option<usize> {
     headers.or_else(|| after(line, "secrets:"))
 }
 
-/// Up to the brace that closes the first one, or all of the text.
+/// The length up to the `}` that closes the first `{`, or of the whole text if there is none.
 fn length_of_flow_value(text: &str) -> usize {
     let mut open = 0;
     let closes_first = |c: char| {
@@ -104,7 +105,7 @@ fn stars(text: &str) -> String {
     "*".repeat(text.chars().count())
 }
 
-/// Spells out the characters that a terminal would obey, or that would reorder what it shows.
+/// Escapes control characters, which a terminal would act on, and those that change the direction of text.
 pub(crate) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {

@@ -1,7 +1,7 @@
-//! Finds every mistake in one run, though serde stops at its first.
+//! Finds every error in a file in one run, though serde stops at the first.
 //!
-//! The entry that failed is blanked out, and the text read again. Blanking keeps every offset, and an
-//! error about an entry that has lost a part is only an echo of the earlier one.
+//! The entry that failed is overwritten with spaces, which keeps every offset, and the text is read again. A later
+//! error in an entry that contains a blanked part is only a consequence of the first, so it isn't reported.
 
 use std::ops::Range;
 
@@ -14,10 +14,10 @@ use serde_saphyr::{
 
 use crate::{Diagnostic, did_you_mean, source::offset_of, yaml};
 
-/// Each costs a reading of the file.
+/// Each round parses the whole file again.
 const MAX_ROUNDS: usize = 50;
 
-/// Whatever could be read, and the mistakes that were left out of it.
+/// Returns whatever could be read, and a diagnostic for each entry that had to be left out.
 pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnostic>) {
     let mut text = text.to_owned();
     let mut blanked = Vec::new();
@@ -31,7 +31,7 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnosti
         let offset = offset_in(&text, &error);
         let outline = outline(&text);
         let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
-            // Blanking may have taken an anchor away.
+            // A syntax error in a later round isn't the user's: blanking may have removed an anchor.
             if outline.is_some() || diagnostics.is_empty() {
                 diagnostics.push(Diagnostic { problem, offset });
             }
@@ -61,7 +61,7 @@ pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<ser
     read.map_err(|error| (error.into(), track.path().iter().map(step).collect()))
 }
 
-/// A syntax error counts characters, not bytes.
+/// The byte offset of an error. A syntax error gives its position in characters, which must be converted.
 fn offset_in(text: &str, error: &serde_saphyr::Error) -> Option<usize> {
     let location = error.location()?;
     let characters = usize::try_from(location.span().offset()).ok()?;
@@ -97,7 +97,7 @@ enum Token {
     Leaf(String),
 }
 
-/// The document's shape, with the offset of each token. `None` if it is no YAML.
+/// The document's structure, with the offset of each token. Returns `None` for invalid YAML.
 fn outline(text: &str) -> Option<Vec<(Token, usize)>> {
     let mut tokens = Vec::new();
     for parsed in Parser::new_from_str(text) {
@@ -125,7 +125,7 @@ fn after(outline: &[(Token, usize)], first: usize) -> Option<usize> {
     Some(first + length? + 1)
 }
 
-/// The deepest entry on a path: from its key or dash to the next one's.
+/// The byte range of the deepest entry on a path, from its key or dash to the start of the next entry.
 fn entry_at(text: &str, outline: &[(Token, usize)], path: &[String]) -> Option<Range<usize>> {
     let child = |parent: usize, step: &str| {
         let is_map = match outline.get(parent)?.0 {

@@ -45,14 +45,14 @@ pub struct Route {
     pub check_paths: bool,
     pub sink: Located<String>,
     pub origin: Origin,
-    /// What a function's own expressions read of an object, each with whether it allows the field to be absent.
+    /// The fields that the function's own expressions read, each with whether the expression allows it to be absent.
     pub reads: Vec<(FieldPath, bool)>,
-    /// What its events must hold for those expressions, beyond `fields`.
+    /// The fields that events must carry for those expressions, in addition to `fields`.
     pub carried: Carried,
-    /// `events` as the file has them, where a function's default has narrowed them. Checkpoints hold a hash of
-    /// these, so that a release with another default doesn't count as an edit.
+    /// The value of `events` before a function's default narrowed it. Checkpoints hash this value, so that a release
+    /// with a different default doesn't count as an edit of the route.
     pub written_events: Option<List<Change>>,
-    /// What its function says of its target.
+    /// What the route's function declares about its target.
     pub target: Target,
 }
 
@@ -63,22 +63,24 @@ pub enum Origin {
     File,
     /// A function, such as node-tagger.
     Function,
-    /// The user, as a hook or a script. `action` is a hash of what it does at its target.
+    /// The user, as a hook or a script. `action` is a hash of what that hook or script does.
     Entry { action: String },
 }
 
 impl Origin {
-    /// A route counts as edited when this changes.
+    /// The hash of a hook's or a script's action. The route counts as edited when the hash changes.
     pub fn action_hash(&self) -> Option<&str> {
         if let Self::Entry { action } = self { Some(action) } else { None }
     }
 
-    /// Whether the route waits for no other. It then has its own partition keys, and under `local` its own outbox.
+    /// Whether the route never waits for another. Such a route has its own partition keys, and with the `local` sink
+    /// its own outbox.
     pub fn is_independent(&self) -> bool {
         matches!(self, Self::Entry { .. })
     }
 
-    /// Whether the route may hold a typo, and its action may be anything, so that no made-up event is safe for it.
+    /// Whether the user wrote the route. Such a route may hold a typo, and may do anything, so it is never safe to send
+    /// it a made-up event.
     pub fn is_written_by_user(&self) -> bool {
         *self != Self::Function
     }
@@ -94,7 +96,7 @@ impl From<WrittenRoute> for Route {
 /// What the forwarder must know of a function's route, and can't see in its keys.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Target {
-    /// People read its events, so the route reports, and an edit never sends a deletion.
+    /// People read the events, so the route is a report, and editing it never sends a deletion.
     pub is_chat: bool,
     /// The function skips events by a condition of its own.
     pub has_own_condition: bool,
@@ -107,18 +109,18 @@ pub enum History {
     /// The state before each change.
     #[default]
     Previous,
-    /// That, and in `data.interim` the states that it may have been sent since.
+    /// The previous state, and in `data.interim` any states that the function may have been sent since.
     Interim,
-    /// Only the last state that it acted on, so that a deletion can undo that.
+    /// Only the last state that the function acted on, so that it can undo that on a deletion.
     LastDelivered,
 }
 
 /// The fields that a route's events hold because its function reads them.
 #[derive(Clone, Debug, Default)]
 pub struct Carried {
-    /// A change to one of these is a change, as if it were in `fields`.
+    /// A change to one of these fields sends an event, as if the field were in `fields`.
     pub triggers: Vec<FieldPath>,
-    /// These only ride along.
+    /// Fields that are included in events, but never cause one.
     pub extras: Vec<FieldPath>,
 }
 
@@ -159,7 +161,8 @@ impl Route {
         Self { events: [Change::Added, Change::Changed].into_iter().collect(), ..self }
     }
 
-    /// Whether its target is told news. Otherwise it mirrors: its target holds a copy of every selected object.
+    /// Whether the route is a report, which tells its target of changes. Otherwise it is a mirror, whose target holds a
+    /// copy of every selected object.
     pub fn reports(&self) -> bool {
         self.changes_only || self.target.is_chat || !self.events.contains(&Change::Added)
     }
@@ -188,7 +191,7 @@ impl Route {
         Ok(())
     }
 
-    /// What prunes this route's objects.
+    /// The projection that prunes this route's objects to its fields.
     pub fn projection(&self) -> Projection {
         let projection = Projection::new(&self.watch.api_version, &self.watch.kind, &self.fields);
         let projection = projection.carrying(&self.carried.triggers, &self.carried.extras);

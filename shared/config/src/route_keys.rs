@@ -1,6 +1,6 @@
 //! The keys of a route, which `routes:`, hooks and scripts share, each with further keys of its own.
 //!
-//! serde's `flatten` would do, but it loses the places of mistakes and can't refuse unknown keys.
+//! serde's `flatten` would be simpler, but it loses the positions of errors and can't refuse unknown keys.
 
 /// Declares a struct with every key of a [`Route`](crate::Route) but `name` and `sink`, and then its own.
 #[macro_export]

@@ -1,4 +1,4 @@
-//! Label and field selectors, checked at start so that a typo is no endless 400 later.
+//! Label and field selectors. They are checked at start, so that a typo doesn't make every request fail with a 400.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -13,7 +13,7 @@ pub struct LabelSelector {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
-    /// As it was written.
+    /// The requirement as it was written.
     term: String,
     key: String,
     /// `None` accepts any value.

@@ -37,7 +37,7 @@ impl Sink {
         }
     }
 
-    /// How often it asks for a heartbeat.
+    /// How often the sink is sent a heartbeat, if at all.
     pub fn heartbeat(&self) -> Option<Period> {
         match self {
             Self::Sqs(SqsSink { heartbeat, .. })
@@ -125,7 +125,8 @@ pub enum SecretUrl {
 }
 
 impl SecretUrl {
-    /// Names the place and not the secret, so that a new secret is no new consumer. Checkpoints hold a hash of this form.
+    /// An address made from where the secret is kept and not from its value, so that rotating the secret doesn't count
+    /// as a new consumer. Checkpoints hold a hash of this exact form.
     fn address(&self) -> String {
         let place = match self {
             Self::Env(name) => name.as_bytes(),

@@ -12,7 +12,7 @@ use serde_saphyr::Location;
 
 use crate::quote::{escaped, without_header_values, without_secrets};
 
-/// As much as a ConfigMap holds.
+/// The most that a ConfigMap can hold.
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_SHOWN: usize = 40;
 
@@ -35,12 +35,12 @@ pub struct Error(String);
 #[error("{problem}")]
 pub struct Diagnostic {
     pub(crate) problem: String,
-    /// In bytes.
+    /// The problem's position in the file, in bytes.
     pub(crate) offset: Option<usize>,
 }
 
 impl Diagnostic {
-    /// A mistake that has no one place.
+    /// A diagnostic with no position in the file.
     pub fn new(problem: impl fmt::Display) -> Self {
         Self { problem: problem.to_string(), offset: None }
     }
@@ -61,7 +61,7 @@ impl Source {
         Self::find_if_any(path)?.ok_or_else(|| Error(format!("there is no {} here; {fix}", Self::DEFAULT_PATH)))
     }
 
-    /// Like [`Source::find`], for a program that can do without.
+    /// Like [`Source::find`], but returns `None` if nothing names a configuration and the default file is missing.
     pub fn find_if_any(path: Option<&Path>) -> Result<Option<Self>, Error> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         if let Some(path) = path {
@@ -88,12 +88,12 @@ impl Source {
         Ok(Self { name, text, file: path.is_file().then(|| path.into()) })
     }
 
-    /// Its file, if it came from one that can be read again.
+    /// The configuration's file, if it came from one that can be read again.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
     }
 
-    /// The folder of its file. For text from anywhere else, it is empty.
+    /// The folder of the configuration's file, or an empty path if there is no file.
     pub fn folder(&self) -> &Path {
         self.file().and_then(Path::parent).unwrap_or(Path::new(""))
     }
@@ -102,17 +102,17 @@ impl Source {
         &self.text
     }
 
-    /// Renders a mistake with its line and a caret.
+    /// Renders a diagnostic with its line and a caret.
     pub fn error(&self, diagnostic: Diagnostic) -> Error {
         self.errors(vec![diagnostic])
     }
 
-    /// A mistake at the first place where the file has `word`, for a value that doesn't know its own place.
+    /// A diagnostic at the first occurrence of `word` in the file, for a value that doesn't record its own position.
     pub fn diagnostic_at(&self, word: &str, problem: impl fmt::Display) -> Diagnostic {
         Diagnostic { offset: self.text.find(word), ..Diagnostic::new(problem) }
     }
 
-    /// Adds the places where YAML misread the file. Another mistake on such a line is only an effect of that.
+    /// Adds the diagnostics for values that YAML misread, and drops any others on those lines as mere consequences.
     pub(crate) fn with_causes(&self, mut diagnostics: Vec<Diagnostic>, causes: Vec<Diagnostic>) -> Vec<Diagnostic> {
         let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
         let line_of =
@@ -123,7 +123,7 @@ impl Source {
         diagnostics
     }
 
-    /// Renders several, in the order of their places.
+    /// Renders several diagnostics as one error, in the order of their positions in the file.
     pub fn errors(&self, mut diagnostics: Vec<Diagnostic>) -> Error {
         diagnostics.sort_by_key(|diagnostic| diagnostic.offset);
         diagnostics.dedup();
@@ -159,7 +159,7 @@ impl Source {
     }
 }
 
-/// For the slips that YAML's own errors don't explain.
+/// A hint for common typing errors that the YAML parser's message doesn't explain.
 fn hint(line: &str) -> &'static str {
     let starts_a_value = |sign: &str| line.split(['"', '\'']).next().is_some_and(|unquoted| unquoted.contains(sign));
     if line.contains('\u{a0}') {

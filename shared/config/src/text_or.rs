@@ -8,22 +8,20 @@ use serde::{
     de::{self, IgnoredAny, IntoDeserializer, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-/// Unlike serde's `untagged`, it keeps the error of whichever form was written.
+/// Either text or a map. Unlike serde's `untagged`, this type keeps the error of whichever form was written.
 #[derive(Clone, Debug)]
 pub enum TextOr<T, M> {
-    /// It was written out.
+    /// The value itself.
     Text(T),
-    /// It was a map with one key.
+    /// A map with one key, which says where the value is kept.
     Map(M),
 }
 
 impl<T, M> TextOr<T, M> {
-    /// What was written out, if it was.
     pub fn text(&self) -> Option<&T> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// The map, if it was one.
     pub fn map(&self) -> Option<&M> {
         if let Self::Map(map) = self { Some(map) } else { None }
     }
@@ -37,7 +35,7 @@ impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for TextOr<
 
 struct Either<T, M>(PhantomData<(T, M)>);
 
-/// serde's own error would quote the value, which may be a key.
+/// Refuses numbers and booleans. serde's own error would quote the value, which may be a secret.
 macro_rules! refuse_unquoted {
     ($($visit:ident($scalar:ty)),*) => {$(
         fn $visit<E: de::Error>(self, _: $scalar) -> Result<Self::Value, E> {

@@ -37,7 +37,7 @@ macro_rules! deserialize_from_str {
 
 deserialize_from_str!(Name, NamespacedName, Period, WebUrl);
 
-/// A value that remembers its place, for mistakes that show only later.
+/// A value with its position in the file, for errors that are found after parsing.
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     value: T,
@@ -45,7 +45,7 @@ pub struct Located<T> {
 }
 
 impl<T> Located<T> {
-    /// A mistake at this value's place.
+    /// A diagnostic that points at this value.
     pub fn diagnostic(&self, problem: impl fmt::Display) -> Diagnostic {
         Diagnostic { offset: self.offset, ..Diagnostic::new(problem) }
     }
@@ -189,9 +189,7 @@ impl fmt::Display for Name {
 /// An object in a namespace, written `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NamespacedName {
-    /// The part before the slash.
     pub namespace: Name,
-    /// The part after it.
     pub name: Name,
 }
 
@@ -215,12 +213,12 @@ impl fmt::Display for NamespacedName {
 pub struct Period(Duration);
 
 impl Period {
-    /// For defaults.
+    /// Builds a default value, without the range check that parsing does.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 
-    /// A little longer, for a follow-up that must come after this period by another machine's clock.
+    /// A slightly longer period, for a follow-up that must come after this period has ended by another machine's clock.
     #[must_use]
     pub fn with_margin(self) -> Self {
         Self(self.0 + (self.0 / 12).max(Duration::from_secs(1)))

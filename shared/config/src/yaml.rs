@@ -5,7 +5,7 @@ use serde_saphyr::Options;
 
 use crate::Diagnostic;
 
-/// These count an anchor's content again for each alias, since that is what is built.
+/// These limits count an anchor's content once for each alias, since each alias is expanded in memory.
 pub(crate) const MAX_VALUES: usize = 250_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 pub(crate) const MAX_DEPTH: usize = 64;
@@ -23,7 +23,7 @@ pub(crate) fn options() -> Options {
     }
 }
 
-/// One pass that builds nothing, so that a file past the limits costs no search for other mistakes.
+/// Checks the limits in one cheap pass, so that an oversized file isn't parsed again and again for other errors.
 pub(crate) fn check_limits(text: &str) -> Result<(), Diagnostic> {
     let Err(error) = serde_saphyr::from_str_with_options::<IgnoredAny>(text, options()) else { return Ok(()) };
     if !is_past_limits(error.without_snippet()) {

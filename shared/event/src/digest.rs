@@ -1,6 +1,6 @@
 use sha2::{Digest, Sha256};
 
-/// Hashes a sequence of strings to 32 hex digits. Ids and checkpoints depend on it: it never changes.
+/// Hashes a sequence of strings to 32 hex digits. Ids and checkpoints depend on the result, so it must never change.
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hash = Sha256::new();
     for part in parts {

@@ -37,7 +37,8 @@ impl Change {
         }
     }
 
-    /// The one change that stands for this and a later one: the later, unless it would hide news.
+    /// Merges this change with a later one. The later change wins, except that `Resynced` never hides `Added` or
+    /// `Changed`.
     #[must_use]
     pub fn then(self, later: Self) -> Self {
         match (self, later) {
@@ -61,9 +62,9 @@ pub struct Identity {
     pub kind: String,
     /// Absent for a cluster-scoped kind.
     pub namespace: Option<String>,
-    /// May be reused after a deletion.
+    /// Another object may reuse the name after a deletion.
     pub name: String,
-    /// Tells an object from its namesakes.
+    /// Distinguishes the object from earlier and later ones with the same name.
     pub uid: String,
     /// The version at which the object had the state that the event carries.
     pub resource_version: String,
@@ -89,17 +90,18 @@ pub struct Event {
     pub cluster: String,
     /// What happened.
     pub change: Change,
-    /// Why, for some of the `resynced` and `deleted` events.
+    /// Why the event was sent. Only some `resynced` and `deleted` events have a cause.
     pub cause: Option<Cause>,
-    /// To which object.
+    /// The object that the event is about.
     pub object: Identity,
     /// The object's API path.
     pub subject: String,
     /// When the forwarder saw the change.
     pub time: Option<Timestamp>,
-    /// The route that sent it.
+    /// The route that sent the event.
     pub route: String,
-    /// A hash of the route's fields. Unless it is the expected one, an absent field may just be unsent.
+    /// A hash of the route's fields. If the hash isn't the one that a consumer expects, a field may be absent only
+    /// because the route doesn't send it.
     pub fieldset: String,
     /// Events with the same key are handled one at a time, in order.
     pub partition_key: String,
@@ -107,7 +109,8 @@ pub struct Event {
     pub truncated: bool,
     /// With `truncated`: the object left the route before its fields could be read again.
     pub gone: bool,
-    /// Its route reports, and the forwarder has found that it is news. An earlier forwarder never sets this.
+    /// The route is a report, and the forwarder has decided that this event is worth reporting. Older forwarders never
+    /// set this.
     pub report: bool,
     /// On a `local` hook's deletion: a request for this object has reached the target.
     #[doc(hidden)]
@@ -125,7 +128,7 @@ impl fmt::Debug for Event {
     }
 }
 
-/// Why a message is no event. It quotes nothing of the message's `data`.
+/// Why a message can't be read as an event. The text never quotes the message's `data`.
 #[derive(Debug, thiserror::Error)]
 #[error("unreadable event: {0}")]
 pub struct Unreadable(String);

@@ -1,4 +1,4 @@
-//! The event that a healthy forwarder sends when it has nothing else to say.
+//! The event that a healthy forwarder sends at intervals, to show that it is running.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -6,14 +6,14 @@ use serde_json::json;
 
 use crate::{digest, envelope::SOURCE_PREFIX};
 
-/// Says that every watch behind a sink is running. It is about no object.
+/// Tells a consumer that every watch that feeds its sink is running. A heartbeat isn't about any object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
-    /// New for each beat.
+    /// Unique to each heartbeat.
     pub id: String,
     /// The name of the forwarder's cluster.
     pub cluster: String,
-    /// When it was sent.
+    /// When the heartbeat was sent.
     pub time: Timestamp,
 }
 
@@ -21,12 +21,11 @@ impl Heartbeat {
     /// The `type` attribute.
     pub const TYPE: &str = "watchpost.heartbeat";
 
-    /// One beat for one sink.
     pub fn new(cluster: &str, sink: &str, time: Timestamp) -> Self {
         Self { id: digest([cluster, sink, &time.to_string()]), cluster: cluster.into(), time }
     }
 
-    /// `None` if the message is anything else.
+    /// Returns `None` if the message isn't a heartbeat.
     pub fn parse(json: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Wire {
@@ -44,7 +43,7 @@ impl Heartbeat {
         format!("{SOURCE_PREFIX}{}", self.cluster)
     }
 
-    /// A group of its own, so that no failing object holds it up.
+    /// Heartbeats have their own partition key, so that a failing object can't delay them.
     pub fn partition_key(&self) -> String {
         format!("{}/heartbeat", self.cluster)
     }

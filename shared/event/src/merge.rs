@@ -1,4 +1,4 @@
-//! One event in place of two about the same object, and the earlier state that it carries.
+//! Merges two events about the same object into one, and manages the earlier state in `data.previous`.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ impl News {
         Self { change: Change::Resynced, cause: Some(cause) }
     }
 
-    /// What stands for this and a later one.
+    /// Merges this change and its cause with later ones.
     #[must_use]
     pub fn then(self, later: Self) -> Self {
         match (self.change, later.change) {
@@ -56,7 +56,7 @@ impl Event {
         self.set_in_data(PREVIOUS, previous);
     }
 
-    /// Replaces `data.interim`: the other states that a tagger may have acted on. False if it can't be set.
+    /// Replaces `data.interim`, the other states that a tagger may have acted on. Returns whether that succeeded.
     pub fn set_interim(&mut self, states: &[impl Serialize]) -> bool {
         to_raw_value(states).is_ok_and(|states| self.set_in_data("interim", Some(&states)))
     }
@@ -72,7 +72,7 @@ impl Event {
         true
     }
 
-    /// Makes this event stand for an earlier one about the same object too.
+    /// Merges an earlier event about the same object into this one.
     pub fn absorb(&mut self, earlier: &Self) {
         let news = |event: &Self| News { change: event.change, cause: event.cause };
         let merged = news(earlier).then(news(self));

@@ -20,8 +20,8 @@ pub enum Step {
 }
 
 impl Step {
-    /// A last step that selects a map and none of its entries, so that a reader can tell that the map exists.
-    /// It is the empty key, which Kubernetes allows nowhere.
+    /// A final step that selects a map but none of its entries, so that a reader can tell that the map exists. The step
+    /// is written as the empty key, which Kubernetes allows nowhere.
     pub const SHELL: Self = Self::Key(String::new());
 
     pub fn is_shell(&self) -> bool {
@@ -48,12 +48,12 @@ pub struct PathError {
 }
 
 impl FieldPath {
-    /// The path through these map keys. A key that ends in `*` selects a family.
+    /// The path through these map keys. A key that ends in `*` selects every key with that prefix.
     pub fn of<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
         Self(keys.into_iter().map(quoted_key).collect())
     }
 
-    /// With no steps, it selects the whole object.
+    /// A path with no steps selects the whole object.
     pub fn from_steps(steps: Vec<Step>) -> Self {
         Self(steps)
     }
@@ -62,7 +62,7 @@ impl FieldPath {
         &self.0
     }
 
-    /// The key of the one annotation that it names, if it names one.
+    /// The annotation's key, if the path names exactly one annotation.
     pub fn annotation(&self) -> Option<&str> {
         match &self.0[..] {
             [_, _, Step::Key(key)] if self.starts_with(&["metadata", "annotations"]) => Some(key),
@@ -168,7 +168,7 @@ fn is_plain(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
 }
 
-/// The one spelling of a path. `fieldset` hashes it, so it never changes.
+/// The canonical spelling of a path. `fieldset` hashes this text, so it must never change.
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {

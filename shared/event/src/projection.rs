@@ -1,4 +1,4 @@
-//! One list of fields as the trigger, the payload and the redaction.
+//! Prunes an object to a route's fields, which decide both what counts as a change and what an event carries.
 
 mod blanking;
 mod pick;
@@ -42,7 +42,7 @@ pub struct Projection {
     kind: String,
     /// The route's fields, and those that every event has.
     paths: Vec<FieldPath>,
-    /// `paths` and more, where the payload holds fields that trigger nothing.
+    /// `paths` plus the extra fields, which are sent but never cause an event. `None` if there are no extras.
     payload_paths: Option<Vec<FieldPath>>,
     fieldset: String,
     every_version_counts: bool,
@@ -73,7 +73,7 @@ impl Projection {
         Self { blanking: Blanking::Nothing, ..self }
     }
 
-    /// Adds the fields that a function reads of its own accord. A change to `extras` alone is no change.
+    /// Adds the fields that a function itself reads. A change to `triggers` causes an event; one to `extras` doesn't.
     #[must_use]
     pub fn carrying(mut self, triggers: &[FieldPath], extras: &[FieldPath]) -> Self {
         if !triggers.is_empty() {
@@ -88,17 +88,17 @@ impl Projection {
         self
     }
 
-    /// Whether the payload holds fields that trigger nothing.
+    /// Whether the payload holds extra fields, which never cause an event.
     pub fn has_extras(&self) -> bool {
         self.payload_paths.is_some()
     }
 
-    /// Whether it is of Secrets, and keeps their values back.
+    /// Whether this is a projection of Secrets that blanks their values.
     pub fn blanks_secrets(&self) -> bool {
         !matches!(self.blanking, Blanking::Nothing)
     }
 
-    /// Blanks what it would keep back, in an object that was pruned earlier.
+    /// Blanks a Secret's values and annotations by this projection's rules, in an object that was pruned earlier.
     pub fn blank(&self, object: &mut Value) {
         self.blanking.apply(object);
     }
@@ -126,13 +126,13 @@ impl Projection {
         reader.end().map(|()| projected)
     }
 
-    /// As [`Projection::apply`], for JSON that is known to be whole: what follows the last field that
-    /// it needs, such as a bulky `status`, is not read.
+    /// Like [`Projection::apply`], for JSON that is known to be complete. Parsing stops after the last field that is
+    /// needed, so a bulky `status` may never be read.
     pub fn skim(&self, json: &[u8]) -> serde_json::Result<Projected> {
         self.project(|paths| skim::skim(&Pick::new(paths), json))
     }
 
-    /// The fingerprint is of the trigger alone, so a payload with extras takes a second pass.
+    /// The fingerprint must not cover the extra fields, so a payload with extras takes a second pass.
     fn project(
         &self,
         pick: impl Fn(&[FieldPath]) -> serde_json::Result<Map<String, Value>>,
@@ -202,12 +202,11 @@ pub struct Projected {
 }
 
 impl Projected {
-    /// Which object this is.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
 
-    /// Differs exactly when a chosen field does. Checkpoints store it, so it never changes.
+    /// A hash that changes when a chosen field does. Checkpoints store it, so the way it is computed must never change.
     pub fn fingerprint(&self) -> NonZeroU64 {
         self.fingerprint
     }
@@ -219,7 +218,7 @@ impl Projected {
 
     /// An event's `data`, stamped with a version at which the chosen fields had these values.
     ///
-    /// `None` if those hold the one key that serde_json won't carry.
+    /// Returns `None` if the fields can't be serialized, which only the key that serde_json reserves can cause.
     pub fn to_data(&self, resource_version: &str) -> Option<Box<RawValue>> {
         let mut object = self.object.clone();
         object["metadata"]["resourceVersion"] = resource_version.into();

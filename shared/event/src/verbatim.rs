@@ -1,4 +1,4 @@
-//! Reads JSON that anyone may have written.
+//! Reads untrusted JSON.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-/// A JSON value in which every key is only a key.
+/// A JSON value that is read without giving any key a special meaning.
 ///
 /// `Value`'s own reader takes the key `$serde_json::private::RawValue` as an order to parse the text
 /// beside it. With that, one object could fail a whole list, or pass for something that it is not.

@@ -10,7 +10,7 @@ use watchpost_expression::{Expression, OBJECT, Scope};
 const OBJECT_BYTES: usize = 1_500_000;
 const RUNS: usize = 5;
 
-/// Each is repeated until it meets the limit.
+/// Each of these expressions is repeated in a loop until it reaches the step limit.
 const WORK: [&str; 40] = [
     "true",
     "n + 1",

@@ -1,7 +1,7 @@
 //! Bounds the time and the memory that one object can make an expression use.
 //!
-//! A step is about 100 ns of work or 32 bytes of memory. Steps are counted, and not time, so that the same
-//! object always gets the same answer. Whatever may be large is paid for before it is made.
+//! A step is about 100 ns of work or 32 bytes of memory. We count steps rather than time, so that the same object
+//! always gets the same answer. Anything that may be large is charged to the budget before it is built.
 
 use cel::{
     Value,
@@ -32,9 +32,9 @@ impl Budget {
         if self.spent > MAX_STEPS { Err(Fault::OverLimit) } else { Ok(()) }
     }
 
-    /// Pays for going through all of a value, or copying it, and gives that cost.
+    /// Charges for traversing or copying a whole value, and returns the cost.
     ///
-    /// Values share their parts, so one may be far larger than what it cost to make. The walk ends at the limit.
+    /// Values share their parts, so a value may be far larger than it cost to build. The walk stops at the limit.
     pub fn spend_on(&mut self, value: &Value) -> Result<usize, Fault> {
         let before = self.spent;
         match value {

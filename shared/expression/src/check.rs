@@ -1,7 +1,7 @@
 //! Finds, with no object at hand, what would fail on every object.
 //!
-//! Each call is compared with the library's signatures. One whose arguments are all literals is evaluated here, once,
-//! which also finds a bad duration or quantity.
+//! Each call is compared with the library's signatures. A call whose arguments are all literals is evaluated here,
+//! once, which also catches a bad duration or quantity.
 
 use cel::{Value, common::ast::operators};
 
@@ -22,7 +22,7 @@ pub(crate) fn check(tree: &mut Node, scope: Scope) -> Result<(), String> {
 struct Checker {
     subject: &'static str,
     loop_variables: Vec<(String, Type)>,
-    /// For all of an expression's constants together.
+    /// One budget for evaluating all of the expression's constants.
     budget: Budget,
 }
 

@@ -1,4 +1,4 @@
-//! A route's `when`: a test of one object, which answers as if it saw all of it.
+//! A route's `when`: a test that gives the same answer on a pruned object as on the whole one.
 
 use watchpost_event::{FieldPath, Step};
 
@@ -13,7 +13,7 @@ const WHEN: Scope = Scope { subject: "`when`", variables: &[OBJECT], is_test: tr
 pub struct Condition(Expression);
 
 impl Condition {
-    /// Refuses what would fail on every object, or looks at none.
+    /// Refuses a condition that would fail on every object, or that never reads the object.
     pub fn compile(source: &str) -> Result<Self, String> {
         let expression = Expression::compile(source, WHEN)?;
         if expression.reads.is_empty() {
@@ -22,17 +22,17 @@ impl Condition {
         Ok(Self(expression))
     }
 
-    /// The fields that it names, for checking against a schema.
+    /// The fields that the condition names, for checking against a schema.
     pub fn fields(&self) -> Vec<FieldPath> {
         self.0.fields_of(OBJECT)
     }
 
-    /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
+    /// The fields that the condition names, each with whether `has`, `in` or `.?` allows it to be absent.
     pub fn reads(&self) -> Vec<(FieldPath, bool)> {
         self.0.guarded_fields_of(OBJECT)
     }
 
-    /// The paths of a [`View`](watchpost_event::View) on which it gives the same answer as on the whole object.
+    /// The paths that a [`View`](watchpost_event::View) must keep for the condition to answer as on the whole object.
     pub fn paths(&self) -> Vec<FieldPath> {
         let mut paths = Vec::new();
         for Read { steps, usage, .. } in &self.0.reads {
@@ -49,7 +49,7 @@ impl Condition {
         paths
     }
 
-    /// Whether an object that is pruned to these `fields` has all that it reads, so that it needs no view of its own.
+    /// Whether an object pruned to `fields` has all that the condition reads, so that no separate view is needed.
     pub fn is_served_by(&self, fields: &[FieldPath]) -> bool {
         self.0.reads.iter().all(|read| match first_keys(&read.steps) {
             ["apiVersion" | "kind", ..] | ["metadata", "name" | "namespace" | "uid", _] => true,
@@ -60,7 +60,7 @@ impl Condition {
         })
     }
 
-    /// For a route that keeps a Secret's values back: refuses a test of one, which would see only empty text.
+    /// Refuses a test of a Secret's value, for a route that blanks those values. The test would see only empty text.
     pub fn check_reads_no_secret_value(&self) -> Result<(), String> {
         match self.0.values_of(OBJECT).iter().find(|path| matches!(path.steps(), [Step::Key(map), _] if map == "data"))
         {
@@ -94,7 +94,7 @@ impl Condition {
         Ok(())
     }
 
-    /// A missing field makes it false. The error quotes no value, since one may be secret.
+    /// Tests one object. A missing field gives false. An error quotes no value, since values may be secret.
     pub fn holds(&self, object: &serde_json::Value) -> Result<bool, String> {
         self.0.holds(&[(OBJECT, object)])
     }

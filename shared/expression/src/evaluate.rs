@@ -23,7 +23,7 @@ pub(crate) fn evaluate<'a>(tree: &'a Node, variables: &Variables<'a>, budget: &m
 }
 
 struct Evaluator<'a, 'b> {
-    /// The innermost loop's come last.
+    /// The variables in scope, with those of the innermost loop last.
     variables: Vec<(&'a str, Operand<'a>)>,
     budget: &'b mut Budget,
 }
@@ -35,7 +35,7 @@ struct Tests {
 }
 
 impl Tests {
-    /// True if this test decides the answer.
+    /// Records one operand's result, and returns whether that decides the answer.
     fn add(&mut self, test: Result<bool, Fault>) -> Result<bool, Fault> {
         match test {
             Ok(answer) => return Ok(answer == self.decisive),
@@ -113,7 +113,7 @@ impl<'a> Evaluator<'a, '_> {
             }
             (Some(found), _) => Ok(found),
             (None, IfAbsent::Missing) => {
-                // A key that the expression doesn't spell came from the object, and is not quoted.
+                // A key that isn't a literal came from the object and may be secret, so it isn't quoted.
                 let reason =
                     key.as_text().map_or("a key or an element is missing".into(), |key| format!("there is no `{key}`"));
                 self.budget.spend(budget::of_text(reason.len()))?;

@@ -42,15 +42,15 @@ pub const OBJECT: &str = "object";
 /// Where an expression is written.
 #[derive(Clone, Copy)]
 pub struct Scope {
-    /// What messages call it, such as "`when`".
+    /// What error messages call the expression, such as "`when`".
     pub subject: &'static str,
-    /// What it may look at.
+    /// The variables that the expression may use.
     pub variables: &'static [&'static str],
-    /// Whether it must give true or false.
+    /// Whether the expression must give true or false.
     pub is_test: bool,
 }
 
-/// An expression that may work on some object.
+/// A compiled expression that has passed the static checks.
 pub struct Expression {
     source: String,
     tree: Node,
@@ -66,7 +66,7 @@ enum Fault {
     /// A field, a key or an element is absent. That makes a condition false.
     Missing(String),
     Failed(String),
-    /// Nothing absorbs this one, not even `|| true`.
+    /// The step budget ran out. Unlike the other faults, this one is never ignored, not even by `|| true`.
     OverLimit,
 }
 
@@ -88,27 +88,27 @@ impl Expression {
         Ok(Self { source: source.into(), reads: reads::of(&tree, scope), tree })
     }
 
-    /// As it was written.
+    /// The expression as it was written.
     pub fn source(&self) -> &str {
         &self.source
     }
 
-    /// The fields of a variable that it names. The variable itself is the empty path.
+    /// The fields of `variable` that the expression names. The variable itself is the empty path.
     pub fn fields_of(&self, variable: &str) -> Vec<FieldPath> {
         self.reads_of(variable).map(Read::field).collect()
     }
 
-    /// The same, each with whether `has`, `in` or `.?` allows it to be absent.
+    /// Like [`Self::fields_of`], and says for each field whether `has`, `in` or `.?` allows it to be absent.
     pub fn guarded_fields_of(&self, variable: &str) -> Vec<(FieldPath, bool)> {
         self.reads_of(variable).map(|read| (read.field(), read.is_guarded)).collect()
     }
 
-    /// The fields of a variable whose content it reads, and not just whether they are there.
+    /// The fields of `variable` whose content the expression reads, as opposed to only testing for their presence.
     pub fn values_of(&self, variable: &str) -> Vec<FieldPath> {
         self.reads_of(variable).filter(|read| read.usage != Usage::Presence).map(Read::field).collect()
     }
 
-    /// Each text in such as `variable.key == "text"`.
+    /// The string literals that `variable.key` is compared with, as in `variable.key == "text"`.
     pub fn texts_compared_with(&self, variable: &str, key: &str) -> impl Iterator<Item = &str> {
         self.reads_of(variable).filter_map(move |read| match &read.usage {
             Usage::ComparedWith(text) if reads::first_keys(&read.steps) == [key, "", ""] => Some(text.as_str()),
@@ -116,19 +116,20 @@ impl Expression {
         })
     }
 
-    /// Whether it reads more of the object than its identity, which is all that some events have.
+    /// Whether the expression reads more than the object's identity, which is all that some events carry.
     pub fn reads_beyond_identity(&self) -> bool {
         !self.reads_of(OBJECT).all(Read::is_in_identity)
     }
 
-    /// Whether it reads a field beyond the identity, and nowhere allows for one to be absent.
+    /// Whether the expression reads fields beyond the identity, and allows none of them to be absent.
     pub fn fails_on_identity_alone(&self) -> bool {
         let is_a_field = |read: &&Read| !read.is_in_identity() && !needs::is_around_identity(&read.steps);
         let fields: Vec<_> = self.reads_of(OBJECT).filter(is_a_field).collect();
         !fields.is_empty() && fields.iter().all(|read| !read.is_guarded)
     }
 
-    /// Adds what it reads of a variable that holds an object, and that a route with these `fields` would not send.
+    /// Adds to `needs` what the expression reads from the object in `variable`, but a route with these `fields`
+    /// wouldn't send.
     pub fn add_needs(&self, variable: &str, fields: &[FieldPath], needs: &mut Needs) {
         needs.add_all(&self.reads_of(variable).collect::<Vec<_>>(), fields);
     }
@@ -137,14 +138,15 @@ impl Expression {
         self.reads.iter().filter(move |read| read.variable == variable)
     }
 
-    /// Its value, as JSON. An optional is its value or null, and what else JSON lacks is as `string()` gives it.
+    /// Evaluates the expression to JSON. An optional becomes its value or null, and any other type that JSON lacks
+    /// becomes the text that `string()` gives.
     pub fn value(&self, variables: &Variables) -> Result<Json, String> {
         let mut budget = Budget::default();
         let value = evaluate::evaluate(&self.tree, variables, &mut budget);
         value.and_then(|value| value.into_json(&mut budget)).map_err(Fault::into_reason)
     }
 
-    /// A missing field makes it false.
+    /// Evaluates the expression as a test. A missing field gives false.
     pub fn holds(&self, variables: &Variables) -> Result<bool, String> {
         match evaluate::evaluate(&self.tree, variables, &mut Budget::default()).and_then(Operand::into_bool) {
             Err(Fault::Missing(_)) => Ok(false),

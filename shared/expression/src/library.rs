@@ -46,17 +46,17 @@ pub(crate) struct Overload {
     pub parameters: Vec<Type>,
     result: Type,
     run: Run,
-    /// The steps that it takes beyond one pass over its arguments. They are paid before it runs.
+    /// The steps that a call takes beyond one pass over its arguments. They are charged before it runs.
     extra_cost: fn(Args) -> usize,
 }
 
 #[derive(Clone, Copy)]
 enum Run {
-    /// The `cel` crate runs it, once this has adjusted the arguments.
+    /// The `cel` crate runs the function, after this callback has adjusted the arguments.
     Cel(fn(&mut [Value])),
-    /// `None` if it can't take these values.
+    /// Our own implementation, which returns `None` if it can't take the values.
     Ours(fn(Args) -> Option<Value>),
-    /// For one whose cost shows only as it runs.
+    /// Our own implementation, which charges the budget as it runs because its cost isn't known beforehand.
     Metered(fn(Args, &mut Budget) -> Result<Option<Value>, Fault>),
 }
 
@@ -64,7 +64,7 @@ enum Run {
 #[derive(Clone, Copy)]
 struct Args<'a> {
     values: &'a [Value],
-    /// What a copy of them all costs.
+    /// The cost of copying all the arguments, in steps.
     weight: usize,
 }
 
@@ -127,12 +127,12 @@ pub(crate) fn all_overloads() -> impl Iterator<Item = &'static Overload> {
     LIBRARY.values().flatten()
 }
 
-/// As people write them.
+/// The names of all functions, as users write them.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     LIBRARY.keys().map(|name| plain_name(name))
 }
 
-/// Without the marks of a method or an operator.
+/// A function's name without the `.`, `_` and `@` that mark a method or an operator.
 pub(crate) fn plain_name(name: &str) -> &str {
     name.trim_matches(['.', '_', '@'])
 }
@@ -169,7 +169,7 @@ pub(crate) fn call(call: &Call, operands: Vec<Operand>, budget: &mut Budget) -> 
     budget.spend_on(&result).map(|_| result)
 }
 
-/// A loop may fail at each element and go on, so even the message is paid for.
+/// Builds a call's error. A loop may fail on every element and go on, so even the message is charged to the budget.
 fn failure(call: &Call, cause: &str, budget: &mut Budget) -> Fault {
     let reason = format!("`{call}` fails: {cause}");
     budget.spend(reason.len() / 2).err().unwrap_or(Fault::Failed(reason))

@@ -1,7 +1,7 @@
 //! What an event must carry, beyond its route's `fields`, for a hook's expressions to work on it.
 //!
-//! As little as will do, since all of it reaches the queue. So where `fields` chooses some of a list's elements or of a
-//! map's keys, the event holds only those.
+//! We add as little as possible, since all of it reaches the queue. So where `fields` chooses some of a list's elements
+//! or of a map's keys, the event holds only those.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub struct Needs {
     /// The fields whose values are read.
     pub values: BTreeSet<FieldPath>,
-    /// The maps and list elements that must be there even when they hold none of those. Each ends in [`Step::SHELL`].
+    /// The maps and list elements that must be present even if they hold none of `values`. Each path ends in
+    /// [`Step::SHELL`].
     pub shells: BTreeSet<FieldPath>,
 }
 
@@ -43,7 +44,8 @@ impl Needs {
         }
     }
 
-    /// Adds several reads of one variable. A list whose elements are read needs no more of them than that.
+    /// Adds several reads of one variable. Counting or indexing a list doesn't pull in its whole elements if another
+    /// read says which parts are needed.
     pub(crate) fn add_all(&mut self, reads: &[&Read], fields: &[FieldPath]) {
         for read in reads {
             let goes_inside =
@@ -63,7 +65,7 @@ impl Needs {
     }
 }
 
-/// What pruning must not drop for being empty.
+/// The maps and list elements that pruning must keep for this read, even if they end up empty.
 fn shells(read: &Read) -> Vec<&[Step]> {
     let steps = &read.steps[..];
     // An element that lacks a field keeps its place in its list.
@@ -73,7 +75,7 @@ fn shells(read: &Read) -> Vec<&[Step]> {
     lengths.map(|length| &steps[..length]).collect()
 }
 
-/// The object itself, or its `metadata`.
+/// Whether the path is the object itself or its `metadata`, both of which every event has.
 pub(crate) fn is_around_identity(steps: &[Step]) -> bool {
     steps.is_empty() || (steps.len() == 1 && first_keys(steps)[0] == "metadata")
 }
@@ -85,9 +87,9 @@ fn is_sent(read: &[Step], fields: &[&[Step]]) -> bool {
     is_around_identity(read) || fields.iter().any(|field| shows(field, read) || keeps_key(field))
 }
 
-/// Whether a chosen field takes the same way as a read, for as long as both go on.
+/// Whether a chosen field and a read follow the same path, up to the end of the shorter one.
 fn shows(field: &[Step], read: &[Step]) -> bool {
-    // A projection holds these only where a field spells them out.
+    // A projection keeps these two bulky fields only if a route's field names them exactly.
     let least_length = match first_keys(read) {
         ["metadata", "managedFields", _] => 2,
         ["metadata", "annotations", LAST_APPLIED] => 3,
@@ -113,7 +115,8 @@ fn list_that_it_searches<'a>(read: &'a [Step], field: &[Step]) -> Option<&'a [St
     Some(&read[..searched])
 }
 
-/// For `c.type == "Progressing"`, where the fields choose only `[type=Available]`: the elements that it looks for.
+/// The path of the list elements that a comparison looks for, if `fields` leaves them out. An example is
+/// `c.type == "Progressing"` where `fields` chooses only `[type=Available]`.
 fn elements_sought(read: &Read, fields: &[&[Step]]) -> Option<FieldPath> {
     let Usage::ComparedWith(value) = read.usage.clone() else { return None };
     let list = fields.iter().find_map(|field| list_that_it_searches(&read.steps, field))?;
@@ -123,7 +126,7 @@ fn elements_sought(read: &Read, fields: &[&[Step]]) -> Option<FieldPath> {
     (!is_chosen).then(|| FieldPath::from_steps(sought))
 }
 
-/// The path, through the same elements of each list as the chosen fields.
+/// Restricts a path to the list elements that `fields` chooses.
 fn narrowed(path: &[Step], fields: &[&[Step]]) -> Vec<Vec<Step>> {
     let mut paths = Vec::new();
     for field in fields {

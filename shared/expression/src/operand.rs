@@ -82,7 +82,7 @@ impl<'a> Operand<'a> {
         matches!(self, Self::Stored(Json::Object(_)) | Self::Made(Value::Map(_)))
     }
 
-    /// Of a list or a map.
+    /// The length of a list or a map. `None` for any other value.
     pub fn len(&self) -> Option<usize> {
         match self {
             Self::Stored(Json::Array(list)) => Some(list.len()),
@@ -93,7 +93,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// A map's value or a list's element. Nothing else has any.
+    /// Looks up a map's value or a list's element. Gives `None` for any other kind of value.
     pub fn get(&self, key: &Operand, budget: &mut Budget) -> Result<Option<Self>, Fault> {
         budget.spend(key.as_text().map_or(0, str::len) / BYTES_PER_STEP)?;
         let index = match key {
@@ -113,7 +113,7 @@ impl<'a> Operand<'a> {
         })
     }
 
-    /// Of a list, or of a map in the order of its keys.
+    /// Iterates over a list, or over a map in the order of its keys.
     pub fn entries(&self, budget: &mut Budget) -> Result<Option<Entries<'a>>, Fault> {
         let indexes = (0..).map(|index| Self::Made(Value::Int(index)));
         Ok(Some(match self {
@@ -162,7 +162,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// For a place in a new list or map. It pays only for what it copies.
+    /// Converts the operand for storing in a new list or map. Only what is copied is charged to the budget.
     pub fn into_value(self, budget: &mut Budget) -> Result<Value, Fault> {
         match self {
             Self::Stored(json) => budget.spend(budget::of_json(json)).map(|()| copy_of(json)),
@@ -174,7 +174,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// For a function that may go through all of it. It pays for that, and gives what it paid.
+    /// Converts the operand for a function that may traverse all of it. Charges for that, and also returns the cost.
     pub fn into_argument(self, budget: &mut Budget) -> Result<(Value, usize), Fault> {
         if let Self::Stored(json) = self {
             let weight = budget::of_json(json);

@@ -114,7 +114,7 @@ impl<'a> Converter<'a> {
     fn call(&mut self, call: &'a CallExpr) -> Result<Node, String> {
         let name = call.func_name.as_str();
         let Some(target) = call.target.as_deref() else { return self.global_call(name, &call.args) };
-        // In `math.abs(x)`, `math` is no value.
+        // In `math.abs(x)`, `math` is a namespace and not a value.
         if let Some(namespace) = self.unbound_name(target).filter(|name| library::is_namespace(name)) {
             return self.function(format!("{namespace}.{name}"), &call.args);
         }
@@ -166,7 +166,7 @@ impl<'a> Converter<'a> {
             return Err(self.unknown_function(&name));
         }
         let mut args: Vec<_> = args.into_iter().map(|arg| self.node(arg)).collect::<Result<_, _>>()?;
-        // These take a list, or any number of numbers.
+        // These functions take a list or several numbers, so wrap several numbers in a list.
         if matches!(name.as_str(), "math.greatest" | "math.least") && args.len() > 1 {
             args = vec![Node::List(args.into_iter().map(|value| Item { value, is_optional: false }).collect())];
         }
@@ -201,7 +201,7 @@ impl<'a> Converter<'a> {
         self.loop_variables.iter().chain(self.scope.variables).copied()
     }
 
-    /// Such as `math` or `google.protobuf.Duration`: a name that begins with no variable.
+    /// A dotted name that doesn't begin with a variable, such as `math` or `google.protobuf.Duration`.
     fn unbound_name(&self, parsed: &IdedExpr) -> Option<String> {
         match &parsed.expr {
             Expr::Ident(name) => self.variables().all(|known| known != name).then(|| name.clone()),

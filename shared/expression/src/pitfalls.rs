@@ -14,7 +14,7 @@ pub(crate) fn check(tree: &Node, scope: Scope) -> Result<(), String> {
     if let Some(fix) = nodes.iter().find_map(|node| number_ordered_as_text(node)) {
         return Err(format!(r#"{subject} puts text in order letter by letter, so "512Mi" is above "1Gi"; {fix}"#));
     }
-    // In a template, a missing label fails the event, for all to see.
+    // In a template, a missing label fails the event visibly, so only conditions need the check below.
     if !scope.is_test {
         return Ok(());
     }
@@ -31,7 +31,8 @@ fn all_nodes(node: &Node) -> Vec<&Node> {
     [node].into_iter().chain(node.children().into_iter().flat_map(all_nodes)).collect()
 }
 
-/// For such as `limits.memory > "1Gi"`: what to write instead. `string(x) > "1"` shows that text is meant.
+/// Suggests a rewrite for a comparison such as `limits.memory > "1Gi"`, which orders numbers as text. Writing
+/// `string(x) > "1"` shows that text is meant, and is allowed.
 fn number_ordered_as_text(node: &Node) -> Option<String> {
     const ORDERINGS: [&str; 4] =
         [operators::LESS, operators::LESS_EQUALS, operators::GREATER, operators::GREATER_EQUALS];

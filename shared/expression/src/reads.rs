@@ -1,7 +1,7 @@
 //! Which parts of its variables an expression reads.
 //!
-//! A value is followed for as long as it is plainly a part of a variable, or a choice of a list's elements. Where it
-//! goes into anything else, all of it counts as read.
+//! A value is tracked for as long as it is plainly a part of a variable, or a selection of a list's elements. Once it
+//! is used in any other way, all of it counts as read.
 
 use cel::{Value, common::ast::operators};
 use watchpost_event::{FieldPath, REQUESTED_AT, Step};
@@ -14,14 +14,14 @@ use crate::{
 /// A value that may come from more places than this counts as read whole, which bounds the work.
 const MAX_PLACES: usize = 8;
 
-/// A place in a variable, and what is asked of it.
+/// A path into a variable, and how the value there is used.
 #[derive(Clone, Default)]
 pub(crate) struct Read {
     pub variable: &'static str,
     /// Keys, and [`Step::Each`] for any element of a list or key of a map.
     pub steps: Vec<Step>,
     pub usage: Usage,
-    /// Whether `has`, `in` or `.?` allows it to be absent.
+    /// Whether `has`, `in` or `.?` allows the value to be absent.
     pub is_guarded: bool,
     /// Where `in` or `.?` needs a map to be there, even if it is empty: the number of steps that lead to that map.
     pub optional_after: Option<usize>,
@@ -31,18 +31,18 @@ pub(crate) struct Read {
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) enum Usage {
-    /// All of it, with all that it holds.
+    /// The whole value is read, with all that it holds.
     #[default]
     Whole,
-    /// The same, to see whether it is this text.
+    /// The value is compared with this text.
     ComparedWith(String),
-    /// The same, to see whether it has this key or element. What else a map holds plays no part.
+    /// The value is searched for this key or element. A map's other entries don't matter.
     Searched(String),
-    /// Only whether it is there.
+    /// Only the value's presence is tested.
     Presence,
-    /// Only which elements or keys it has.
+    /// Only the value's length or keys are read.
     Length,
-    /// The same, to take the element with this number.
+    /// Like `Length`, in order to take the element at this index.
     Indexed(usize),
 }
 
@@ -57,7 +57,7 @@ impl Read {
         Self { is_guarded: true, ..self }
     }
 
-    /// As much of it as a schema must have. A loop over a map visits keys, so it may end in no list.
+    /// The path to check against a schema. A final `[*]` is dropped, since a loop may be over a map and not a list.
     pub fn field(&self) -> FieldPath {
         FieldPath::from_steps(self.steps.strip_suffix(&[Step::Each]).unwrap_or(&self.steps).to_vec())
     }
@@ -88,7 +88,7 @@ pub(crate) fn of(tree: &Node, scope: Scope) -> Vec<Read> {
     finder.reads
 }
 
-/// The places that a value may be at. A value that an expression has made is at none.
+/// The paths that a value may have come from. Empty for a value that the expression computed.
 type Places = Vec<Read>;
 
 struct Finder<'a> {
@@ -102,7 +102,7 @@ impl<'a> Finder<'a> {
         self.reads.extend(places.iter().map(|place| Read { usage: usage.clone(), ..place.clone() }));
     }
 
-    /// For what goes into a new value.
+    /// Records how a node's value is used in computing a new value, which has no places of its own.
     fn use_as(&mut self, node: &'a Node, usage: &Usage) -> Places {
         let places = self.places(node);
         self.record(&places, usage);
@@ -116,7 +116,8 @@ impl<'a> Finder<'a> {
         Places::new()
     }
 
-    /// The caller records how these are used. Whatever else the node reads is recorded here.
+    /// Returns the places that a node's value may come from, and the caller records how they are used. Anything else
+    /// that the node reads is recorded here.
     fn places(&mut self, node: &'a Node) -> Places {
         match node {
             Node::Variable(name) => self.places_of_variable(name),
@@ -220,7 +221,7 @@ impl<'a> Finder<'a> {
         self.read(each.filter.iter().chain([&each.body]));
         self.loop_variables.truncate(outer);
 
-        // These hand their elements on, so whatever follows decides how much of them is read.
+        // `filter` and `sortBy` pass their elements on, so whatever follows decides how much of them is read.
         if matches!(each.kind, LoopKind::Filter | LoopKind::SortBy) { rearranged(ranges) } else { Places::new() }
     }
 }

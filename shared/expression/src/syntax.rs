@@ -73,17 +73,17 @@ pub(crate) enum LoopKind {
     SortBy,
     TransformMap,
     TransformMapEntry,
-    /// These two go over an optional.
+    /// `optMap` and `optFlatMap` take an optional, and not a list or a map.
     OptMap,
     OptFlatMap,
 }
 
 /// A function or an operator. A method has its target as its first argument.
 pub(crate) struct Call {
-    /// As the library spells it: `size`, `.size` for the method, `_+_` or `math.abs`.
+    /// The name as the library spells it: `size`, `.size` for the method, `_+_` or `math.abs`.
     pub name: String,
     pub args: Vec<Node>,
-    /// Those that its arguments may fit. The checker fills this in.
+    /// The overloads that the arguments may fit. The checker fills this in.
     pub overloads: Vec<&'static Overload>,
 }
 
@@ -95,7 +95,7 @@ impl Node {
         }
     }
 
-    /// A variable and the literal keys after it, if that is all that it is.
+    /// The variable's name and the literal keys after it, if the node is a plain path such as `object.spec.replicas`.
     pub fn as_path(&self) -> Option<Vec<&str>> {
         match self {
             Self::Variable(name) => Some(vec![name]),
@@ -136,7 +136,7 @@ pub(crate) fn is_identifier(key: &str) -> bool {
     key.chars().all(is_word) && key.starts_with(|first: char| !first.is_ascii_digit())
 }
 
-/// Enough of it for a message to point to: paths and calls in full, and the rest as `…`.
+/// Prints enough of a node for an error message to identify it: paths and calls in full, and the rest as `…`.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -6,12 +6,12 @@ use cel::{Value, objects::OptionalValue};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Type {
-    /// Anything, as is most of an object.
+    /// An unknown type, as most fields of an object have.
     Dyn,
-    /// By its name in signatures, such as `int` or `quantity`.
+    /// A type by its name in signatures, such as `int` or `quantity`.
     Named(&'static str),
     List(Box<Type>),
-    /// With the type of its values.
+    /// A map, with the type of its values.
     Map(Box<Type>),
     Optional(Box<Type>),
 }
@@ -26,7 +26,7 @@ impl Type {
     pub const STRING: Self = Self::Named("string");
     pub const NULL: Self = Self::Named("null");
 
-    /// Reads such as `list<string>`.
+    /// Parses a type as a signature spells it, such as `list<string>`.
     pub fn spelled(text: &'static str) -> Self {
         let (name, inner) = text.strip_suffix('>').and_then(|text| text.split_once('<')).unwrap_or((text, "dyn"));
         match name {
@@ -38,7 +38,7 @@ impl Type {
         }
     }
 
-    /// It says nothing of what a list, a map or an optional holds.
+    /// A value's type. The contents of a list, a map or an optional aren't examined, and count as `Dyn`.
     pub fn of(value: &Value) -> Self {
         Self::spelled(match value {
             Value::Bool(_) => "bool",
@@ -87,7 +87,7 @@ impl Type {
         }
     }
 
-    /// The type of a value that has any one of these.
+    /// The narrowest type that covers all of `types`.
     pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
         types.into_iter().reduce(Self::or).unwrap_or(Self::Dyn)
     }
@@ -120,7 +120,7 @@ impl Type {
         }
     }
 
-    /// The type of what it holds.
+    /// The type of a list's elements, a map's values or an optional's content.
     pub fn inner(&self) -> Self {
         match self {
             Self::List(inner) | Self::Map(inner) | Self::Optional(inner) => (**inner).clone(),
@@ -147,7 +147,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// Such as "text and a whole number".
+/// Lists types for an error message, as in "text and a whole number".
 pub(crate) fn listed(types: &[Type]) -> String {
     if types.is_empty() {
         "nothing".into()

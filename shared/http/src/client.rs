@@ -16,24 +16,23 @@ pub const CLOUD_EVENT: &str = "application/cloudevents+json; charset=utf-8";
 /// How much of a failure's body is read, and how much of that goes in the log.
 const READ_BYTES: usize = 8 << 10;
 const QUOTED_CHARS: usize = 200;
-/// Anything shorter is taken for an ordinary word.
+/// A shorter text is taken for an ordinary word, and isn't redacted.
 const SHORTEST_SECRET: usize = 8;
 /// An endpoint that is slower than this to connect is as good as down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The default for the one scheme whose port the `url` crate doesn't know.
 const SOCKS_PORT: u16 = 1080;
 
-/// What an endpoint said.
+/// An endpoint's response.
 pub struct Reply {
-    /// Its status.
     pub status: StatusCode,
-    /// How long it asked to be left alone.
+    /// The wait that the endpoint asked for in `Retry-After`.
     pub retry_after: Option<Duration>,
     /// The start of a failure's body, without secrets.
     said: String,
 }
 
-/// The parts of a request that an answer or an error may repeat, and no log may.
+/// The secret parts of a request. A response or an error may repeat them, so they are masked before logging.
 #[derive(Default)]
 pub struct Redactions {
     texts: Vec<String>,
@@ -41,7 +40,8 @@ pub struct Redactions {
 }
 
 impl Redactions {
-    /// A webhook's URL is often its password, so its path and query always count. If `is_url_secret`, its host does too.
+    /// Collects a request's secrets. A webhook's URL is often its password, so the path and query always count. With
+    /// `is_url_secret`, the host does too.
     pub fn of_request(url: &Url, is_url_secret: bool, headers: &HeaderMap) -> Self {
         let mut redactions = Self::default();
         let path_and_query = [url.path(), url.query().unwrap_or_default()];
@@ -56,14 +56,14 @@ impl Redactions {
         redactions
     }
 
-    /// Adds one.
+    /// Adds a text to redact, unless it is too short to be a secret.
     pub fn include(&mut self, text: &str) {
         if text.len() >= SHORTEST_SECRET {
             self.texts.push(text.into());
         }
     }
 
-    /// Then nothing of an answer's body is quoted.
+    /// Marks the request's body as secret. The response's body may repeat it, so none of that is quoted.
     pub fn include_the_body(&mut self) {
         self.has_secret_body = true;
     }
@@ -74,7 +74,7 @@ impl Redactions {
 }
 
 impl Reply {
-    /// Every other failure, 401 and 404 too, is about the endpoint.
+    /// Whether the status means that this message is at fault. Any other failure, even 401 or 404, is the endpoint's.
     pub fn blames_the_message(&self) -> bool {
         matches!(self.status.as_u16(), 400 | 409 | 413 | 422)
     }
@@ -106,7 +106,8 @@ pub async fn exchange(request: RequestBuilder, redactions: &Redactions) -> Resul
     Ok(Reply { status, retry_after, said: one_short_line(&redactions.hide_in(&body)) })
 }
 
-/// Connects to a URL's host, or to the proxy that a request would go through. A request might be taken for an event.
+/// Tests a TCP connection to a URL's host, or to the proxy for it. No request is sent, since the endpoint might take
+/// one for an event.
 pub async fn connects(url: &Url, is_url_secret: bool) -> Result<String, String> {
     let proxy = url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri));
     let proxy: Option<Url> = proxy.and_then(|proxy| proxy.uri().to_string().parse().ok());

@@ -1,8 +1,8 @@
 //! An HTTP server whose memory no caller can grow, for the forwarder's probes and for `serve`.
 //!
-//! `axum::serve` has no limit on the size of a header, on the time to send it, or on connections. Here
-//! each has one. When the connections are used up, the oldest that has no request in hand makes way,
-//! so that callers who never finish can't keep a probe out.
+//! `axum::serve` has no limit on the size of a header, on the time to send it, or on connections. This server limits
+//! all three. At the connection limit it closes the oldest connection that has no request being handled, so that
+//! callers who never finish can't keep a probe out.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -21,11 +21,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-/// Several times the largest honest header: a signed token, and an event's attributes.
+/// Several times the largest legitimate header: a signed token, and an event's attributes.
 const MAX_HEADER_BYTES: usize = 32 << 10;
-/// It also ends a connection that stays idle for this long.
+/// This timeout also closes a connection that stays idle.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// Before another try, when there is no room or no file descriptor for a connection.
+/// The wait before another try, when there is no room or no file descriptor for a connection.
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves until `stop`, and then finishes the requests in hand.
@@ -38,7 +38,8 @@ pub async fn serve(listener: TcpListener, routes: Router, max_connections: usize
                 Ok((stream, _)) => {
                     make_room(&mut open, max_connections).await;
                     open.push_back(Connection::spawn(stream, routes.clone(), shutdown.watcher()));
-                    // Lets this connection's request be read before a flood of newer ones makes it the oldest, which is closed first.
+                    // Lets this connection's request be read before a flood of newer ones makes it the oldest, which is
+                    // closed first.
                     yield_now().await;
                 }
                 Err(error) => {
@@ -53,7 +54,7 @@ pub async fn serve(listener: TcpListener, routes: Router, max_connections: usize
     shutdown.shutdown().await;
 }
 
-/// `open` is oldest first.
+/// Closes idle connections, oldest first, until there is room for one more. Waits if all of them are busy.
 async fn make_room(open: &mut VecDeque<Connection>, max_connections: usize) {
     loop {
         open.retain(|connection| !connection.task.is_finished());
@@ -67,10 +68,10 @@ async fn make_room(open: &mut VecDeque<Connection>, max_connections: usize) {
     }
 }
 
-/// Dropping it closes it.
+/// An open connection, which is closed when this value is dropped.
 struct Connection {
     task: JoinHandle<()>,
-    /// Its one permit is taken while a request is being handled.
+    /// Has one permit, which is taken while a request is being handled.
     idle: Arc<Semaphore>,
 }
 
@@ -90,7 +91,7 @@ impl Connection {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
         let served = shutdown.watch(http.serve_connection(TokioIo::new(stream), service));
-        // A connection that fails is the caller's affair.
+        // A failed connection is the client's problem, so its error is ignored.
         let task = tokio::spawn(async move { served.await.unwrap_or_default() });
         Self { task, idle }
     }

@@ -1,4 +1,4 @@
-//! The sending end and the receiving end, whatever is between them.
+//! The traits and types for sending to a queue and receiving from one, whatever its kind.
 
 use std::time::Duration;
 
@@ -14,19 +14,19 @@ pub struct Error(pub(crate) String);
 /// What came of one message, and so what happens next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// The queue has it, or the function has done its work. It is settled, and a cooldown starts.
+    /// The queue has the message, or the function has done its work. The message is settled, and a cooldown starts.
     Delivered,
-    /// The function had nothing to do for it. It is settled, and no cooldown starts.
+    /// The function had nothing to do. The message is settled, and no cooldown starts.
     Skipped,
-    /// The function found the object's request impossible. It is settled, and the reason is kept for people.
+    /// The object asks for something impossible. The message is settled, and the reason is kept for people to read.
     Rejected(String),
-    /// This message failed, and others may well succeed. It stays owed, steps aside, and is retried slowly.
+    /// This message failed, but others may succeed. It is retried slowly, and other messages go ahead of it.
     MessageFailed(String),
-    /// The queue or the target can't be reached, or refuses us. The message stays owed, and keeps its place.
+    /// The queue or the target can't be reached, or refuses us. The message keeps its place, and is retried.
     TargetDown {
         /// For the log and for `status`.
         reason: String,
-        /// How long the target asked to be left alone.
+        /// How long the target asked us to wait.
         retry_after: Option<Duration>,
     },
 }
@@ -37,7 +37,7 @@ impl Verdict {
         Self::TargetDown { reason: reason.into(), retry_after: None }
     }
 
-    /// Whether nothing more is owed.
+    /// Whether the message is finished with, and needs no retry.
     pub fn is_settled(&self) -> bool {
         matches!(self, Self::Delivered | Self::Skipped | Self::Rejected(_))
     }
@@ -57,14 +57,13 @@ pub struct Limits {
 /// Somewhere to send events.
 #[async_trait]
 pub trait Sink: Send + Sync {
-    /// How much it takes.
     fn limits(&self) -> Limits;
 
     /// Makes one attempt, within the sink's own timeout, and gives a verdict for each message.
     /// No two messages in flight share a group.
     async fn send(&self, batch: &[Message]) -> Vec<Verdict>;
 
-    /// Names a secret that this machine lacks, and without which every send fails. It makes no call.
+    /// Names a secret that this machine lacks, and without which every send fails. No request is made.
     fn missing_secret(&self) -> Option<String> {
         None
     }
@@ -73,13 +72,13 @@ pub trait Sink: Send + Sync {
 /// One message as a queue hands it out.
 #[derive(Clone)]
 pub struct Delivery {
-    /// The queue's id for it.
+    /// The queue's id for the message.
     pub id: String,
-    /// What should be an event.
+    /// The message's body, not yet parsed.
     pub body: Vec<u8>,
     /// The queue's group, where it has one.
     pub group: Option<String>,
-    /// Whether it was handed out before.
+    /// Whether the queue has delivered this message before.
     pub redelivered: bool,
 }
 
@@ -89,7 +88,7 @@ impl Delivery {
         Self { id: id.into(), body: body.into(), group: None, redelivered: false }
     }
 
-    /// Fills in the group and the history from an SQS message's system attributes.
+    /// Fills in `group` and `redelivered` from an SQS message's system attributes.
     #[must_use]
     pub fn with_sqs_attributes<'a>(self, attribute: impl Fn(&str) -> Option<&'a String>) -> Self {
         let redelivered = attribute("ApproximateReceiveCount").is_some_and(|count| count != "1");
@@ -107,7 +106,7 @@ pub trait Subscription: Send + Sync {
     async fn close(&self) {}
 }
 
-/// The hold on one batch of deliveries.
+/// A handle for acknowledging or returning one batch of deliveries.
 #[async_trait]
 pub trait Receipt: Send {
     /// Removes the messages that are `done`. The others come back after the queue's retry delay.

@@ -1,4 +1,4 @@
-//! The list of sinks.
+//! Maps each kind of sink to its transport.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use watchpost_config::Sink;
 
 use crate::{Error, Transport};
 
-/// Returns `$result`, in which `$transport` is the one for `$sink`, with its own type.
+/// Returns `$result`, with `$transport` bound to the transport for `$sink` as its concrete type.
 macro_rules! with_transport {
     ($sink:expr, |$transport:ident| $result:expr) => {
         #[allow(unused_variables, reason = "where a feature is off")]
@@ -23,7 +23,8 @@ macro_rules! with_transport {
     };
 }
 
-/// Takes the feature of this crate that holds a transport, and the one that users know it by.
+/// Returns `$result` if this crate's `$feature` is on. Otherwise returns an error that names `$known_as`, which is what
+/// users call the feature.
 macro_rules! if_built {
     ($result:expr, $feature:literal, $known_as:literal) => {{
         #[cfg(feature = $feature)]

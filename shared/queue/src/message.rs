@@ -8,7 +8,7 @@ use watchpost_event::{Event, Heartbeat, Unreadable, digest};
 pub enum Content {
     /// Something happened to an object.
     Event(Event),
-    /// The forwarder is well.
+    /// The forwarder is healthy.
     Heartbeat(Heartbeat),
 }
 
@@ -29,16 +29,16 @@ impl Content {
 
 /// One event on its way to a sink.
 pub struct Message {
-    /// What it says.
     pub content: Content,
-    /// That, as JSON.
+    /// `content`, encoded as JSON.
     pub body: String,
     /// New for each send, and the same for that send's retries.
     pub send_id: String,
 }
 
 impl Message {
-    /// Encodes the event. One that would be past `max_bytes` loses its `previous`, and if need be all but its identity.
+    /// Encodes an event. If it exceeds `max_bytes`, its `previous` is dropped, and if need be all but the object's
+    /// identity.
     pub fn new(mut event: Event, send_id: String, max_bytes: usize) -> Self {
         let mut body = event.to_json();
         if body.len() > max_bytes && event.previous().is_some() {

@@ -28,7 +28,7 @@ pub use send::Sqs;
 /// SQS's limit on the messages in one call, sent or received.
 const MAX_BATCH: usize = 10;
 
-/// How a region's name begins, outside the partition `aws`. The SDK knows this too, but doesn't tell.
+/// The region prefix of each partition other than `aws`. The SDK has this table too, but doesn't expose it.
 const PARTITIONS: [(&str, &str); 7] = [
     ("cn-", "aws-cn"),
     ("eu-isoe-", "aws-iso-e"),
@@ -87,7 +87,7 @@ fn region_of(host: &str) -> Option<&str> {
 fn usual_endpoint(region: &str) -> Option<String> {
     let resolver = DefaultResolver::new();
     let params = Params::builder().region(region).build().ok()?;
-    // It looks in a table, so it is ready at once.
+    // The resolver only looks in a table, so its future is ready at once.
     let endpoint = ResolveEndpoint::resolve_endpoint(&resolver, &params).now_or_never()?;
     Some(endpoint.ok()?.url().into())
 }

@@ -10,7 +10,7 @@ use watchpost_checkup::Checkup;
 
 static CLOSED: Notify = Notify::const_new();
 
-/// Waits until a write finds that the reader has gone, as `head` does. No retry can mend that.
+/// Waits until a write finds that the reader has closed the pipe, as `head` does. No retry can fix that.
 pub async fn closed() {
     CLOSED.notified().await;
 }

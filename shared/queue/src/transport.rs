@@ -7,31 +7,31 @@ use async_trait::async_trait;
 use crate::{Error, Sink, Subscription};
 use watchpost_checkup::Checkup;
 
-/// Everything about one entry of `sinks:`. The defaults are for a sink that is no queue.
+/// The operations on one entry of `sinks:`. The default methods suit a sink that isn't a queue.
 #[async_trait]
 pub trait Transport: Sync {
-    /// Opens it for sending. Each call then has `timeout`.
+    /// Opens the sink for sending. `timeout` applies to each call.
     async fn open(&self, timeout: Duration) -> Result<Box<dyn Sink>, Error>;
 
-    /// Tries each link behind the sink called `name`, for `watchpost doctor`.
+    /// Checks the sink called `name`, and whatever is behind it, for `watchpost doctor`.
     async fn examine(&self, name: &str, checkup: &mut Checkup);
 
-    /// Has the function behind it check itself for each cluster, for `watchpost doctor --deployed`.
+    /// Asks the function behind the sink to run its self-check for each cluster, for `watchpost doctor --deployed`.
     async fn ask_function(&self, _clusters: &[&str], checkup: &mut Checkup) {
         checkup.note("only a Lambda can be asked; look for `self-check` in this function's log");
     }
 
-    /// What a consumer takes messages from. Two consumers of the same one would each get only some.
+    /// The queue that a consumer takes messages from. Two consumers of one queue would each get only some of them.
     fn queue(&self) -> Option<&str> {
         None
     }
 
-    /// Opens it for receiving. A message stays hidden for at least `hold`.
+    /// Opens the queue for receiving. A received message stays hidden for at least `hold`.
     async fn subscribe(&self, _hold: Duration) -> Result<Box<dyn Subscription>, Error> {
         Err(Error("it is no queue, so there is nothing to pull from".into()))
     }
 
-    /// Opens its dead letters. One that is received stays hidden for `hold`, or until its receipt is used.
+    /// Opens the dead-letter queue. A received message stays hidden for `hold`, or until its receipt is used.
     async fn dead_letters(&self, _hold: Duration) -> Result<Box<dyn Subscription>, Error> {
         Err(Error("it is no queue, so it has no dead letters".into()))
     }
@@ -41,12 +41,12 @@ pub trait Transport: Sync {
         Ok(None)
     }
 
-    /// What a sender must be allowed.
+    /// The permissions that a sender needs.
     fn grant_to_send(&self) -> Option<Grant> {
         None
     }
 
-    /// What a consumer must be allowed.
+    /// The permissions that a consumer needs.
     fn grant_to_receive(&self) -> Option<Grant> {
         None
     }

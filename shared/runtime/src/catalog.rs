@@ -10,25 +10,25 @@ use watchpost_config::{Located, Route};
 
 use crate::{Function, Needs, entries::EntrySecrets};
 
-/// A function's settings: all that a host needs to know of it.
+/// A function's settings, which tell a host all that it needs to know about the function.
 pub trait Settings: Send + Sync {
-    /// The sink that carries its events, if the file names one.
+    /// The sink that carries the function's events, if the file names one.
     fn sink(&self) -> Option<&Located<String>>;
 
-    /// The routes that bring it what it needs.
+    /// The routes that send the function its events.
     fn routes(&self) -> Vec<Route>;
 
-    /// What it must be allowed to do for one cluster, which its cloud knows by this name.
+    /// The permissions that the function needs for one cluster. The argument is the cluster's name in its cloud.
     fn needs(&self, _cluster: &str) -> Needs {
         Needs::default()
     }
 
-    /// What is allowed but probably unmeant, for `watchpost check`.
+    /// Warnings about settings that are valid but probably unintended.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// Tells it which folder its configuration came from. An empty path is the current folder.
+    /// Tells the function which folder its configuration came from. An empty path is the current folder.
     fn set_folder(&mut self, _folder: &Path) {}
 
     /// Finds what this machine lacks for the function, such as a program. A host then refuses to start.
@@ -41,7 +41,7 @@ pub trait Settings: Send + Sync {
         Vec::new()
     }
 
-    /// Makes the function. It makes no call until its first event.
+    /// Creates the function, which makes no requests until its first event.
     fn start(&self) -> Box<dyn Function>;
 }
 
@@ -53,7 +53,7 @@ pub trait Named: Settings + DeserializeOwned + 'static {
 
 /// The functions that a program knows.
 pub trait Catalog {
-    /// Refuses a name that can be no function's.
+    /// Refuses a name that isn't valid for a function.
     fn admit(_name: &str) -> Result<(), String> {
         Ok(())
     }

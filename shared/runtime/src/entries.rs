@@ -23,7 +23,7 @@ pub struct Naming {
 }
 
 impl Naming {
-    /// Refuses a name that would make its route's too long.
+    /// Refuses an entry whose name would make its route's name too long.
     pub fn check<T>(&self, entries: &BTreeMap<Name, T>) -> Result<(), String> {
         if entries.keys().any(|name| name.len() > MAX_NAME_BYTES) {
             return Err(format!("a {}'s name may have up to {MAX_NAME_BYTES} characters", self.entry));
@@ -46,7 +46,7 @@ impl Naming {
 
     /// The name of the entry that an event is for, which may since have been removed.
     ///
-    /// An event from `watchpost tail`, or one made by hand, names none. It goes to the only entry for its kind.
+    /// An event from `watchpost tail`, or one made by hand, names no entry. It goes to the only entry for its kind.
     pub fn entry_for<'a>(
         &self,
         event: &'a Event,

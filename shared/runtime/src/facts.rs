@@ -29,11 +29,11 @@ struct Facts<'a> {
     aws: Vec<Value>,
     #[serde(borrow)]
     google: Vec<&'a str>,
-    /// What each word in the setting `also` needs besides.
+    /// The further permissions that each word in the setting `also` needs.
     #[serde(borrow)]
     also: BTreeMap<String, CloudRights<'a>>,
     secret: String,
-    /// For the generated files alone.
+    /// Used only to generate the deployment files.
     deployment: IgnoredAny,
 }
 
@@ -48,7 +48,7 @@ struct CloudRights<'a> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RuleSet {
-    /// The rules count if there is no case, or if every setting in some case is as that expects.
+    /// The rules apply if there are no cases, or if the settings match everything in at least one case.
     #[serde(default, rename = "if")]
     cases: Vec<BTreeMap<String, Expected>>,
     rules: Vec<RulePattern>,
@@ -67,13 +67,13 @@ struct RulePattern {
     group: String,
     resource: String,
     verbs: String,
-    /// Namespaces, set apart by commas. Of `NAMESPACE/NAME`, the namespace counts. None means all.
+    /// Comma-separated namespaces, or empty for all. An item such as `NAMESPACE/NAME` gives its namespace.
     within: String,
-    /// One object. Of `NAMESPACE/NAME`, the name counts.
+    /// Limits the rule to one object. A value such as `NAMESPACE/NAME` gives its name.
     name: String,
 }
 
-/// What a function with these facts needs. `settings` has those that the facts name, as a file would have them.
+/// What a function with these facts needs. `settings` holds the settings that the facts name, spelled as in the file.
 ///
 /// # Panics
 /// Unless `facts` is valid.

@@ -11,7 +11,7 @@ use watchpost_kubernetes::{Connection, kube};
 use crate::{Failure, Outcome};
 
 tokio::task_local! {
-    /// Of the events in hand. One [`Context`] serves many batches at once, so it can't hold this.
+    /// The deadline of the events being handled. One [`Context`] serves many batches at once, so it can't hold this.
     pub(crate) static DEADLINE: Instant;
 }
 
@@ -26,7 +26,7 @@ pub trait Function: Send + Sync {
         1
     }
 
-    /// How many events it can work on at once, if it has a limit. The forwarder then hands it no more.
+    /// How many events the function can work on at once, if it has a limit. The forwarder then sends it no more.
     fn concurrency(&self) -> Option<usize> {
         None
     }
@@ -37,27 +37,29 @@ pub trait Function: Send + Sync {
         results.into_iter().map(|result| result.unwrap_or_else(Outcome::from)).collect()
     }
 
-    /// Makes `later` stand for an earlier event about the same object too. False has the two handled apart.
+    /// Merges an earlier event about the same object into `later`. Return false to have the two handled separately.
     #[doc(hidden)]
     fn merge(&self, earlier: &Event, later: &mut Event) -> bool {
         later.absorb(earlier);
         true
     }
 
-    /// For its self-check: tries its login and rights at one cluster's target, and changes nothing.
+    /// The function's part of a self-check: tests its login and permissions at one cluster's target, and changes
+    /// nothing.
     async fn examine(&self, _cluster: &str, _context: &Context, _checkup: &mut Checkup) {}
 
-    /// If not, `watchpost doctor` calls [`Function::examine`] too.
+    /// Whether a dry run contacts the target. If it doesn't, `watchpost doctor` also calls [`Function::examine`].
     fn dry_run_reaches_target(&self) -> bool {
         true
     }
 
-    /// Whether a rejection, or a repeated failure, is recorded as a Warning Event on the object, where there is a connection.
+    /// Whether a rejection, or a repeated failure, is recorded as a Warning Event on the object, where there is a
+    /// connection.
     fn records_rejections(&self) -> bool {
         true
     }
 
-    /// For `watchpost cleanup`: lets go of the event's object, and if `purge`, takes back what was written for it.
+    /// For `watchpost cleanup`: stops managing the event's object, and with `purge`, removes what was written for it.
     async fn clean_up(&self, _event: &Event, _context: &Context, _purge: bool) -> Result<Outcome, Failure> {
         Ok(Outcome::done(Vec::new()))
     }
@@ -76,12 +78,13 @@ pub struct Context {
 }
 
 impl Context {
-    /// For a host.
+    /// Creates a context. The host calls this, not the function.
     pub fn new(fleet: Fleet, dry_run: bool) -> Self {
         Self { fleet, dry_run, time_for_one_event: None }
     }
 
-    /// How long the function has for the events in hand, and so may wait out throttling. Outside a host, there is no limit.
+    /// The time left for the current events, which a function may use to wait out throttling. Outside a host, there is
+    /// no limit.
     pub fn time_left(&self) -> Duration {
         DEADLINE.try_with(|deadline| deadline.saturating_duration_since(Instant::now())).unwrap_or(Duration::MAX)
     }
@@ -102,7 +105,8 @@ impl Context {
         self.fleet.connection(cluster).await?.ok_or_else(missing)
     }
 
-    /// The same connection, as a client for [`kube::Api`]. It does not heed [`Context::dry_run`]: you must.
+    /// The connection to an event's cluster, as a client for [`kube::Api`]. The client ignores [`Context::dry_run`], so
+    /// check that yourself before you write.
     pub async fn client(&self, event: &Event) -> Result<kube::Client, Failure> {
         Ok(self.connection(event).await?.client())
     }

@@ -4,7 +4,7 @@
 //! value, and applies the plan unless [`Context::dry_run`] says not to. [`testing`] has a whole
 //! function, and with the feature `program`, `program::main` makes a program of it.
 //!
-//! This is the one crate for a function's author. What it hides from its documentation is for watchpost's own functions.
+//! A function's author needs only this crate. Its hidden items are for watchpost's own functions.
 #![warn(missing_docs)]
 
 mod catalog;

@@ -9,20 +9,20 @@ use serde::Serialize;
 use serde_json::Value;
 use watchpost_event::Unreadable;
 
-/// How long a target that throttles us is left alone, unless it says how long.
+/// How long to wait when a target throttles us and doesn't say for how long.
 const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 
-/// The kind of an [`Outcome`]. Only `Failed` brings the message back.
+/// The kind of an [`Outcome`]. Only `Failed` has the message delivered again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    /// The target was put right.
+    /// The function changed the target.
     Changed,
-    /// The target was right.
+    /// The target was already correct.
     Unchanged,
-    /// The object is not ours.
+    /// The function has nothing to do for this object.
     Skipped,
-    /// Blocked on something that a route watches.
+    /// The function is blocked on something that a route watches.
     Waiting,
     /// The object asks for the impossible, so a retry can't help.
     Rejected,
@@ -40,18 +40,18 @@ impl Display for Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Edit {
-    /// Such as an instance's id.
+    /// What was edited, such as an instance's id.
     pub target: String,
-    /// Such as a tag's name.
+    /// Which part of the target was edited, such as a tag's name.
     pub key: String,
-    /// `null` for an addition.
+    /// The old value, or `null` for an addition.
     pub from: Value,
-    /// `null` for a removal.
+    /// The new value, or `null` for a removal.
     pub to: Value,
 }
 
 impl Edit {
-    /// `None` converts to `null`.
+    /// Creates an edit. A `None` for `from` or `to` becomes `null`.
     pub fn new(target: impl Display, key: impl Display, from: impl Into<Value>, to: impl Into<Value>) -> Self {
         Self { target: target.to_string(), key: key.to_string(), from: from.into(), to: to.into() }
     }
@@ -74,7 +74,7 @@ pub struct Outcome {
     /// Decides whether the message is acknowledged.
     #[serde(rename = "outcome")]
     pub status: Status,
-    /// Why, for people.
+    /// An explanation of the status, for people to read.
     pub reason: String,
     /// What was written, or in a dry run would be.
     pub changes: Vec<Edit>,
@@ -82,7 +82,7 @@ pub struct Outcome {
     #[doc(hidden)]
     #[serde(skip)]
     pub details: Vec<Value>,
-    /// Set unless the event was handled.
+    /// Set when the status is `Rejected` or `Failed`.
     #[serde(skip)]
     pub(crate) fault: Option<Fault>,
 }
@@ -92,7 +92,7 @@ impl Outcome {
         Self { status, reason: reason.to_string(), changes: Vec::new(), details: Vec::new(), fault: None }
     }
 
-    /// The target is right: `changed`, or `unchanged` if that took no edit.
+    /// The target is now correct. The status is `Changed`, or `Unchanged` if `changes` is empty.
     pub fn done(changes: Vec<Edit>) -> Self {
         Self::new(if changes.is_empty() { Status::Unchanged } else { Status::Changed }, "").with_changes(changes)
     }
@@ -107,7 +107,7 @@ impl Outcome {
         Self::new(Status::Waiting, reason)
     }
 
-    /// Some edits were made, and other parts met these failures. One that is worth a retry fails the event.
+    /// The outcome of work that partly failed. If any of the failures is worth a retry, the whole event fails.
     pub fn partly(changes: Vec<Edit>, failures: &[Failure]) -> Self {
         let Some(fault) = failures.iter().map(|failure| failure.fault).max() else { return Self::done(changes) };
         let reasons: Vec<_> = failures.iter().map(|failure| failure.reason.as_str()).collect();
@@ -126,7 +126,7 @@ impl Outcome {
     }
 }
 
-/// Where the cause of a failure lies. Of several, the one that is last here decides what happens next.
+/// Where the cause of a failure lies. Among several faults, the one that is listed last here decides what happens next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fault {
     /// The object asks for the impossible.
@@ -135,7 +135,7 @@ pub(crate) enum Fault {
     Message,
     /// The target is down, or can't be reached with what we have.
     Target,
-    /// The target wants to be left alone for this long.
+    /// The target asks us to wait this long.
     Throttled(Duration),
 }
 
@@ -151,12 +151,13 @@ impl Failure {
         Self { fault, reason: reason.to_string() }
     }
 
-    /// The target is down. It becomes [`Status::Failed`]. Under the `local` sink, the event keeps its place in line.
+    /// The target is down, which gives [`Status::Failed`]. With the `local` sink, the event keeps its place in the
+    /// queue.
     pub fn retry(reason: impl Display) -> Self {
         Self::new(Fault::Target, reason)
     }
 
-    /// Like [`Failure::retry`], where this one message is at fault. Under the `local` sink, it steps aside.
+    /// Like [`Failure::retry`], where this one message is at fault. With the `local` sink, other events go ahead of it.
     pub fn of_message(reason: impl Display) -> Self {
         Self::new(Fault::Message, reason)
     }
@@ -171,7 +172,7 @@ impl Failure {
         Self::new(Fault::Throttled(pause), reason)
     }
 
-    /// Becomes [`Status::Rejected`].
+    /// The object asks for something impossible, which gives [`Status::Rejected`]. The event isn't retried.
     pub fn reject(reason: impl Display) -> Self {
         Self::new(Fault::Object, reason)
     }
@@ -181,7 +182,7 @@ impl Failure {
         self.fault != Fault::Object
     }
 
-    /// Says what the failure is about.
+    /// Prefixes the reason with what the failure is about.
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {
         Self { reason: format!("{subject}: {}", self.reason), ..self }

@@ -1,4 +1,4 @@
-//! A whole program around one function. The `watchpost` command hosts its own through the same parts.
+//! A whole program around one function. The `watchpost` command hosts the built-in functions with the same parts.
 
 mod serving;
 
@@ -47,9 +47,9 @@ enum Host {
 
 /// The whole `main` of a function of your own: it runs on Lambda, and has the commands `work` and `serve`.
 ///
-/// It reads the forwarder's file, if there is one. `clusters:` gives it connections, and `work` pulls
-/// from the sink of the route called `name`. If there is such a route, the function takes only the events
-/// of the routes that the file sends to that sink.
+/// The program reads the forwarder's configuration, if there is one. `clusters:` gives it connections, and `work` pulls
+/// from the sink of the route called `name`. If there is such a route, the function takes only the events of the routes
+/// that the file sends to that sink.
 ///
 /// ```no_run
 /// # use watchpost_runtime::{Context, Event, Failure, Function, Outcome, async_trait};
@@ -87,7 +87,8 @@ pub fn main(name: &'static str, function: impl Function + 'static) -> ExitCode {
     })
 }
 
-/// The clusters of a configuration. Unless `clusters:` gives a connection to the file's own, the kubeconfig's serves it.
+/// Builds the fleet for a configuration. The file's own `cluster` is reached through the kubeconfig or the Pod's
+/// service account, unless `clusters:` gives it an `api`.
 pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow::Result<Fleet> {
     let fleet = Fleet::new(&config.clusters);
     if let Some(cluster) = config.cluster.as_deref()
@@ -101,7 +102,7 @@ pub async fn fleet<F>(config: &Config<F>, kube_context: Option<&str>) -> anyhow:
 
 /// Pulls from the sink called `name` until a signal comes.
 pub async fn work(runner: &Runner, name: &str, sink: &Sink, tuning: &Tuning) -> anyhow::Result<()> {
-    // Long enough to finish a batch and say so.
+    // Long enough to finish a batch and acknowledge it.
     let hold = *tuning.function_timeout + Duration::from_secs(10);
     let subscribe = async { transport(sink)?.subscribe(hold).await };
     let queue = subscribe.await.with_context(|| format!("sink {name}"))?;
@@ -121,7 +122,7 @@ pub fn stop_or_reload_on_signal(reload: impl Fn() + Send + 'static) -> io::Resul
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    // A terminal that has been closed no longer answers as one.
+    // After a terminal is closed, `is_terminal` is false. That tells its SIGHUP from a request to reload.
     let had_terminal = io::stderr().is_terminal();
     let has_lost_terminal = move || had_terminal && !io::stderr().is_terminal();
     let stop = CancellationToken::new();

@@ -24,7 +24,7 @@ pub struct Runner {
     name: String,
     function: Box<dyn Function>,
     context: Context,
-    /// `None` takes the events of any route.
+    /// The routes whose events the function accepts. `None` accepts every route.
     own_routes: Option<Vec<String>>,
     needs: Needs,
     history: Mutex<History>,
@@ -43,20 +43,20 @@ impl Runner {
         }
     }
 
-    /// What its self-check tries, besides [`Function::examine`].
+    /// Sets the needs that the self-check tests before it calls [`Function::examine`].
     #[must_use]
     pub fn needing(self, needs: Needs) -> Self {
         Self { needs, ..self }
     }
 
-    /// For a queue's host. An event of any other route fails, since to acknowledge it would take it from
-    /// its own consumer. A route called `NAME.anything` counts as `NAME`.
+    /// Accepts only the events of these routes, for a host that reads a queue. Any other event fails, since
+    /// acknowledging it would take it from its own consumer. A route called `NAME.anything` counts as `NAME`.
     #[must_use]
     pub fn only_for_routes(self, names: impl IntoIterator<Item = String>) -> Self {
         Self { own_routes: Some(names.into_iter().collect()), ..self }
     }
 
-    /// An event that names no route was made by hand, and is taken.
+    /// Refuses an event of another consumer's route. An event that names no route was made by hand, and is accepted.
     fn admit(&self, event: Event) -> Result<Event, Failure> {
         let route = &event.route;
         let is_own =
@@ -143,7 +143,7 @@ impl Runner {
                 }
             }
         }
-        // A queue keeps no reason with a dead letter, so `watchpost dlq list` looks for these.
+        // A queue keeps no reason with a dead letter, so record it in a Warning Event for `watchpost dlq list` to find.
         let warnings = failed_again.iter().map(|(event, reason)| {
             self.warn_on_object(event, Notice::failure(&event.object, &event.id, reason), deadline)
         });
@@ -155,7 +155,7 @@ impl Runner {
         let spans: Vec<_> = events.iter().map(|event| self.span(event)).collect();
         let outcomes = match self.call(events, deadline).await {
             Some(outcomes) => outcomes,
-            // Alone, the event that causes the panic fails no other.
+            // Run each event again by itself, so that the one that panics fails no other.
             None if events.len() > 1 => {
                 let singles = join_all(events.chunks(1).map(|single| self.call(single, deadline))).await;
                 singles.into_iter().flat_map(|single| single.unwrap_or_else(panicked)).collect()
@@ -167,7 +167,7 @@ impl Runner {
         outcomes
     }
 
-    /// `None` if the function panicked, or lost count of its events.
+    /// Calls the function. Returns `None` if it panicked, or gave the wrong number of outcomes.
     async fn call(&self, events: &[&Event], deadline: Instant) -> Option<Vec<Outcome>> {
         let work = DEADLINE.scope(deadline, self.function.handle_batch(events, &self.context));
         let work = AssertUnwindSafe(work).catch_unwind();

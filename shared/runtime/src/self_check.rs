@@ -1,4 +1,4 @@
-//! A function tries its own rights with its own identity, and changes nothing.
+//! The self-check, in which a function tests its permissions with its own identity, and changes nothing.
 
 #[cfg(feature = "google")]
 mod google;
@@ -11,7 +11,7 @@ use watchpost_kubernetes::{Connection, Error, Rule};
 use crate::{Context, Needs};
 pub(crate) use history::History;
 
-/// Checks what a function has declared. Its target is for the function itself to examine.
+/// Checks the needs that a function has declared. The function's own `examine` checks its target.
 pub(crate) async fn examine(needs: &Needs, cluster: &str, context: &Context, checkup: &mut Checkup) {
     kubernetes(needs, cluster, context, checkup).await;
     for secret in &needs.secrets {
@@ -51,7 +51,7 @@ async fn kubernetes(needs: &Needs, cluster: &str, context: &Context, checkup: &m
     }
 }
 
-/// Our user's name, and what it may not do.
+/// The name that the API server knows us by, and the permissions in `rules` that we lack.
 async fn rights(connection: &Connection, rules: &[Rule]) -> Result<(String, Vec<String>), Error> {
     Ok((connection.user().await?, connection.forbidden(None, rules).await?))
 }

@@ -51,7 +51,7 @@ pub fn handle(function: impl Function + 'static, event: &Event) -> Outcome {
     block_on(run(function, event, Context::default()))
 }
 
-/// The same, as a dry run.
+/// Like [`handle`], as a dry run.
 pub fn plan(function: impl Function + 'static, event: &Event) -> Outcome {
     block_on(run(function, event, Context::new(Fleet::default(), true)))
 }
@@ -61,13 +61,13 @@ pub async fn handle_with(client: kube::Client, function: impl Function + 'static
     run(function, event, Context::new(fleet_of(client, event), false)).await
 }
 
-/// The same, as a dry run.
+/// Like [`handle_with`], as a dry run.
 pub async fn plan_with(client: kube::Client, function: impl Function + 'static, event: &Event) -> Outcome {
     run(function, event, Context::new(fleet_of(client, event), true)).await
 }
 
-/// A client whose API server is a closure. That gets a call such as `GET /api/v1/nodes/a`, without its query,
-/// and the body or null. It answers with an object, or with an HTTP status to refuse with.
+/// A client whose API server is the closure `answer`. The closure gets a call such as `GET /api/v1/nodes/a`, without
+/// its query, and the body or null. It returns an object, or an HTTP status to refuse with.
 ///
 /// # Panics
 /// Outside a Tokio runtime.
@@ -88,7 +88,7 @@ pub fn mock_client(answer: impl Fn(&str, Value) -> Result<Value, u16> + Send + S
     kube::Client::new(service, "default")
 }
 
-/// kube tells these two apart by their reason.
+/// The `Status` body of a refusal. kube recognizes a 404 and a 409 by their `reason`, so those two have one.
 fn refusal(code: u16, call: &str) -> Value {
     let reason = match code {
         404 => "NotFound",

@@ -18,7 +18,7 @@ use severity::WithSeverity;
 
 const TRACEPARENT: &str = "traceparent";
 
-/// Keeps traces flowing. Dropping it sends the last ones.
+/// A guard for the trace exporter. Dropping the guard sends the remaining spans.
 pub struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {

@@ -1,4 +1,4 @@
-//! Google's logs file a JSON line by its `severity`, and take no notice of `level`.
+//! Google Cloud Logging takes a JSON line's level from its `severity` key, and ignores `level`.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-/// Adds the key to the lines of a JSON format.
+/// Wraps a JSON log format, and adds `severity` to each line.
 pub(crate) struct WithSeverity<Json>(pub Json);
 
 impl<S, Fields, Json> FormatEvent<S, Fields> for WithSeverity<Json>

@@ -1,4 +1,4 @@
-//! Finds `${TOKEN}` and its kin, which other tools replace and we would send as they are.
+//! Finds placeholders such as `${TOKEN}`, which other tools expand and we would send unchanged.
 
 use super::{Place, tree::Scalar};
 

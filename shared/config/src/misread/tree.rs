@@ -9,7 +9,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use crate::yaml::MAX_DEPTH;
 
-/// What the parser calls a node that has no anchor.
+/// The anchor id that the parser gives to a node without an anchor.
 const NO_ANCHOR: usize = 0;
 
 pub(super) struct Tree<'a> {
@@ -20,13 +20,13 @@ pub(super) struct Tree<'a> {
 
 pub(super) struct Node {
     pub content: Content,
-    /// As typed, with its `!`.
+    /// The YAML tag as it was typed, with its `!`.
     pub tag: Option<String>,
     pub offset: usize,
     anchor: usize,
 }
 
-/// An alias is the node that it names.
+/// There is no variant for an alias, which is resolved to the node that it names.
 pub(super) enum Content {
     Scalar(Scalar),
     List(Vec<Rc<Node>>),
@@ -41,7 +41,7 @@ pub(super) struct Scalar {
 }
 
 impl<'a> Tree<'a> {
-    /// Of the first document. `None` if it is no YAML, or is too deep.
+    /// Parses the first document. Returns `None` if it is invalid YAML or nests too deeply.
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut events = Parser::new_from_str(text).map_while(Result::ok).filter(|(event, _)| {
             event.is_node() || matches!(event, Event::Alias(_) | Event::SequenceEnd | Event::MappingEnd)

@@ -14,13 +14,13 @@ use crate::FieldPath;
 const KNOWN_COPIES: [&str; 3] =
     ["kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied"];
 
-/// What is replaced with empty text.
+/// Which parts of an object are replaced with empty text.
 #[derive(Clone, Debug)]
 pub(super) enum Blanking {
     Nothing,
     /// A Secret's values, and kubectl's copy of them.
     Values,
-    /// Those, and every annotation but the ones named here.
+    /// The same as `Values`, plus every annotation that isn't in `named`.
     ValuesAndAnnotations {
         named: BTreeSet<String>,
     },
@@ -31,7 +31,7 @@ impl Blanking {
         Self::ValuesAndAnnotations { named: fields.iter().filter_map(FieldPath::annotation).map(Into::into).collect() }
     }
 
-    /// Leaves in the annotations that a template names exactly.
+    /// Exempts from blanking the annotations that a template names exactly, unless they are known copies of the values.
     pub fn spare(&mut self, read: &[FieldPath]) {
         let Self::ValuesAndAnnotations { named } = self else { return };
         let is_a_copy = |key: &str| KNOWN_COPIES.iter().any(|copy| key.starts_with(copy));

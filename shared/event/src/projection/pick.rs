@@ -12,7 +12,8 @@ use crate::{FieldPath, Verbatim, path::Step};
 
 pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Tracks the way to the two bulky fields that only their exact names select.
+/// Tracks the way to `managedFields` and kubectl's last-applied annotation. Both are bulky, so a path selects them only
+/// by their exact names.
 #[derive(Clone, Copy, PartialEq)]
 enum Landmark {
     Root,
@@ -26,7 +27,7 @@ pub(super) struct Pick<'p> {
     /// What is left of each path that leads here. An empty one selects the whole value.
     pub paths: Vec<&'p [Step]>,
     landmark: Landmark,
-    /// Whether it keeps whatever a path reaches, even if the path goes on and finds nothing.
+    /// Whether to keep every value that a path passes through, even if the rest of the path finds nothing.
     keeps_outline: bool,
 }
 
@@ -36,7 +37,7 @@ impl<'p> Pick<'p> {
         Self { paths, landmark: Landmark::Root, keeps_outline: false }
     }
 
-    /// For a condition, to which no field is too bulky.
+    /// Picks what a condition reads. The bulky fields get no special treatment.
     pub(super) fn outline(paths: &'p [FieldPath]) -> Self {
         Self { landmark: Landmark::Elsewhere, keeps_outline: true, ..Self::new(paths) }
     }
@@ -83,7 +84,7 @@ impl<'p> Pick<'p> {
         Self { paths: paths.collect(), landmark, ..*self }
     }
 
-    /// `element` is needed only where a path tests its content.
+    /// The picker for one list element. `element` is needed only if a path tests the element's content.
     fn element(&self, position: usize, element: Option<&Value>) -> Self {
         let paths = self.paths.iter().filter_map(|&path| match path {
             [Step::Each, rest @ ..] => Some(rest),
@@ -101,8 +102,8 @@ impl<'p> Pick<'p> {
         })
     }
 
-    /// Picks from an element that had to be built to be tested. It keeps the key that it matched
-    /// on, or a consumer could not tell one condition from another.
+    /// Picks from an element that was parsed whole for a test such as `[type=Ready]`. The tested key is kept, so that a
+    /// consumer can tell the elements apart.
     fn tested_element(&self, position: usize, element: &Value) -> serde_json::Result<Option<Value>> {
         let mut picked = self.element(position, Some(element)).deserialize(element)?;
         if let Some(Value::Object(picked)) = &mut picked {
@@ -141,7 +142,7 @@ impl<'de> DeserializeSeed<'de> for Pick<'_> {
 #[serde(transparent)]
 struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// For a path that goes on past a scalar.
+/// Handles a scalar where a path expects a map or a list.
 macro_rules! visit_scalars {
     ($($visit:ident($scalar:ty)),*) => {$(
         fn $visit<E>(self, value: $scalar) -> Result<Self::Value, E> {

@@ -14,7 +14,7 @@ use crate::path::Step;
 pub(super) fn skim(pick: &Pick, json: &[u8]) -> serde_json::Result<Map<String, Value>> {
     let mut finished = None;
     let read = serde_json::Deserializer::from_slice(json).deserialize_map(Skim { pick, finished: &mut finished });
-    // serde_json calls it an error to stop before the object's end, so a result outranks its verdict.
+    // serde_json reports an error if we stop before the object's end, so ignore its error once we have a result.
     match finished {
         Some(kept) => Ok(kept),
         None => read.map(|()| Map::new()),

@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::{Blanking, Pick, skim};
 use crate::{FieldPath, Step};
 
-/// Unlike a [`Projection`](super::Projection), it drops nothing that a path reaches: an empty map, or an element that lacks
-/// a field, stays in its place. In its paths, `[*]` stands for each key of a map too.
+/// Prunes an object for a condition. Unlike a [`Projection`](super::Projection), a view drops nothing that a path
+/// reaches: an empty map, or an element that lacks a field, stays in place. In its paths, `[*]` also matches each key
+/// of a map.
 #[derive(Clone, Debug)]
 pub struct View {
     api_version: String,
@@ -16,7 +17,7 @@ pub struct View {
 }
 
 impl View {
-    /// With `blanks_values`, it is of Secrets. Their annotations stay, since a condition gives out only true or false.
+    /// `blanks_values` blanks a Secret's values. Its annotations stay, since a condition reveals only true or false.
     pub fn new(api_version: &str, kind: &str, mut paths: Vec<FieldPath>, blanks_values: bool) -> Self {
         paths.retain(|path| !path.starts_with(&["apiVersion"]) && !path.starts_with(&["kind"]));
         let blanking = if blanks_values { Blanking::Values } else { Blanking::Nothing };

@@ -34,7 +34,7 @@ pub(super) fn add(library: &mut Library) {
     library.add("sets.intersects(list, list) -> bool", Run::Ours(intersects), cost);
 }
 
-/// For comparing each of `count` values with all of the arguments. A comparison is much cheaper than a copy.
+/// The cost of comparing each of `count` values with all the arguments. A comparison is much cheaper than a copy.
 pub(super) fn cost_of_pairs(count: usize, args: Args) -> usize {
     count.saturating_mul(args.weight) / 16
 }
@@ -96,7 +96,7 @@ fn intersects(args: Args) -> Option<Value> {
     Some(Value::Bool(args.list(0).iter().any(|element| args.list(1).contains(element))))
 }
 
-/// The end of `sortBy`: each element has its key at the same place in `keys`.
+/// The last step of `sortBy`: sorts `list` by `keys`, which holds each element's key at the same index.
 pub(crate) fn sorted_by(list: Vec<Value>, keys: &[Value], budget: &mut Budget) -> Result<Vec<Value>, Fault> {
     let is_in_order_with = |first: &Value, key: &Value| Type::of(first) == Type::of(key) && compare(key, key).is_some();
     if !keys.iter().all(|key| is_in_order_with(&keys[0], key)) {

@@ -15,13 +15,13 @@ use crate::{
     budget::{self, BYTES_PER_STEP, Budget},
 };
 
-/// How large a compiled pattern may be. One that comes from an object is compiled at each use, so it gets less.
+/// Limits on a compiled pattern's size. A pattern from an object is compiled at each use, so its limit is lower.
 const MAX_LITERAL_BYTES: usize = 2 << 20;
 const MAX_DYNAMIC_BYTES: usize = 64 << 10;
-/// A pattern whose whole automaton fits in this never slows down, whatever the text.
+/// A pattern whose whole DFA fits in this size searches at a constant speed, whatever the text.
 const MAX_AUTOMATON_BYTES: usize = 128 << 10;
 
-/// What compiling costs, at most: for any pattern, for each of its bytes, and for each class that needs Unicode's tables.
+/// The most that compiling costs: a base, a cost per byte, and a cost per class that needs Unicode's tables.
 const STEPS_PER_COMPILATION: usize = 2_000;
 const STEPS_PER_SOURCE_BYTE: usize = 30;
 const STEPS_PER_UNICODE_CLASS: usize = 150_000;
@@ -80,7 +80,7 @@ impl Pattern {
     }
 }
 
-/// Patterns are never compared.
+/// Required by `Opaque`. Expressions never compare patterns.
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -95,7 +95,7 @@ impl Opaque for Pattern {
     }
 }
 
-/// In Go, `\w`, `\d`, `\s` and `\b` know only ASCII, and `\<` is no boundary.
+/// Translates a Go pattern. In Go, `\w`, `\d`, `\s` and `\b` are ASCII-only, and `\<` isn't a word boundary.
 fn in_rust_syntax(source: &str) -> String {
     let mut translated = String::new();
     let mut characters = source.chars();
@@ -120,7 +120,8 @@ fn in_rust_syntax(source: &str) -> String {
     translated
 }
 
-/// Runs a search with the second argument, which is compiled first unless it was a literal. `None` if it is no pattern.
+/// Runs a search with the second argument as the pattern, compiling it first unless it was a literal. Returns `None` if
+/// it doesn't compile.
 fn with_pattern(
     args: Args,
     budget: &mut Budget,

@@ -8,10 +8,10 @@ use super::{Args, Kind, Library};
 
 const NANOS_PER_UNIT: i128 = 1_000_000_000;
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-/// A thousand times apart, from a billionth up.
+/// From a billionth upwards, each suffix a thousand times the one before.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 
-/// In billionths, to which Kubernetes rounds up too.
+/// A quantity in billionths. Anything finer is rounded up, as Kubernetes does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Quantity(i128);
 
@@ -38,7 +38,7 @@ pub(super) fn add(library: &mut Library) {
 }
 
 impl Quantity {
-    /// `None` if it is no quantity, or has more than about 29 digits.
+    /// Returns `None` if the text isn't a quantity, or has more than about 29 digits.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let is_in_number = |character: char| character.is_ascii_digit() || character == '.';
@@ -61,7 +61,7 @@ impl Quantity {
     }
 }
 
-/// A power of two, and the exponent of a power of ten.
+/// A suffix's scale, as a binary factor and a decimal exponent.
 fn scale_of(suffix: &str) -> Option<(u128, i32)> {
     if let Some((power, _)) = (1..).zip(BINARY_SUFFIXES).find(|(_, known)| *known == suffix) {
         return Some((1024_u128.pow(power), 0));
@@ -72,7 +72,7 @@ fn scale_of(suffix: &str) -> Option<(u128, i32)> {
     Some((1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?))
 }
 
-/// Of an argument that is a quantity or a whole number.
+/// The value in billionths of an argument that is a quantity or a whole number.
 fn nanos(args: Args, place: usize) -> Option<i128> {
     match args.parsed(place) {
         Some(Kind::Quantity(Quantity(nanos))) => Some(*nanos),
@@ -89,7 +89,7 @@ fn as_integer(args: Args) -> Option<i64> {
     (nanos / NANOS_PER_UNIT).try_into().ok()
 }
 
-/// A sum is written with the largest decimal suffix that leaves it whole.
+/// Wraps the result of `add` or `sub`, written with the largest decimal suffix that leaves a whole number.
 fn value_of(nanos: i128) -> Value {
     let (mut number, mut suffix) = (nanos, 0);
     while number % 1000 == 0 && suffix + 1 < DECIMAL_SUFFIXES.len() {

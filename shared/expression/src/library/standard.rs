@@ -11,7 +11,7 @@ use cel::{
 use super::{Args, Library, Run};
 use crate::budget::{BYTES_PER_STEP, SCALAR, of_text};
 
-/// These take no more than one pass over their arguments. The evaluator runs a few of them itself, to spare a copy.
+/// The functions that make at most one pass over their arguments. The evaluator runs a few itself, to avoid a copy.
 const LINEAR: &str = "
     _==_ _!=_(dyn, dyn) -> bool
     @in(dyn, list) -> bool
@@ -177,7 +177,7 @@ fn days_as_hours(values: &mut [Value]) {
     }
 }
 
-/// How often the second argument is in the first, up to the limit that the argument at this place may give.
+/// How often the second argument occurs in the first, up to the optional limit in the argument at `limit_place`.
 fn occurrences(args: Args, limit_place: usize) -> usize {
     let limit = args.int(limit_place).and_then(|limit| usize::try_from(limit).ok());
     args.text(0).matches(args.text(1)).take(limit.unwrap_or(usize::MAX)).count()
@@ -191,7 +191,7 @@ fn cost_of_split(args: Args) -> usize {
     occurrences(args, 2) * of_text(0)
 }
 
-/// The crate compares at every place, with four bytes for each character.
+/// The `cel` crate compares at every position, and uses four bytes for each character.
 fn cost_of_search(args: Args) -> usize {
     args.text(0).len().saturating_mul(args.text(1).len() + 64) / (16 * BYTES_PER_STEP)
 }

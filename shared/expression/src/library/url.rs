@@ -1,6 +1,7 @@
 //! Kubernetes' functions for URLs.
 //!
-//! They give each part as it was written. The `url` crate would drop a default port, add a `/` and refuse a bare path.
+//! The functions return each part as it was written. The `url` crate would drop a default port, add a `/` and refuse a
+//! bare path.
 
 use std::{collections::HashMap, net::Ipv6Addr};
 
@@ -17,7 +18,7 @@ const ESCAPED: &AsciiSet =
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Url {
     scheme: String,
-    /// With its port.
+    /// Includes the port.
     host: String,
     path: String,
     query: String,

@@ -37,7 +37,7 @@ fn normalized(text: &str) -> String {
         rest => format!("0{rest}"),
     };
     let mut parts: Vec<_> = text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_leading_zeros).collect();
-    // In `1.2-beta`, the missing part has no place.
+    // Don't pad a version such as `1.2-beta`, since the missing part would land after the suffix.
     if !text.contains(['-', '+']) {
         parts.resize(3, "0".into());
     }

@@ -1,4 +1,4 @@
-//! Every signature, put to what runs it.
+//! Runs every signature in the library on sample values.
 
 use cel::Value;
 

@@ -17,7 +17,7 @@ impl Transport for HttpSink {
 
     async fn examine(&self, name: &str, checkup: &mut Checkup) {
         checkup.section(format_args!("Sink {name}"), "no credentials");
-        // It sends nothing, so it needs no time for that.
+        // Nothing is sent, so the timeout doesn't matter.
         let opened = Http::open(self, Duration::ZERO).await.map(|_| "its headers and CA can be read");
         checkup.check(opened, "provide it here as in the forwarder's Pod, or correct the sink");
 

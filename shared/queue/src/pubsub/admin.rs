@@ -22,7 +22,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(100);
 pub struct Attributes {
     /// `projects/PROJECT/subscriptions/NAME`
     pub name: String,
-    /// Whether it keeps each key's order.
+    /// Whether the subscription delivers each key's messages in order.
     #[serde(default)]
     pub enable_message_ordering: bool,
     #[serde(default)]
@@ -30,7 +30,6 @@ pub struct Attributes {
 }
 
 impl Attributes {
-    /// Where its dead letters go.
     pub fn dead_letter_topic(&self) -> Option<&str> {
         self.dead_letter_policy["deadLetterTopic"].as_str()
     }
@@ -45,7 +44,7 @@ pub struct Admin {
 }
 
 impl Admin {
-    /// Makes no call.
+    /// Builds the client without making any request.
     pub fn new(settings: &PubSubSink) -> Result<Self, Error> {
         let (endpoint, credentials) = address(settings)?;
         let http = Client::builder().redirect(redirect::Policy::none()).timeout(CALL_TIMEOUT).build();
@@ -78,7 +77,7 @@ impl Admin {
         Puller { admin: self.clone(), name: subscription.into(), hold }
     }
 
-    /// A GET, or with a body a POST.
+    /// Sends a GET, or a POST if there is a body.
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<Value>) -> Result<T, Error> {
         let call = async {
             let url = format!("{}/v1/{path}", self.endpoint);
@@ -113,10 +112,10 @@ impl Puller {
         self.admin.call(&format!("{}:{verb}", self.name), Some(body)).await
     }
 
-    /// A pull may come back empty while messages wait, so only several in a row count as none.
+    /// A pull may return nothing while messages wait, so the subscription counts as empty only after several tries.
     async fn pull(&self) -> Result<Vec<Value>, Error> {
         const EMPTY_PULLS: usize = 3;
-        // Asked to return at once, Pub/Sub itself finds nothing far more often.
+        // Only for the emulator: with `returnImmediately`, the real Pub/Sub misses waiting messages far more often.
         let request = json!({"maxMessages": 100, "returnImmediately": emulator().is_some()});
         for _ in 0..EMPTY_PULLS {
             if let Value::Array(messages) = self.post("pull", request.clone()).await?["receivedMessages"].take()

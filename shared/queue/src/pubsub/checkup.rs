@@ -41,7 +41,7 @@ pub(super) async fn topic(name: &str, settings: &PubSubSink, checkup: &mut Check
     ));
 }
 
-/// Unless it is given a name, the subscription takes its topic's.
+/// The command that creates a subscription. Without a `name`, the subscription is named after its topic.
 fn subscribe(topic: &str, name: Option<&str>) -> String {
     let like_topic = topic.replacen("/topics/", "/subscriptions/", 1);
     let create = Shell::new("gcloud pubsub subscriptions create").value(name.unwrap_or(&like_topic));

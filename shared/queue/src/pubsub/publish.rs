@@ -21,10 +21,10 @@ pub struct PubSub {
 }
 
 impl PubSub {
-    /// Makes no call: a missing topic shows, and mends, like any outage.
+    /// Makes no request. A missing topic fails each send until it is created, like any other outage.
     pub async fn open(settings: &PubSubSink, timeout: Duration) -> Result<Self, Error> {
         let (endpoint, credentials) = address(settings)?;
-        // The outbox retries, and it alone knows whether a newer state has come.
+        // Retries are left to the forwarder's outbox, which alone knows whether a newer state has replaced this one.
         let once = RetryableErrors.with_time_limit(timeout).with_attempt_limit(1);
         let client =
             BasePublisher::builder().with_endpoint(endpoint).with_credentials(credentials).with_retry_policy(once);
@@ -32,8 +32,8 @@ impl PubSub {
     }
 
     async fn publish(&self, message: &Message) -> Verdict {
-        // A publisher keeps a task for every key that it has seen, and pauses a key after a failure.
-        // One for each message, on the shared connection, leaves nothing to leak or to resume.
+        // A publisher keeps a task for every key that it has seen, and pauses a key after a failure. Using a new
+        // publisher for each message, on the shared connection, leaves nothing to leak or to resume.
         let publisher = self.client.publisher(&self.topic).set_message_count_threshold(1).build();
         match tokio::time::timeout(self.timeout, publisher.publish(encode(message))).await {
             Ok(Ok(_)) => Verdict::Delivered,
@@ -48,7 +48,8 @@ impl PubSub {
     }
 }
 
-/// Structured mode. A subscription's filter sees only attributes, so the useful ones are repeated there.
+/// Encodes in CloudEvents' structured mode. A subscription's filter sees only attributes, so the useful ones are
+/// repeated there.
 fn encode(message: &Message) -> model::Message {
     let mut attributes = match &message.content {
         Content::Event(event) => vec![

@@ -17,7 +17,7 @@ use super::{address, describe};
 use crate::{Delivery, Error, Receipt, Subscription};
 
 const BATCH: usize = 10;
-/// Messages in hand at once. The client extends their deadlines until they are settled.
+/// The most unsettled messages that we hold at once. The client extends their deadlines until they are settled.
 const MAX_OUTSTANDING: i64 = 200;
 /// A subscription with no retry policy redelivers at once, so we hold a failed message this long.
 const LEAST_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -39,9 +39,9 @@ struct Inbox {
 struct Waiting {
     messages: Vec<(Delivery, Handler)>,
     busy_keys: HashSet<String>,
-    /// While a stream is open.
+    /// Set while a stream is open.
     stream: Option<ShutdownToken>,
-    /// Why the last one ended. The client has retried whatever could pass.
+    /// Why the last stream ended. The client has already retried any transient error.
     error: Option<Error>,
 }
 
@@ -133,7 +133,7 @@ impl Subscription for PubSubSubscription {
     }
 }
 
-/// Dropping a handler gives its message back.
+/// A batch that is being handled. Dropping a `Handler` returns its message to Pub/Sub.
 struct Held {
     inbox: Arc<Inbox>,
     held: Vec<(Option<String>, Handler)>,
@@ -163,7 +163,8 @@ impl Receipt for Held {
         let Self { inbox, held } = *self;
         inbox.update(|waiting| {
             for key in held.into_iter().filter_map(|(key, _)| key) {
-                // What came after it must not overtake it. Pub/Sub sends those again too.
+                // Later messages with this key must not overtake the returned one, so drop them. Pub/Sub redelivers
+                // them too.
                 waiting.messages.retain(|(delivery, _)| delivery.group.as_ref() != Some(&key));
                 waiting.busy_keys.remove(&key);
             }

@@ -17,7 +17,7 @@ impl Transport for PubSubSink {
         checkup::topic(name, self, checkup).await;
     }
 
-    /// Each subscription gets a copy of every message. Where none is named, the topic stands for its one.
+    /// Each subscription gets a copy of every message, so it is the queue. If the sink names none, the topic is used.
     fn queue(&self) -> Option<&str> {
         Some(self.subscription.as_ref().unwrap_or(&self.topic))
     }

@@ -9,17 +9,16 @@ use crate::Error;
 
 /// How a queue is set up, and what it holds.
 pub struct Attributes {
-    /// As Lambda's mappings name it.
+    /// The ARN, by which Lambda's event source mappings name the queue.
     pub arn: String,
-    /// Whether it keeps order.
     pub fifo: bool,
     /// About how many messages wait or are being handled.
     pub messages: usize,
-    /// The largest message that it takes.
+    /// The size of the largest message that the queue accepts.
     pub max_message_bytes: usize,
     /// How long a received message stays hidden.
     pub visibility_seconds: i32,
-    /// Where its dead letters go.
+    /// The dead-letter queue, if there is one.
     pub dead_letters: Option<SqsSink>,
 }
 

@@ -7,7 +7,7 @@ use watchpost_config::SqsSink;
 use super::{Attributes, describe};
 use watchpost_checkup::{Checkup, Shell};
 
-/// AWS's own program, in the region that we call.
+/// An AWS CLI command, for the same region as the client.
 pub(super) fn aws(lambda: &aws_sdk_lambda::Client, words: &'static str) -> Shell {
     Shell::new("aws").option("--region", lambda.config().region()).words(words)
 }

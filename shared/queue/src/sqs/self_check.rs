@@ -1,4 +1,4 @@
-//! For `watchpost doctor --deployed`: has the Lambda behind a queue check itself.
+//! For `watchpost doctor --deployed`: asks the Lambda behind a queue to run its self-check.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_mins(1);
 #[serde(default, rename_all = "camelCase")]
 struct Reply {
     remarks: Option<Vec<Remark>>,
-    /// Lambda's own, if the function did not answer.
+    /// The error that Lambda reports if the function didn't answer.
     error_message: Option<String>,
 }
 

@@ -23,15 +23,15 @@ pub struct Sqs {
 }
 
 impl Sqs {
-    /// Makes no call: a missing queue shows, and mends, like any outage.
+    /// Makes no request. A missing queue fails each send until it is created, like any other outage.
     pub async fn open(settings: &SqsSink, timeout: Duration) -> Self {
-        // The outbox retries, and it alone knows whether a newer state has come.
+        // Retries are left to the forwarder's outbox, which alone knows whether a newer state has replaced this one.
         let queue = Queue::open(settings, timeout, RetryConfig::disabled()).await;
         let fifo = queue.url.strip_suffix(".fifo").is_some();
         Self { queue, fifo, message_bytes: settings.max_message_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) }
     }
 
-    /// An `Err` means that some message spoiled the whole call.
+    /// Sends one batch. An `Err` means that SQS refused the whole call because of some message in it.
     async fn call(&self, batch: &[Message]) -> Result<Vec<Verdict>, String> {
         let entries = batch.iter().enumerate().map(|(position, message)| {
             SendMessageBatchRequestEntry::builder()

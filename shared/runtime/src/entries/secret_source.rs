@@ -1,4 +1,4 @@
-//! What an entry keeps out of the file.
+//! The secrets of a hook or a script, which are kept outside the configuration file.
 
 use std::{collections::BTreeSet, env, fmt, fs, path::PathBuf};
 
@@ -23,7 +23,7 @@ pub enum SecretSource {
     GcpSecret(String),
 }
 
-// What is written in the wrong place is likely to be the secret itself, so neither of these errors quotes it.
+// A value of the wrong form is likely to be the secret itself, so neither of the two errors below quotes it.
 impl<'de> Deserialize<'de> for SecretSource {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -59,7 +59,7 @@ impl fmt::Display for SecretSource {
 }
 
 impl SecretSource {
-    /// `Err` holds the name of a variable, which is in no store.
+    /// The secret's place in a store or a file. For an environment variable, `Err` holds the variable's name.
     fn in_store(&self) -> Result<SecretRef, &str> {
         match self {
             Self::Env(name) => Err(name),
@@ -69,7 +69,7 @@ impl SecretSource {
         }
     }
 
-    /// Those of `sources` that are in a store, and so need a right to read, each once.
+    /// The distinct `sources` that are in a store or a file, and so need permission to read.
     pub fn stored<'a>(sources: impl Iterator<Item = &'a Self>) -> Vec<SecretRef> {
         let distinct: BTreeSet<_> = sources.collect();
         distinct.into_iter().filter_map(|source| source.in_store().ok()).collect()
@@ -88,7 +88,8 @@ impl SecretSource {
         }
     }
 
-    /// Has the next read go to the cloud. Call it after a failure, which a rotated secret may have caused.
+    /// Drops the cached value, so that the next read goes to the cloud. Call this after a failure, which a rotated
+    /// secret may have caused.
     pub fn forget(&self, fleet: &Fleet) {
         if let Ok(stored) = self.in_store() {
             fleet.forget_secret(&stored);

@@ -11,7 +11,7 @@ pub struct EntrySecrets {
 }
 
 impl EntrySecrets {
-    /// Names a variable or a file that is missing, and says what to do. It calls no cloud.
+    /// Names a variable or a file that is missing, and says what to do. Secrets in a cloud aren't checked.
     pub fn missing(&self) -> Option<String> {
         self.sources.iter().find_map(|source| {
             let lack = source.check_machine().err()?;

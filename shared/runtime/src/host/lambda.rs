@@ -32,7 +32,7 @@ pub fn lambda<S: Named>() -> ExitCode {
     run_to_end(S::NAME, async |telemetry| on_lambda(&configured::<S>()?, telemetry).await)
 }
 
-/// A Lambda shares its file with other functions, whose settings are not its business.
+/// A catalog of one function. A Lambda shares its file with other functions, whose settings it skips.
 struct Only<S>(PhantomData<S>);
 
 impl<S: Named> Catalog for Only<S> {

@@ -24,7 +24,7 @@ impl Local {
         Self { runner, timeout: timeout.saturating_mul(turns), secrets: None }
     }
 
-    /// For a sink that serves one entry of its function, such as a hook.
+    /// Sets the secrets that the sink needs, where it serves one entry of its function, such as a hook.
     #[must_use]
     pub fn needing(self, secrets: Option<EntrySecrets>) -> Self {
         Self { secrets, ..self }

@@ -26,7 +26,7 @@ pub use callers::Callers;
 /// Below the usual limit of 1,024 open files, with room for the function's own calls.
 const MAX_CONNECTIONS: usize = 512;
 
-/// A request that reaches no function.
+/// The status and reason for a request that is refused before it reaches the function.
 #[derive(Debug)]
 struct BadCall(StatusCode, String);
 

@@ -12,7 +12,7 @@ use watchpost_queue::{Error, Subscription};
 
 use crate::{Outcome, Runner};
 
-/// Batches in hand at once, so that one slow group doesn't stall the others.
+/// How many batches are handled at once, so that one slow group doesn't stall the others.
 const POLLERS: usize = 4;
 
 /// Handles messages until `stop`, and finishes those in hand.
@@ -50,7 +50,7 @@ async fn poll(runner: &Runner, queue: &dyn Subscription, tuning: &Tuning, stop: 
     }
 }
 
-/// Each receive counts towards a dead letter, so no message is taken twice on purpose.
+/// The dry run. Each receive brings a message nearer to the dead-letter queue, so this stops at the first repeat.
 async fn peek(
     runner: &Runner,
     queue: &dyn Subscription,

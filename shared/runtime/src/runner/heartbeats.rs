@@ -43,7 +43,7 @@ impl Runner {
             self_check::examine(&self.needs, cluster, &self.context, &mut checkup).await;
             self.function.examine(cluster, &self.context, &mut checkup).await;
         };
-        // Boxed, or this large future would swell that of every batch.
+        // Boxed, so that this large future doesn't enlarge the future of every batch.
         let checks = AssertUnwindSafe(checks.boxed()).catch_unwind();
         match timeout_at(deadline.min(Instant::now() + PATIENCE), checks).await {
             Ok(Ok(())) => {}

@@ -1,4 +1,4 @@
-//! Sorts a batch into one line for each group, merging as the outbox does.
+//! Splits a batch into one ordered line of jobs for each group, and merges the events about the same object.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -12,22 +12,22 @@ use crate::{Failure, Function};
 #[derive(Default)]
 pub(super) struct Line {
     pub jobs: VecDeque<Job>,
-    /// Something failed, so what follows must go back to the queue untried.
+    /// A job failed, so the jobs after it must go back to the queue untried.
     pub stopped: bool,
 }
 
 /// One event, and the deliveries that share its outcome.
 pub(super) struct Job {
-    /// An `Err` says why the message is not one for the function.
+    /// An `Err` says why the message can't be given to the function.
     pub event: Result<Event, Failure>,
     pub message_id: String,
     pub positions: Vec<usize>,
-    /// A message that fails holds back its group once. When it comes again it fails alone, or the good
-    /// messages behind it would use up their receives and become dead letters without ever being tried.
+    /// Whether the message was delivered before. A failing message holds back its group only the first time. After that
+    /// it fails alone, or the good messages behind it would become dead letters without ever being tried.
     pub redelivered: bool,
 }
 
-/// Heartbeats stand in no line. They come apart, with their positions. `admit` may refuse an event.
+/// Sorts deliveries into lines. Heartbeats are returned separately, with their positions. `admit` may refuse an event.
 pub(super) fn form(
     deliveries: &[Delivery],
     function: &dyn Function,
@@ -79,8 +79,8 @@ impl Line {
         self.jobs.push_back(job);
     }
 
-    /// The deadline for the job that has just left this line. If others have waited behind it through an
-    /// earlier delivery, it may be one that hangs, so half of the time that is left is kept for them.
+    /// The deadline for the job just taken from this line. If the jobs behind it are redeliveries, this job may have
+    /// hung last time, so half of the remaining time is kept for them.
     pub fn deadline_for_current(&self, deadline: Instant) -> Instant {
         if !self.jobs.iter().any(|job| job.redelivered) {
             return deadline;

@@ -19,7 +19,7 @@ struct Last {
 }
 
 impl History {
-    /// True if a check is due. It then counts as begun, so that a second heartbeat starts no other.
+    /// Returns whether a check is due. If so, marks it as begun, so that a second heartbeat doesn't start another.
     pub fn begin_if_due(&mut self, cluster: &str, now: SystemTime) -> bool {
         if self.0.get(cluster).is_some_and(|last| now < last.began + INTERVAL) {
             return false;
@@ -35,7 +35,7 @@ impl History {
         self.0.insert(cluster.into(), Last { began, problems });
     }
 
-    /// How many the last check found.
+    /// How many problems the cluster's last check found.
     pub fn problems(&self, cluster: &str) -> usize {
         self.0.get(cluster).map_or(0, |last| last.problems)
     }

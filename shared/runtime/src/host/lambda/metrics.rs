@@ -7,10 +7,10 @@ use watchpost_queue::{Content, Delivery};
 
 use crate::{Outcome, Status};
 
-/// By cluster and metric. Zeros are left out, since each series is billed by the hour.
+/// Counts by cluster and metric. Zeros are left out, since each series is billed by the hour.
 type Counts = BTreeMap<(String, &'static str), usize>;
 
-/// Counted without the cluster too, so that one alarm covers a fleet.
+/// These metrics are also published without the cluster dimension, so that one alarm covers a fleet.
 const FLEET_WIDE: [&str; 2] = ["FailedChecks", "Rejected"];
 
 /// Every heartbeat repeats how many checks last failed, so that an alarm stays up between self-checks.

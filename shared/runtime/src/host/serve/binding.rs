@@ -46,7 +46,7 @@ fn is_structured(attributes: &Attributes) -> bool {
     attributes.get("content-type").is_some_and(|kind| kind.to_lowercase().starts_with("application/cloudevents"))
 }
 
-/// In binary mode the content is the `data` alone, and the attributes travel beside it.
+/// Converts an event to structured mode. In binary mode the content is only `data`, and the attributes come beside it.
 fn structured(attributes: &Attributes, content: &[u8]) -> Result<Vec<u8>, String> {
     if is_structured(attributes) || !attributes.contains_key("ce-specversion") {
         return Ok(content.into());

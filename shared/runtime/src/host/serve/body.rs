@@ -18,7 +18,7 @@ const SHARED_BYTES: usize = 2 * MAX_BYTES;
 const OWN_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One permit for each block of `OWN_BYTES`.
+/// The memory that all request bodies share, as one permit for each block of `OWN_BYTES`.
 pub(super) struct Budget(Semaphore);
 
 /// A whole body, which counts against the budget until it is dropped.

@@ -1,4 +1,4 @@
-//! Who may send us events. Whoever can may speak for any cluster.
+//! Authenticates the callers of `serve`. A caller that passes may send events for any cluster.
 
 #[cfg(feature = "google")]
 mod google;

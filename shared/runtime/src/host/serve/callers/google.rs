@@ -12,7 +12,7 @@ const KEYS_URL: &str = "https://www.googleapis.com/oauth2/v3/certs";
 const KEYS_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Accounts {
-    /// It fails a second call while it is fetching keys, so calls take turns.
+    /// The verifier fails a second call while it is fetching keys, so calls take turns.
     verifier: Mutex<Verifier>,
     emails: Vec<String>,
 }
@@ -32,7 +32,8 @@ impl Accounts {
                 return Err(BadCall::new(StatusCode::SERVICE_UNAVAILABLE, "Google's keys did not arrive in time"));
             }
         };
-        // The library's own check of these panics where one is missing. Nor does it insist on an audience.
+        // The library doesn't require an audience, and its check of the email claims panics if one is missing. So we
+        // check both here.
         if claims["aud"].is_null() {
             return Err(unauthorized("the token has no audience"));
         }
