@@ -1,4 +1,4 @@
-//! Server-side apply, a stage at a time: try all of it, then write only what would change.
+//! Server-side apply, one stage at a time: dry-run every object, then write only those that would change.
 
 use serde_json::Value;
 use watchpost_kubernetes::{Api, Connection, Error};
@@ -25,7 +25,7 @@ impl<E: Into<Failure>> From<E> for Halt {
     }
 }
 
-/// One object that has passed its dry run.
+/// An object after its dry run. `api` is `None` if the object will not be written.
 pub(crate) struct Checked {
     api: Option<Api>,
     object: Value,
@@ -36,10 +36,10 @@ pub(crate) struct Checked {
 pub(crate) struct Applier<'a> {
     connection: &'a Connection,
     dry_run: bool,
-    /// The objects that were created or configured. They hold no content, which may be secret.
+    /// The objects that were created or configured. The edits omit their content, which may be secret.
     pub edits: Vec<Edit>,
     pub unchanged: Vec<String>,
-    /// For each object that is not ours to write, who is in charge of it.
+    /// A message for each object that Flux itself manages, naming its manager. We don't write those objects.
     pub left_alone: Vec<String>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Applier<'a> {
         self.write(self.try_dry_run(stage).await?).await
     }
 
-    /// One refusal stops the whole stage.
+    /// Dry-runs every object of a stage. If the server refuses one, the whole stage fails before anything is written.
     pub async fn try_dry_run(&self, stage: Vec<Value>) -> Result<Vec<Checked>, Halt> {
         let mut steps = Vec::new();
         for object in stage {
@@ -64,7 +64,7 @@ impl<'a> Applier<'a> {
     async fn rehearse_one(&self, mut object: Value) -> Result<Checked, Halt> {
         let api_version = text(&object, "/apiVersion");
         let name = text(&object, "/metadata/name").to_owned();
-        // Asked afresh each time, since an earlier stage may have brought the kind.
+        // Discovery is repeated for each object, since an earlier stage may have installed the CRD for its kind.
         let api = match self.connection.discover(api_version, text(&object, "/kind")).await {
             Err(Error::UnknownKind(_)) if self.dry_run => {
                 return Ok(Checked { api: None, object, live: None, differs: true });
@@ -85,7 +85,7 @@ impl<'a> Applier<'a> {
             keep_live_type(&mut object, live)?;
         }
         let differs = match api.apply(&name, &object, FIELD_MANAGER, true).await {
-            // Its namespace would have been made by an earlier stage.
+            // The object's namespace is missing, because a dry run does not create it in the earlier stage.
             Err(error) if self.dry_run && error.is(404) => true,
             result => {
                 Some(without_volatile_fields(result.map_err(|error| refusal(&object, error))?))
@@ -125,7 +125,7 @@ impl<'a> Applier<'a> {
     }
 }
 
-/// An object without what changes at every write, or between two reads.
+/// Removes the fields that change with every write or between two reads, so that objects can be compared.
 fn without_volatile_fields(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");

@@ -33,7 +33,7 @@ pub(crate) struct Pulled {
 
 pub(crate) struct Puller {
     plain_http: bool,
-    /// An install takes several events, and they all want this one.
+    /// The last manifest pulled. It is cached because an install spans several events, which all need it.
     last: Mutex<Option<Pulled>>,
 }
 
@@ -65,13 +65,13 @@ impl Puller {
             Some(digest) => digest.to_owned(),
             None => client.fetch_manifest_digest(reference, &RegistryAuth::Anonymous).await.map_err(classify)?,
         };
-        // Parsed again, since a digest from an annotation or a registry goes into a URL.
+        // The reference is parsed again to validate the digest, which comes from outside and goes into a URL.
         let Artifact(exact) =
             format!("{}/{}@{digest}", reference.registry(), reference.repository()).parse().map_err(Failure::reject)?;
         let (manifest, _) = client.pull_image_manifest(&exact, &RegistryAuth::Anonymous).await.map_err(classify)?;
         let layer = manifest.layers.first().ok_or_else(|| Failure::reject("it has no layer"))?;
 
-        // By digest alone: a layer's own `urls` could lead out of the allowed repository.
+        // Fetch the layer by digest only, because its own `urls` could point outside the allowed repository.
         let mut chunks = client.pull_blob_stream(&exact, layer.digest.as_str()).await.map_err(classify)?;
         let mut archive = Vec::new();
         while let Some(chunk) = chunks.try_next().await.map_err(|error| classify(error.into()))? {

@@ -1,4 +1,4 @@
-//! The Secret that Flux pulls with. No message here quotes a value.
+//! Builds the Secret that Flux uses to pull its source. No error message here quotes a secret value.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::Secret;
@@ -15,7 +15,7 @@ const BASIC_AUTH: &str = "kubernetes.io/basic-auth";
 const GITHUB_APP: [&str; 5] =
     ["githubAppID", "githubAppPrivateKey", "githubAppInstallationID", "githubAppInstallationOwner", "githubAppBaseURL"];
 
-/// From the user's Secret, in the form that the instance's sync URL needs.
+/// Builds the pull Secret from the user's Secret, in the form that the instance's sync URL needs.
 pub(crate) fn pull_secret(source: &Secret, instance: &Value) -> Result<Value, Failure> {
     let value = |key: &str| source.data.as_ref()?.get(key).and_then(|value| str::from_utf8(&value.0).ok());
     let app: Vec<_> = GITHUB_APP.into_iter().filter_map(|key| Some((key, value(key)?.to_owned()))).collect();
@@ -38,7 +38,7 @@ pub(crate) fn pull_secret(source: &Secret, instance: &Value) -> Result<Value, Fa
             ));
         }
     };
-    // `data`, because an apply never removes a key that it set through `stringData`.
+    // Use `data`, because server-side apply never removes a key that it set through `stringData`.
     let data: Map<_, _> =
         data.into_iter().map(|(key, value)| (key.into(), BASE64_STANDARD.encode(value).into())).collect();
     let metadata = json!({"name": text(instance, "/spec/sync/pullSecret"), "namespace": NAMESPACE});
@@ -54,8 +54,8 @@ pub(crate) fn fill_in_provider(instance: &mut Value, pull_secret: &Value) -> Res
     Ok(())
 }
 
-/// A Secret's type can't be changed. Flux takes a Git login from an Opaque one too, as `flux bootstrap`
-/// makes it, but it looks for a registry's login only in a Secret of that type.
+/// Keeps an existing Secret's type, which is immutable, or fails if that type won't work. Flux accepts a Git login in
+/// an Opaque Secret, as `flux bootstrap` creates it, but a registry login must be in a `dockerconfigjson` Secret.
 pub(crate) fn keep_live_type(object: &mut Value, live: &Value) -> Result<(), Failure> {
     let wanted = text(object, "/type");
     let present = text(live, "/type");

@@ -1,4 +1,4 @@
-//! Whether Flux itself applies an object. Two writers would undo each other for ever, so we stand back.
+//! Detects objects that Flux itself applies. We leave those alone, since two writers would keep undoing each other.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ const LABELS: [(&str, &str); 3] = [
     ("resourceset.fluxcd.controlplane.io/name", "ResourceSet"),
 ];
 
-/// Such as `the Kustomization apps is in charge of FluxInstance/flux`.
+/// Says which Flux object manages `live`, if any: `the Kustomization apps is in charge of FluxInstance/flux`.
 pub(crate) fn manager_of(live: &Value) -> Option<String> {
     LABELS.iter().find_map(|(label, kind)| {
         let name = live["metadata"]["labels"][label].as_str()?;

@@ -1,4 +1,4 @@
-//! The steps of an install. Every run starts from the top, and stops at the first that isn't ready.
+//! The steps of an install. Every run starts from the first step, and stops at the first one that isn't ready.
 
 use k8s_openapi::api::core::v1::Secret;
 use serde::de::IgnoredAny;
@@ -34,7 +34,7 @@ impl Install<'_> {
         if holder.is_none() {
             self.refuse_if_helm_installed_it().await?;
         }
-        // Read now, so that bad credentials stop the install before it begins.
+        // Read the credentials first, so that bad ones stop the install before anything is written.
         let pull_secret = self.pull_secret(&request).await?;
         if let Some(secret) = &pull_secret {
             credentials::fill_in_provider(&mut request.instance, secret)?;
@@ -57,7 +57,7 @@ impl Install<'_> {
         self.applier.apply(vec![request.instance]).await
     }
 
-    /// Who, if not we, keeps the operator up to date.
+    /// Says which Flux object keeps the operator up to date, or returns `None` if that is our job.
     async fn holder_of(&self, operator: Option<&Value>) -> Result<Option<String>, Failure> {
         let sets = self.connection.api(FLUX_API, "resourcesets").within(NAMESPACE);
         if sets.metadata(OPERATOR).await?.is_some() {
@@ -96,7 +96,7 @@ impl Install<'_> {
         let [first, classes, rest] = manifest::stages(yaml::objects(&yaml, "the manifest")?, multitenant)?;
 
         let first = self.applier.try_dry_run(first).await?;
-        // Before any object, so that every later run installs this same version.
+        // Pin the digest before writing any object, so that every later run installs the same version.
         if let Some(pin) = pin.filter(|_| !self.dry_run) {
             let metadata = &self.map.metadata;
             let api = self.connection.api("v1", "configmaps");

@@ -1,7 +1,7 @@
-//! Installs or upgrades the Flux Operator, and then has it install Flux. One ConfigMap asks for it.
+//! Installs or upgrades the Flux Operator, and then has it install Flux. A ConfigMap, the *request*, configures this.
 //!
-//! Nothing here waits. A step that isn't ready ends the run as `waiting`, and a route on what it
-//! waits for starts the next.
+//! The function never blocks on readiness. If a step isn't ready, the run ends as `waiting`. Routes watch the objects
+//! that it waits for, and their events start the next run.
 
 mod apply;
 mod artifact;
@@ -31,7 +31,7 @@ const FLUX_API: &str = "fluxcd.controlplane.io/v1";
 const CRD_API: &str = "apiextensions.k8s.io/v1";
 const NAMESPACE: &str = "flux-system";
 const OPERATOR: &str = "flux-operator";
-/// That of the operator's own command, so that either can follow the other.
+/// The field manager that the operator's own CLI uses, so that either tool can update what the other installed.
 const FIELD_MANAGER: &str = "kubectl-flux-operator";
 
 struct FluxInstall {
@@ -82,7 +82,7 @@ impl Function for FluxInstall {
 }
 
 impl FluxInstall {
-    /// Progress, as Events on the request.
+    /// The Kubernetes Events that report the install's progress on the request ConfigMap.
     fn notices(&self, install: &Install, ended: &Result<(), Halt>) -> Vec<Notice> {
         let request = install.map.metadata.identity("v1", "ConfigMap");
         let edits = &install.applier.edits;
@@ -103,7 +103,8 @@ impl FluxInstall {
                 Some(notice(true, "Stalled", message))
             }
             Err(Halt::Waiting(Blocker { message, .. })) => Some(notice(false, "Waiting", message)),
-            // The same notice that the runtime makes, so there is one even if the event was the request's own.
+            // The runtime records an identical notice on the event's object. If that is the request, the two count as
+            // one Event.
             Err(Halt::Failed(failure)) if !failure.is_worth_retrying() => {
                 Some(Notice::rejection(&request, &failure.to_string()))
             }

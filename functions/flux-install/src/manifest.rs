@@ -24,12 +24,13 @@ const LAST_STAGE_ORDER: [&str; 13] = [
     "PodDisruptionBudget",
 ];
 
-/// The operator's Helm chart selects on these, so it can take over later.
+/// The labels that the operator's Helm chart selects on. Using them lets the chart take over the install later.
 fn two_labels() -> Map<String, Value> {
     ["name", "instance"].map(|key| (format!("app.kubernetes.io/{key}"), OPERATOR.into())).into_iter().collect()
 }
 
-/// Gives the three stages. Each must be ready before the next begins.
+/// Splits the objects into three stages: CRDs, Namespaces and ClusterRoles; `*Class` kinds; and the rest. Each stage
+/// must be ready before the next begins.
 pub(crate) fn stages(objects: Vec<Value>, multitenant: bool) -> Result<[Vec<Value>; 3], Failure> {
     if objects.is_empty() {
         return Err(Failure::reject("the manifest holds no objects"));
@@ -46,7 +47,7 @@ pub(crate) fn stages(objects: Vec<Value>, multitenant: bool) -> Result<[Vec<Valu
     }
     stages[2].sort_by_key(|object| {
         let kind = text(object, "/kind");
-        // A webhook that came before its server would refuse everything after it.
+        // Admission webhooks go last: one applied before its server would refuse every later object.
         (
             kind.ends_with("WebhookConfiguration"),
             LAST_STAGE_ORDER.iter().position(|known| *known == kind).unwrap_or(usize::MAX),
@@ -71,7 +72,7 @@ fn adapt(object: &mut Value, multitenant: bool) -> Result<(), Failure> {
     Ok(())
 }
 
-/// By name, since an apply refuses a variable that is there twice.
+/// Sets an environment variable, replacing any of the same name, since server-side apply refuses duplicates.
 fn set_variable(deployment: &mut Value, name: &str, value: &str) -> Result<(), Failure> {
     let no_container = Failure::reject(format!("{} has no container", title(deployment)));
     let container = deployment
@@ -87,7 +88,7 @@ fn set_variable(deployment: &mut Value, name: &str, value: &str) -> Result<(), F
     Ok(())
 }
 
-/// A Deployment's selector can't be changed, so a live one stays, and the Pods get its labels.
+/// Keeps an existing Deployment's selector, which is immutable, and adds its labels to the Pod template.
 pub(crate) fn keep_live_selector(object: &mut Value, live: &Value) -> Result<(), Failure> {
     if let Some(selector) = live["spec"]["selector"].as_object().filter(|_| object["kind"] == "Deployment") {
         map_at(object, &["spec", "selector"])?.clone_from(selector);

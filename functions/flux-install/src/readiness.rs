@@ -1,4 +1,4 @@
-//! Whether a live object is ready, and since when we have waited for it.
+//! Checks whether a live object is ready, and works out how long we have been waiting for it.
 
 use jiff::Timestamp;
 use serde_json::Value;

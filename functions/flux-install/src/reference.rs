@@ -39,7 +39,7 @@ impl fmt::Display for Artifact {
     }
 }
 
-/// Every part goes into a URL as it is, so none may hold what a URL would read as syntax.
+/// Parses a reference. Its parts go into URLs unescaped, so any character that is URL syntax is refused.
 fn parse(text: &str) -> Option<Reference> {
     let (registry, rest) = text.split_once('/')?;
     let (rest, digest) = rest.split_once('@').map_or((rest, None), |(rest, digest)| (rest, Some(digest)));

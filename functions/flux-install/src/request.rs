@@ -15,7 +15,8 @@ use crate::{
 };
 
 const KEYS: [&str; 4] = ["instance", "artifact", "manifest", "credentialsSecret"];
-/// Holds the reference and the digest that it meant, so that a tag which moves changes nothing.
+/// The annotation that records the artifact's reference and the digest that it resolved to. Later runs use that digest,
+/// so moving the tag changes nothing.
 pub(crate) const PINNED: &str = "watchpost/pinned";
 
 #[derive(Deserialize)]
@@ -28,7 +29,8 @@ pub(crate) struct ConfigMap {
 pub(crate) struct Request<'a> {
     pub instance: Value,
     pub source: Manifest<'a>,
-    /// Only where the instance syncs, since nothing else would use them.
+    /// The name of the user's credentials Secret. `None` unless the instance has `spec.sync`, which is all that uses
+    /// it.
     pub credentials_secret: Option<&'a str>,
 }
 

@@ -44,10 +44,10 @@ impl watchpost_runtime::Settings for Settings {
         self.sink.as_ref()
     }
 
-    /// The request, and a route on each thing that an install waits for.
+    /// Routes for the request ConfigMap, and for each kind of object that an install waits for.
     fn routes(&self) -> Vec<Route> {
         let valid = "built from names";
-        // The version stands for the content: a manifest is large, and a Secret is secret.
+        // Send `resourceVersion` in place of the content, since a manifest is large and a Secret must not leak.
         let mut request = Route::new("flux-install.request", "v1", "ConfigMap", &["metadata.resourceVersion"]);
         request.watch.field_selector = format!("metadata.name={}", self.request.name).parse().expect(valid);
         request.resync = Some(self.resync);
@@ -66,15 +66,15 @@ impl watchpost_runtime::Settings for Settings {
         operator.watch.label_selector = crds.watch.label_selector.clone();
         let readiness = ["status.conditions[type=Ready].status", "status.conditions[type=Ready].observedGeneration"];
         let mut instance = Route::new("flux-install.instance", FLUX_API, "FluxInstance", &readiness);
-        // Its CRD arrives with the install.
+        // The FluxInstance CRD does not exist until the install creates it.
         instance.watch.optional = true;
 
         for route in [&mut request, &mut credentials] {
             route.watch.namespaces = [self.request.namespace.clone()].into_iter().collect();
         }
-        // Not `namespaces`: no Role can be made in a namespace that arrives with the install.
+        // Use a field selector: `namespaces` needs a Role in `flux-system`, which doesn't exist before the install.
         instance.watch.field_selector = format!("metadata.namespace={NAMESPACE}").parse().expect(valid);
-        // For what no route sees, and to report what is still not ready at the deadline.
+        // Follow-ups catch changes that no route watches, and report what is still not ready at the deadline.
         let waits = [Period::seconds(5), Period::seconds(30), self.deadline.with_margin(), (*self.deadline * 3).into()];
         for route in [&mut request, &mut operator, &mut instance] {
             route.follow_up = waits.into_iter().collect();

@@ -8,7 +8,7 @@ pub(crate) fn objects(yaml: &str, what: &str) -> Result<Vec<Value>, Failure> {
     // Kubernetes reads `0644` as octal.
     let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(yaml, options)
-        // A snippet could quote a Secret.
+        // Omit the error's source snippet, which could quote a Secret.
         .map_err(|error| Failure::reject(format!("{what} is not valid YAML: {}", error.without_snippet())))?;
     Ok(documents.into_iter().flat_map(flatten).collect())
 }
@@ -24,17 +24,17 @@ fn flatten(document: Value) -> Vec<Value> {
     }
 }
 
-/// The text at a JSON pointer, or nothing.
+/// The string at a JSON pointer, or `""` if there is none.
 pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// Such as `Deployment/flux-operator`.
+/// The object's kind and name, such as `Deployment/flux-operator`.
 pub(crate) fn title(object: &Value) -> String {
     format!("{}/{}", text(object, "/kind"), text(object, "/metadata/name"))
 }
 
-/// The map at a path of keys, made where it is missing. Indexing would panic on a wrong type.
+/// Returns the map at a path of keys, creating it if missing. Unlike indexing, a wrong type is an error, not a panic.
 pub(crate) fn map_at<'a>(
     object: &'a mut Value,
     path: &[&str],

@@ -57,7 +57,7 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
         let declared: Vec<_> = maps.iter().map(&mut declare).collect();
         let libraries = wanted.into_list();
 
-        // Two events may be handled at once, so only a list made after our write is final.
+        // Another event may be writing at the same time, so finish only when a fresh read matches what we last sent.
         let Some((_, report)) = applied.as_ref().filter(|(sent, _)| *sent == libraries) else {
             let report = task.run_directly(None, libraries.clone(), &mut edits).await?;
             applied = Some((libraries, report));
@@ -70,7 +70,7 @@ pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
             if task.is_about("ConfigMap", metadata) {
                 failures.push(Failure::reject(problem));
             } else if !task.context.dry_run {
-                // A ConfigMap has no status. The runtime does the same for the event's own object.
+                // A ConfigMap has no status, so record an Event. The runtime does that only for the event's own object.
                 let notice = Notice::rejection(&metadata.identity("v1", "ConfigMap"), &problem);
                 notice.record(&task.connection, Settings::NAME).await?;
             }

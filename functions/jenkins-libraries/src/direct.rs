@@ -25,7 +25,7 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
-/// The password may be an API token.
+/// A Jenkins login. The password may be an API token.
 #[derive(Deserialize)]
 pub(crate) struct Login {
     username: String,
@@ -68,7 +68,7 @@ impl Login {
     }
 }
 
-/// An HTTP client, made on first use and kept.
+/// The client for Jenkins' script console. Its HTTP client is created on first use and then reused.
 #[derive(Default)]
 pub(crate) struct Console(OnceCell<Client>);
 
@@ -85,7 +85,8 @@ impl Console {
         self.0.get_or_try_init(make).await.map_err(|error| Failure::retry(format!("can't use caFile: {error:#}")))
     }
 
-    /// A password needs a crumb and a token doesn't. Nothing says which we hold, so we always ask.
+    /// Runs the document's script on Jenkins. A password needs a CSRF crumb and an API token doesn't, but we can't tell
+    /// which we have, so we always ask for a crumb.
     pub async fn run(
         &self,
         settings: &Direct,

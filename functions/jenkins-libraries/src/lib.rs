@@ -1,8 +1,8 @@
 //! Keeps a Jenkins server's global Pipeline libraries equal to those declared in Kubernetes.
 //!
-//! Libraries come from the EDP operator's objects or from ConfigMaps. Either way they become one
-//! Groovy script, which is relayed to the operator or run directly. An event stands for its whole
-//! namespace, because Jenkins takes the list as a whole.
+//! Libraries come from the EDP operator's objects or from ConfigMaps. Either way they become one Groovy script, which
+//! is relayed to the operator or run directly. Every event reconciles its whole namespace, because Jenkins takes the
+//! list of libraries as a whole.
 
 mod config_maps;
 mod direct;
@@ -22,11 +22,12 @@ use script::{Document, Report};
 use settings::DeclaredBy;
 pub use settings::Settings;
 
-/// Looks at one namespace for one event. A quiet one takes up to three.
+/// How many times one event may read its namespace. Up to three reads are normal when nothing else is changing.
 const MAX_ROUNDS: usize = 10;
 const UNTRUSTED: &str = "not in a trusted namespace";
 
-/// Whatever keeps changing is watched, so its own event is on its way.
+/// The outcome after `MAX_ROUNDS`. No retry is needed: the objects that keep changing are watched, so an event will
+/// follow.
 fn still_changing(edits: Vec<Edit>) -> Outcome {
     Outcome::waiting("the libraries are still changing").with_changes(edits)
 }
@@ -41,7 +42,7 @@ impl JenkinsLibraries {
         Self { settings, console: Console::default() }
     }
 
-    /// `None` outside the trusted namespaces. The routes select these too, but a message is no authority.
+    /// Returns `None` outside the trusted namespaces. The routes filter by namespace too, but an event could be forged.
     async fn task<'a>(&'a self, event: &'a Event, context: &'a Context) -> Result<Option<Task<'a>>, Failure> {
         let namespace = event.object.namespace.as_deref().filter(|namespace| self.settings.trusts(namespace));
         let Some(namespace) = namespace else { return Ok(None) };

@@ -5,24 +5,24 @@ use serde_json::{Value, json};
 use url::Url;
 use watchpost_runtime::Edit;
 
-/// What is `None` is not declared, and stays as it is in Jenkins.
+/// A declared library. A field that is `None` was not declared, and keeps its value in Jenkins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Library {
     pub name: String,
     pub url: String,
     pub tag: String,
-    /// The operator's objects call it `secret`, though it names a credential in Jenkins.
+    /// The id of a Jenkins credential. The operator's objects call this field `secret`.
     #[serde(alias = "secret")]
     pub credentials_id: Option<String>,
     pub implicit: Option<bool>,
-    /// Its declaration can't be used, so whatever Jenkins has under this name stays as it is.
+    /// Set if the library's declaration is invalid. Jenkins then keeps whatever it has under this name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub faulty: bool,
 }
 
 impl Library {
-    /// For a log, so without any token in the URL.
+    /// Describes the library for a log, with any credentials removed from its URL.
     fn describe(&self) -> Value {
         let mut url = self.url.clone();
         if let Ok(mut parsed) = Url::parse(&url)
@@ -55,7 +55,7 @@ impl Difference {
     }
 }
 
-/// The wanted libraries, each with who declared it. The first to claim a name keeps it.
+/// The wanted libraries, each with the object that declared it. The first declaration of a name wins.
 #[derive(Default)]
 pub(crate) struct Wanted {
     declared: Vec<(Library, String)>,
@@ -63,7 +63,7 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    /// An `Err` is a fault of this declaration alone.
+    /// Adds a library. An `Err` says what is wrong with this declaration, and does not affect the others.
     pub fn add(&mut self, library: &Library, declarer: String) -> Result<(), String> {
         if let Some((field, _)) =
             [("name", &library.name), ("url", &library.url)].iter().find(|(_, value)| value.trim().is_empty())
@@ -79,8 +79,8 @@ impl Wanted {
         Ok(())
     }
 
-    /// For a declaration that can't be used: a typo must not take a library away from every build.
-    /// With a blank name nothing tells which library it declared, so none is removed.
+    /// Leaves the library `name` as it is in Jenkins because its declaration is invalid: a typo must not remove a
+    /// library that builds depend on. A blank name could mean any library, so then none is removed.
     pub fn keep(&mut self, name: &str) {
         self.faulty.push(Library { name: name.into(), faulty: true, ..Library::default() });
     }

@@ -24,11 +24,11 @@ const LIBRARIES: &str = "jenkinssharedlibraries";
 const FINALIZER: &str = "shared_library.jenkins.finalizer.name";
 const SUCCESS: &str = "success";
 
-/// The list last sent to each Jenkins, by name, and what came of it.
+/// The list last sent to each Jenkins and the result, by the Jenkins' name.
 type Sent = BTreeMap<String, (Vec<Library>, Result<Report, Failure>)>;
 
-/// Brings a whole namespace in line. Each step that writes is followed by a fresh look, since two
-/// events may be handled at once.
+/// Reconciles a whole namespace. The namespace is read again after each step that writes, since another event may be
+/// handled at the same time.
 pub(crate) async fn reconcile(task: &Task<'_>) -> Result<Outcome, Failure> {
     let direct = task.settings().direct.as_ref();
     let needs = Prerequisites {
@@ -65,7 +65,7 @@ async fn observe(task: &Task<'_>) -> Result<Observed, Failure> {
     Ok(Observed { servers, libraries, terminating, relay_owner })
 }
 
-/// True if any was needed, so that the namespace must be read again.
+/// Adds our finalizer to the libraries that lack it. Returns true if it tried to write, so that the caller reads again.
 async fn add_finalizers(task: &Task<'_>, libraries: &[SharedLibrary], edits: &mut Vec<Edit>) -> Result<bool, Failure> {
     let mut needed = false;
     for library in libraries.iter().filter(|library| !library.is_leaving() && !has_finalizer(library)) {
@@ -75,7 +75,7 @@ async fn add_finalizers(task: &Task<'_>, libraries: &[SharedLibrary], edits: &mu
     Ok(needed)
 }
 
-/// True if any Jenkins had yet to be sent its present list.
+/// Sends each Jenkins its list, unless `sent` shows that it already has that list. Returns true if any was sent.
 async fn send_lists(task: &Task<'_>, targets: &[Target<'_>], sent: &mut Sent, edits: &mut Vec<Edit>) -> bool {
     let mut any = false;
     for Target { jenkins, libraries, .. } in targets {
@@ -91,7 +91,7 @@ async fn send_lists(task: &Task<'_>, targets: &[Target<'_>], sent: &mut Sent, ed
     any
 }
 
-/// How one library has fared. Its reason is its status.
+/// The result for one library object. The reason in an `Err` becomes the object's status.
 fn verdict(library: &SharedLibrary, assignment: &Assignment, plan: &NamespacePlan, sent: &Sent) -> Result<(), Outcome> {
     match assignment {
         Assignment::Free => Ok(()),
@@ -105,7 +105,8 @@ fn verdict(library: &SharedLibrary, assignment: &Assignment, plan: &NamespacePla
     }
 }
 
-/// Writes statuses and lets leaving libraries go. False if one had changed meanwhile.
+/// Writes each library's status, and removes the finalizer from deleted ones that are done. Returns false if an object
+/// had changed since it was read.
 async fn conclude(
     task: &Task<'_>,
     libraries: &[SharedLibrary],
@@ -126,7 +127,7 @@ async fn conclude(
     Ok(current)
 }
 
-/// The faults of the event's own object count, and so does any Jenkins that is worth another try.
+/// The event's outcome. It covers problems with the event's own object, and retryable failures of any Jenkins.
 fn outcome(
     task: &Task<'_>,
     libraries: &[SharedLibrary],
@@ -187,7 +188,7 @@ fn edit(task: &Task<'_>, library: &SharedLibrary, key: &str, from: impl Into<Val
     Edit::new(format!("JenkinsSharedLibrary/{}/{}", task.namespace, library.metadata.name), key, from, to)
 }
 
-/// False if the object has changed or gone since it was read.
+/// Makes a write, except in a dry run. Returns false if the object has changed or gone since it was read.
 async fn write(
     task: &Task<'_>,
     call: impl Future<Output = Result<IgnoredAny, Error>>,

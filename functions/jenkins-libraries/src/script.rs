@@ -11,11 +11,11 @@ const MARKER: &str = "watchpost:done:";
 /// A JVM's string constant holds at most 65,535 bytes.
 const CONSTANT_BYTES: usize = 60_000;
 
-/// All that varies in a script. The same document gives the same bytes.
+/// The data that is embedded in a script. The same document always gives the same script.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Document {
-    /// Begins the id of each library that this source owns.
+    /// The prefix of the id of each library that this cluster and namespace own.
     prefix: String,
     pub libraries: Vec<Library>,
     dry_run: bool,
@@ -24,14 +24,14 @@ pub(crate) struct Document {
 #[derive(Default, Deserialize)]
 pub(crate) struct Report {
     pub differences: Vec<Difference>,
-    /// Names that another cluster or namespace holds, and keeps.
+    /// Library names that another cluster or namespace already owns. Those libraries are left unchanged.
     pub taken: Vec<String>,
     /// Names of libraries that would lose a credential or a setting if they were taken over.
     pub unconvertible: Vec<String>,
 }
 
 impl Document {
-    /// Neither name can hold a colon, so no source's prefix begins another's.
+    /// Cluster and namespace names can't contain a colon, so one owner's prefix is never the start of another's.
     pub fn new(cluster: &str, namespace: &str, libraries: Vec<Library>, dry_run: bool) -> Self {
         Self { prefix: format!("watchpost:{cluster}:{namespace}:"), libraries, dry_run }
     }

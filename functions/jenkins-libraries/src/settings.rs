@@ -136,9 +136,9 @@ impl TryFrom<Written> for Settings {
 }
 
 impl Direct {
-    /// Whether credentials may go to a URL that the cluster gave us.
+    /// Whether credentials may be sent to a URL that was read from an object in the cluster.
     pub fn allows(&self, url: &Url) -> bool {
-        // Some servers read these as a way up the path.
+        // Some servers treat `..;` or a percent-encoded `..` as the parent folder.
         let is_plain = !url.path().contains([';', '%']);
         let is_under = |allowed: &WebUrl| {
             let rest = url.path().strip_prefix(allowed.path().trim_end_matches('/'));
@@ -163,7 +163,7 @@ impl watchpost_runtime::Settings for Settings {
         self.sink.as_ref()
     }
 
-    // A generation or version stands for the content, since a Git URL may hold a token.
+    // The routes send a generation or a version in place of the content, since a Git URL may contain a token.
     fn routes(&self) -> Vec<Route> {
         let mut routes = match self.source {
             DeclaredBy::Operator => {
@@ -185,7 +185,7 @@ impl watchpost_runtime::Settings for Settings {
             route.watch.namespaces = self.namespaces.clone();
             route.order_by = OrderBy::Namespace;
         }
-        // Any event mends its whole namespace, so one route's resync is enough.
+        // Any event reconciles its whole namespace, so one route's resync is enough.
         routes[0].resync = Some(self.resync);
         routes
     }

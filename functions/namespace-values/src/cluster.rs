@@ -18,9 +18,9 @@ const MAX_ROUNDS: usize = 5;
 /// A namespace and a name.
 pub(crate) type ReleaseName = (String, String);
 
-/// Every selected release of a cluster, as pacing sees them.
+/// What pacing needs to know about all the selected releases of a cluster.
 pub(crate) struct SelectedReleases {
-    /// Those that need a patch, by name.
+    /// The releases that need a patch, sorted by namespace and name.
     pub waiting: Vec<ReleaseName>,
     pub patched_at: Vec<Timestamp>,
 }
@@ -42,13 +42,13 @@ impl Cluster<'_> {
     async fn selected(&self, api: &Api) -> Result<Vec<Release>, Failure> {
         let listed = api.list(self.settings.selector.as_str()).await;
         if listed.as_ref().is_err_and(|error| error.is(404)) {
-            // It says why the kind is missing, where the server only says "not found".
+            // Discovery's error explains that the kind is missing, whereas the list's only says "not found".
             self.connection.discover(RELEASE_API, "HelmRelease").await?;
         }
         Ok(listed?)
     }
 
-    /// `None` if the release is not ours to patch.
+    /// Returns `None` if the release is not selected, or if it or its Namespace is being deleted.
     fn plan(&self, namespace: &Meta, release: &Release) -> Option<ReleasePlan> {
         let ours = [namespace, &release.metadata].iter().all(|object| object.deletion_timestamp.is_none())
             && self.settings.selector.matches(&release.metadata.labels);

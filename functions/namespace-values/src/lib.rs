@@ -49,7 +49,7 @@ impl Function for NamespaceValues {
             }
         }
 
-        // Follow-ups and resyncs are the clock that moves the whole cluster's line.
+        // Follow-ups and resyncs also patch the other waiting releases of the cluster, so that the backlog drains.
         let moves_the_line = event.change == Change::Resynced && !context.dry_run;
         if moves_the_line || !own.is_empty() {
             let turn = self.pacer.turn(&cluster, &event.cluster, !own.is_empty()).await?;
@@ -77,7 +77,8 @@ impl Function for NamespaceValues {
     }
 }
 
-/// Patches as far down the line as there is room, and leaves in `own` those that must still wait.
+/// Patches waiting releases in order until `room` is used up. `own` holds the event's own releases, and on return only
+/// those that must still wait.
 async fn take_turn(
     cluster: &Cluster<'_>,
     Turn { waiting, mut room }: Turn,
@@ -86,7 +87,7 @@ async fn take_turn(
     edits: &mut Vec<Edit>,
     failures: &mut Vec<Failure>,
 ) {
-    // Those ahead of ours may never take their place, if they can't be patched. Only trying them shows that.
+    // Releases that can't be patched could block ours for ever, so if ours are beyond `room`, try those ahead too.
     let is_behind_others = waiting.iter().skip(room).any(|release| own.contains(release));
     let others_too = moves_the_line || is_behind_others;
     for release in waiting {
@@ -94,7 +95,7 @@ async fn take_turn(
             break;
         }
         let is_own = own.iter().position(|own| *own == release).map(|at| own.remove(at)).is_some();
-        // Otherwise, another's place in the line is kept for its own event.
+        // Another event's release that is not patched here still uses up room, which reserves a place for it.
         let result = if is_own || others_too { cluster.settle(&release, edits).await } else { Ok(()) };
         match result {
             Ok(()) => room -= 1,

@@ -1,9 +1,8 @@
 //! Limits patches across a whole cluster, with no state of our own and no sleeping.
 //!
-//! A release's `managedFields` say when we last patched it, so one list shows both how much of the
-//! window is used and which releases still wait. Taking the first of those by name makes instances
-//! that run side by side agree. Each patch then comes back as a follow-up once its window has passed,
-//! and that event patches the next in line.
+//! A release's `managedFields` say when we last patched it, so one list shows both how much of the rate limit is used
+//! and which releases still wait. Waiting releases are taken in name order, so concurrent instances agree on which come
+//! next. Each patch causes a follow-up event once its window has passed, and that event patches the next ones.
 
 use std::{
     collections::HashMap,
@@ -34,14 +33,14 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// Just after the window, and once more in case that one fails.
+    /// The delays of a release's follow-ups: one just after the window, and a later one in case the first fails.
     pub fn follow_ups(self) -> [Period; 2] {
         [self.per.with_margin(), (*self.per.with_margin() * 3).into()]
     }
 
     /// How many patches the window has room for, or when it next has any.
     fn room(self, patched_at: &[Timestamp], now: Timestamp) -> Result<usize, Timestamp> {
-        // Anyone who can edit a release can write its times, and must not shut the window for good.
+        // Ignore future times: anyone who can edit a release could write one, and so block patches for ever.
         let believable = patched_at.iter().filter(|time| **time < now + Duration::from_mins(1));
         let mut expiries: Vec<_> = believable.map(|time| *time + *self.per).filter(|expiry| *expiry > now).collect();
         expiries.sort();
@@ -59,7 +58,7 @@ pub(crate) struct Turn {
     pub room: usize,
 }
 
-/// What the last census showed, so that a burst of events doesn't list the cluster once each.
+/// A reason not to read `SelectedReleases` again yet, so that a burst of events doesn't list the cluster once each.
 #[derive(Clone, Copy)]
 enum Delay {
     Full { until: Timestamp },

@@ -1,4 +1,4 @@
-//! The merge patch that brings one release in line, unless that would prolong a fight.
+//! Builds the merge patch that updates one release's values, except values that another manager keeps restoring.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,8 @@ use watchpost_runtime::{Edit, Failure};
 
 use crate::redact::redacted;
 
-/// Records that we overwrote another manager's value. If the same value is back, it is in Git.
+/// The annotation that holds a hash of the values that we overwrote and another manager owned. If the same values come
+/// back, that manager is restoring them, probably from Git, so we stop overwriting them.
 const OVERWROTE: &str = "watchpost/overwrote";
 
 #[derive(Deserialize)]
@@ -31,7 +32,7 @@ struct Spec {
 pub(crate) struct ReleasePlan {
     pub patch: Option<Value>,
     pub edits: Vec<Edit>,
-    /// Why some of it is left wrong.
+    /// Why some values are left uncorrected, if any are.
     pub standoff: Option<Failure>,
 }
 
@@ -40,12 +41,13 @@ struct Difference {
     entry: Option<String>,
     from: Value,
     to: Value,
-    /// The other field managers that own it.
+    /// The other field managers that own this value.
     rivals: BTreeSet<String>,
 }
 
 impl Release {
-    /// When we last changed it. A patch that only removes leaves no trace.
+    /// When we last patched the release, according to `managedFields`. A patch that only removes values is not
+    /// recorded.
     pub fn patched_at(&self) -> Option<Timestamp> {
         let ours = self.metadata.managed_fields.iter().filter(|entry| entry["manager"] == FIELD_MANAGER);
         ours.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
@@ -97,7 +99,7 @@ impl Release {
         self.metadata.identity("", "HelmRelease").to_string()
     }
 
-    /// Removes our mark, and the entries that no other manager owns.
+    /// Plans the removal of the `OVERWROTE` annotation, and of the entries that no other manager owns.
     pub fn withdrawal(&self, key: &str) -> ReleasePlan {
         let Meta { resource_version, annotations, .. } = &self.metadata;
         let entries = self.spec.values.0[key].as_object().into_iter().flatten();
@@ -145,7 +147,7 @@ impl Release {
             standoff = Some(Failure::reject(reason).about(&target));
             differences.retain(|difference| difference.rivals.is_empty());
         } else if mark.is_some() && *generation > 1 {
-            // Until its first edit, nothing suggests a fight, and the patch touches our key alone.
+            // Only an edited release is annotated: at generation 1, nothing suggests that a value is being restored.
             metadata["annotations"] = json!({OVERWROTE: mark});
         }
 

@@ -1,4 +1,4 @@
-//! Keeps secrets out of the values that are logged. What we replace may be anyone's, and a release's values may hold passwords.
+//! Keeps secrets out of logs. A release's values may hold passwords, and those that we replace may be anyone's.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub(crate) fn redacted(key: &str, value: &Value) -> Value {
     }
 }
 
-/// A URL with a login or a query, or several lines, such as a private key or a whole file of settings.
+/// Whether `text` is a URL with a login or a query, or has several lines, as a private key or a settings file does.
 fn may_hold_a_secret(text: &str) -> bool {
     text.contains('\n') || text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }

@@ -114,7 +114,7 @@ impl watchpost_runtime::Settings for Settings {
             self.sources("labels", "annotations").map(|map| FieldPath::of(["metadata", map, &family])).collect();
         namespaces.resync = Some(self.resync);
 
-        // The generation stands for the spec, whose values may hold passwords.
+        // Send the generation in place of the spec, whose values may hold passwords.
         let fields = ["metadata.generation", "metadata.labels"];
         let mut releases =
             Route::new("namespace-values.releases", RELEASE_API, "HelmRelease", &fields).without_deletions();

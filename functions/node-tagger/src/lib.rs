@@ -25,7 +25,7 @@ struct NodeSpec {
 }
 
 struct VmFinder {
-    /// That of our own route.
+    /// The hash of our route's fields. An event with another hash came from a forwarder with different settings.
     fieldset: String,
 }
 
@@ -49,7 +49,7 @@ impl Finder for VmFinder {
         let request = Request {
             wanted: keys.wanted(&node.metadata.labels, &node.metadata.annotations),
             past: past.iter().map(|state| keys.wanted(state.labels(), state.annotations())).collect(),
-            // If the forwarder has other keys than ours, a label that the event lacks may just be unsent.
+            // If the forwarder selects different keys, a label missing from the event may still be on the Node.
             prune: if event.fieldset == self.fieldset { Prune::Always } else { Prune::WhenItsLabelGoes },
             just_changed: event.change == Change::Changed,
             created: node.metadata.creation_timestamp,
@@ -59,7 +59,7 @@ impl Finder for VmFinder {
     }
 }
 
-/// The live Node where there is a connection, since the event may be late.
+/// Reads the live Node, since the event may be stale. With no connection to the cluster, uses the event's copy.
 async fn current_node(event: &Event, context: &Context) -> Result<Option<Node>, Failure> {
     match context.fleet.connection(&event.cluster).await? {
         Some(connection) => Ok(connection.api("v1", "nodes").get(&event.object.name).await?),

@@ -1,4 +1,4 @@
-//! Which VM a `providerID` names.
+//! Parses a Node's `providerID` into the VM that it names.
 
 use watchpost_tagging::{Ec2Resource, GceResource, Kind, Location, Resource};
 

@@ -9,7 +9,7 @@ use watchpost_tagging::{Also, Keys, Pattern, Prune, Selection, Tagger};
 
 use crate::VmFinder;
 
-/// By then, a network plugin has attached the interfaces that a new Node starts with.
+/// The delay of a follow-up. By then, the network plugin has attached a new Node's initial interfaces.
 const LOOK_FOR_ATTACHMENTS_AFTER: Period = Period::seconds(600);
 
 /// `functions.node-tagger`

@@ -43,7 +43,7 @@ pub(crate) fn notice(release: &Release, finding: &Finding) -> Notice {
     notice
 }
 
-/// Says that notification-controller has been told of a notice.
+/// The Event which records that `notice` was posted to notification-controller, so that it isn't posted again.
 pub(crate) fn receipt(notice: &Notice) -> Notice {
     let note = format!("notification-controller was told of {}", notice.reason);
     let mut receipt = Notice::warning(&notice.regarding, "AlertPosted", &note);
@@ -52,7 +52,7 @@ pub(crate) fn receipt(notice: &Notice) -> Notice {
     receipt
 }
 
-/// Keeps its HTTP client between events.
+/// Posts alerts to notification-controller, and reuses one HTTP client across events.
 #[derive(Default)]
 pub(crate) struct Notifier(OnceCell<Client>);
 

@@ -1,4 +1,4 @@
-//! Where a release's status and Helm's storage disagree.
+//! Finds disagreements between a release's status and Helm's storage.
 
 use std::fmt;
 
@@ -29,13 +29,14 @@ impl fmt::Display for FindingKind {
 /// One disagreement.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    /// Which kind.
+    /// The kind of disagreement.
     pub kind: FindingKind,
-    /// The revision that it concerns.
+    /// The Helm revision that the finding is about.
     pub revision: u64,
-    /// It holds no time, so that a repeat is recognised as one.
+    /// A description for people. It contains no timestamp, so that a repeated finding has the same text.
     pub message: String,
-    /// Helm writes its storage before the controller writes the status. Until this time, it may be only that.
+    /// When the finding counts as confirmed. Until then it may be a normal lag, since Helm writes its storage before
+    /// helm-controller writes the status.
     #[serde(skip)]
     pub(crate) due: Timestamp,
 }
@@ -91,7 +92,8 @@ fn out_of_band(release: &Release, stored: &[Revision], grace: SignedDuration) ->
 
 fn missing(release: &Release, stored: &[Revision], grace: SignedDuration) -> Option<Finding> {
     let snapshot = release.latest().filter(|snapshot| snapshot.status == "deployed")?;
-    // A deleted revision leaves no time behind. If the controller removed it, a condition changed as it began.
+    // Nothing records when a revision was deleted, so use the last condition change. If helm-controller deleted the
+    // revision, it changed a condition as it began.
     let (fate, since) = match stored.iter().find(|revision| revision.version == snapshot.version) {
         Some(revision) if revision.status == "uninstalled" => {
             ("it is uninstalled", revision.time.max(release.last_transition()))
@@ -152,8 +154,8 @@ mod tests {
     use super::*;
     use crate::release::tests::release;
 
-    /// The latest snapshot is v9, deployed. `stored` reads like `9:superseded 10:deployed`, all from
-    /// the epoch. Gives each finding with the minute at which it is due.
+    /// Returns each finding with the minute at which it is due, for a release whose latest snapshot is v9, deployed.
+    /// `stored` reads like `9:superseded 10:deployed`, and every revision dates from the epoch.
     fn found(spec: &Value, conditions: &str, stored: &str) -> String {
         let revision = |text: &str| {
             let (version, status) = text.split_once(':').unwrap();

@@ -1,6 +1,6 @@
 //! Compares a Flux HelmRelease's status with what Helm has stored, and raises an alert where they disagree.
 //!
-//! It writes only its own Events and alerts: helm-controller owns the release and the storage.
+//! The function writes only its own Events and alerts, because helm-controller owns the release and the storage.
 
 mod alert;
 mod findings;
@@ -63,7 +63,8 @@ impl Function for ReleaseReport {
     }
 }
 
-/// The Event comes before any post, so that a finding shows even where notification-controller can't be reached.
+/// Records a finding as an Event, unless it already is. This is done before posting, so that the finding is visible
+/// even if notification-controller can't be reached.
 async fn record(connection: &Connection, notice: &Notice, dry_run: bool) -> Result<Option<Edit>, Failure> {
     if notice.is_recorded(connection).await? {
         return Ok(None);
@@ -75,7 +76,7 @@ async fn record(connection: &Connection, notice: &Notice, dry_run: bool) -> Resu
 }
 
 impl ReleaseReport {
-    /// Tries with each event, until a second Event says that it is done.
+    /// Posts a finding to notification-controller. Every event tries again until a receipt Event records a success.
     async fn post(&self, connection: &Connection, notice: &Notice) -> Result<(), Failure> {
         let Some(notify) = &self.settings.notify else { return Ok(()) };
         let receipt = alert::receipt(notice);
@@ -97,7 +98,7 @@ impl ReleaseReport {
             let release = connection.api(API, "helmreleases").within(namespace).get(&object.name).await?;
             return Ok(Vec::from_iter(release));
         }
-        // A superseded revision always has a successor, whose own event will do.
+        // Skip a superseded revision: it always has a successor, whose own event triggers the check.
         let is_news =
             object.kind == "Secret" && event.decode::<Value>()?["metadata"]["labels"]["status"] != "superseded";
         let Some(name) = storage::release_in(&object.name).filter(|_| is_news) else { return Ok(Vec::new()) };

@@ -1,7 +1,7 @@
 //! Finds the HelmReleases that keep their storage in a Helm Secret.
 //!
-//! Nothing on such a Secret names its HelmRelease, and many have none. Most are named like theirs and
-//! lie beside it. For the rest, one list of the cluster serves every event for a while.
+//! A Helm Secret does not name its HelmRelease, and many have none. Usually the HelmRelease has the Helm release's name
+//! and namespace, so that is tried first. Otherwise we use an index, built from a list of HelmReleases and cached.
 
 use std::{
     collections::HashMap,
@@ -14,24 +14,24 @@ use watchpost_kubernetes::{Api, Connection, Error};
 
 use crate::release::{API, Release};
 
-/// A HelmRelease that is newer than the index has events and follow-ups of its own.
+/// How long an index is reused. A HelmRelease that it misses is still checked, through its own events and follow-ups.
 const INDEX_LASTS: SignedDuration = SignedDuration::from_mins(1);
 
 /// A namespace and a name.
 type Address = (String, String);
 
-/// From where Helm stores a release to where its HelmReleases are.
+/// Maps the namespace and name under which Helm stores a release to the HelmReleases that use it.
 #[derive(Default)]
 struct Index {
     owners: HashMap<Address, Vec<Address>>,
-    /// By the wall clock, since a monotonic one may stand still while Lambda is frozen.
+    /// When the index expires. This is wall-clock time, since a monotonic clock may stop while Lambda is frozen.
     good_until: Timestamp,
 }
 
 pub(crate) struct Owners {
-    /// Where HelmReleases are looked for. None means everywhere.
+    /// The namespaces to search for HelmReleases. Empty means all of them.
     namespaces: Vec<Name>,
-    /// One for each cluster, behind a lock of its own so that a burst of events shares one list.
+    /// An index for each cluster. Each has its own lock, so that a burst of events shares one list call.
     indexes: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Index>>>>,
 }
 
@@ -40,7 +40,7 @@ impl Owners {
         Self { namespaces: namespaces.into(), indexes: Mutex::default() }
     }
 
-    /// Each is read afresh.
+    /// Returns the HelmReleases that use `storage`. Each is read from the API server, even if the index found it.
     pub async fn of(&self, cluster: &str, connection: &Connection, storage: &Address) -> Result<Vec<Release>, Error> {
         let api = connection.api(API, "helmreleases");
         if let Some(namesake) = owner_at(&api, storage, storage).await? {
@@ -80,7 +80,7 @@ impl Owners {
     }
 }
 
-/// The HelmRelease at `place`, if there is one and this is its storage.
+/// Returns the HelmRelease with this namespace and name, if it exists and uses `storage` in this cluster.
 async fn owner_at(api: &Api, (namespace, name): &Address, storage: &Address) -> Result<Option<Release>, Error> {
     let release: Option<Release> = api.clone().within(namespace.as_str()).get(name).await?;
     Ok(release.filter(|release| release.spec.kube_config.is_none() && storage_of(release) == *storage))

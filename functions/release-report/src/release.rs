@@ -51,7 +51,7 @@ pub(crate) struct Status {
     pub last_attempted_config_digest: String,
 }
 
-/// A condition, or the Ready that follows from the others.
+/// A status condition, either read from the release or derived by `Release::summary`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -59,9 +59,9 @@ pub struct Condition {
     pub(crate) kind: String,
     /// `True`, `False` or `Unknown`.
     pub status: String,
-    /// One word.
+    /// The cause in one word, such as `UpgradeFailed`.
     pub reason: String,
-    /// For people.
+    /// The explanation for people.
     pub message: String,
     #[serde(skip_serializing)]
     observed_generation: i64,
@@ -81,7 +81,7 @@ pub struct Snapshot {
     pub app_version: String,
     pub config_digest: String,
     pub oci_digest: String,
-    /// `None` is untested; an empty map is tested with no hooks.
+    /// The test results. `None` means that no tests have run, and an empty map that they ran but the chart has none.
     pub test_hooks: Option<BTreeMap<String, TestHook>>,
 }
 
@@ -114,7 +114,8 @@ impl Release {
         self.status.conditions.iter().map(|condition| condition.last_transition_time).max().unwrap_or_default()
     }
 
-    /// The namespace and the name under which Helm stores it. What was done outranks what is asked.
+    /// The namespace and name under which Helm stores the release. The status says what was done, so it overrides the
+    /// spec.
     pub fn storage(&self) -> (&str, String) {
         let namespaces = [&self.status.storage_namespace, &self.spec.storage_namespace];
         let namespace =
@@ -158,12 +159,13 @@ impl Release {
         self.spec.test.enable && self.latest().is_some_and(|snapshot| snapshot.test_hooks.is_none())
     }
 
-    /// The Ready that the other conditions imply: the newest candidate wins, and priority breaks ties.
+    /// The Ready condition that Released, TestSuccess and Remediated imply. The one with the highest observed
+    /// generation decides, and priority breaks ties.
     pub fn summary(&self) -> Condition {
         let tests_count = self.spec.test.enable && !self.spec.test.ignore_failures;
         let rising_priority =
             ["Released", "TestSuccess", "Remediated"].into_iter().filter(|kind| tests_count || *kind != "TestSuccess");
-        // Of equals, `max_by_key` gives the last.
+        // On a tie, `max_by_key` returns the last, which has the highest priority.
         match rising_priority
             .filter_map(|kind| self.condition(kind))
             .max_by_key(|condition| condition.observed_generation)

@@ -17,13 +17,13 @@ use crate::{
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The HelmRelease's.
+    /// The HelmRelease's namespace.
     pub namespace: String,
-    /// The HelmRelease's.
+    /// The HelmRelease's name.
     pub name: String,
-    /// Ready as it is stored.
+    /// The Ready condition in the HelmRelease's status.
     pub ready: Option<Condition>,
-    /// Ready as the other conditions imply it.
+    /// The Ready condition that the other conditions imply.
     pub summary: Condition,
     /// Why helm-controller has given up, if it has.
     pub stalled: Option<String>,
@@ -33,7 +33,7 @@ pub struct Report {
     pub stored: Option<Vec<Revision>>,
     /// The disagreements that have outlasted the grace period.
     pub findings: Vec<Finding>,
-    /// Those that haven't yet.
+    /// The disagreements that are still within the grace period.
     pub unconfirmed: Vec<Finding>,
     /// What could not be checked.
     pub notes: Vec<String>,
@@ -65,14 +65,14 @@ impl Report {
         })
     }
 
-    /// Reports on one release, on a namespace's, or with neither on the whole cluster's.
+    /// Reports on one release, on all those in a namespace, or, if neither is given, on all those in the cluster.
     pub async fn gather(
         connection: &Connection,
         namespace: Option<&str>,
         name: Option<&str>,
         grace: Duration,
     ) -> Result<Vec<Self>, Error> {
-        // Without its CRD, the server would only say "not found".
+        // Use discovery for its clearer error: if the CRD is missing, a plain read only says "not found".
         let api = connection.api(API, &connection.discover(API, "HelmRelease").await?.plural).within(namespace);
         let releases: Vec<Release> = match name {
             Some(name) => Vec::from_iter(api.get(name).await?),

@@ -24,7 +24,7 @@ pub struct Settings {
     resync: Period,
 }
 
-/// An empty list, as a template may render one, would give the right to read every Secret in the cluster.
+/// Refuses an empty list. A template could render one by accident, and it would grant read access to every Secret.
 fn at_least_one<'de, D: Deserializer<'de>>(from: D) -> Result<List<Name>, D::Error> {
     let namespaces = List::deserialize(from)?;
     if namespaces.is_empty() {
@@ -61,7 +61,7 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn routes(&self) -> Vec<Route> {
-        // Not a condition's message, which may quote a release's values.
+        // Leave out each condition's message, which may quote a release's values.
         let fields = [
             "metadata.generation",
             "status.conditions[*].type",
@@ -73,11 +73,11 @@ impl watchpost_runtime::Settings for Settings {
         ];
         let mut releases = Route::new("release-report.releases", API, "HelmRelease", &fields).without_deletions();
         releases.resync = Some(self.resync);
-        // Labels alone, so the API server never sends us a payload.
+        // Select only labels, so that the API server never sends us a Secret's payload.
         let mut storage = Route::new("release-report.storage", "v1", "Secret", &["metadata.labels"]);
         storage.watch.label_selector = "owner=helm".parse().expect("a valid selector");
 
-        // Just after the grace period and the usual timeouts. A longer timeout waits for the resync.
+        // Follow up just after the grace period and the usual timeouts. The resync covers longer timeouts.
         let waits = [self.grace, Period::seconds(5 * 60), Period::seconds(15 * 60)];
         for route in [&mut releases, &mut storage] {
             route.follow_up = waits.into_iter().map(Period::with_margin).collect();

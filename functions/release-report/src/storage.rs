@@ -14,22 +14,22 @@ use watchpost_kubernetes::{Connection, Error, Meta};
 use crate::release::Release;
 
 const MAX_UNPACKED_BYTES: u64 = 32 << 20;
-/// `1f 8b 08`, in base64.
+/// The first bytes of a gzip stream, `1f 8b 08`, in base64.
 const GZIP: &[u8] = b"H4sI";
 
 /// One revision as Helm stored it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Counts from 1.
+    /// The revision's number, counting from 1.
     pub version: u64,
-    /// Such as `deployed` or `pending-upgrade`.
+    /// Helm's status for the revision, such as `deployed` or `pending-upgrade`.
     pub status: String,
-    /// When Helm last wrote it, or while it is pending, when its action began.
+    /// When Helm last wrote the revision. For a pending one, when its action began.
     pub time: Timestamp,
-    /// Known for the latest revision only.
+    /// The revision that this one rolled back to, if it is a rollback. Known for the latest revision only.
     pub rollback_to: Option<u64>,
-    /// How many hooks its pending action runs. Known for the latest revision only.
+    /// How many hooks the revision's pending action runs. Known for the latest revision only.
     #[serde(skip)]
     pub(crate) hooks: usize,
 }
@@ -74,7 +74,7 @@ pub(crate) async fn revisions(
         notes.push("Helm's storage is in another cluster, so it is not checked".into());
         return Ok(None);
     }
-    // Helm can store nothing under such a name, and in a selector it would be syntax.
+    // Helm can't store a release under an invalid name, and the name could change the label selector's meaning.
     if name.len() > 63 || name.parse::<Name>().is_err() {
         return Ok(Some(Vec::new()));
     }
@@ -111,7 +111,7 @@ pub(crate) async fn revisions(
     Ok(Some(found.into_iter().map(|(revision, _)| revision).collect()))
 }
 
-/// The little that we read of a payload.
+/// The few fields that we read from a revision's payload.
 #[derive(Deserialize)]
 struct Stored {
     info: Info,
@@ -126,7 +126,7 @@ struct Info {
 
 #[derive(Deserialize)]
 struct Hook {
-    /// Such as `pre-upgrade`.
+    /// When the hook runs, such as `pre-upgrade`.
     #[serde(default)]
     events: Vec<String>,
 }

@@ -15,9 +15,9 @@ use serde::{
     de::{self, SeqAccess, Visitor},
 };
 
-/// Their first argument is the file to run. A version may follow the name, as in `python3.13`.
+/// Programs whose first argument is the file to run. A version may follow the name, as in `python3.13`.
 const INTERPRETERS: [&str; 6] = ["bash", "node", "perl", "python", "ruby", "sh"];
-/// As much as the kernel reads to find a `#!` line.
+/// How many bytes the kernel reads to find a `#!` line.
 const HEAD_BYTES: u64 = 256;
 
 /// A program and its arguments.
@@ -70,7 +70,7 @@ impl CommandLine {
         }
     }
 
-    /// The `quota.py` of `python3 quota.py`.
+    /// The file that an interpreter is given to run, such as `quota.py` in `python3 quota.py`.
     fn source_file(&self) -> Option<&Path> {
         let name = self.program.rsplit('/').next()?;
         let name = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
@@ -88,14 +88,14 @@ fn check_executable(path: &Path) -> Result<(), String> {
     }
 }
 
-/// Empty for a program that may be run but not read.
+/// Reads the first bytes of a program. The result is empty if the file is executable but not readable.
 fn head(path: &Path) -> Vec<u8> {
     let mut head = Vec::new();
     File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).ok();
     head
 }
 
-/// The kernel's own errors for these are "no such file" and "exec format error".
+/// Explains a bad or missing `#!` line, which the kernel reports only as "no such file" or "exec format error".
 fn check_first_line(head: &[u8]) -> Result<(), String> {
     let is_text = !head.is_empty() && !head.contains(&0);
     if !is_text {
@@ -129,7 +129,7 @@ impl<'de> Deserialize<'de> for CommandLine {
     }
 }
 
-/// Tells someone who writes a shell's command line what to write instead.
+/// Deserializes `command` from a list. If it is written as a shell command line, the error shows the right form.
 struct Words;
 
 impl<'de> Visitor<'de> for Words {

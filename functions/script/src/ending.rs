@@ -11,7 +11,7 @@ const REJECTED: i32 = 65;
 
 pub(crate) enum End {
     Exited(ExitStatus),
-    /// It exited with 0, but its children had to be killed, so their work may be half done.
+    /// The program exited with 0, but its children had to be killed, so their work may be half done.
     LeftChildren,
     Flooded,
     OutOfTime,
@@ -19,7 +19,7 @@ pub(crate) enum End {
 
 pub(crate) struct Ending {
     pub end: End,
-    /// Of standard error. It may be empty.
+    /// The last non-blank line of standard error, or empty if there was none.
     pub last_line: String,
 }
 

@@ -1,4 +1,4 @@
-//! A program's process group and its folder, which end together.
+//! A program's process group and its scratch folder, which are cleaned up together.
 
 use std::{
     process::Child,
@@ -41,7 +41,8 @@ impl Group {
 
     fn stop_in_background(&mut self, patience: Duration) -> JoinHandle<()> {
         kill_process_group(self.id, Signal::TERM).ok();
-        // A runtime that is shutting down drops this closure without running it. The drop alone does what matters.
+        // A runtime that is shutting down drops the closure below without running it. This guard then still kills the
+        // group and removes the folder.
         let survivors = KillOnDrop { group: self.id, _scratch: self.scratch.take() };
         spawn_blocking(move || {
             let deadline = Instant::now() + patience;
@@ -63,7 +64,7 @@ impl Drop for Group {
 
 struct KillOnDrop {
     group: Pid,
-    /// Dropped after the kill, when nothing can write to it any more.
+    /// The folder is removed after the kill, when nothing can write to it any more.
     _scratch: Option<Scratch>,
 }
 

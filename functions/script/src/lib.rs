@@ -88,7 +88,7 @@ impl Function for Scripts {
         false
     }
 
-    /// A script's role has only its `permissions`, and tenants would see what it prints.
+    /// Rejections are not recorded as Events: a script has only its `permissions`, and tenants would see its output.
     fn records_rejections(&self) -> bool {
         false
     }

@@ -6,11 +6,11 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tracing::{info, warn};
 
-/// Of each stream. A program that prints more is stopped.
+/// The most that a program may print on each stream. A program that prints more is stopped.
 pub(crate) const MAX_MIB: u64 = 4;
 const MAX_LOGGED_LINES: usize = 200;
 const MAX_LOGGED_BYTES_OF_A_LINE: usize = 2000;
-/// To hide a shorter secret would hide ordinary words too.
+/// Shorter secrets are not hidden, because that would hide ordinary words too.
 const MIN_HIDDEN_BYTES: usize = 6;
 
 /// A stream passed [`MAX_MIB`].
@@ -21,7 +21,7 @@ pub(crate) struct Flood;
 pub(crate) struct Log<'a> {
     script: &'a str,
     event_id: &'a str,
-    /// The longest comes first, since one secret may contain another.
+    /// The secrets to hide, longest first, since one may contain another.
     hidden: Vec<String>,
 }
 
@@ -44,7 +44,8 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// A line as it may be shown. It is cut last, so that no part of a secret is left.
+    /// Prepares a line for the log. Secrets are hidden before it is truncated, since half a secret would not be
+    /// matched.
     pub fn presentable(&self, line: &[u8]) -> String {
         let mut text = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
         for secret in &self.hidden {
@@ -57,7 +58,7 @@ impl<'a> Log<'a> {
         text
     }
 
-    /// Reads a stream to its end, and keeps `last_line` at the latest that is not blank.
+    /// Logs a stream until it ends, and keeps its latest non-blank line in `last_line`.
     pub async fn follow(
         &self,
         stream: &str,

@@ -48,7 +48,7 @@ impl Permission {
         Ok(())
     }
 
-    /// An API server of the user's own may know more verbs, so an unknown one is no mistake.
+    /// Warns of unknown verbs. They are not errors, since an extension API server may define its own.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let is_known = |verb: &str| USUAL_VERBS.contains(&verb) || SPECIAL_VERBS.contains(&verb);
         self.verbs.iter().filter(move |verb| !is_known(verb)).map(|verb| {

@@ -1,4 +1,4 @@
-//! Runs one program to its end. Whatever it does, that takes bounded time and memory.
+//! Runs one program to its end, in bounded time and memory whatever the program does.
 
 use std::{
     future::pending,
@@ -23,7 +23,7 @@ use crate::{
     scratch::Scratch,
 };
 
-/// How long children may outlive their program. A `tee` on its output, for one, ends just after it.
+/// How long child processes may outlive the program. For example, a `tee` on its output ends just after it does.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The time to stop the program comes out of `time_left`. Dropping the future stops the program too.
@@ -56,7 +56,7 @@ pub(crate) async fn run(
             () = sleep(time_left.saturating_sub(time_to_stop)) => End::OutOfTime,
         };
         if let End::Exited(status) = end {
-            // A daemon that has left the group shows only by holding a pipe open.
+            // A daemon that has left the process group can be detected only by a pipe that it holds open.
             match timeout(GRACE, async { tokio::join!(streams.clone(), group.wait_until_empty()).0 }).await {
                 Ok(Err(Flood)) => end = End::Flooded,
                 Err(_) if status.success() => end = End::LeftChildren,
@@ -74,9 +74,9 @@ pub(crate) async fn run(
     Ok(Ending { end, last_line: log.presentable(&last_error) })
 }
 
-/// A program need not read its input, since the variables may tell it enough.
+/// Writes the event to standard input. Errors are ignored, since a program may use the variables and never read it.
 async fn feed(mut stdin: ChildStdin, input: &str) -> Result<(), Flood> {
-    // A shell's `read` fails on a line with no end.
+    // A shell's `read` fails on a line with no newline.
     stdin.write_all(format!("{input}\n").as_bytes()).await.ok();
     Ok(())
 }

@@ -16,7 +16,7 @@ use std::{
 use rustix::process::{RawPid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 use tokio::sync::oneshot;
 
-/// A library waits for the children that it starts, such as a credential plugin. It gets this many pauses to do so.
+/// How many pauses a library gets to reap a child of its own, such as a credential plugin, before we reap it.
 const PAUSES_FOR_A_LIBRARY: usize = 200;
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 static PROGRAMS: Mutex<BTreeMap<RawPid, oneshot::Sender<ExitStatus>>> = Mutex::new(BTreeMap::new());
 
 static REAPER: LazyLock<Thread> = LazyLock::new(|| {
-    // Another first process may never wait for orphans, and a zombie still counts as a member of its group.
+    // Adopt orphans ourselves: PID 1 may never reap them, and a zombie still counts as a member of its process group.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
     thread::spawn(reap_for_ever).thread().clone()
@@ -33,7 +33,7 @@ static REAPER: LazyLock<Thread> = LazyLock::new(|| {
 /// Starts a program. The receiver gets its status, so the caller must not wait for the child itself.
 pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, oneshot::Receiver<ExitStatus>)> {
     let reaper = &*REAPER;
-    // The lock is held from before the start, or a quick program could be taken for an orphan.
+    // Take the lock before spawning. Otherwise a program that exits at once could be reaped as an orphan.
     let mut programs = programs();
     let child = command.spawn()?;
     let (sender, status) = oneshot::channel();
@@ -53,7 +53,7 @@ fn reap_for_ever() {
             thread::park();
             continue;
         }
-        // A library's child is in our own process group, and no program is.
+        // Let libraries reap their own children first. Those are in our process group, and a script's program never is.
         for _ in 0..PAUSES_FOR_A_LIBRARY {
             let Ok(Some(_)) = waitid(WaitId::Pgid(None), look_only | WaitIdOptions::NOHANG) else { break };
             thread::sleep(PAUSE);

@@ -14,14 +14,14 @@ use tempfile::TempDir;
 
 const KUBECONFIG: &str = "kubeconfig";
 
-/// Dropping it removes the folder.
+/// The private folder of one run, which is removed on drop.
 pub(crate) struct Scratch {
     folder: TempDir,
     kubeconfig: File,
 }
 
 impl Scratch {
-    /// With an empty kubeconfig, which keeps a program from finding the user's own by accident.
+    /// Creates the folder with an empty kubeconfig, so that a program can't use the user's own by accident.
     pub fn new() -> Result<Self, String> {
         let complain = |error| format!("can't write in {}: {error}; set TMPDIR", env::temp_dir().display());
         let mut builder = tempfile::Builder::new();
@@ -51,13 +51,14 @@ impl Drop for Scratch {
     }
 }
 
-/// A program may leave a read-only folder, as Go does for its modules. Only root could empty that.
+/// Makes every folder under `root` writable, so that it can be removed. A program may leave read-only folders, as Go
+/// does for its modules.
 fn make_writable(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o700)).ok();
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        // An entry's own type follows no link, so nothing outside is touched.
+        // `file_type` doesn't follow symlinks, so nothing outside the folder is touched.
         let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         folders.extend(inner.map(|entry| entry.path()));
     }

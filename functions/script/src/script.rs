@@ -35,7 +35,7 @@ with_route_keys! {
 #[derive(Deserialize)]
 #[serde(try_from = "WrittenScript")]
 pub(crate) struct Script {
-    /// Its name is for the settings to give.
+    /// The script's route. Its name is a placeholder, which `Settings::routes` replaces.
     pub route: Route,
     pub command: CommandLine,
     pub permissions: Vec<Permission>,
@@ -58,7 +58,8 @@ impl Script {
         written.permissions.iter().try_for_each(Permission::check)?;
         written.env.keys().try_for_each(|name| variables::check_name(name))?;
 
-        // Checkpoints hold this, so it never changes. Secrets are left out, so that a new token sends nothing again.
+        // Checkpoints store this hash, so its recipe must not change. Secrets are left out, so that changing a token
+        // does not resend every object.
         let plain_variables = written.env.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.text()?)));
         route.origin = Origin::Entry { action: digest([digest(written.command.words()), digest(plain_variables)]) };
 
@@ -75,13 +76,13 @@ impl Script {
         self.env.values().filter_map(Setting::map)
     }
 
-    /// The `PATH` that its program is looked for in.
+    /// The `PATH` to search for the script's program: the one in its `env`, or else ours.
     pub fn search_path(&self) -> OsString {
         let own = self.env.get("PATH").and_then(Setting::text);
         own.map_or_else(|| env::var_os("PATH").unwrap_or_default(), OsString::from)
     }
 
-    /// Finds what would keep its program from starting in `folder`.
+    /// Checks for problems that would keep the script's program from starting in `folder`.
     pub fn check_program(&self, folder: &Path) -> Result<(), String> {
         self.command.check(folder, &self.search_path())
     }

@@ -25,7 +25,8 @@ use crate::{
     slots::Slots,
 };
 
-/// The chart and the AWS module set this, since they keep the configuration apart from the code.
+/// The variable that overrides the folder where programs run. The chart and the AWS module set it, since they keep the
+/// configuration apart from the code.
 const FOLDER_VARIABLE: &str = "WATCHPOST_SCRIPT_FOLDER";
 
 /// Runs a program for each event.
@@ -57,7 +58,7 @@ fn scripts<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Arc<Scri
 }
 
 impl Settings {
-    /// Where the programs run. It is absolute, since a program's own path is made from it.
+    /// The folder where programs run. It is absolute, because a program's relative path is joined to it.
     fn folder(&self) -> PathBuf {
         let chosen = env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
         let folder = chosen.map_or_else(|| self.configuration_folder.clone(), PathBuf::from);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU16};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Unless `concurrency` is given.
+/// How many slots all scripts share, besides one of their own each, when `concurrency` is not set.
 const DEFAULT_SHARED: usize = 3;
 
 pub(crate) struct Slots {

@@ -1,4 +1,4 @@
-//! With real programs, mostly in `sh`.
+//! Tests that run real programs, mostly in `sh`.
 
 use std::{
     fs::{self, Permissions},
@@ -18,7 +18,7 @@ use watchpost_runtime::{Catalog, Functions, Runner, Status, host::Local, testing
 
 use super::*;
 
-/// Far longer than anything takes.
+/// A timeout far longer than any test needs.
 const PATIENCE: Duration = Duration::from_mins(1);
 
 struct OnlyScript;
@@ -102,7 +102,7 @@ fn event(name: &str, value: &str) -> Event {
     )
 }
 
-/// Starts one child as it is, one with no environment, and one that ignores SIGTERM.
+/// Shell code that starts three children: a plain one, one with no environment, and one that ignores SIGTERM.
 const FORKS: &str = "sleep 600 & echo $! >>pids
     env -i sleep 600 & echo $! >>pids
     sh -c 'trap \"\" TERM; echo $$ >>pids; exec sleep 600' &
@@ -204,7 +204,7 @@ async fn a_program_can_clean_up_at_its_deadline_and_when_it_is_abandoned() {
 
 #[tokio::test]
 async fn in_the_forwarder_a_programs_time_begins_when_it_gets_a_slot() {
-    // Four of these in a row take longer than one may.
+    // Four healthy runs in a row take longer than the time limit for a single run.
     let [healthy, hangs] =
         [1.1, 600.0].map(|time| format!("{{watch: {{apiVersion: v1, kind: ConfigMap}}, command: [sleep, {time}]}}"));
     let source = Source::new("test", format!("functions: {{script: {{scripts: {{s: {healthy}, hangs: {hangs}}}}}}}"));

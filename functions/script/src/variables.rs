@@ -13,7 +13,7 @@ use watchpost_runtime::{Context, Failure};
 /// A variable's value: written out, or kept as a secret.
 pub(crate) type Setting = watchpost_config::TextOr<String, watchpost_runtime::entries::SecretSource>;
 
-/// What a program inherits, by purpose. A closing `*` stands for any ending.
+/// The variables that a program inherits, grouped by purpose. A trailing `*` matches any suffix.
 const INHERITED: [&str; 5] = [
     "HOME PATH",
     "LANG LANGUAGE LC_* TZ",
@@ -24,12 +24,12 @@ const INHERITED: [&str; 5] = [
      LAMBDA_TASK_ROOT LD_LIBRARY_PATH NODE_EXTRA_CA_CERTS NODE_OPTIONS NODE_PATH PERL5LIB PYENV_* PYTHON* RUBYLIB \
      RUBYOPT VIRTUAL_ENV",
 ];
-/// With these, a program would take itself for the Lambda, and might ask for its next batch.
+/// Variables that are never inherited. With them a program would act as the Lambda, and might fetch its next batch.
 const WITHHELD: &str = "AWS_LAMBDA_EXEC_WRAPPER AWS_LAMBDA_RUNTIME_API";
-/// Inherited, but kept out of the log.
+/// Inherited variables whose values are hidden in the log.
 const SECRET: &str =
     "AWS_CONTAINER_AUTHORIZATION_TOKEN AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN CLOUDSDK_AUTH_ACCESS_TOKEN";
-/// Set for each event.
+/// Variables that we set for each event, and that a script's `env` therefore can't set.
 const RESERVED: &str = "KUBECONFIG WATCHPOST_CAUSE WATCHPOST_CLUSTER WATCHPOST_DRY_RUN WATCHPOST_KIND WATCHPOST_NAME \
      WATCHPOST_NAMESPACE WATCHPOST_TYPE WATCHPOST_UID";
 
@@ -40,7 +40,7 @@ fn is_listed(name: &str, list: &str) -> bool {
     })
 }
 
-/// For a key of a script's `env`.
+/// Checks that `name` is allowed as a key of a script's `env`.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
         return Err(format!("`{name}` can't be a variable's name; use letters, digits and `_`"));
@@ -87,7 +87,8 @@ impl Variables {
         }
     }
 
-    /// Adds a script's `env`. Its secrets are read afresh, so that they can be rotated.
+    /// Adds a script's `env`. Secrets are looked up for each run so that they can be rotated, though one from a cloud's
+    /// secret store is cached for a minute.
     pub async fn add_own(&mut self, env: &BTreeMap<String, Setting>, context: &Context) -> Result<(), Failure> {
         for (name, setting) in env {
             match setting {

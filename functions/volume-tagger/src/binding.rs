@@ -1,4 +1,4 @@
-//! A claim and its PersistentVolume. Anyone may name any volume in a claim, so only the volume's own word counts.
+//! A claim and its PersistentVolume. A claim can name any volume, so only the volume's `claimRef` proves a binding.
 
 use serde::Deserialize;
 use watchpost_kubernetes::{

@@ -1,17 +1,17 @@
-//! Which EBS volume or GCE disk a PersistentVolume names.
+//! Finds the EBS volume or GCE disk that a PersistentVolume names.
 
 use watchpost_runtime::{Failure, Outcome};
 use watchpost_tagging::{Ec2Resource, GceResource, Kind, Location, Resource};
 
 use crate::binding::Volume;
 
-/// The second is EKS Auto Mode's.
+/// The CSI drivers for EBS: the standard one, and EKS Auto Mode's.
 const EBS_DRIVERS: [&str; 2] = ["ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com"];
 const GCE_DRIVER: &str = "pd.csi.storage.gke.io";
-/// GCE's driver takes this for a project or a zone, and then looks for the disk itself.
+/// A placeholder that GCE's driver accepts in a volume handle, in place of a project or a zone.
 const UNSPECIFIED: &str = "UNSPECIFIED";
 
-/// `project` is the cluster's, for a volume that names none.
+/// Returns the disk behind a volume. `project` is the cluster's Google Cloud project, used if the volume names none.
 pub(crate) fn resource(volume: &Volume, project: Option<&str>) -> Result<Resource, Outcome> {
     let spec = &volume.spec;
     let zones = zones(volume);
@@ -35,7 +35,7 @@ pub(crate) fn resource(volume: &Volume, project: Option<&str>) -> Result<Resourc
     found.map_err(|problem| Failure::reject(problem).about(format_args!("PersistentVolume {name}")).into())
 }
 
-/// From its node affinity, or else its labels. Each driver has a key of its own, which ends in `/zone`.
+/// The volume's zones, from its node affinity or else its labels. Each driver has its own key, ending in `/zone`.
 fn zones(volume: &Volume) -> Vec<&str> {
     let required = volume.spec.node_affinity.iter().flat_map(|affinity| &affinity.required);
     let terms = required.flat_map(|selector| &selector.node_selector_terms);
@@ -43,7 +43,7 @@ fn zones(volume: &Volume) -> Vec<&str> {
     let rules = rules.filter(|rule| rule.key.ends_with("/zone") && rule.operator == "In");
     let mut zones: Vec<_> = rules.flat_map(|rule| rule.values.iter().flatten()).map(String::as_str).collect();
     if zones.is_empty() {
-        // A regional disk's label joins its two zones so.
+        // A regional disk's label joins its two zones with `__`.
         let labels = volume.metadata.labels.iter().filter(|(key, _)| key.ends_with("/zone"));
         zones = labels.flat_map(|(_, value)| value.split("__")).collect();
     }

@@ -5,7 +5,7 @@
 //!       ◀──claimRef.uid─────
 //! ```
 //!
-//! An event says where to look, and which labels there were before. The present ones are read afresh.
+//! An event identifies the object and gives its earlier labels. The current labels are read from the cluster.
 
 mod binding;
 mod handle;
@@ -30,10 +30,10 @@ struct DiskFinder;
 struct ClaimContext<'a> {
     event: &'a Event,
     connection: Connection,
-    /// The cluster's, on Google Cloud.
+    /// The cluster's Google Cloud project, if it has one.
     project: Option<&'a str>,
     keys: &'a Keys,
-    /// Empty unless the settings select some of its labels.
+    /// The Namespace's metadata. It is left empty unless the settings select some Namespace labels.
     namespace: Meta,
     /// The Namespace's earlier states, if the event is about it.
     namespace_past: Vec<PastState>,
@@ -83,7 +83,8 @@ impl<'a> ClaimContext<'a> {
         Ok(Self { event, connection, project, keys, namespace, namespace_past })
     }
 
-    /// A claim that has no disk to tag is passed over, since its own event has said why.
+    /// Returns a job for each claim in a namespace. A claim with no disk to tag is skipped, since its own event says
+    /// why.
     async fn jobs_of_a_namespace(&self, namespace: &str) -> Result<Vec<Job>, Outcome> {
         let all: Vec<Claim> = claims(&self.connection, namespace).list("").await.map_err(Failure::from)?;
         let reads: Vec<_> = all.iter().map(|claim| self.job(claim)).collect();
@@ -112,18 +113,19 @@ impl<'a> ClaimContext<'a> {
             wanted: own.or(keys.wanted_by_namespace(&namespace.labels)),
             past: self.past_values(claim),
             prune: Prune::Always,
-            // A large Namespace may take several tries, and each must leave alone what the last one wrote.
+            // `just_changed` rewrites every tag. A large Namespace may take several tries, and each must skip the disks
+            // that are done.
             just_changed: event.change == Change::Changed && event.object.kind != "Namespace",
             created: volume.metadata.creation_timestamp,
         };
         Ok(Job { cluster: event.cluster.clone(), resource: handle::resource(&volume, *project)?, request })
     }
 
-    /// What the event's own object, the claim or its Namespace, asked for before.
+    /// The tag values that the event's object, a claim or its Namespace, asked for in its earlier states.
     fn past_values(&self, claim: &Claim) -> PastValues {
         let keys = self.keys;
         let claim_past = past_states(self.event, &claim.metadata);
-        // A label that went before the claim was bound never reached the disk, which may have come with such a tag.
+        // A label removed before binding was never copied, so a matching tag on the disk is not ours to delete.
         let while_bound = claim_past.iter().filter(|state| state.phase() == Some("Bound"));
         let by_claim = while_bound.map(|state| keys.wanted(state.labels(), state.annotations()));
         let by_namespace = self.namespace_past.iter().map(|state| keys.wanted_by_namespace(state.labels()));

@@ -12,7 +12,8 @@ use watchpost_tagging::{Keys, Pattern, Prune, Selection, Tagger};
 
 use crate::{DiskFinder, reads_namespaces};
 
-/// A claim's event that read the Namespace before its edit may write after it, and EC2's reads lag. Both are over by then.
+/// The delay before a Namespace's claims are checked again. A claim's event may write labels that it read before the
+/// Namespace was edited, and EC2's reads lag its writes. Both have settled by this time.
 const CHECK_A_NAMESPACE_AFTER: Period = Period::seconds(120);
 
 /// Copies the labels of a claim and its Namespace onto the disk behind it.
@@ -93,7 +94,7 @@ impl watchpost_runtime::Settings for Settings {
             return vec![claims];
         }
 
-        // Each claim has its own `added` and its own resync, so only a Namespace's edits are news.
+        // Each claim gets its own `added` and resync events, so only a Namespace's edits need to be sent.
         let mut namespaces = Route::new("volume-tagger.namespaces", "v1", "Namespace", &[]);
         namespaces.fields = self.keys.selection.namespace_fields().collect();
         namespaces.events = [Change::Changed].into_iter().collect();

@@ -1,4 +1,4 @@
-//! A URL that is written out, with expressions in its path and query. No value can change where it leads.
+//! A URL template, with expressions allowed in its path and query. No inserted value can change its host.
 
 use std::str::FromStr;
 
@@ -7,13 +7,13 @@ use watchpost_config::WebUrl;
 
 use crate::template::{Part, Template};
 
-/// All but the characters that mean nothing in any part of a URL.
+/// The characters to percent-encode: all except those that have no special meaning anywhere in a URL.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone)]
 pub(crate) struct Address {
     template: Template,
-    /// Up to its first expression, and so with its whole host.
+    /// The URL up to its first expression, which always includes the whole host.
     start: WebUrl,
 }
 
@@ -51,10 +51,10 @@ impl Address {
     }
 }
 
-/// A value as it may follow `url_so_far`.
+/// Percent-encodes a value that is to be appended to `url_so_far`.
 pub(crate) fn encode(url_so_far: &str, value: &str) -> Result<String, &'static str> {
     let is_in_path = !url_so_far.contains(['?', '#']);
-    // No encoding keeps these from naming the parent, or the whole collection.
+    // Even when encoded, these segments would address the parent or the whole collection.
     if is_in_path && ["", ".", ".."].contains(&value) {
         return Err("a value in a URL's path can't be empty, `.` or `..`");
     }

@@ -38,7 +38,7 @@ impl Body {
         })
     }
 
-    /// As it was written.
+    /// The body as it was written in the configuration, with its templates unfilled.
     pub fn source(&self) -> Value {
         match self {
             Self::Fixed(value) => value.clone(),
@@ -57,7 +57,7 @@ impl Body {
         }
     }
 
-    /// A text that is one expression keeps its value's type.
+    /// Fills in the templates. A string that consists of a single expression keeps the type of that expression's value.
     pub fn fill<E>(&self, value_of: &impl Fn(&Expression) -> Result<Value, E>) -> Result<Value, E> {
         match self {
             Self::Fixed(value) => Ok(value.clone()),

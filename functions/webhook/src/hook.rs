@@ -1,4 +1,4 @@
-//! One hook, whose parts are known to fit together.
+//! One validated hook: a route, and the requests to make for its events.
 
 mod defaults;
 mod written;
@@ -23,7 +23,7 @@ pub(crate) type Header = TextOr<Template, SecretSource>;
 #[derive(Deserialize)]
 #[serde(try_from = "WrittenHook")]
 pub(crate) struct Hook {
-    /// Its name is for the settings to give.
+    /// The hook's route. Its name is a placeholder, which `Settings::routes` replaces.
     pub route: Route,
     pub test: Option<Expression>,
     pub headers: Vec<(HeaderName, Header)>,
@@ -32,7 +32,7 @@ pub(crate) struct Hook {
     pub on_deleted: Action,
     /// Whether a deletion's `object` is the state that was last sent. Its route then keeps `previous`.
     pub deletes_from_last_state: bool,
-    /// The file's own `previous`, which the route's default may go beyond.
+    /// Whether the configuration sets `previous: true`. `route.previous` may also be on just to serve deletions.
     pub asks_for_previous: bool,
 }
 
@@ -60,7 +60,7 @@ impl Hook {
         matches!(self.usual.content, Sends::Chat(_))
     }
 
-    /// Those that an event with this change meets.
+    /// The expressions that are evaluated for an event with this change.
     pub fn expressions_for(&self, change: Change) -> impl Iterator<Item = &Expression> {
         let in_headers = self.headers.iter().filter_map(|(_, value)| value.text()).flat_map(Template::expressions);
         self.test.iter().chain(in_headers).chain(self.action(change).expressions())
@@ -91,7 +91,7 @@ impl Action {
         self.url.text().map(Address::template).into_iter().chain(in_content).flat_map(Template::expressions)
     }
 
-    /// Checkpoints hold a hash of this, so it never changes.
+    /// The action as text. Checkpoints store a hash of this text, so its format must not change.
     fn spelled(&self) -> String {
         let url = match &self.url {
             TextOr::Text(address) => address.template().source().into(),

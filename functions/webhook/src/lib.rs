@@ -4,7 +4,7 @@
 //! event ──▶ its hook ──plan──▶ request ──pace, send──▶ answer ──▶ outcome
 //! ```
 //!
-//! It can't read its target, so a repeated event is a repeated request.
+//! The function can't read its target's state, so a repeated event causes a repeated request.
 
 mod address;
 mod body;
@@ -34,7 +34,7 @@ pub use settings::Settings;
 
 const NAMING: Naming = Naming { function: Settings::NAME, entry: "hook" };
 
-/// By the hook's name.
+/// Each hook and its sender, by the hook's name.
 struct Webhook(BTreeMap<String, (Arc<Hook>, Sender)>);
 
 #[async_trait]
@@ -63,7 +63,8 @@ impl Function for Webhook {
         false
     }
 
-    /// A hook on Events would loop, and tenants would see the endpoint's answers.
+    /// Rejections are not recorded as Events: a hook on Events would loop, and tenants would see the endpoint's
+    /// answers.
     fn records_rejections(&self) -> bool {
         false
     }
@@ -77,7 +78,7 @@ async fn handle_with(
     context: &Context,
 ) -> Result<Outcome, Failure> {
     let edit = |key: String, to| Outcome::done(vec![Edit::new(&event.object, key, (), to)]);
-    // A first plan needs no secret. So none is read in a dry run, or for an event that is skipped.
+    // Plan first without secrets, so that none is read in a dry run or for an event that is skipped.
     match plan::plan(hook, event, &Secrets::Hidden) {
         Ok(Plan::Skip(reason)) => return Ok(Outcome::skipped(reason)),
         Ok(Plan::Send(shown)) if context.dry_run => {

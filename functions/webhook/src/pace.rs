@@ -1,15 +1,15 @@
-//! When a hook may send next, once its endpoint has asked for fewer requests.
+//! Decides when a hook may send next, after its endpoint has throttled it.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
 
-/// For this long after a pause, requests still go one at a time, so that they don't all meet the next refusal.
+/// For this long after a pause, requests are still sent one at a time, so that they aren't all throttled again.
 const WARY: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(15);
-/// Where the endpoint doesn't say how long, each pause is twice the last, up to this.
+/// The limit of the exponential backoff that is used when the endpoint gives no `Retry-After`.
 const LONGEST_GUESS: Duration = Duration::from_secs(16);
 
 #[derive(Default)]
@@ -18,8 +18,8 @@ pub(crate) struct Pace {
     line: tokio::sync::Mutex<()>,
 }
 
-/// It is timed by two clocks, since the monotonic one may stand still while Lambda is frozen or a laptop sleeps, and
-/// the wall clock may be set back.
+/// A pause in sending. It is timed by two clocks: the monotonic one may stop while Lambda is frozen or a laptop sleeps,
+/// and the wall clock may be set back.
 #[derive(Clone, Copy)]
 struct Pause {
     began: Instant,
@@ -34,7 +34,7 @@ impl Pause {
 }
 
 impl Pace {
-    /// Waits for this request's turn, if requests must take turns now.
+    /// During and just after a pause, waits for the lock that sends requests one at a time. Otherwise returns `None`.
     pub async fn turn(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         let is_wary = self.latest_pause().is_some_and(|pause| pause.elapsed() < pause.length + WARY);
         if is_wary { Some(self.line.lock().await) } else { None }
@@ -44,7 +44,7 @@ impl Pace {
         self.latest_pause().map_or(Duration::ZERO, |pause| pause.length.saturating_sub(pause.elapsed()))
     }
 
-    /// It never shortens a pause that is under way.
+    /// Starts a pause. A longer pause that is already under way is not shortened.
     pub fn pause(&self, length: Duration) {
         let length = length.max(self.pause_left());
         *self.latest_pause() = Some(Pause { began: Instant::now(), began_by_the_wall: SystemTime::now(), length });
@@ -55,7 +55,8 @@ impl Pace {
     }
 }
 
-/// `refusals` counts this request's earlier ones.
+/// How long to pause after being throttled. `asked` is the endpoint's `Retry-After`, and `refusals` is how often this
+/// request was throttled before.
 pub(crate) fn pause_after_refusal(asked: Option<Duration>, refusals: u32) -> Duration {
     let guess = SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(refusals)).min(LONGEST_GUESS);
     asked.map_or(guess, |asked| asked.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))

@@ -1,4 +1,4 @@
-//! From a hook and an event to the request to make, if any.
+//! Builds the request for a hook and an event, or decides to skip the event.
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ pub(crate) enum Plan {
 /// Why there is no request.
 enum Stop {
     Skip(&'static str),
-    /// It is not rejected: once its template is mended, the event must still be there.
+    /// The event fails but is not rejected, so that it can be delivered once the template is fixed.
     Fail(String),
 }
 
@@ -39,12 +39,12 @@ struct Inputs<'a> {
 }
 
 pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan, Failure> {
-    // It may have been queued or owed from before the hook stopped taking deletions.
+    // A deletion may have been queued before the hook was edited to stop taking deletions.
     if event.change == Change::Deleted && !hook.route.events.contains(&Change::Deleted) {
         return Ok(Plan::Skip("the hook takes no deletions"));
     }
     let Verbatim(mut object) = event.decode()?;
-    // On another route, a field by that name is the object's own.
+    // Unless the route keeps `previous`, a field with that name belongs to the object itself.
     let previous = object.as_object_mut().filter(|_| hook.route.previous).and_then(|object| object.remove(PREVIOUS));
     if is_no_news(hook, event, &object, previous.as_ref()) {
         return Ok(Plan::Skip("nothing has changed"));
@@ -60,7 +60,7 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     let inputs = Inputs::new(hook, event, &object, previous.as_ref(), secrets);
     match check_whole(hook, event).and_then(|()| inputs.test(hook, event)).and_then(|()| inputs.request(hook, event)) {
         Ok(request) => Ok(Plan::Send(request)),
-        // No edit of the hook can bring the state back, so this is the one event that a hook rejects.
+        // No edit of the hook can recover the state, so a retry can't help. This is the only rejection in a plan.
         Err(_) if wants_last_state && previous.is_none() => Err(Failure::reject(
             "the deletion needs the object's last state, which was not kept; if the target has the object, remove it by hand",
         )),
@@ -69,7 +69,7 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
     }
 }
 
-/// In a truncated event, an absent field may just be unsent. A request made from it could erase what the target has.
+/// Stops a truncated event if the hook reads its missing fields. A request without them could erase the target's data.
 fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
     if !event.truncated || !hook.expressions_for(event.change).any(Expression::reads_beyond_identity) {
         return Ok(());
@@ -169,7 +169,7 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// If it is hidden, this says where it is kept.
+    /// Returns a secret's value or, when secrets are hidden, a description of where it is kept.
     fn secret(&self, source: &SecretSource) -> String {
         self.secrets.get(source).map_or_else(|| source.to_string(), Into::into)
     }
@@ -190,7 +190,7 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// It has `previous` only if the file asks for that.
+/// The event as a request body. It includes `previous` only if the configuration asks for that.
 fn event_as_body(hook: &Hook, event: &Event) -> Option<Value> {
     let Verbatim(mut body) = serde_json::from_str(&event.to_json()).ok()?;
     if hook.route.previous
@@ -206,7 +206,7 @@ fn failure_of(expression: &Expression, reason: &str) -> Stop {
     Stop::Fail(format!("`{}` failed: {reason}", expression.source()))
 }
 
-/// In Slack, these three begin every mention and link.
+/// Escapes Slack's three control characters, so that an inserted value can't create a mention or a link.
 fn escape_for_chat(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -1,4 +1,4 @@
-//! A request, as a value.
+//! A planned HTTP request, which can be sent or shown in a dry run.
 
 use reqwest::{Method, header::HeaderName};
 use serde_json::{Map, Value};
@@ -13,12 +13,12 @@ pub(crate) struct Request {
     pub body: Option<Value>,
     /// The body is the event itself.
     pub is_event: bool,
-    /// It may hold a Secret's values.
+    /// Whether the body may contain a Secret's values, and so must never be shown.
     pub is_body_secret: bool,
 }
 
 impl Request {
-    /// Its headers and body, for a dry run. It must have been planned with hidden secrets.
+    /// Describes the headers and body for a dry run. The request must have been planned with `Secrets::Hidden`.
     pub fn describe(&self) -> Value {
         let mut described = Map::new();
         let shown = |(name, value): &(HeaderName, String)| (name.to_string(), value.clone());

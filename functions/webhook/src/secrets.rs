@@ -1,4 +1,4 @@
-//! What a hook keeps out of the file, and so out of every log.
+//! A hook's secrets: values that are kept outside the configuration, and must never be logged.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use secrecy::{ExposeSecret, SecretString};
 use watchpost_cloud::Fleet;
 use watchpost_runtime::{Failure, entries::SecretSource};
 
-/// Stands for a secret in what is shown. It needs no encoding in a URL.
+/// The placeholder that is shown in place of a secret. It needs no encoding in a URL.
 pub(crate) const HIDDEN: &str = "HIDDEN";
 
 /// The secrets of one request.
 pub(crate) enum Secrets {
-    /// For a request that is only shown.
+    /// No secrets were read, because the request will not be sent.
     Hidden,
     Read(BTreeMap<SecretSource, SecretString>),
 }
@@ -27,7 +27,7 @@ impl Secrets {
         Ok(Self::Read(secrets))
     }
 
-    /// `None` if it is hidden.
+    /// Returns a secret's value, or `None` if it was not read.
     pub fn get(&self, source: &SecretSource) -> Option<&str> {
         match self {
             Self::Hidden => None,

@@ -20,13 +20,14 @@ use crate::{
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-/// A request that is cut off by the deadline may arrive all the same, and then comes twice.
+/// The time that must be left after a pause. A request cut off by the deadline may still arrive, and then be sent
+/// twice.
 const TIME_FOR_A_REQUEST: Duration = Duration::from_secs(2);
-/// What chat services allow, once they have begun to count.
+/// The gap between messages to a chat service that has recently throttled us.
 const CHAT_GAP: Duration = Duration::from_secs(1);
 
 pub(crate) struct Sender {
-    /// Made on first use, since reading the system's roots takes time.
+    /// The HTTP client, created on first use because loading the system's root certificates is slow.
     client: Arc<OnceCell<Client>>,
     pace: Pace,
     is_chat: bool,
@@ -37,7 +38,7 @@ impl Sender {
         Self { client: client.clone(), pace: Pace::default(), is_chat }
     }
 
-    /// Gives the status of a success.
+    /// Sends a request, and sends it again while it is throttled and time remains. Returns the status on success.
     pub async fn send(&self, request: &Request, secrets: &Secrets, context: &Context) -> Result<StatusCode, Failure> {
         let client = self.client.get_or_try_init(async || new_client()).await.map_err(Failure::retry)?;
         let mut turn = None;
@@ -106,7 +107,7 @@ fn prepare(
     Ok((prepared.headers(headers), to_hide))
 }
 
-/// The error quotes nothing of it.
+/// Parses a URL. The error does not quote it, since the URL may be a secret.
 fn parse_url(text: &str) -> Result<WebUrl, String> {
     text.parse().map_err(|problem| format!("url: {problem}"))
 }
@@ -120,7 +121,7 @@ fn judge(method: &Method, reply: &Reply) -> Result<StatusCode, Failure> {
     if reply.status.is_success() || is_gone_already {
         Ok(reply.status)
     } else if reply.blames_the_message() {
-        // A 400 is as often a wrong key as a wrong object, so the event stays owed.
+        // A 400 can mean a wrong API key as easily as a bad object, so the event is retried and not rejected.
         Err(Failure::of_message(reply))
     } else {
         Err(Failure::retry(reply))

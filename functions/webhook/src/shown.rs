@@ -1,5 +1,5 @@
-//! A URL or a header as a dry run shows it. What the file writes out there is often a password, so it is hidden.
-//! The values that come from the object are shown, since those are what a dry run is for.
+//! Redacts URLs and headers for a dry run. Their literal text often holds a password, so it is hidden. Values that come
+//! from the object are shown, since checking those is the point of a dry run.
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName};
 use watchpost_config::is_ordinary_word;
@@ -9,9 +9,10 @@ use crate::{
     template::{Part, Template},
 };
 
-/// As long as `repositories`. A longer word is taken for a token.
+/// The longest path segment that is shown as a collection's name, such as `repositories`. A longer one may be a token.
 const LONGEST_COLLECTION: usize = 12;
-/// Shorter than 128 bits are in base64, where a token may end in `=` like the name of a parameter.
+/// The longest parameter name that is shown. A 128-bit token in base64 is longer, and its `=` padding would otherwise
+/// make it look like a name.
 const LONGEST_PARAMETER: usize = 20;
 
 /// Whether a header's text may be shown.
@@ -36,13 +37,14 @@ pub(crate) fn url(written: &Template, is_chat: bool) -> Template {
     shown
 }
 
-/// Of the scheme, host and port.
+/// The length of the URL's scheme, host and port together.
 fn length_of_origin(url: &str) -> usize {
     let host = url.find("://").map_or(0, |at| at + "://".len());
     url[host..].find(['/', '?', '#']).map_or(url.len(), |length| host + length)
 }
 
-/// A chat's URL is its password as a whole. Elsewhere short words stay, and so does `ingresses` in `ingresses/{{ … }}`.
+/// Hides the path segments that could be tokens. A chat's whole path is its password, so all of it is hidden. Other
+/// paths keep short words, and a collection's name before an expression, as in `ingresses/{{ … }}`.
 fn hide_in_path(path: &str, is_chat: bool, leads_to_value: bool) -> String {
     let segments: Vec<_> = path.split('/').collect();
     let shown = segments.iter().enumerate().map(|(position, &segment)| {

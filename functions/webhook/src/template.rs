@@ -51,7 +51,7 @@ impl FromStr for Template {
     }
 }
 
-/// Up to the first `}}` that is neither in a CEL string nor the end of a CEL map.
+/// The length of `text` up to the first `}}` that is neither in a CEL string nor the end of a CEL map.
 fn length_of_expression(text: &str) -> Option<usize> {
     let mut open_maps = 0_usize;
     let mut quote = None;
@@ -82,7 +82,8 @@ impl Template {
         })
     }
 
-    /// `insert` is given the text so far, and gives what stands for an expression.
+    /// Fills in the template. `insert` gets the text so far and an expression, and returns that expression's
+    /// replacement.
     pub fn fill<E>(&self, insert: impl Fn(&str, &Expression) -> Result<String, E>) -> Result<String, E> {
         let mut filled = String::new();
         for part in &self.parts {
@@ -95,7 +96,7 @@ impl Template {
     }
 }
 
-/// Text is itself, null is nothing, and all else is JSON.
+/// Formats a value for a template: a string without quotes, null as the empty string, and anything else as JSON.
 pub(crate) fn as_text(value: Value) -> String {
     match value {
         Value::String(text) => text,

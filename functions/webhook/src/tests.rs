@@ -53,7 +53,7 @@ fn dry_run(rest: &str, event: &Event) -> Outcome {
     testing::plan(Started(settings(&parse(rest).unwrap()).start()), event)
 }
 
-/// The request's first line, and its headers and body.
+/// Returns the planned request's method and URL, and then its headers and body.
 fn request(rest: &str, event: &Event) -> (String, Value) {
     let outcome = dry_run(rest, event);
     let [Edit { key, to, .. }] = &outcome.changes[..] else { panic!("{outcome:?}") };

@@ -1,4 +1,4 @@
-//! Tags a batch of EC2 resources in as few calls as it can, and splits a call that one of them spoils.
+//! Tags a batch of EC2 resources in as few calls as possible. A shared call that fails is retried for each resource.
 
 mod api;
 mod attachments;
@@ -20,7 +20,7 @@ use progress::Progress;
 
 type Task<'a> = crate::Task<'a, Ec2Resource>;
 
-/// As many values as one filter takes.
+/// The most values that one EC2 filter accepts.
 const MAX_IDS_A_CALL: usize = 200;
 
 impl Clients {
@@ -72,7 +72,7 @@ async fn apply(api: &Api<'_>, write: Write, resources: Vec<&mut Progress<'_>>) {
     let write = &write;
     let finishing = resources.into_iter().zip(results).map(|(progress, mut result)| async move {
         let resource = &progress.task.resource;
-        // Our policy asks for a tag on the resource, so a write to one that is gone is denied.
+        // Our IAM policy requires a tag on the resource, so writing to a deleted one is denied instead of "not found".
         if let Err(error) = &mut result
             && error.cause == Cause::Denied
             && progress.current.is_empty()
@@ -95,7 +95,8 @@ async fn apply(api: &Api<'_>, write: Write, resources: Vec<&mut Progress<'_>>) {
     join_all(finishing).await;
 }
 
-/// Makes one call for all the resources, and if that fails, one for each. Gives a result for each.
+/// Makes one call for all the resources. If that fails other than by throttling, makes one call for each. Returns a
+/// result for each resource.
 async fn together_or_singly<'a, T: Clone, F: Future<Output = Result<T, api::Error>>>(
     ids: &[&'a str],
     call: impl Fn(Vec<&'a str>) -> F,

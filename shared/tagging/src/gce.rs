@@ -19,11 +19,11 @@ pub(crate) use plan::warnings;
 type Task<'a> = crate::Task<'a, GceResource>;
 
 const COMPUTE: Service = Service { name: "COMPUTE", url: "https://compute.googleapis.com/compute/v1/" };
-/// Of races lost to another writer, before we leave it to a retry.
+/// How many times to try a write that conflicts with another writer's, before the event fails and is retried.
 const MAX_TRIES: usize = 5;
-/// No call serves two resources, and one Namespace may have thousands.
+/// How many jobs run at once. Each resource needs its own calls, and one Namespace may have thousands of disks.
 const AT_ONCE: usize = 16;
-/// Both drivers write this in the description of each disk that they make.
+/// Text that the CSI and in-tree drivers write in the description of each disk that they create.
 const MARK_OF_A_DRIVER: &str = "kubernetes.io/created-for/";
 
 /// An instance or a disk.
@@ -35,7 +35,7 @@ struct Labelled {
     label_fingerprint: String,
     #[serde(default)]
     description: String,
-    /// Of an instance.
+    /// An instance's attached disks. Empty for a disk.
     #[serde(default)]
     disks: Vec<AttachedDisk>,
 }
@@ -72,7 +72,7 @@ async fn label_with_its_disks(task: &Task<'_>, keys: &Keys, also: &[Also], conte
     reports
 }
 
-/// Also gives the disks that are deleted with it.
+/// Labels one resource. For an instance, also returns the disks that are deleted with it.
 async fn label_one(task: &Task<'_>, keys: &Keys, context: &Context) -> (Report, Vec<GceResource>) {
     for _ in 0..MAX_TRIES {
         let report = match try_to_label(task, keys, context).await {
@@ -92,7 +92,7 @@ async fn label_one(task: &Task<'_>, keys: &Keys, context: &Context) -> (Report, 
     (task.failed(Failure::retry(format!("the labels of {} keep changing", task.resource.name))), Vec::new())
 }
 
-/// Compute Engine answers a spent rate quota with 403, as it does a denial.
+/// Compute Engine answers 403 both to an exceeded rate quota and to a denial, so the message must tell them apart.
 fn is_throttling(error: &Error) -> bool {
     let message = error.to_string().to_lowercase();
     let names_a_limit = message.contains("rate limit exceeded") || message.contains("quota exceeded");

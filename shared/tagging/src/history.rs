@@ -1,9 +1,9 @@
-//! The earlier states of an object that an event tells of. A tagger keeps no record of what it wrote, so they are
-//! its only proof that a tag came from a label.
+//! Reads an object's earlier states from an event. A tagger keeps no record of what it wrote, so these states are its
+//! only proof that a tag came from a label.
 //!
-//! `data.previous` alone is too little. If a label goes from `a` to `b` and is then removed, the merged event says
-//! "from `a` to nothing", though an earlier delivery may have written `b`. So such states travel in `data.interim`.
-//! The forwarder puts those there that it sent with no answer, and a merge of queued events puts the rest.
+//! `data.previous` alone is not enough. If a label goes from `a` to `b` and is then removed, the merged event says
+//! "from `a` to nothing", though an earlier delivery may have written `b`. Such states are carried in `data.interim`.
+//! The forwarder adds the states that it sent without getting an answer, and merging queued events adds the rest.
 
 use serde::{Deserialize, Serialize};
 use watchpost_event::Event;
@@ -33,28 +33,28 @@ struct PastStatus {
 }
 
 impl PastState {
-    /// Those that the route selects.
+    /// The object's labels, limited to those that the route selects.
     pub fn labels(&self) -> &Tags {
         &self.metadata.labels
     }
 
-    /// Those that the route selects.
+    /// The object's annotations, limited to those that the route selects.
     pub fn annotations(&self) -> &Tags {
         &self.metadata.annotations
     }
 
-    /// Such as a claim's `Bound`.
+    /// The object's `status.phase`, such as a claim's `Bound`.
     pub fn phase(&self) -> Option<&str> {
         self.status.phase.as_deref()
     }
 }
 
-/// The states that the event shows `object` to have had. It shows none if it is about an earlier holder of the name.
+/// The states of `object` that the event carries. Empty if the event is about an earlier object with the same name.
 pub fn past_states(event: &Event, object: &Meta) -> Vec<PastState> {
     if event.object.uid == object.uid { states_in(event) } else { Vec::new() }
 }
 
-/// The event's own state is among them, since the object may have moved on by the time that it is read.
+/// Every state in an event. Its current state counts too, since the object may have changed again before we read it.
 fn states_in(event: &Event) -> Vec<PastState> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -66,7 +66,7 @@ fn states_in(event: &Event) -> Vec<PastState> {
     previous.into_iter().chain(interim).chain(event.decode().ok()).collect()
 }
 
-/// Makes `later` stand for `earlier` too, and keeps the states of both. False if they must be handled apart.
+/// Merges `earlier` into `later`, keeping the states of both. Returns false if they must be handled separately.
 pub(crate) fn merge(earlier: &Event, later: &mut Event) -> bool {
     // A key that the forwarder has stopped sending would look like a label that has gone.
     if earlier.fieldset != later.fieldset {

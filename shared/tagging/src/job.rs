@@ -7,7 +7,8 @@ use watchpost_runtime::Failure;
 
 use crate::{PastValues, Prune, Resource, Wanted, report::Report};
 
-/// "Not found" means too new or gone, and only the age of the Kubernetes object tells which.
+/// How long after an object's creation "not found" is retried. A cloud gives that answer both for a resource that is
+/// too new and for one that is deleted, and only the Kubernetes object's age tells which.
 const TOO_NEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// What is deleted with an instance, and gets its tags.
@@ -26,31 +27,31 @@ pub struct Job {
     pub cluster: String,
     /// What to tag.
     pub resource: Resource,
-    /// With what.
+    /// The tags to set and to delete.
     pub request: Request,
 }
 
 /// What one object asks of its resource.
 pub struct Request {
-    /// The tags.
+    /// The tags that the resource should have.
     pub wanted: Wanted,
     /// What the object asked for before, as far as its event shows.
     pub past: PastValues,
-    /// The most that may be deleted. The setting `prune` can still lower it.
+    /// Which tags may be deleted, at most. The `prune` setting can restrict this further.
     pub prune: Prune,
     /// Whether the object has just changed, so that an earlier write may not show yet.
     pub just_changed: bool,
-    /// That of the Node or the PersistentVolume.
+    /// When the Node or the PersistentVolume was created.
     pub created: Option<Timestamp>,
 }
 
 /// One resource to tag, in one cloud.
 pub(crate) struct Task<'a, R> {
-    /// Of its event in the batch.
+    /// The index of the task's event in the batch.
     pub position: usize,
     pub job: &'a Job,
     pub resource: R,
-    /// Whether it was found through the job's instance.
+    /// Whether the resource is a volume or an interface that is attached to the job's instance.
     pub is_attachment: bool,
 }
 
@@ -71,7 +72,8 @@ impl<'a, R> Task<'a, R> {
         Report { failures: vec![failure], ..self.report() }
     }
 
-    /// `description` is such as `instance i-0abc`.
+    /// The report for a resource that was not found: a retry if its object is new, and otherwise a skip. `description`
+    /// names the resource, as in `instance i-0abc`.
     pub fn not_found(&self, description: &str, error: &str) -> Report {
         let created = self.job.request.created;
         if created.is_some_and(|created| Timestamp::now().duration_since(created) < TOO_NEW) {
@@ -86,7 +88,7 @@ pub(crate) mod tests {
     use super::*;
     use crate::{Keys, keys::tests::tags};
 
-    /// For an object that has `labels`, and is known to have had each of `past`.
+    /// Builds the request of an object that has `labels` now, and had each of `past` before.
     pub fn request(keys: &Keys, prune: Prune, past: &[&str], labels: &str) -> Request {
         let wanted = |labels: &str| keys.wanted(&tags(labels), &tags(""));
         let past = past.iter().map(|labels| wanted(labels)).collect();

@@ -11,12 +11,13 @@ use watchpost_runtime::Failure;
 
 use crate::protected::is_protected_tag;
 
-/// By name.
+/// A map from tag names to values.
 pub type Tags = BTreeMap<String, String>;
 
-/// Settings that could reach these are refused, so that the IAM policy made from them can't either.
+/// Tag prefixes that belong to AWS and Kubernetes. Settings that could match one are refused, so that the IAM policy
+/// generated from the settings can't allow them either.
 const RESERVED: [&str; 4] = ["aws:", "kubernetes.io/cluster/", "eks:", "karpenter.sh/"];
-/// The console shows it, and other tools set it.
+/// The tag that the EC2 console shows as a resource's name. Other tools set it, so a `*` pattern never writes it.
 const NAME_TAG: &str = "Name";
 
 /// A key, or with a trailing `*` a family of keys.
@@ -69,11 +70,11 @@ impl Pattern {
 /// The keys to copy.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// Of the object itself.
+    /// The keys to copy from the object's labels.
     pub labels: Vec<Pattern>,
-    /// Of the object itself.
+    /// The keys to copy from the object's annotations.
     pub annotations: Vec<Pattern>,
-    /// Of its Namespace.
+    /// The keys to copy from the labels of the object's Namespace.
     pub namespace_labels: Vec<Pattern>,
 }
 
@@ -87,7 +88,7 @@ impl Selection {
         fields("labels", &self.labels).chain(fields("annotations", &self.annotations))
     }
 
-    /// Those of its Namespace.
+    /// The fields of the object's Namespace that a route must watch.
     pub fn namespace_fields(&self) -> impl Iterator<Item = FieldPath> {
         fields("labels", &self.namespace_labels)
     }
@@ -109,12 +110,12 @@ pub struct Keys {
 #[derive(Debug, Default, PartialEq)]
 pub struct Wanted {
     pub(crate) tags: Tags,
-    /// Tags that several keys ask for, with those keys and their values. They are left as they are.
+    /// Tags that several keys give different values, each with those keys and values. These tags are left unchanged.
     pub(crate) contested: BTreeMap<String, Tags>,
 }
 
 impl Wanted {
-    /// Adds those of `fallback`'s tags that this does not mention.
+    /// Adds each tag of `fallback` that `self` does not mention.
     #[must_use]
     pub fn or(mut self, mut fallback: Self) -> Self {
         fallback.tags.retain(|tag, _| !self.mentions(tag));
@@ -169,7 +170,7 @@ impl Keys {
         self.selection.lists().into_iter().flatten()
     }
 
-    /// The selected patterns, and the parts of them that have a name of their own.
+    /// The selected patterns, and the keys or patterns within them that `rename` lists.
     fn sources(&self) -> impl Iterator<Item = &Pattern> {
         self.selected().chain(self.rename.keys().filter(|from| self.selected().any(|selected| selected.covers(from))))
     }
@@ -179,7 +180,7 @@ impl Keys {
         self.sources().map(|key| self.tag_of(key)).collect()
     }
 
-    /// The same, for an IAM policy, which reads `$` as a variable and `?` as a wildcard.
+    /// Every tag pattern that may be written, escaped for IAM, which reads `$` as a variable and `?` as a wildcard.
     pub fn tags_in_a_policy(&self) -> Vec<String> {
         self.tags().iter().map(|tag| tag.to_string().replace('$', "${$}").replace('?', "${?}")).collect()
     }
@@ -189,7 +190,7 @@ impl Keys {
         self.tags().into_iter().filter(|tag| !tag.is_family && !is_protected_tag(&tag.stem)).map(|tag| tag.stem)
     }
 
-    /// The most specific rename wins.
+    /// The tag that a key is written as. If several renames match, the most specific wins.
     fn tag_of(&self, key: &Pattern) -> Pattern {
         let renames = self.rename.iter().filter(|(from, _)| from.covers(key));
         renames
@@ -204,7 +205,7 @@ impl Keys {
         (is_allowed && !is_protected_tag(&tag)).then_some(tag)
     }
 
-    /// The keys in the settings that will never be written.
+    /// Warns of the keys in the settings that will never be written, because their tags are protected.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let protected = self.tags().into_iter().filter(|tag| is_protected_tag(&tag.stem));
         protected.map(|tag| format!("other programs rely on the tag `{tag}`, so it is left alone; rename it")).collect()
@@ -220,7 +221,7 @@ impl Keys {
         })
     }
 
-    /// What an object asks for. For one key, the annotation wins.
+    /// The tags that an object asks for. If a key is both a label and an annotation, the annotation wins.
     pub fn wanted(&self, labels: &Tags, annotations: &Tags) -> Wanted {
         self.wanted_from(&[(labels, &self.selection.labels), (annotations, &self.selection.annotations)])
     }
@@ -234,7 +235,7 @@ impl Keys {
     fn wanted_from(&self, sources: &[(&Tags, &[Pattern])]) -> Wanted {
         let mut claims: BTreeMap<String, Tags> = BTreeMap::new();
         for (found, patterns) in sources {
-            // Tools set these, not people, so only their exact names select them.
+            // Bookkeeping keys are set by tools, so a `*` pattern doesn't select them. They must be named exactly.
             for (key, value) in
                 found.iter().filter(|(key, _)| !is_bookkeeping(key) || patterns.contains(&Pattern::exactly(key)))
             {

@@ -36,15 +36,15 @@ pub use prune::{PastValues, Prune};
 use report::Report;
 pub use resource::{Ec2Resource, GceResource, Kind, Location, Resource};
 
-/// All that differs between the taggers: the way from an event to what it asks to have tagged.
+/// The part that differs between the taggers: finding the resources and tags that an event is about.
 #[async_trait]
 pub trait Finder: Send + Sync {
     /// The function's name.
     const FUNCTION: &str;
-    /// What it finds.
+    /// The kind of resource that this finder returns.
     const KIND: Kind;
 
-    /// An `Err` is the outcome of an event that needs no cloud call.
+    /// Returns the jobs for an event. An `Err` is the outcome of an event that needs no cloud call.
     async fn jobs(&self, event: &Event, keys: &Keys, context: &Context) -> Result<Vec<Job>, Outcome>;
 
     /// Whether the events of two objects can write to one resource at the same time.
@@ -91,7 +91,8 @@ impl<F: Finder> Function for Tagger<F> {
         history::merge(earlier, later)
     }
 
-    /// Its permissions on Google Cloud are declared, so the runtime checks those.
+    /// Checks access to EC2. The tagger's Google Cloud permissions are declared in its facts, so the runtime checks
+    /// those.
     async fn examine(&self, cluster: &str, context: &Context, checkup: &mut Checkup) {
         let settings = context.fleet.settings(cluster);
         if !settings.is_some_and(|settings| settings.is_in_aws() || settings.google_project().is_some()) {
@@ -118,7 +119,7 @@ impl<F: Finder> Function for Tagger<F> {
 }
 
 impl<F: Finder> Tagger<F> {
-    /// `also` is what gets its instance's tags too.
+    /// Creates a tagger. `also` lists the kinds of attachment that get their instance's tags too.
     pub fn new(finder: F, keys: Keys, also: Vec<Also>, prune: Prune) -> Self {
         Self {
             finder,
@@ -140,7 +141,7 @@ impl<F: Finder> Tagger<F> {
 
     /// Reads the cluster again after a write, and corrects what has changed meanwhile. See [`recheck`].
     async fn recheck(&self, event: &Event, done: &[Job], outcome: &mut Outcome, context: &Context) {
-        // The work is done, so a slow second look must not fail the event.
+        // The write has been made, so a slow or failed second read must not fail the event.
         let Ok(Ok(fresh)) = timeout(context.time_left() / 2, self.jobs(event, context)).await else { return };
         let corrections = recheck::corrections(done, fresh);
         if corrections.is_empty() {
@@ -154,7 +155,8 @@ impl<F: Finder> Tagger<F> {
         outcome.changes = changes;
     }
 
-    /// Takes each event's jobs, or else its outcome. All share their calls. Gives each event's outcome, in order.
+    /// Runs the jobs of a batch together, so that they share cloud calls, and returns each event's outcome in order. An
+    /// event given as `Err` already has its outcome.
     async fn tag(&self, events: &[Result<Vec<Job>, Outcome>], context: &Context) -> Vec<Outcome> {
         let mut on_ec2 = Vec::new();
         let mut on_gce = Vec::new();
@@ -200,7 +202,7 @@ impl<F: Finder> Tagger<F> {
     }
 }
 
-/// The keys in a tagger's settings that will never be written.
+/// Warns of the keys in a tagger's settings that will never be written.
 pub fn warnings(keys: &Keys) -> Vec<String> {
     let warnings = keys.warnings();
     #[cfg(feature = "google")]

@@ -1,6 +1,6 @@
 //! Tags and labels by which other programs find or classify their VMs and volumes. None is ever written or deleted.
 
-/// In lower case. An entry that ends in `/` or `:` stands for every tag that begins so.
+/// The protected EC2 tags, in lower case. An entry that ends in `/` or `:` is a prefix.
 const EC2_TAGS: [&str; 27] = [
     // AWS, EKS and Kubernetes' cloud provider
     "aws:",
@@ -40,7 +40,7 @@ const EC2_TAGS: [&str; 27] = [
     "cast:",
 ];
 
-/// Prefixes: Google's and GKE's own, then Karpenter's, kOps' and Cluster API's.
+/// The prefixes of protected GCE labels: Google's and GKE's own, then Karpenter's, kOps' and Cluster API's.
 const GCE_LABELS: [&str; 8] = [
     "goog-",
     "karpenter-sh",

@@ -9,7 +9,7 @@ use crate::Wanted;
 pub enum Prune {
     /// `prune: false`
     Never,
-    /// The default: we saw its label go, and it still has that label's value.
+    /// The default: a tag is deleted if we saw its label removed, and the tag still has that label's value.
     WhenItsLabelGoes,
     /// `prune: true`
     Always,
@@ -37,7 +37,7 @@ pub struct PastValues(pub(crate) BTreeMap<String, BTreeSet<String>>);
 
 impl PastValues {
     pub(crate) fn add(&mut self, wanted: &Wanted) {
-        // While keys disagree, the tag keeps what one of them gave it earlier.
+        // Count contested values too: while keys disagree, the tag may still hold a value that one of them wrote.
         let contested = wanted.contested.iter().flat_map(|(tag, keys)| keys.values().map(move |value| (tag, value)));
         for (tag, value) in wanted.tags.iter().chain(contested) {
             self.0.entry(tag.clone()).or_default().insert(value.clone());

@@ -1,13 +1,13 @@
-//! A second look after a write, for a disk that both its claim's and its Namespace's events write to.
+//! Checks again after a write, for a disk that both its claim's and its Namespace's events write to.
 //!
-//! Those events run side by side. One may read a label, and write its tag just after the other has seen the label go.
-//! No later event shows that label, so only the writer can take the tag back.
+//! The two kinds of event run concurrently. One may read a label, and write its tag just after the other has handled
+//! that label's removal. No later event mentions the label, so the event that wrote the tag must also remove it.
 
 use std::collections::BTreeMap;
 
 use crate::Job;
 
-/// Those of the `fresh` jobs that ask for other tags than the jobs just `done` did.
+/// Returns the `fresh` jobs that want different tags from those that the jobs in `done` just wrote.
 pub(crate) fn corrections(done: &[Job], fresh: Vec<Job>) -> Vec<Job> {
     let written: BTreeMap<_, _> = done.iter().map(|job| (&job.resource, &job.request.wanted)).collect();
     let mut corrections = Vec::new();

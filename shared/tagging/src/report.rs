@@ -1,15 +1,15 @@
-//! What came of one task, and how an event's reports add up to its outcome.
+//! The result of one task, and how an event's reports combine into its outcome.
 
 use watchpost_checkup::Coverage;
 use watchpost_runtime::{Edit, Failure, Outcome};
 
 #[derive(Default)]
 pub(crate) struct Report {
-    /// Of its event in the batch.
+    /// The index of the task's event in the batch.
     pub position: usize,
     pub edits: Vec<Edit>,
     pub failures: Vec<Failure>,
-    /// Why, if the resource was left alone.
+    /// Why the resource was skipped, if it was.
     pub skipped: Option<String>,
     /// `None` unless the resource's tags are known.
     pub coverage: Option<Coverage>,
@@ -27,7 +27,7 @@ pub(crate) fn outcome(reports: Vec<Report>) -> Outcome {
     for report in reports {
         edits.extend(report.edits);
         coverage.extend(report.coverage);
-        // A call that several resources shared fails each of them in the same words.
+        // A shared call that fails gives every resource the same failure, so keep only one copy.
         for failure in report.failures {
             if !failures.contains(&failure) {
                 failures.push(failure);

@@ -1,11 +1,11 @@
-//! What can be tagged. Each is made from text in the cluster, and goes into a URL, so each is checked.
+//! The cloud resources that can be tagged. Their names come from the cluster and go into URLs, so they are validated.
 
-/// In either cloud.
+/// A resource to tag, in either cloud.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
-    /// In AWS.
+    /// A resource in AWS.
     Ec2(Ec2Resource),
-    /// In Google Cloud.
+    /// A resource in Google Cloud.
     Gce(GceResource),
 }
 
@@ -35,12 +35,12 @@ impl Kind {
 pub struct Ec2Resource {
     pub(crate) kind: Kind,
     pub(crate) id: String,
-    /// `None` is the cluster's.
+    /// `None` means the cluster's own region.
     pub(crate) region: Option<String>,
 }
 
 impl Ec2Resource {
-    /// `None` unless `id` is one of that kind's. A `zone` that names no region is passed over.
+    /// Returns `None` unless `id` is a valid id for `kind`. A `zone` that names no region is ignored.
     pub fn new(kind: Kind, id: &str, zone: Option<&str>) -> Option<Self> {
         let prefix = match kind {
             Kind::Instance => "i-",
@@ -83,7 +83,8 @@ pub struct GceResource {
 }
 
 impl GceResource {
-    /// `None` if a part is empty or such as `..`, which would make its URL name something else.
+    /// Returns `None` unless each part starts with a letter or a digit. An empty part or `..` would change the URL's
+    /// target.
     pub fn new(kind: Kind, project: &str, location: Location, name: &str) -> Option<Self> {
         let (scope, location) = match location {
             Location::Zone(zone) => ("zones", zone),
@@ -93,7 +94,7 @@ impl GceResource {
         is_valid.then(|| Self { kind, project: project.into(), scope, location: location.into(), name: name.into() })
     }
 
-    /// From `projects/PROJECT/zones/ZONE/disks/NAME`, or the same with `regions`.
+    /// Parses `projects/PROJECT/zones/ZONE/disks/NAME`, or the same with `regions`.
     pub fn disk(path: &str) -> Option<Self> {
         let (project, location, name) = match path.split('/').collect::<Vec<_>>()[..] {
             ["projects", project, "zones", zone, "disks", name] => (project, Location::Zone(zone), name),
@@ -103,13 +104,13 @@ impl GceResource {
         Self::new(Kind::Volume, project, location, name)
     }
 
-    /// Its own API path.
+    /// The segments of the resource's API path.
     pub(crate) fn path(&self) -> Vec<&str> {
         let collection = if self.kind == Kind::Instance { "instances" } else { "disks" };
         self.beside(&[collection, &self.name])
     }
 
-    /// The API path of something in its zone or region.
+    /// The API path of something else in the resource's zone or region.
     pub(crate) fn beside<'a>(&'a self, below: &[&'a str]) -> Vec<&'a str> {
         [&["projects", &self.project, self.scope, &self.location], below].concat()
     }

@@ -1,4 +1,4 @@
-//! Where a Jenkins object's server is, found as the operator finds it.
+//! Finds the URL of a Jenkins object's server, in the same way as the operator.
 
 use serde_json::Value;
 use watchpost_config::WebUrl;
@@ -7,7 +7,7 @@ use watchpost_runtime::Failure;
 use super::Jenkins;
 use crate::Task;
 
-/// Each with its API, and the pointers to its host and its path.
+/// The kinds that can expose a Jenkins: API version, plural, and JSON pointers to the host and the path.
 const FRONT_DOORS: [(&str, &str, &str, &str); 2] = [
     ("networking.k8s.io/v1", "ingresses", "/spec/rules/0/host", "/spec/rules/0/http/paths/0/path"),
     ("route.openshift.io/v1", "routes", "/spec/host", "/spec/path"),

@@ -1,4 +1,4 @@
-//! Leaving: lets library objects go, and takes our libraries out of Jenkins.
+//! Uninstalling: removes our finalizer from library objects, and removes our libraries from Jenkins.
 
 use watchpost_runtime::{Edit, Failure};
 
@@ -24,7 +24,7 @@ pub(crate) async fn withdraw_libraries(task: &Task<'_>, edits: &mut Vec<Edit>) -
     for jenkins in task.api(API, "jenkins").list::<Jenkins>("").await? {
         let mut own = Wanted::default();
         for library in jenkins.spec.shared_libraries.iter().flatten() {
-            // One that is refused here was never sent.
+            // Ignore the error: an invalid library was never sent to Jenkins.
             own.add(library, String::new()).ok();
         }
         if !is_relayed {

@@ -55,7 +55,7 @@ pub(super) struct SharedLibrarySpec {
 }
 
 impl SharedLibrary {
-    /// The Jenkins that it asks for, if it names one.
+    /// The name of the Jenkins that this library is for: from an owner reference, or else from `spec.ownerName`.
     pub fn owner(&self) -> Option<&str> {
         owning_jenkins(&self.metadata).or(self.spec.owner_name.as_deref()).filter(|name| !name.is_empty())
     }

@@ -1,9 +1,9 @@
-//! Which Jenkins gets which list, and where each library object stands.
+//! Decides which list of libraries each Jenkins gets, and the assignment of each library object.
 
 use super::objects::{Jenkins, SharedLibrary};
 use crate::library::{Library, Wanted};
 
-/// One namespace, with both lists sorted by name.
+/// The Jenkins and library objects of one namespace, each sorted by name.
 pub(super) struct Observed {
     pub servers: Vec<Jenkins>,
     pub libraries: Vec<SharedLibrary>,
@@ -12,23 +12,24 @@ pub(super) struct Observed {
     pub relay_owner: Option<String>,
 }
 
-/// What the mode asks of a Jenkins before it can be served.
+/// What the configured mode requires before a Jenkins is sent its libraries.
 #[derive(Clone, Copy)]
 pub(super) struct Prerequisites {
-    /// There is one ConfigMap, or one URL, so a namespace can have only one Jenkins.
+    /// Only one Jenkins in a namespace can be served, because there is a single relay ConfigMap or a single URL.
     pub exclusive: bool,
     pub admin_secret: bool,
-    /// With no library objects, the operator looks after the Jenkins' own list.
+    /// A Jenkins is served only if it has library objects. Without any, the operator applies the Jenkins' own list.
     pub library_objects: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Assignment {
-    /// It fares as this target does. If it is leaving, it may go once that has its list.
+    /// The library belongs to the target at this index, and shares its result. A library that is being deleted keeps
+    /// its finalizer until that target has the new list.
     With(usize),
-    /// It is leaving, and no Jenkins needs to hear of it.
+    /// The library is being deleted, and no Jenkins needs to be updated first.
     Free,
-    /// Until a Jenkins changes.
+    /// The library's Jenkins is missing or not ready.
     Waiting(String),
     Invalid(String),
 }
@@ -36,13 +37,13 @@ pub(super) enum Assignment {
 pub(super) struct Target<'a> {
     pub jenkins: &'a Jenkins,
     pub libraries: Vec<Library>,
-    /// Faults in the Jenkins' own list.
+    /// Errors in the Jenkins object's own `spec.sharedLibraries`.
     pub problems: Vec<String>,
 }
 
 pub(super) struct NamespacePlan<'a> {
     pub targets: Vec<Target<'a>>,
-    /// One for each library object.
+    /// The assignment of each library object, in the order of `Observed::libraries`.
     pub assignments: Vec<Assignment>,
 }
 
@@ -97,7 +98,7 @@ pub(super) fn plan(observed: &Observed, prerequisites: Prerequisites) -> Namespa
 
 fn unready(jenkins: &Jenkins, prerequisites: Prerequisites) -> Option<&'static str> {
     if jenkins.status.status != "ready" {
-        // The operator's own words, which people search and alert on.
+        // Keep the operator's exact wording, since people search and alert on it.
         return Some("root jenkins is not ready");
     }
     if prerequisites.admin_secret && jenkins.status.admin_secret_name.is_empty() {

@@ -18,8 +18,8 @@ use crate::{
     script::Document,
 };
 
-/// Of both the ConfigMap and the JenkinsScript, as the operator's own controller names them.
-/// `facts.yaml` grants rights on this name.
+/// The name of both the ConfigMap and the JenkinsScript, as in the operator's own controller. `facts.yaml` grants
+/// permissions on this name.
 const NAME: &str = "jenkins-shared-libraries-controller";
 const SCRIPT_KEY: &str = "context";
 const SCRIPT_HASH: &str = "watchpost/script-sha256";
@@ -99,8 +99,8 @@ fn differences(before: &[Library], after: &[Library]) -> impl Iterator<Item = Di
         .chain(removed.map(move |library| difference(Some(library.clone()), None)))
 }
 
-/// A JenkinsScript runs once, so a new script needs a new object. Its hash, not whether we have just
-/// written the ConfigMap, decides that: a crash between the two writes then loses nothing.
+/// Recreates the JenkinsScript if the script or its Jenkins has changed, because a JenkinsScript runs only once. The
+/// script is compared by the hash on the object, so a crash just after the ConfigMap is written loses nothing.
 async fn renew_script(task: &Task<'_>, jenkins: &Jenkins, hash: &str, edits: &mut Vec<Edit>) -> Result<(), Failure> {
     let api = task.api(API, "jenkinsscripts");
     let found = api.get::<Object>(NAME).await?.map(|script| script.metadata);

@@ -1,4 +1,4 @@
-//! What a hook's route does that the file doesn't spell out: when it keeps quiet, and what its events carry.
+//! The route settings that are inferred from a hook: whether it gets deletions, and which fields its events carry.
 
 use watchpost_config::{Carried, History};
 use watchpost_event::{Change, FieldPath, PREVIOUS, Step};
@@ -11,8 +11,8 @@ use crate::template::EVENT;
 const STATES: [&str; 2] = [OBJECT, PREVIOUS];
 
 impl Hook {
-    /// A message that was written for a live object would be false of a deleted one. So a hook with its own
-    /// content gets no deletions, unless something shows that its author has thought of them.
+    /// Turns off deletions for a hook with a `body` or `slack`, since a message written for a live object would be
+    /// wrong for a deleted one. They stay on if an expression reads the event's type or cause.
     pub(super) fn drop_unexpected_deletions(&mut self) {
         let has_own_content = matches!(self.usual.content, Sends::Chat(_) | Sends::Json(_));
         if has_own_content && !self.expressions().any(tells_events_apart) {
@@ -22,10 +22,12 @@ impl Hook {
         }
     }
 
-    /// A deletion has only the object's identity. Where its request can't be made from that, the last state stands in.
+    /// Makes the route keep each object's last state if the request for a deletion needs it. A deletion otherwise
+    /// carries only the object's identity.
     pub(super) fn keep_last_state_if_needed(&mut self) -> Result<(), String> {
         let failing = self.expressions_for(Change::Deleted).find(|expression| expression.fails_on_identity_alone());
-        // An `if` that allows for a missing field would be false, and the deletion would not go where the rest went.
+        // An `if` that tolerates missing fields needs the state too, or it could skip the deletion of an object that
+        // was delivered.
         let is_needed = failing.is_some() || self.test.as_ref().is_some_and(Expression::reads_beyond_identity);
         if !is_needed || !self.route.events.contains(&Change::Deleted) {
             return Ok(());
@@ -48,8 +50,8 @@ impl Hook {
         Ok(())
     }
 
-    /// Has the events carry all that the templates and `if` read. A copy must follow those fields, so they trigger a
-    /// hook that mirrors. For one that reports, `fields` alone say what is news.
+    /// Makes events carry every field that the templates and `if` read. For a mirror, a change to those fields also
+    /// triggers an event, so that the copy stays current. For a report, only `fields` trigger events.
     pub(super) fn carry_what_is_read(&mut self) {
         let mut needs = Needs::default();
         let mut reads = Vec::new();
@@ -70,7 +72,7 @@ impl Hook {
         if self.route.projection().blanks_secrets() {
             let values = self.expressions().flat_map(|expression| STATES.map(|state| expression.values_of(state)));
             let annotations: Vec<_> = values.flatten().filter(|path| path.annotation().is_some()).collect();
-            // One that is only tested for is carried as a family, which stays blank.
+            // An annotation that is only tested for presence is selected as `KEY*`, so that its value stays blank.
             for path in carried.triggers.iter_mut().chain(&mut carried.extras) {
                 if let Some(key) = path.annotation().filter(|key| !key.is_empty() && !annotations.contains(path)) {
                     *path = FieldPath::of(["metadata", "annotations", &format!("{key}*")]);
@@ -83,7 +85,7 @@ impl Hook {
     }
 }
 
-/// Whether it reads `event.type` or `event.cause`, or all of `event`.
+/// Whether `expression` reads `event.type`, `event.cause` or the whole of `event`.
 pub(crate) fn tells_events_apart(expression: &Expression) -> bool {
     let is_telling = |field: &FieldPath| match field.steps().first() {
         Some(Step::Key(key)) => key == "type" || key == "cause",

@@ -1,4 +1,4 @@
-//! A hook as the file has it, and the checks that make a [`Hook`] of it.
+//! A hook as it is written in the configuration, and the checks that turn it into a [`Hook`].
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ use crate::{
 };
 
 const IF: Scope = Scope { subject: "`if`", variables: &[OBJECT, PREVIOUS, EVENT], is_test: true };
-/// These say how a request is framed or where it goes, which no setting may change.
+/// Headers that a hook can't set, because they control how a request is framed or where it goes.
 const RESERVED_HEADERS: [&str; 4] = ["connection", "content-length", "host", "transfer-encoding"];
 
 with_route_keys! {
@@ -91,11 +91,12 @@ impl TryFrom<WrittenHook> for Hook {
 impl Hook {
     fn assemble(written: WrittenHook) -> Result<Self, String> {
         let mut route = Route::new("webhook", "", "", &[]);
-        // A chat takes about a message a second. In one line, a burst waits in its queue, where it uses up no receives.
+        // A chat accepts about one message a second, so its events are sent one at a time. A burst then waits in the
+        // queue, instead of being received repeatedly and using up its delivery attempts.
         if written.slack.is_some() {
             route.order_by = OrderBy::Cluster;
             route.target.is_chat = true;
-            // With nothing to select on, every object that was already there would be a message.
+            // Without `when` or `for`, every existing object would cause a message, so default to `changesOnly`.
             route.changes_only = written.when.is_none() && written.selected_for.is_none();
         }
         let mut route = written.complete(route);
@@ -119,7 +120,7 @@ impl Hook {
 
         let test = written.test.map(|Test(test)| test);
         route.target.has_own_condition = test.is_some();
-        // Headers and secrets are left out, so that a new token sends nothing again.
+        // The hash leaves out headers and secrets, so that changing a token does not resend every object.
         let test_source = test.as_ref().map_or("", Expression::source);
         route.origin = Origin::Entry { action: digest([test_source, &usual.spelled(), &on_deleted.spelled()]) };
 
@@ -144,7 +145,7 @@ impl Hook {
         Ok(hook)
     }
 
-    /// Finds the mistakes that take the rest of the hook to see.
+    /// Checks an expression's use of `previous`, `event` and `secrets`, which partly depends on the rest of the hook.
     fn check_variables(&self, expression: &Expression) -> Result<(), String> {
         let keys_of = |variable| {
             let first_key = |steps: &[Step]| if let [Step::Key(key), ..] = steps { Some(key.clone()) } else { None };

@@ -18,16 +18,16 @@ const TIME_TO_REPORT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Cause {
-    /// Splitting the call would only make it worse.
+    /// EC2 is throttling us, or the deadline passed. Splitting the call would only make that worse.
     Throttled,
-    /// Too new, or gone.
+    /// The resource is deleted, or too new for EC2 to find.
     NotFound,
     /// EC2 will never take this input.
     Invalid,
     Denied,
     /// EC2's answer to a dry run that it would have carried out.
     WouldSucceed,
-    /// Down, slow or unknown.
+    /// EC2 is down or slow, or gave an error that we don't know.
     Other,
 }
 
@@ -100,7 +100,7 @@ pub(super) struct Api<'a> {
 }
 
 impl Api<'_> {
-    /// The SDK sets the pace, but gives up after three attempts. Throttling alone is tried again until the deadline.
+    /// Repeats a throttled call until the deadline. The SDK paces the calls, but gives up after three attempts.
     async fn retry_if_throttled<T, F: Future<Output = Result<T, Error>>>(
         &self,
         call: impl Fn() -> F,
@@ -118,7 +118,7 @@ impl Api<'_> {
         finished.unwrap_or(Err(Error { cause: Cause::Throttled, message }))
     }
 
-    /// Tags by resource. An unknown resource simply has none.
+    /// Returns the tags of each resource, by id. An unknown resource is not an error, and has no entry.
     pub async fn read(&self, ids: &[&str]) -> Result<BTreeMap<String, Tags>, Error> {
         self.retry_if_throttled(|| async {
             let call = self.client.describe_tags().filters(filter("resource-id", ids)).max_results(1000);
@@ -133,10 +133,11 @@ impl Api<'_> {
         .await
     }
 
-    /// Those that exist. As a filter, unlike as a list of ids, one that is gone fails no other.
+    /// Returns the instances that exist. The ids go in a filter, because in a list of ids one missing instance fails
+    /// the call.
     pub async fn instances(&self, ids: &[&str]) -> Result<Vec<Instance>, Error> {
         self.retry_if_throttled(|| async {
-            // EKS Auto Mode's are hidden otherwise.
+            // Without this flag, EC2 omits the instances that EKS Auto Mode manages.
             let call = self.client.describe_instances().include_managed_resources(true);
             let pages = call.filters(filter("instance-id", ids)).max_results(1000).into_paginator().items().send();
             let reservations = pages.try_collect().await.map_err(classify)?;
@@ -145,19 +146,19 @@ impl Api<'_> {
         .await
     }
 
-    /// Any one instance or volume that has this tag.
+    /// Returns the id of any one instance or volume that has this tag.
     pub async fn find_tagged(&self, kind: Kind, key: &str) -> Result<Option<String>, Error> {
         let call = self.client.describe_tags().filters(filter("resource-type", &[kind.noun()]));
         let mut tags = call.filters(filter("key", &[key])).max_results(1000).into_paginator().items().send();
         Ok(tags.try_next().await.map_err(classify)?.and_then(|tag| tag.resource_id))
     }
 
-    /// Whether EC2 says that a resource is deleted, or has never heard of it.
+    /// Whether EC2 reports the resource as deleted or not found.
     pub async fn is_gone(&self, resource: &Ec2Resource) -> bool {
         let answer = match resource.kind {
             Kind::Instance => self.retry_if_throttled(|| self.is_terminated(&resource.id)).await,
             Kind::Volume => self.retry_if_throttled(|| self.is_deleted(&resource.id)).await,
-            // Our policy asks for no tag on one, so a denial has another cause.
+            // Our IAM policy requires no tag on an interface, so deletion can't be why a write was denied.
             Kind::Interface => Ok(false),
         };
         answer.unwrap_or_else(|error| error.cause == Cause::NotFound)
@@ -180,7 +181,7 @@ impl Api<'_> {
         self.retry_if_throttled(|| self.send(ids, write, None)).await
     }
 
-    /// Has EC2 judge a write, and not make it.
+    /// Asks EC2 whether a write would be allowed, without making it.
     pub async fn try_dry_run(&self, id: &str, write: &Write) -> Result<(), Error> {
         match self.send(&[id], write, Some(true)).await {
             Err(error) if error.cause != Cause::WouldSucceed => Err(error),

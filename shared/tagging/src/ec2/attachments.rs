@@ -5,7 +5,7 @@ use aws_sdk_ec2::types::Instance;
 use super::{MAX_IDS_A_CALL, Task, api::Api};
 use crate::{Also, Ec2Resource, Kind, Tags, report::Report};
 
-/// A driver can have a PersistentVolume deleted with its instance, but still marks it with one of these.
+/// Tags that storage drivers put on a PersistentVolume. They identify one even if it is deleted with its instance.
 const TAGS_OF_A_DRIVER: [&str; 3] = ["CSIVolumeName", "ebs.csi.aws.com/cluster", "kubernetes.io/created-for/pv/name"];
 
 pub(super) fn is_a_persistent_volume(tags: &Tags) -> bool {
@@ -42,7 +42,8 @@ pub(super) async fn find<'a>(api: &Api<'_>, tasks: &[Task<'a>], also: &[Also]) -
     (found, reports)
 }
 
-/// IAM can't tell whose a volume or an interface is, so we ask of their instance what the policy asks.
+/// Whether an instance has the cluster's tag. Its volumes and interfaces have no such tag for the IAM policy to check,
+/// so we check the instance before we tag them.
 fn is_in_cluster(instance: &Instance, name: &str) -> bool {
     let cluster_tag = format!("kubernetes.io/cluster/{name}");
     instance.tags().iter().any(|tag| tag.key() == Some(&cluster_tag))

@@ -18,17 +18,17 @@ use watchpost_runtime::Context;
 
 use super::api::Api;
 
-/// The SDK's own limit is 20 s, for most of which EC2's refilled bucket would go unused.
+/// The longest wait between attempts. EC2's rate limit refills long before the SDK's default of 20 s is over.
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Scope {
     pub cluster: String,
-    /// `None` is the cluster's own.
+    /// `None` means the cluster's own region.
     pub region: Option<String>,
 }
 
-/// Kept between invocations, with their connections, credentials and pace.
+/// The EC2 clients. They are kept between invocations to reuse their connections, credentials and rate limiters.
 #[derive(Default)]
 pub(crate) struct Clients(Mutex<HashMap<Scope, Client>>);
 
@@ -43,11 +43,11 @@ impl Clients {
 
 fn client(account: &SdkConfig, scope: &Scope) -> Client {
     let region = scope.region.clone().map(Region::new).or_else(|| account.region().cloned());
-    // EC2's buckets are by account, and by default the SDK would keep one pace for all accounts.
+    // EC2 limits each account separately, but by default the SDK would share one rate limiter across accounts.
     let own_pace = RetryPartition::new(format!("{}/{}", scope.cluster, region.as_ref().map_or("", Region::as_ref)));
     let mut config = Builder::from(account).region(region).retry_partition(own_pace);
     config.set_retry_config(Some(RetryConfig::adaptive().with_max_backoff(MAX_BACKOFF)));
-    // A call may wait long for its turn. Each attempt keeps its own limit.
+    // A call may wait long on the rate limiter, so drop the overall timeout. Each attempt still has its own.
     let timeouts = account.timeout_config().map(|timeouts| timeouts.to_builder().disable_operation_timeout().build());
     config.set_timeout_config(timeouts);
     Client::from_conf(config.build())

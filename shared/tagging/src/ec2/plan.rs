@@ -1,4 +1,4 @@
-//! The writes that bring one resource's tags in line.
+//! Plans the writes that give one EC2 resource the tags that it should have.
 
 use watchpost_runtime::Failure;
 
@@ -9,16 +9,16 @@ use crate::{
 };
 
 const MAX_TAGS: usize = 50;
-/// The user guide says 128, and the API's model 127.
+/// The longest tag name. EC2's user guide says 128 and its API model says 127, so we use the lower.
 const MAX_KEY_CHARS: usize = 127;
 const MAX_VALUE_CHARS: usize = 256;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct TagPlan {
     pub set: Tags,
-    /// One for each call, since a call can name only one value for a tag.
+    /// The removals, one entry for each `DeleteTags` call, since a call can name only one value for a tag.
     pub remove: Vec<Removals>,
-    /// The new tags fit only once the old ones are gone.
+    /// Set if the old tags must be deleted first, to keep the new ones within the limit on tags.
     pub remove_first: bool,
     /// Tags that can't be written. Their present values stay.
     pub left_out: Vec<Failure>,
@@ -67,8 +67,8 @@ fn removals(keys: &Keys, request: &Request, current: &Tags) -> Vec<Removals> {
     calls
 }
 
-/// EC2's reads lag its writes. Just after a change `current` may be the state before last, so then every wanted
-/// tag is written, and under `prune: true` every unwanted one that we can name is deleted.
+/// Plans one resource's writes. EC2's reads lag its writes, so just after a change `current` may be stale. In that case
+/// every wanted tag is written, and under `prune: true` every unwanted tag that the settings name is deleted.
 pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -> TagPlan {
     let Request { wanted, just_changed, .. } = request;
     let remove = removals(keys, request, current);

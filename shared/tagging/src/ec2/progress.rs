@@ -1,4 +1,4 @@
-//! One resource on its way through a batch's calls.
+//! Tracks one resource's plan and results across the calls of a batch.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{Keys, Prune, Tags, report::Report};
 
 pub(super) struct Progress<'a> {
     pub task: &'a Task<'a>,
-    /// As they were read.
+    /// The resource's tags as they were read, before any write.
     pub current: Tags,
     pub plan: TagPlan,
     edits: Vec<Edit>,
@@ -50,7 +50,7 @@ impl<'a> Progress<'a> {
 
         let failure = match (error.cause, write) {
             (Cause::NotFound, Write::Remove(_)) => return,
-            // We deleted a tag that we had not seen, in case the read lagged, so EC2's refusal of its name is harmless.
+            // The tag was not in our read, and was deleted only in case that lagged, so this refusal is harmless.
             (Cause::Invalid, Write::Remove(_)) if edits.is_empty() => return,
             (Cause::NotFound, _) => {
                 let description = format!("{} {id}", self.task.resource.kind.noun());

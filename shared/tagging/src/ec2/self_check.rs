@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{Finder, Keys, Kind, Pattern, Prune};
 
-/// The value of each tag, and the end of each family's key.
+/// The value of each sample tag, and the text that replaces the `*` in a tag pattern.
 const SAMPLE: &str = "watchpost-check";
-/// As many as an instance can have.
+/// The most tags that an instance can have.
 const MAX_TAGS: usize = 50;
 
 impl Clients {
@@ -41,7 +41,7 @@ impl Clients {
         let Some(id) = found else {
             let fact = format!("no {} has the tag {cluster_tag}", F::KIND.noun());
             return match name_in_aws {
-                // A cluster need not have any.
+                // A cluster may have no volumes, so this is not a problem.
                 _ if F::KIND == Kind::Volume => checkup.note(format_args!("{fact}, so no write was tried")),
                 Some(_) => checkup.problem(fact, "tag the cluster's instances so, or correct its name and region"),
                 None => checkup.note(format_args!("{fact}, so no write was tried; set `aws.clusterName`")),

@@ -8,7 +8,7 @@ use watchpost_kubernetes::Error;
 use super::COMPUTE;
 use crate::GceResource;
 
-/// Before we leave it to a retry.
+/// How many times to wait for an operation, before the event fails and is retried.
 const MAX_WAITS: usize = 5;
 
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ pub(super) struct Operation {
     error: Option<Value>,
 }
 
-/// A wait may return early, and `DONE` is not success.
+/// Waits for an operation and returns its result. `wait` may return early, and a `DONE` operation may have failed.
 pub(super) async fn finish(google: &Google, resource: &GceResource, mut operation: Operation) -> Result<(), Error> {
     for _ in 0..MAX_WAITS {
         if operation.status != "DONE" {

@@ -1,4 +1,4 @@
-//! From tags to GCE labels, which allow far less, and the whole map that a VM or a disk should have.
+//! Converts tags to GCE labels, whose syntax is stricter, and plans the full set of labels for a VM or a disk.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ fn cut(text: &str) -> String {
     text.chars().take(MAX_CHARS).collect()
 }
 
-/// Exactly k8s-node-tagger's conversion, so that the labels which it wrote are recognised.
+/// Converts a tag's name to a label's, exactly as k8s-node-tagger does, so that the labels it wrote are recognised.
 fn label_key(tag: &str) -> String {
     cut(fold(tag).trim_end_matches(['-', '_']))
 }
@@ -34,7 +34,7 @@ fn label_value(value: &str) -> String {
     cut(&fold(value).replace(|c| !is_allowed(c), "-"))
 }
 
-/// Why the label that these tags all convert to can't be written.
+/// Says why `label` can't be written, if it can't. `tags` are the tags that convert to it.
 fn problem(label: &str, tags: &BTreeSet<String>) -> Option<String> {
     let problem = if tags.len() > 1 {
         "they convert to the same label"
@@ -57,7 +57,7 @@ fn by_label<'a>(keys: &Keys, more: impl Iterator<Item = &'a String>) -> BTreeMap
     claims
 }
 
-/// The keys in the settings that nothing on GCE can be given.
+/// Warns of the keys in the settings that can't be written as GCE labels.
 pub(crate) fn warnings(keys: &Keys) -> Vec<String> {
     let claims = by_label(keys, [].into_iter());
     claims
@@ -69,7 +69,7 @@ pub(crate) fn warnings(keys: &Keys) -> Vec<String> {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct LabelPlan {
-    /// Everyone's, since `setLabels` replaces them all.
+    /// All of the resource's labels, including those that aren't ours, since `setLabels` replaces the whole map.
     pub labels: Tags,
     pub left_out: Vec<Failure>,
     /// The labels that only `prune: true` would delete, by their tags' names where those are known.

@@ -9,7 +9,7 @@ pub fn keys(labels: &str, annotations: &str, rename: &[(&str, &str)]) -> Result<
     )
 }
 
-/// `a=1 b=2`
+/// Parses tags that are written like `a=1 b=2`.
 pub fn tags(text: &str) -> Tags {
     text.split_whitespace().map(|pair| pair.split_once('=').unwrap()).map(|(k, v)| (k.into(), v.into())).collect()
 }
