@@ -147,7 +147,8 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether its log is its output. The others report, and log only a watch's trouble.
+    /// Whether the command's log is its main output. The other commands print a report, and log only the forwarder's
+    /// warnings and errors.
     pub fn logs(&self) -> bool {
         matches!(self, Self::Run(_) | Self::Forward(_) | Self::Work(_) | Self::Serve { .. } | Self::Invoke { .. })
     }
@@ -185,9 +186,10 @@ pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -
     Ok(ExitCode::SUCCESS)
 }
 
-/// A script is in a process group of its own, which Ctrl-C misses. So a signal drops the command, and that ends it.
+/// Runs a command until it ends or a signal arrives. A script runs in its own process group, which Ctrl-C doesn't
+/// reach, so on a signal we drop the command's future and that stops the script.
 async fn until_interrupted(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    // As a shell reports a program that Ctrl-C has killed.
+    // The exit code that a shell reports for a program killed by Ctrl-C.
     const INTERRUPTED: u8 = 130;
     stop_on_signal()?.run_until_cancelled(command).await.unwrap_or(Ok(INTERRUPTED.into()))
 }

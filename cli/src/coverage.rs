@@ -1,5 +1,5 @@
-//! How many of the tagged resources have a value for each key, once a plan is applied, and which of
-//! those values no label asks for.
+//! The tag coverage report of `plan`: how many resources will have a value for each key once the plan is applied, and
+//! which tags will remain although no label asks for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,19 +9,19 @@ use watchpost_checkup::Coverage;
 
 use crate::output::{BOLD, count, paint, plain};
 
-/// By function. Each function is judged only on its own keys.
+/// The resources and keys that each tagger reported, by function name. A function is judged only on its own keys.
 #[derive(Default)]
 pub struct Inventory(BTreeMap<String, Seen>);
 
 #[derive(Default)]
 struct Seen {
-    /// A member of a family counts once any resource has it.
+    /// The keys to report on. A key that matches a wildcard is included once any resource has it.
     keys: BTreeSet<String>,
-    /// By the resource's id, with the object that led to it.
+    /// Each resource's Kubernetes object and coverage, by resource id.
     resources: BTreeMap<String, (String, Coverage)>,
 }
 
-/// By key, and then by kind of resource.
+/// The coverage counts, by key and then by kind of resource.
 #[derive(Default, Serialize)]
 pub struct Audit(BTreeMap<String, BTreeMap<String, Tally>>);
 
@@ -84,7 +84,7 @@ impl Tally {
 }
 
 impl Audit {
-    /// Nothing, if no tagger has found a resource.
+    /// Renders the report, which is empty if no tagger found a resource.
     pub fn render(&self) -> String {
         if self.0.is_empty() {
             return String::new();

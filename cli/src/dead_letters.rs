@@ -1,10 +1,10 @@
-//! Goes through a queue's dead letters once.
+//! Reads a dead-letter queue in one pass, and optionally deletes letters from it.
 
 use std::{collections::HashSet, time::Duration};
 
 use watchpost_queue::{Delivery, Subscription, Transport};
 
-/// A queue can't be read without hiding its messages. If we are killed, they show again after this.
+/// The visibility timeout. Reading a queue hides its messages, and if we are killed they reappear after this long.
 const HOLD: Duration = Duration::from_mins(5);
 
 pub struct DeadLetters<'a> {
@@ -17,7 +17,7 @@ impl<'a> DeadLetters<'a> {
         Ok(Self { transport, queue: transport.dead_letters(HOLD).await? })
     }
 
-    /// Every letter that can be seen without removing any.
+    /// Returns every letter that can be read without deleting any.
     pub async fn look(&self) -> anyhow::Result<Vec<Delivery>> {
         let letters = self.sweep(async |_| false).await?;
         let total = self.transport.count_dead_letters().await?.unwrap_or_default();
@@ -28,7 +28,7 @@ impl<'a> DeadLetters<'a> {
         Ok(letters)
     }
 
-    /// Shows each letter to `act`, removes those that it is done with, and gives all that it saw.
+    /// Passes each letter to `act`, and deletes it if `act` returns true. Returns all the letters that were read.
     pub async fn sweep(&self, mut act: impl AsyncFnMut(&Delivery) -> bool) -> anyhow::Result<Vec<Delivery>> {
         let mut seen = Vec::new();
         let mut ids = HashSet::new();
@@ -45,7 +45,8 @@ impl<'a> DeadLetters<'a> {
                         seen.push(letter);
                     }
                 }
-                // A letter that is kept stays hidden until the end, or the queue would hand it out again in place of others.
+                // A kept letter stays hidden until the sweep ends. Otherwise the queue would return it again instead of
+                // the unread ones.
                 if done.contains(&false) {
                     held.push((receipt, done));
                 } else {

@@ -14,18 +14,19 @@ use crate::{
     output::{BOLD, RED, YELLOW, count, difference, first_few, paint, plain},
 };
 
-/// The text names this many reasons for skipping, and this many objects for each. The JSON has them all.
+/// Text output shows at most this many skip reasons, and this many objects for each. JSON output has them all.
 const SKIPS_SHOWN: usize = 5;
 
 #[derive(Default, Serialize)]
 pub struct Diff {
-    /// Only those that have something to show.
+    /// The objects that have a change, or that are waiting, rejected or failed.
     objects: Vec<Entry>,
     skipped: Vec<Skipped>,
     pub summary: Summary,
     #[serde(skip)]
     pub inventory: Inventory,
-    /// Several objects may lead to one edit, as a Namespace and its release do.
+    /// The edits already listed, as function, target and key. Several objects can lead to the same edit, as a Namespace
+    /// and its HelmRelease do.
     #[serde(skip)]
     shown: HashSet<[String; 3]>,
 }
@@ -58,7 +59,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// What is rejected is not as it should be, either.
+    /// Whether anything differs from the desired state. A rejected object counts, since its target was not updated.
     pub fn differs(self) -> bool {
         self.add + self.change + self.remove + self.rejected > 0
     }
@@ -93,7 +94,7 @@ impl Diff {
         self.objects.push(Entry { function: function.into(), object, outcome });
     }
 
-    /// `verbs` follow the numbers of additions, changes and removals.
+    /// `verbs` are the words to print after the counts of additions, changes and removals, such as `to add`.
     pub fn render(&self, title: &str, verbs: [&str; 3]) -> String {
         let mut lines = Vec::new();
         for entries in self.objects.chunk_by(|a, b| a.function == b.function) {
@@ -117,7 +118,7 @@ impl Diff {
     }
 }
 
-/// A line for each of the commonest reasons.
+/// Groups skipped objects by reason, with a line for each of the most common reasons.
 fn by_reason(skipped: &[Skipped]) -> Vec<String> {
     let mut objects = BTreeMap::<_, Vec<_>>::new();
     for skip in skipped {

@@ -1,4 +1,4 @@
-//! The paths that a configuration names, and those of them that the cluster's schemas lack.
+//! Collects the field paths that routes use, and checks them against the cluster's schemas.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use watchpost_kubernetes::Connection;
 
 use crate::lint;
 
-/// Those in a route's `fields`, and those that its `when` and its templates name.
+/// The paths in a route's `fields`, its `when` and its templates.
 pub fn of(route: &Route) -> BTreeSet<FieldPath> {
     let when = route.when.as_ref().and_then(|when| Condition::compile(when).ok());
     let in_when = when.iter().flat_map(Condition::fields);
@@ -21,7 +21,7 @@ pub fn of(route: &Route) -> BTreeSet<FieldPath> {
     route.fields.iter().cloned().chain(in_when).chain(in_templates).collect()
 }
 
-/// Each path for which a forwarder would hold one of these routes, with that route's name.
+/// The wrong paths that would make a forwarder hold (not run) one of these routes, each with the route's name.
 pub async fn wrong(connection: &Connection, routes: &[Route]) -> anyhow::Result<Vec<(String, WrongPath)>> {
     let mut plan = Plan::new(&lint::any_cluster());
     for route in routes {

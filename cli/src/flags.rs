@@ -45,13 +45,14 @@ impl LeaseArgs {
         }
     }
 
-    /// Whether the Lease has the name that every other forwarder in the namespace gets too, unless told otherwise.
+    /// Whether the Lease has the default name `watchpost`, which an unrelated forwarder in the namespace may also use.
     pub fn may_clash(&self, checkpoint: &Checkpoint) -> bool {
         self.lease.is_none() && !matches!(checkpoint, Checkpoint::Secret(_))
     }
 }
 
-/// Forwarders that share a checkpoint must share a Lease, so one is named after the other.
+/// The Lease to use without `--lease`. Forwarders that share a checkpoint must share a Lease, so it is named after the
+/// checkpoint's Secret if there is one.
 pub fn default_lease(checkpoint: &Checkpoint, namespace: &str) -> anyhow::Result<NamespacedName> {
     match checkpoint {
         Checkpoint::Secret(name) => Ok(name.clone()),

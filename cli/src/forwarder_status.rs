@@ -1,4 +1,4 @@
-//! A forwarder that runs elsewhere, as its Lease and its checkpoint show it.
+//! The status of a forwarder in another process, read from its Lease and its checkpoint.
 
 use std::time::Duration;
 
@@ -26,25 +26,26 @@ const FROM_THE_CHART: &str = "If the chart installed the forwarder, use the file
     kubectl -n watchpost get configmap watchpost -o jsonpath='{.data.watchpost\\.yaml}' > deployed.yaml";
 
 pub struct ForwarderStatus {
-    /// `None` if the configuration has no checkpoint.
+    /// Where the checkpoint is stored. `None` if the configuration has no checkpoint.
     pub place: Option<Place>,
-    /// An `Err` says why the checkpoint tells us nothing, and what to do.
+    /// The checkpoint's contents. An `Err` says why they can't be read, and what to do about it.
     pub progress: anyhow::Result<Progress>,
     /// `None` if there is no Lease, or if we may not read it.
     pub leadership: Option<Leadership>,
-    /// How we know that no forwarder is running.
+    /// The evidence that no forwarder is running, if there is any.
     pub absence: Option<String>,
 }
 
 #[derive(Serialize)]
 pub struct Leadership {
     pub lease: String,
-    /// `None` if it was released, or has run out.
+    /// `None` if the Lease was released or has expired.
     pub holder: Option<String>,
 }
 
 impl ForwarderStatus {
-    /// Unless `lease` names one, the checkpoint does.
+    /// Reads the checkpoint and the Lease. Without `lease`, it uses the Lease that the checkpoint names, or the default
+    /// Lease if no checkpoint identifies its forwarder.
     pub async fn read(
         setup: &Setup,
         connection: &Connection,
@@ -131,7 +132,7 @@ pub fn removed_routes(progress: &Progress) -> impl Iterator<Item = String> {
     })
 }
 
-/// What to say of a route whose `when` fails on some objects.
+/// A warning for a route whose `when` fails to evaluate on some objects. `None` if it fails on none.
 pub fn when_failure(route: &RouteProgress) -> Option<String> {
     let WhenFailure { object, reason } = route.when_failures.first()?;
     let others = if route.unanswered > 1 { format!(" and {} more", route.unanswered - 1) } else { String::new() };

@@ -11,7 +11,7 @@ use watchpost_runtime::{Catalog, Function, Settings};
 #[derive(Default)]
 pub struct BuiltIn;
 
-/// The same functions, for a program that only sends them their events.
+/// The same functions as [`BuiltIn`], reduced to their routes, for a program that sends events but runs no function.
 pub struct RoutesOnly;
 
 /// All that a forwarder needs of a function that runs elsewhere.
@@ -22,7 +22,8 @@ struct Remote {
 }
 
 impl Remote {
-    /// As a `dyn Settings`, they would bring all the function's code into the program.
+    /// Copies out what the forwarder needs. Boxing the real settings as `dyn Settings` would link all of the function's
+    /// code into the program.
     #[allow(dead_code, clippy::needless_pass_by_value, reason = "it stands in for `Box::new`, if there is a function")]
     fn boxed(settings: impl Settings) -> Box<dyn Settings> {
         Box::new(Self { sink: settings.sink().cloned(), routes: settings.routes(), warnings: settings.warnings() })
@@ -47,7 +48,7 @@ impl Settings for Remote {
     }
 }
 
-/// Reads each function's settings, and keeps what `keep` makes of them.
+/// Implements `Catalog` for a type. It parses each function's settings and passes them to `keep`, which boxes them.
 macro_rules! catalog {
     ($catalog:ty, $keep:expr, $($name:literal => $settings:ty),+) => {
         #[allow(unused_variables, reason = "in a build with no function")]
@@ -69,10 +70,10 @@ macro_rules! catalog {
     };
 }
 
-/// Takes each function's name, which is also its cargo feature's, and its settings type.
+/// Registers the functions. Each is given as its name, which is also its cargo feature, and its settings type.
 macro_rules! functions {
     ($($name:literal => $settings:ty),+ $(,)?) => {
-        /// Each name, and whether this program was built with it.
+        /// Each function's name, and whether this program was built with that function.
         pub const NAMES: &[(&str, bool)] = &[$(($name, cfg!(feature = $name))),+];
 
         catalog!(BuiltIn, Box::new, $($name => $settings),+);

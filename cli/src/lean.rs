@@ -1,6 +1,7 @@
 //! `watchpost-forward`: the forwarder, without the code of any function or of any other command.
 //!
-//! The linker keeps only what is called. So nothing here may lead to `Settings::start`, to a `Fleet`, or to a `dyn Transport`.
+//! The program stays small because the linker drops code that is never called. So nothing here may lead to
+//! `Settings::start`, to a `Fleet`, or to a `dyn Transport`.
 
 use std::process::ExitCode;
 
@@ -28,7 +29,7 @@ pub struct CommandLine {
 
 pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<ExitCode> {
     let setup = Setup::<RoutesOnly>::read(setup.config.as_deref(), setup.context)?;
-    // `--check` makes no sink, and so would not find this.
+    // Refuse local functions here as well as in `refuse`, because `--check` builds no sinks and so never calls that.
     for (function, settings) in setup.config.functions.iter() {
         if setup.sink_of(function, &**settings)?.is_none() {
             return Err(runs_no_function(function));

@@ -1,13 +1,13 @@
-//! A JSON value as a flat list.
+//! Flattens a JSON value into its leaf values and their paths.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// By a path that `--fields` would take.
+/// Leaf values by path, in the syntax that `--fields` takes.
 pub type Leaves = BTreeMap<String, Value>;
 
-/// `path` leads to `value`, and is empty for a whole object.
+/// Flattens `value`. `path` is where `value` is in its object, and is empty for a whole object.
 pub fn of(path: String, value: Value) -> Leaves {
     let mut leaves = Leaves::new();
     gather(path, value, &mut leaves);

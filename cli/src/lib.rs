@@ -1,6 +1,7 @@
-//! The programs `watchpost` and `watchpost-forward`, which alone know both the forwarder and every function.
+//! The programs `watchpost` and `watchpost-forward`. This is the only crate that knows both the forwarder and every
+//! function.
 //!
-//! This is a library only so that those two can share it, and it is for no other program.
+//! The crate is a library only so that the two programs can share code. It is not meant for other programs.
 
 mod commands;
 mod coverage;
@@ -27,14 +28,14 @@ use std::{process::ExitCode, time::Duration};
 use clap::Parser;
 use watchpost_telemetry::Telemetry;
 
-/// The whole of `watchpost`.
+/// The entry point of `watchpost`.
 pub fn main() -> ExitCode {
     let args = commands::Args::parse();
     let level = if args.command.logs() { Telemetry::SERVICE } else { "watchpost_forwarder=warn" };
     run_to_end(level, commands::run(args))
 }
 
-/// The whole of `watchpost-forward`.
+/// The entry point of `watchpost-forward`.
 pub fn lean_main() -> ExitCode {
     run_to_end(Telemetry::SERVICE, lean::run(lean::CommandLine::parse()))
 }
@@ -52,10 +53,11 @@ fn run_to_end(log_level: &str, work: impl Future<Output = anyhow::Result<ExitCod
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    // The work is all waiting, and a thread for each core of a large node would only cost memory.
+    // One thread is enough, since the work is mostly I/O. A thread for each core of a large node would only cost
+    // memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(Box::pin(work));
-    // A script that is being stopped gets a second, but a write to a full pipe must not keep the process alive.
+    // Allow the second that a script gets to stop, but don't let a write to a full pipe keep the process alive.
     runtime.shutdown_timeout(Duration::from_millis(1500));
     result
 }

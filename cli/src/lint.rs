@@ -1,4 +1,4 @@
-//! What is wrong or doubtful in a file that parses, as far as that shows offline.
+//! Offline checks of a configuration that has already parsed. They produce diagnostics (errors) and warnings.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,7 +16,7 @@ type File<C> = Config<Functions<C>>;
 const METADATA: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
     generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
 
-/// A file that only functions read need not name a cluster.
+/// A placeholder cluster name for compiling routes, since a configuration that only functions read may have none.
 pub fn any_cluster() -> Name {
     "unnamed".parse().expect("a valid name")
 }
@@ -27,7 +27,7 @@ pub fn sink_names<C>(config: &File<C>) -> impl Iterator<Item = &Located<String>>
     of_functions.chain(config.routes.iter().map(|route| &route.sink))
 }
 
-/// Those that take knowing the functions, or compiling the routes.
+/// The diagnostics that the config crate can't find, because they need the functions' settings or compiled routes.
 pub fn diagnostics<C>(config: &File<C>) -> Vec<Diagnostic> {
     let settings = || config.functions.iter().map(|(_, settings)| settings);
     let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
@@ -55,7 +55,7 @@ pub fn diagnostics<C>(config: &File<C>) -> Vec<Diagnostic> {
     diagnostics
 }
 
-/// What is allowed but probably unmeant.
+/// Warnings about settings that are allowed but probably unintended.
 pub fn warnings<C>(config: &File<C>) -> Vec<String> {
     let mut warnings = Vec::new();
     for (name, settings) in config.functions.iter() {
@@ -70,13 +70,14 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
     warnings
 }
 
-/// Those that the user has written, under `routes:` or for a function. A function's own are known to be right.
+/// The routes that the user wrote, under `routes:` or in a function's settings. Built-in routes need no checking.
 fn written_routes<C>(config: &File<C>) -> Vec<Route> {
     let of_functions = config.functions.iter().flat_map(|(_, settings)| settings.routes());
     of_functions.filter(|route| route.origin.is_written_by_user()).chain(config.routes.iter().cloned()).collect()
 }
 
-/// The paths that name a key of `metadata` which no object has. It takes no cluster to see that those hold a route.
+/// Reports field paths with a key of `metadata` that no object has. The forwarder would hold such a route, and we can
+/// tell without a cluster.
 pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     for route in written_routes(config).iter().filter(|route| route.check_paths) {
@@ -102,12 +103,12 @@ struct Sender<'a> {
     title: String,
     sink_name: &'a Located<String>,
     address: String,
-    /// What its consumer takes messages from. One address may feed several.
+    /// The queue or subscription that the consumer reads. One address, such as a Pub/Sub topic, may feed several.
     queue: &'a str,
 }
 
-/// Each function that has a queue, with each later sender to the same address.
-/// Routes may share one among themselves, since one consumer of the user's may serve them all.
+/// Pairs each function that has a queue with every later function or route that sends to the same address. Two routes
+/// are never paired, since one consumer of the user's may serve both.
 fn neighbours<C>(config: &File<C>) -> Vec<(Sender<'_>, Sender<'_>)> {
     let sender = |title: String, sink_name| {
         let sink = config.sink(sink_name).ok()?;

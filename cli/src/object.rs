@@ -10,16 +10,16 @@ use watchpost_kubernetes::{Api, Connection, Meta, Resource};
 
 use crate::targets::{self, Target};
 
-/// It may not exist.
+/// A reference to a Kubernetes object, which may not exist.
 pub struct Object {
     pub resource: Resource,
-    /// `None` for a kind that has none.
+    /// `None` for a cluster-scoped kind.
     pub namespace: Option<Name>,
     pub name: String,
 }
 
 impl Object {
-    /// From `KIND/NAME` or `KIND NAME`. With no namespace given, it is the kubeconfig context's.
+    /// Parses `KIND/NAME` or `KIND NAME`. The namespace defaults to that of the kubeconfig context.
     pub async fn named(connection: &Connection, words: &[String], namespace: Option<&str>) -> anyhow::Result<Self> {
         let [Target { kind, name: Some(name) }] = targets::parse(words)?[..] else {
             bail!("name one object, as in node/worker-1");
@@ -33,7 +33,7 @@ impl Object {
         Ok(Self { resource, namespace, name: name.into() })
     }
 
-    /// Where it is served in one version of its kind.
+    /// The API for the object's collection, at `api_version`.
     pub fn api(&self, connection: &Connection, api_version: &str) -> Api {
         connection.api(api_version, &self.resource.plural).within(self.namespace.as_deref())
     }
@@ -49,7 +49,8 @@ impl Object {
         }
     }
 
-    /// Suggests a namesake in another namespace, or else a like name in its own.
+    /// Builds the error for a missing object. It suggests an object with the same name in another namespace, or else
+    /// one with a similar name in the same namespace.
     pub async fn not_found(&self, connection: &Connection) -> anyhow::Error {
         let Resource { api_version, plural, .. } = &self.resource;
         let listed = match connection.api(api_version, plural).list_metadata("").await {
@@ -65,20 +66,21 @@ impl Object {
         anyhow::anyhow!("there is no {self}{}", fix.map(|fix| format!("; {fix}")).unwrap_or_default())
     }
 
-    /// For advice: adds it to a command line.
+    /// Appends the object's `KIND/NAME` and namespace to a command that we suggest to the user.
     pub fn after(&self, command: Shell) -> Shell {
         let kind = self.resource.kind.to_lowercase();
         command.value(format_args!("{kind}/{}", self.name)).option("-n", self.namespace.as_ref())
     }
 
-    /// Whether an event is about it, or about an earlier holder of its name.
+    /// Whether `other` has this object's kind, namespace and name. The uid is ignored, so a deleted predecessor
+    /// matches.
     pub fn is(&self, other: &Identity) -> bool {
         other.kind == self.resource.kind
             && other.namespace.as_deref() == self.namespace.as_deref()
             && other.name == self.name
     }
 
-    /// In any version of its group.
+    /// Whether `watch` is for this object's group and kind, in any version.
     pub fn has_kind_of(&self, watch: &Watch) -> bool {
         watch.kind == self.resource.kind && group(&watch.api_version) == group(&self.resource.api_version)
     }
@@ -89,7 +91,7 @@ impl Object {
         is_included && !watch.exclude_namespaces.contains(namespace)
     }
 
-    /// The same route, for this object alone. `None` if its kind or its namespace is not the route's.
+    /// Restricts a route to this one object. `None` if the route doesn't watch the object's kind or namespace.
     pub fn narrow(&self, route: &Route) -> Option<Route> {
         if !self.has_kind_of(&route.watch) || !self.is_in_namespaces_of(&route.watch) {
             return None;

@@ -17,7 +17,7 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const BOLD: Style = Style::new().bold();
 
-/// The exit code under `--exit-code`.
+/// The exit code when `--exit-code` is given and there is a difference.
 pub const DIFFERS: u8 = 2;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -28,13 +28,13 @@ pub enum Output {
 }
 
 impl Output {
-    /// Unless told, text on a terminal and JSON elsewhere.
+    /// The format that the user asked for, or else text on a terminal and JSON elsewhere.
     pub fn chosen(told: Option<Self>) -> Self {
         told.unwrap_or(if io::stdout().is_terminal() { Self::Text } else { Self::Json })
     }
 }
 
-/// Prints a line. Colours are dropped off a terminal, and under `NO_COLOR`.
+/// Prints a line. Colours are stripped if the output is not a terminal, or if `NO_COLOR` is set.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
     Ok(writeln!(anstream::stdout(), "{line}")?)
 }
@@ -44,7 +44,7 @@ pub fn warn(warning: impl Display) {
     eprintln!("warning: {}", plain(warning));
 }
 
-/// Prints a report, whose exit code stands even if its reader has had enough.
+/// Prints a report and returns `code`, even if the reader has closed the pipe.
 pub fn conclude(report: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
     match say(report) {
         Err(error) if !is_closed_pipe(&error) => Err(error),
@@ -52,12 +52,12 @@ pub fn conclude(report: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Whether the reader has had enough, as `head` does. That is no failure.
+/// Whether the error means that the reader closed the pipe, as `head` does. We don't treat that as a failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Ends the work once nobody reads standard output. What was not written stays owed, as after a crash.
+/// Runs `work` until it ends or standard output is closed. Events that were not written stay owed, as after a crash.
 pub async fn while_read(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     tokio::select! {
         biased;
@@ -66,7 +66,7 @@ pub async fn while_read(work: impl Future<Output = anyhow::Result<()>>) -> anyho
     }
 }
 
-/// Text from a cluster or a queue must not break a layout, or speak to the terminal.
+/// Replaces control characters, so that text from a cluster or a queue can't break a layout or inject terminal escapes.
 pub fn plain(text: impl Display) -> String {
     text.to_string().trim().replace(char::is_control, " ")
 }
@@ -89,7 +89,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// How long ago, in the largest unit that fits, as in `12s` or `3h`.
+/// Formats the time since `time`, as in `12s` or `3h`. A larger unit is used once the age is at least two of it.
 pub fn age(time: Timestamp) -> String {
     match Timestamp::now().duration_since(time).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),

@@ -10,7 +10,7 @@ use crate::setup::Setup;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// Returns once the forwarder's checkpoint holds what they ask for.
+/// Posts the requests, and waits up to `patience` for the forwarder to take them and record them in its checkpoint.
 pub async fn deliver(setup: &Setup, inbox: &Inbox, requests: &[Resend], patience: Duration) -> anyhow::Result<()> {
     let mut ids = Vec::new();
     for request in requests {

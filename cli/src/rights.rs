@@ -1,4 +1,4 @@
-//! What each part of a configuration must be allowed to do in its cluster.
+//! The Kubernetes permissions that the forwarder and each function need.
 
 use watchpost_config::NamespacedName;
 use watchpost_forwarder::Options;
@@ -6,7 +6,7 @@ use watchpost_kubernetes::Rule;
 
 use crate::{routes, setup::Setup};
 
-/// For the forwarder, and the functions that run inside it.
+/// The RBAC rules for the forwarder, including those of the functions that run inside it.
 pub fn of_forwarder(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
     let options = Options { checkpoint: setup.checkpoint(), lease, ..Options::default() };
     let routes = routes::all(setup);
@@ -16,7 +16,7 @@ pub fn of_forwarder(setup: &Setup, lease: Option<NamespacedName>) -> Vec<Rule> {
     rules
 }
 
-/// For each function that reaches back into the file's cluster.
+/// The RBAC rules for each function that runs outside the forwarder and connects to the configuration's cluster.
 pub fn of_remote_functions(setup: &Setup) -> Vec<(&str, Vec<Rule>)> {
     let config = &setup.config;
     let own_entry = config.cluster.as_deref().and_then(|name| config.clusters.get(name));

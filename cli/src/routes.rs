@@ -1,4 +1,4 @@
-//! The routes that a configuration comes to, and where each one sends.
+//! Gathers a configuration's routes, both the functions' and the user's, and works out which sink each one sends to.
 
 use watchpost_config::{Diagnostic, LOCAL_SINK, Name, Route, did_you_mean};
 use watchpost_forwarder::Plan;
@@ -20,7 +20,7 @@ pub fn all(setup: &Setup) -> Vec<Route> {
     with_functions(setup).into_iter().map(|(route, _)| route).collect()
 }
 
-/// Refuses a file that watches nothing, for a command whose empty answer would pass for a real one.
+/// Fails if the configuration has no routes. Commands call this where an empty result would look like a valid one.
 pub fn require_some(setup: &Setup) -> anyhow::Result<()> {
     if all(setup).is_empty() {
         return Err(setup.source.error(Diagnostic::new(NOTHING_TO_WATCH)).into());
@@ -38,7 +38,8 @@ pub fn with_functions(Setup { config, .. }: &Setup) -> Vec<(Route, Option<&str>)
     routes
 }
 
-/// All of a function's routes, or else the one route with this name. A hook's may leave out `webhook.`.
+/// All of a function's routes, or else the one route with this name. The function's prefix may be left out, so `teams`
+/// finds `webhook.teams`.
 pub fn named(setup: &Setup, name: &str) -> anyhow::Result<Vec<Route>> {
     if let Some(settings) = setup.config.functions.get(name) {
         return Ok(settings.routes());
@@ -61,7 +62,8 @@ pub fn named(setup: &Setup, name: &str) -> anyhow::Result<Vec<Route>> {
     }
 }
 
-/// What `run` and `forward` would each make of the file. A checkpoint may come from either.
+/// The plans that `run` and, if it can, `forward` would build from the configuration. Either command may have written
+/// the checkpoint.
 pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
     let cluster = setup.cluster()?;
     let mut plans = vec![plan(setup, cluster, Placement::Local)?];
@@ -98,7 +100,8 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
     Ok(plan)
 }
 
-/// Behind a queue, the forwarder can't know that a function has skipped an event.
+/// Refuses a route that has both `if` and `cooldown` behind a queue. The forwarder can't know that the function skipped
+/// an event there, so a skipped event would start the cooldown and delay a real one.
 pub fn check_cooldowns<C: Catalog>(setup: &Setup<C>) -> anyhow::Result<()> {
     for (_, settings) in setup.config.functions.iter() {
         let Some(queue) = settings.sink().filter(|sink| ***sink != LOCAL_SINK) else { continue };
@@ -115,7 +118,8 @@ pub fn check_cooldowns<C: Catalog>(setup: &Setup<C>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each local function is a sink of its own, so that none waits for another. So is each route with its own target.
+/// Names the sink for a local function's route. Each function gets its own sink, so that none waits for another. So
+/// does each independent route, such as a hook or a script.
 fn local_sink(function: &str, route: &Route) -> String {
     if route.origin.is_independent() {
         format!("{LOCAL_SINK}/{function}/{}", *route.name)
@@ -124,7 +128,7 @@ fn local_sink(function: &str, route: &Route) -> String {
     }
 }
 
-/// What is behind a local sink.
+/// The function, and perhaps the route, that a local sink delivers to.
 #[derive(Clone, Copy)]
 pub struct LocalSink<'a> {
     pub function: &'a str,
@@ -133,7 +137,7 @@ pub struct LocalSink<'a> {
 }
 
 impl<'a> LocalSink<'a> {
-    /// For a sink that [`plan`] has named, if that is a local one.
+    /// Parses a sink name that [`plan`] made. `None` if the sink is not local.
     pub fn named(sink: &'a str) -> Option<Self> {
         let mut parts = sink.strip_prefix(LOCAL_SINK)?.strip_prefix('/')?.split('/');
         Some(Self { function: parts.next()?, route: parts.next() })

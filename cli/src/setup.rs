@@ -1,4 +1,4 @@
-//! What every command starts from: the configuration, and the way to the cluster.
+//! What every command starts from: the loaded configuration, and how to connect to the cluster.
 
 use std::path::{Path, PathBuf};
 
@@ -15,13 +15,13 @@ use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 pub struct Setup<C = BuiltIn> {
     pub source: Source,
     pub config: Config<Functions<C>>,
-    /// These two are as the command line gave them.
+    /// `path` and `kube_context` are `--config` and `--context`, as given on the command line.
     path: Option<PathBuf>,
     kube_context: Option<String>,
 }
 
 impl<C: Catalog> Setup<C> {
-    /// Fails with every mistake that shows offline.
+    /// Finds and parses the configuration. The error lists the diagnostics from parsing and from `lint::diagnostics`.
     pub fn read(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
         let mut config = Config::parse_and(&source, lint::diagnostics)?;
@@ -29,7 +29,7 @@ impl<C: Catalog> Setup<C> {
         Ok(Self { source, config, path: path.map(Into::into), kube_context })
     }
 
-    /// The same file, as it is now.
+    /// Reads the same file again.
     pub fn reload(&self) -> anyhow::Result<Self> {
         let file = self
             .source
@@ -38,7 +38,7 @@ impl<C: Catalog> Setup<C> {
         Self::read(Some(file), self.kube_context.clone())
     }
 
-    /// For a command whose output is its log.
+    /// Logs the configuration's warnings, for commands that log rather than print a report.
     pub fn log_warnings(&self) {
         for warning in lint::warnings(&self.config) {
             tracing::warn!(warning, "check the configuration");
@@ -54,7 +54,8 @@ impl<C: Catalog> Setup<C> {
         connect(self.kube_context.as_deref()).await
     }
 
-    /// `None` if there is to be none, and for the default where there is no file to put it beside.
+    /// Where the checkpoint goes. `None` under `checkpoint: none`, or if it should go beside a configuration that did
+    /// not come from a file.
     pub fn checkpoint(&self) -> Option<Location> {
         Location::of(&self.config.checkpoint, &self.source)
     }
@@ -79,12 +80,12 @@ impl<C: Catalog> Setup<C> {
 }
 
 impl Setup {
-    /// With every function whole.
+    /// Like [`Setup::read`], with the full built-in functions and not only their routes.
     pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         Self::read(path, kube_context)
     }
 
-    /// For advice: this program, on the same file and cluster.
+    /// The start of a `watchpost` command to suggest to the user, with the current `--config` and `--context`.
     pub fn watchpost(&self) -> Shell {
         let on_file = Shell::new("watchpost").option("--config", self.path.as_deref().map(Path::display));
         on_file.option("--context", self.kube_context.as_ref())
@@ -94,7 +95,7 @@ impl Setup {
         Shell::new("kubectl").option("--context", self.kube_context.as_ref())
     }
 
-    /// For functions that run apart from the forwarder.
+    /// The cluster connections for a function that runs outside the forwarder.
     pub async fn fleet(&self) -> anyhow::Result<Fleet> {
         program::fleet(&self.config, self.kube_context.as_deref()).await
     }
@@ -103,7 +104,7 @@ impl Setup {
         self.config.functions.get(name).with_context(|| self.instead_of_function(name))
     }
 
-    /// What to do about a name that is no function's.
+    /// The error message for a name that is not a function's, with a suggestion of what to use instead.
     fn instead_of_function(&self, name: &str) -> String {
         if self.config.routes.iter().any(|route| **route.name == *name) {
             let tail = self.watchpost().words("tail --route").value(name);
@@ -120,7 +121,7 @@ impl Setup {
         format!("the configuration has no function `{name}`; {}", fix.as_deref().unwrap_or("add it under `functions:`"))
     }
 
-    /// Makes a function, unless this machine lacks what it needs. A dry run may do without.
+    /// Starts a function, after checking that this machine has what it needs. A dry run skips that check.
     pub fn start(&self, name: &str, dry_run: bool) -> anyhow::Result<Box<dyn Function>> {
         let settings = self.function(name)?;
         if !dry_run {
@@ -129,7 +130,7 @@ impl Setup {
         Ok(settings.start())
     }
 
-    /// Whether a function runs inside the forwarder. With no sink, that is the only place where it can.
+    /// Whether a function runs inside the forwarder. A function with no sink can run nowhere else, so it counts too.
     pub fn is_local(settings: &dyn Settings) -> bool {
         settings.sink().is_none_or(|sink| **sink == LOCAL_SINK)
     }
@@ -149,7 +150,8 @@ impl Setup {
         Ok(Runner::new(name, self.start(name, *dry_run)?, Context::new(fleet, *dry_run)).needing(settings.needs("")))
     }
 
-    /// Behind a queue, a function takes only its own events.
+    /// Like [`Setup::runner`], for a function that reads a queue. The runner fails events of other functions' or the
+    /// user's routes, so that it can't take them from their own consumer.
     pub async fn queue_runner(&self, function: &FunctionArgs) -> anyhow::Result<Runner> {
         let routes = self.function(&function.name)?.routes();
         let route_names = routes.iter().map(|route| route.name.to_string());

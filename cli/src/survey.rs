@@ -1,4 +1,4 @@
-//! The cluster as it is now, seen through the forwarder's own eyes, and what a function makes of it.
+//! Runs a temporary forwarder to get events for the cluster's current objects, and runs functions on those events.
 
 use std::{cell::RefCell, sync::mpsc};
 
@@ -15,10 +15,10 @@ use watchpost_runtime::{Context, Function, Outcome, Runner, async_trait};
 
 use crate::{diff::Diff, object::Object, output::age, setup::Setup};
 
-/// Queue batches of ten that are in hand at once.
+/// How many batches of ten events a function is given at once. The timeout is multiplied by the same number.
 const BATCHES: u32 = 4;
 
-/// A sink that shows each event to a closure.
+/// A sink that passes each event to a closure.
 pub struct Tap<F>(pub F);
 
 #[async_trait]
@@ -62,7 +62,7 @@ impl<'a> Survey<'a> {
         Ok(Forwarder::new(plan, vec![sink], self.connection.clone(), self.tuning.clone(), options))
     }
 
-    /// An `added` event for each object that the routes select, sorted by object. None waits out a `for`.
+    /// An `added` event for each object that the routes select, sorted by object. A route's `for` is ignored.
     pub async fn events(&self, routes: &[Route]) -> anyhow::Result<Vec<Event>> {
         let mut routes = routes.to_vec();
         for route in &mut routes {
@@ -78,7 +78,7 @@ impl<'a> Survey<'a> {
         Ok(events)
     }
 
-    /// Runs a function here, as the sink `local` would.
+    /// Builds a runner for a function in this process, as the sink `local` would.
     pub fn runner(&self, setup: &Setup, name: &str, function: Box<dyn Function>, dry_run: bool) -> Runner {
         Runner::new(name, function, self.context(setup, dry_run))
     }
@@ -105,14 +105,14 @@ impl<'a> Survey<'a> {
 /// Which of a function's objects to look at.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
-    /// A Namespace counts as within itself. `None` is the whole cluster.
+    /// The objects in one namespace, and the Namespace object itself. `None` means the whole cluster.
     Within(Option<&'a str>),
     Only(&'a Object),
 }
 
-/// Runs the objects that a function watches through `runner`, and gives how many there were.
+/// Runs the objects that a function watches through `runner`, adds the outcomes to `diff`, and returns their number.
 ///
-/// An object whose `for` is running, by the forwarder's `progress`, counts as waiting.
+/// An object counts as waiting if the forwarder's checkpoint, `progress`, shows that its `for` is still running.
 pub async fn examine(
     setup: &Setup,
     survey: &Survey<'_>,
@@ -143,7 +143,8 @@ fn waits_for_its_for(progress: &Progress, Event { route, object, .. }: &Event) -
     Some(Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
 }
 
-/// The part of a route that is in one namespace, if any is. Listing it needs no right outside that namespace.
+/// Restricts a route to one namespace, so that listing it needs no permission outside that namespace. `None` if the
+/// route watches nothing there.
 async fn within(connection: &Connection, mut route: Route, namespace: &str) -> anyhow::Result<Option<Route>> {
     let watch = &mut route.watch;
     if (watch.api_version.as_str(), watch.kind.as_str()) == ("v1", "Namespace") {

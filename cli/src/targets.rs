@@ -1,8 +1,8 @@
-//! Which objects a command line names, spelled as `kubectl get` takes them.
+//! Parses the kinds and objects named on a command line, in the syntax of `kubectl get`.
 
 use anyhow::ensure;
 
-/// A kind as it was typed, and one object of it or all.
+/// A kind as the user typed it, and an object's name. No name means every object of the kind.
 #[derive(Debug, PartialEq)]
 pub struct Target<'a> {
     pub kind: &'a str,

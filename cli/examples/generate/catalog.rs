@@ -1,4 +1,5 @@
-//! Every function's facts in one document, with what the forwarder must be allowed for each.
+//! Builds the catalog that Terraform, SAM and the chart read: every function's `facts.yaml` in one document, with the
+//! Kubernetes permissions that the forwarder needs for each.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,14 +18,14 @@ use watchpost::functions::{BuiltIn, NAMES};
 pub struct Catalog {
     generated_by: &'static str,
     pub functions: BTreeMap<&'static str, Facts>,
-    /// What it needs whatever it watches, in the form of a function's `kubernetes`.
+    /// The permissions that the forwarder needs regardless of its routes, in the format of `Facts::kubernetes`.
     forwarder: Vec<Value>,
     built_in_groups: &'static [&'static str],
     route_keys: Vec<String>,
     typed_keys: BTreeSet<String>,
 }
 
-/// A `facts.yaml`, with every key present.
+/// A function's `facts.yaml`, with defaults filled in so that the catalog has every key.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Facts {
@@ -35,13 +36,13 @@ pub struct Facts {
     pub also: BTreeMap<String, CloudRights>,
     secret: String,
     pub deployment: Deployment,
-    /// What the forwarder needs for this function's routes, in the form of `kubernetes`.
+    /// The permissions that the forwarder needs to watch this function's routes, in the format of `kubernetes`.
     #[serde(skip_deserializing)]
     watches: Vec<Value>,
-    /// Those of its settings.
+    /// The keys that the function's settings may have.
     #[serde(skip_deserializing)]
     keys: Vec<String>,
-    /// Those of each entry under `deployment.routesFrom`.
+    /// The keys that each entry of the setting named by `deployment.routesFrom` may have.
     #[serde(skip_deserializing)]
     route_keys: Vec<String>,
 }
@@ -81,7 +82,7 @@ struct Example {
 }
 
 impl Catalog {
-    /// `read` gives a function's `facts.yaml`.
+    /// `read` takes a function's name and returns the text of its `facts.yaml`.
     pub fn gather(read: impl Fn(&str) -> String) -> Self {
         let mut functions = BTreeMap::new();
         for (name, _) in NAMES {
@@ -107,7 +108,8 @@ impl Catalog {
     }
 }
 
-/// The rules for an example's real routes. Where those have namespaces, `within` says which setting gives them.
+/// Works out the RBAC rules for the routes that an example's settings produce. In a namespaced rule, the namespace is
+/// replaced by `within`, which names the setting that lists the namespaces.
 fn watches(name: &str, example: &Example, within: &str) -> Value {
     let source = Source::new("an example", format!("functions: {{{name}: {{{}}}}}", example.settings));
     let config = Config::<Functions<BuiltIn>>::parse(&source).unwrap();
@@ -130,7 +132,8 @@ fn watches(name: &str, example: &Example, within: &str) -> Value {
     json!({"if": example.cases, "rules": patterns})
 }
 
-/// The forwarder's real rules, for a checkpoint and a Lease whose names then become placeholders.
+/// Works out the forwarder's own RBAC rules with a sample checkpoint and Lease, and then replaces the sample names with
+/// placeholders.
 fn forwarder() -> Vec<Value> {
     let checkpoint = Some(Location::Secret("checkpoint/checkpoint".parse().unwrap()));
     let options = Options { checkpoint, lease: Some("lease/lease".parse().unwrap()), ..Options::default() };

@@ -1,5 +1,5 @@
-//! The keys that settings may have, as in `pace` and `pace.per`. Terraform can't read a JSON Schema.
-//! It checks two levels, and leaves any deeper key to `watchpost check`.
+//! Lists the keys that settings may have, such as `pace` and `pace.per`, because Terraform can't read a JSON Schema.
+//! Terraform checks two levels, and leaves any deeper key to `watchpost check`.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ pub fn of_function(name: &str) -> Vec<String> {
     two_levels(&inlined_schema::<BuiltIn>()["properties"][name])
 }
 
-/// For a setting that is a map of routes, each with further keys of the function's.
+/// The keys of one entry in a setting that is a map of routes. An entry has a route's keys and the function's own.
 pub fn of_routes_in(function: &str, setting: &str) -> Vec<String> {
     let keys =
         two_levels(&inlined_schema::<BuiltIn>()["properties"][function]["properties"][setting]["additionalProperties"]);
@@ -26,7 +26,8 @@ pub fn of_route() -> Vec<String> {
     two_levels(&inlined_schema::<Route>())
 }
 
-/// The keys that take a number or a boolean. Under any other, Helm or Terraform may have made one out of a text.
+/// The keys that take a number or a boolean. A number or boolean under any other key is probably a string that Helm or
+/// Terraform has converted.
 pub fn typed() -> BTreeSet<String> {
     let mut keys = BTreeSet::new();
     collect_typed(&inlined_schema::<Config<BuiltIn>>(), &mut keys);
@@ -63,7 +64,7 @@ fn two_levels(schema: &Value) -> Vec<String> {
     keys
 }
 
-/// A schema's own, and those of its alternatives.
+/// A schema's properties, including those of its `anyOf` and `oneOf` alternatives.
 fn properties(schema: &Value) -> Vec<(&String, &Value)> {
     let own = schema["properties"].as_object().into_iter().flatten();
     let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();

@@ -1,6 +1,7 @@
-//! Writes the files that are made from the functions' facts and schemas. With `--check`, it only names the stale ones.
+//! Writes the files that are generated from the functions' facts and schemas. With `--check`, it writes nothing and
+//! names the stale files.
 //!
-//! Run it through `infra/generate`. It is an example so that `cargo install` leaves it out.
+//! Run this program through `infra/generate`. It is a cargo example so that `cargo install` leaves it out.
 #![expect(clippy::unwrap_used, reason = "its only input is this repository")]
 
 mod catalog;
@@ -30,7 +31,7 @@ fn files(repository: &Path) -> Vec<(&'static str, String)> {
     ]
 }
 
-/// Runs in the root of the repository.
+/// The working directory must be the root of the repository.
 fn main() -> ExitCode {
     let only_checks = env::args().any(|argument| argument == "--check");
     let mut code = ExitCode::SUCCESS;

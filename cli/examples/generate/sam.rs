@@ -1,4 +1,4 @@
-//! CloudFormation can read no catalog, so SAM's files are written out for each function.
+//! Renders SAM's template and Makefile with a section for each function, since CloudFormation can't read the catalog.
 
 use std::collections::BTreeMap;
 
@@ -26,10 +26,11 @@ pub fn render(template: &str, catalog: &Catalog) -> String {
         let id = logical_id(name);
         let statements: Vec<_> = facts.aws.iter().map(for_sub).collect();
         let secret_id = facts.deployment.sam.secret_name.clone().unwrap_or_else(|| format!("{id}Secret"));
-        // A tagger's lists are parameters of their own, since its policy is made from them.
+        // A tagger's list settings are separate stack parameters, since its IAM policy is built from them.
         let list_setting = |list: &String| format!("{list}: '${{{id}{}}}', ", logical_id(list));
         let mut lists: String = facts.deployment.tags_from.iter().map(list_setting).collect();
-        // A condition can't look inside a list, so it compares with each word and with all of them.
+        // A CloudFormation condition can't test whether a list contains a word. The template compares `also` with each
+        // word alone and with all of them, which covers every case only for up to two words.
         assert!(facts.also.len() <= 2, "the template takes `also` as one word or as all");
         let mut also = BTreeMap::new();
         for (word, rights) in &facts.also {

@@ -1,4 +1,4 @@
-//! The chart's values schema, with the configuration's own inside it.
+//! Builds the chart's values schema, which embeds the schema of watchpost's configuration.
 
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
@@ -6,9 +6,9 @@ use watchpost_config::Config;
 
 use watchpost::functions::BuiltIn;
 
-/// Adds the definition `watchpost`, and those that it refers to.
+/// Adds the configuration's schema as the definition `watchpost`, along with the definitions that it refers to.
 pub fn complete(chart_schema: &str) -> String {
-    // Helm 3 reads no later draft.
+    // Helm 3 supports no draft later than 7.
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(loosen));
     let mut config = settings.into_generator().into_root_schema_for::<Config<BuiltIn>>();
     config.remove("$schema");
@@ -22,7 +22,8 @@ pub fn complete(chart_schema: &str) -> String {
     format!("{schema:#}\n")
 }
 
-/// Lets through a number for a text, and a key with no value. The chart's templates refuse those, and can say what to write.
+/// Loosens a schema to accept any scalar in place of another, and null in place of a map. The chart's templates refuse
+/// the wrong values instead, because they can say what to write.
 fn loosen(schema: &mut Schema) {
     let Some(types) = schema.get_mut("type") else { return };
     *types = match types.as_str() {

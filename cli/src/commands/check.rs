@@ -7,7 +7,7 @@ use crate::{
     setup::Setup,
 };
 
-/// Loading the file has found most mistakes already.
+/// Runs the remaining offline checks. Loading the file has already reported most diagnostics.
 pub fn run(setup: &Setup) -> anyhow::Result<()> {
     lint::warnings(&setup.config).into_iter().for_each(warn);
     routes::plan(setup, &lint::any_cluster(), Placement::Local)?;

@@ -27,7 +27,7 @@ pub struct Args {
     namespace: Option<String>,
 }
 
-/// A function in reverse.
+/// Wraps a function so that each event goes to its `clean_up` instead of its `handle`.
 struct CleanupFunction {
     function: Box<dyn Function>,
     purge: bool,

@@ -52,7 +52,8 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether it may start a script's dry run, to learn why a letter failed.
+    /// Whether the subcommand may run a function. `list` does a dry run to learn why a letter failed, and that can
+    /// start a script.
     pub fn runs_functions(&self) -> bool {
         matches!(self, Self::List { .. })
     }
@@ -72,7 +73,7 @@ impl Choice {
         self.ids.is_empty() || self.ids.contains(&letter.id)
     }
 
-    /// Keeps the chosen ones, which must all be there.
+    /// Keeps only the chosen letters. Fails if one of the chosen ids is not among them.
     fn among(&self, mut letters: Vec<Delivery>) -> anyhow::Result<Vec<Delivery>> {
         letters.retain(|letter| self.includes(letter));
         match self.ids.iter().find(|id| letters.iter().all(|letter| letter.id != **id)) {
@@ -144,7 +145,7 @@ fn sink<'a>(setup: &'a Setup, name: &str) -> anyhow::Result<&'a Sink> {
     }
 }
 
-/// The function that a name stands for, or whose sink it is.
+/// The function called `name`, or else the function that consumes the sink called `name`.
 fn consumer<'a>(setup: &'a Setup, name: &'a str) -> Option<&'a str> {
     let functions = &setup.config.functions;
     if functions.get(name).is_some() {
@@ -154,12 +155,12 @@ fn consumer<'a>(setup: &'a Setup, name: &'a str) -> Option<&'a str> {
     behind_sink.map(|(function, _)| function.as_str())
 }
 
-/// One line. What is no JSON becomes a JSON string.
+/// The letter's body as JSON, which prints on one line. A body that isn't JSON becomes a JSON string.
 fn body(letter: &Delivery) -> Value {
     serde_json::from_slice(&letter.body).unwrap_or_else(|_| String::from_utf8_lossy(&letter.body).into())
 }
 
-/// Its id, time, cluster, change and object.
+/// The letter's id, time, cluster, change and object, as table cells.
 fn summary(letter: &Delivery) -> [String; 5] {
     let second = |time: jiff::Timestamp| format!("{time:.0}");
     let (time, cluster, change, object) = match Content::parse(&letter.body) {
@@ -196,7 +197,7 @@ async fn replay(dead: &DeadLetters<'_>, choice: &Choice, replayer: &Replayer<'_>
         let [id, .., change, object] = summary(letter);
         let result = replayer.replay(letter).await;
         let said = result.as_ref().map_or_else(|error| format!("kept: {error:#}"), ToString::to_string);
-        // The work goes on whether or not anyone reads of it.
+        // Keep replaying even if standard output is closed.
         say(plain(format_args!("{id} {}: {said}", format!("{change} {object}").trim_end()))).ok();
         match result {
             Ok(_) => replayed += 1,

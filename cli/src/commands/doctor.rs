@@ -18,7 +18,7 @@ use crate::{
     setup::Setup,
 };
 
-/// A link that is slower than this is as good as down.
+/// How long a function's routes get to list their objects. A slower list counts as a failure.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -35,11 +35,11 @@ pub struct Args {
     lease: LeaseArgs,
 }
 
-/// How much of the file's own cluster we could see.
+/// What the checks were able to see of the configuration's own cluster.
 #[derive(Default)]
 struct Visibility {
     can_list: bool,
-    /// There is no checkpoint to read.
+    /// No checkpoint could be read, so nothing shows whether the forwarder is delivering.
     is_forwarder_hidden: bool,
 }
 
@@ -65,7 +65,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     output::conclude(&format!("\n{summary}.{caveat}"), code)
 }
 
-/// Tries each link with the user's own credentials.
+/// Runs the checks from this machine, with the user's own credentials.
 async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::Result<Visibility> {
     let config = &setup.config;
     let warnings = lint::warnings(config);

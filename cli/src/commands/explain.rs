@@ -27,7 +27,7 @@ use crate::{
 use finding::{Check, Explanation, Finding};
 use handling::Handling;
 
-/// For the list of one object.
+/// The timeout for listing the one object that is being explained.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ struct Report {
     routes_on_other_kinds: Vec<String>,
 }
 
-/// All that the walk of every route shares.
+/// The state needed to explain one object, shared by all routes.
 struct Explainer<'a> {
     setup: &'a Setup,
     survey: Survey<'a>,
@@ -138,15 +138,16 @@ impl Explainer<'_> {
         Ok(findings)
     }
 
-    /// What is left of an object that the route does not select, or that is gone.
+    /// The findings for an object that is deleted or not selected: what the checkpoint still holds, and any dead
+    /// letter.
     async fn remains(&self, route: &Route, function: Option<&str>, handling: &mut Handling<'_>) -> Vec<Finding> {
         let mut findings = Vec::from_iter(sending::departure(self, route));
         findings.extend(handling.dead_letters(route, function).await.into_iter().filter(Finding::is_stop));
         findings
     }
 
-    /// The event that the route would make of it, if it passes the field selector, which only the API server can judge.
-    /// `None` if it is outside the route's namespaces.
+    /// Lists the object through the route, since only the API server can evaluate a field selector. The inner `Option`
+    /// has the event if the object matches. The outer one is `None` if the object is outside the route's namespaces.
     async fn event(&self, route: &Route) -> Option<anyhow::Result<Option<Event>>> {
         let mut route = self.object.narrow(route)?;
         route.watch.label_selector = LabelSelector::default();

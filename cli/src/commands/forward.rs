@@ -78,7 +78,8 @@ fn local(setup: &Setup, sink: LocalSink, connection: &Connection, dry_run: bool)
     Ok(Box::new(Local::new(runner, *setup.config.tuning.function_timeout).needing(secrets.filter(|_| !dry_run))))
 }
 
-/// Where the default has no place, `--once` goes without: it sends everything in any case.
+/// Decides where the checkpoint goes. If it belongs beside the configuration and can't be written there, that is an
+/// error, except under `--once`, which then sends everything and needs no checkpoint.
 fn checkpoint<C: Catalog>(setup: &Setup<C>, is_once: bool) -> anyhow::Result<Option<Location>> {
     let location = setup.checkpoint();
     let lack = match &location {
@@ -96,7 +97,7 @@ fn checkpoint<C: Catalog>(setup: &Setup<C>, is_once: bool) -> anyhow::Result<Opt
     Err(setup.source.error(Diagnostic::new(problem)).into())
 }
 
-/// It does nothing until it is run.
+/// Builds a forwarder and opens its sinks. The forwarder watches and sends nothing until it is run.
 async fn forwarder<C: Catalog>(
     setup: &Setup<C>,
     args: &Args,
@@ -114,7 +115,7 @@ async fn forwarder<C: Catalog>(
     for name in plan.sinks() {
         sinks.push(match (LocalSink::named(name), config.sinks.get(name)) {
             (Some(sink), _) => local(setup, sink, &connection, args.dry_run)?,
-            // A message in a real queue would make its consumer write.
+            // A dry run prints instead of sending, since a message in a real queue would make its consumer write.
             (_, Some(settings)) if !args.dry_run => {
                 let opened = watchpost_queue::open(settings, *config.tuning.send_timeout).await;
                 opened.with_context(|| format!("sink {name}"))?

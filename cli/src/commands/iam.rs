@@ -30,12 +30,12 @@ pub enum Cloud {
     Google,
 }
 
-/// One function, and what it works on.
+/// A function, with the identity that it runs as and the clusters that it serves.
 struct Placed<'a> {
     settings: &'a dyn Settings,
-    /// Its own name, or the forwarder's if it runs there.
+    /// The function's name, or `forwarder` if it runs inside the forwarder.
     identity: &'a str,
-    /// What it must be allowed on its queue.
+    /// The permission that the function needs to receive from its queue.
     queue_grant: Option<Grant>,
     clusters: BTreeMap<String, Cluster>,
 }
@@ -94,7 +94,7 @@ fn place(setup: &Setup) -> anyhow::Result<Vec<Placed<'_>>> {
         let settings = &**settings;
         let mut clusters = fleet.clone();
         if Setup::is_local(settings) {
-            // It sees one cluster, on the forwarder's connection.
+            // A local function serves only the forwarder's cluster, and uses the forwarder's connection.
             clusters.retain(|name, _| Some(name.as_str()) == config.cluster.as_deref());
             for cluster in clusters.values_mut() {
                 cluster.aws.cluster_name = cluster.name_in_aws().cloned();

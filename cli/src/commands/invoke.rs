@@ -30,7 +30,7 @@ struct Printed {
     outcome: Outcome,
 }
 
-/// Handles events one by one as they arrive, so that it can sit at the end of a live pipe.
+/// Handles each event as it arrives, so that the command can read from a live pipe such as `watchpost tail`.
 pub async fn run(setup: &Setup, function: &FunctionArgs, path: &Path) -> anyhow::Result<ExitCode> {
     let runner = setup.runner(function).await?;
     let input: Box<dyn Read + Send> = match path.to_str() {

@@ -96,7 +96,8 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     output::conclude(&report, code)
 }
 
-/// The forwarder's checkpoint, if a route has a `for` and it can be read.
+/// Reads the forwarder's checkpoint to learn which objects are pending. `None` if no route has a `for`, or if the
+/// checkpoint can't be read.
 async fn progress_of_clocks(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
     routes::all(setup).iter().find(|route| route.selected_for.is_some())?;
     ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()

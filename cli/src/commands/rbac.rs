@@ -34,7 +34,7 @@ pub fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     let lease = args.lease.resolve(&setup.config.checkpoint, namespace)?;
     let rules = rights::of_forwarder(setup, lease);
     if let Some(user) = &args.user {
-        // A role's name may hold any other character.
+        // `/` and `%` are the only characters that a role's name can't contain.
         let role = format!("{name}:{}", user.replace(['/', '%'], "-"));
         return print(&roles(&role, &json!({"apiGroup": API, "kind": "User", "name": user}), rules));
     }

@@ -51,7 +51,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Fails with what to do instead, unless a forwarder is there to take a request.
+/// Returns the checkpoint's location and contents. Fails with advice unless a forwarder is running and takes requests.
 async fn running_forwarder(
     setup: &Setup,
     connection: &Connection,
@@ -78,7 +78,7 @@ async fn running_forwarder(
     Ok((place, progress))
 }
 
-/// One for each route that has something to send.
+/// Builds a request for each route, or, if an object is named, for each route that selects it.
 async fn requests(
     setup: &Setup,
     args: &Args,

@@ -28,10 +28,10 @@ pub struct Args {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Status {
-    /// Why there is reason to think that nothing is being sent.
+    /// The evidence that no forwarder is running, if there is any.
     not_running: Option<String>,
     leader: Option<Leadership>,
-    /// `None` if it can't be read. A warning then says why.
+    /// `None` if the checkpoint can't be read. A warning then says why.
     checkpoint: Option<CheckpointStatus>,
     routes: Vec<RouteProgress>,
     warnings: Vec<String>,

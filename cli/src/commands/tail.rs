@@ -75,7 +75,8 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
         let config = Source::find_if_any(config)?.as_ref().map(Config::<IgnoredAny>::parse).transpose()?;
         (config.and_then(|config| config.cluster), None)
     };
-    // `watchpost invoke` connects only for events of its file's cluster.
+    // Use the configuration's cluster name if there is one, so that the output can be piped to `watchpost invoke`. That
+    // command uses the kubeconfig only for events of its own cluster.
     let cluster = cluster.map_or_else(|| name("local"), Ok)?;
     let survey = Survey {
         cluster: &cluster,
@@ -94,7 +95,8 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     if args.once {
         routes.iter().for_each(warn_of_silence);
     }
-    // It only shows events, so a wrong path does no harm here, and may be wrong for only one of several kinds.
+    // A wrong field path is only a warning here: `tail` just prints, and the path may be right for another of the
+    // kinds.
     for (route, path) in fields::wrong(&survey.connection, &routes).await? {
         warn(format_args!("route {route}: {path}"));
     }
@@ -120,7 +122,7 @@ fn condition(text: &str) -> Result<String, String> {
     Condition::compile(text).map(|_| text.into())
 }
 
-/// For `--once`, where an empty output would look like an empty selection.
+/// Warns if a route will print nothing under `--once`, since that would look as if it selected no objects.
 fn warn_of_silence(route: &Route) {
     let name = &*route.name;
     if route.changes_only || !route.events.contains(&Change::Added) {
@@ -130,7 +132,7 @@ fn warn_of_silence(route: &Route) {
     }
 }
 
-/// One for each kind, or for each named object.
+/// Builds a route for each kind on the command line, or for each named object.
 async fn routes_of_objects(args: &Args, connection: &Connection) -> anyhow::Result<Vec<Route>> {
     let mut routes = Vec::new();
     for target in targets::parse(&args.objects)? {

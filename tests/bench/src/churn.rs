@@ -1,7 +1,7 @@
 //! What a watch of changing Pods costs the API server, as JSON and as protobuf.
 //!
-//! The writes themselves cost it far more, and would drown that. So they are made first, and each
-//! watch then asks for their history, with the header that a forwarder or client-go would send.
+//! The writes cost the server far more than the watch does, and would hide its cost. So the writes are made first, and
+//! each watch then replays their history with the `Accept` header that a forwarder or client-go would send.
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::{
 
 const PODS: usize = 200;
 const UPDATES: usize = 2000;
-/// Each history is read this often, since CPU time comes in steps of 10 ms.
+/// The history is read this many times for each measurement, since the kernel reports CPU time in steps of 10 ms.
 const READINGS: usize = 5;
 const PATH: &str = "/api/v1/namespaces/tenant-000/pods";
 const JSON: &str = "application/json";
@@ -54,7 +54,8 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
     table.at_most("Bytes", bytes, 1.5 * peer_bytes.median, "1.5 × that");
 }
 
-/// Its length, if it has come whole. A line of JSON ends itself, and protobuf's length comes before it.
+/// The length of the first event in `bytes`, or `None` if it is incomplete. A JSON event ends at a newline, and a
+/// protobuf event starts with its length.
 fn first_event(bytes: &[u8], format: &str) -> Option<usize> {
     if format == JSON {
         return bytes.iter().position(|byte| *byte == b'\n').map(|end| end + 1);
@@ -64,7 +65,7 @@ fn first_event(bytes: &[u8], format: &str) -> Option<usize> {
     (rest.len() >= length).then_some(4 + length)
 }
 
-/// Makes the Pods and then updates their status. Gives the version between the two.
+/// Creates the Pods and then updates their status. Returns the resource version from just before the updates.
 async fn churn(kube: &Kube) -> String {
     let template = &Template::of(Kind::Pod);
     let pod = |index| {

@@ -1,4 +1,4 @@
-//! A null endpoint for SQS and EC2, over TLS: it accepts whatever comes, and counts it.
+//! A stub of SQS and EC2, over TLS, which accepts and counts every call.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,12 +16,12 @@ use crate::tls;
 pub struct Tally {
     pub calls: usize,
     pub messages: usize,
-    /// The calls that it has answered with 503.
+    /// The calls that were answered with 503 while the stub was down.
     pub refusals: usize,
-    /// Of the messages' bodies.
+    /// The total size of the message bodies.
     pub bytes: usize,
     pub first_call: Option<Instant>,
-    /// The body of the last call to SQS.
+    /// The body of the last accepted call.
     pub latest: String,
     is_down: bool,
 }
@@ -33,12 +33,12 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    /// Each call takes `delay` longer.
+    /// Starts the stub, which waits for `delay` before it answers each call.
     pub async fn start(delay: Duration) -> Self {
         Self::start_with(delay, json!({})).await
     }
 
-    /// `otherwise` answers any call that is for neither SQS nor EC2.
+    /// Like [`Cloud::start`]. `otherwise` is the reply to any call that is for neither SQS nor EC2.
     pub async fn start_with(delay: Duration, otherwise: Value) -> Self {
         let tally = Arc::new(watch::Sender::default());
         let (url, server) =

@@ -1,4 +1,4 @@
-//! A program under measurement, as the kernel accounts for it.
+//! Runs a program under measurement, and reads its memory and CPU time from `/proc`.
 
 use std::{
     fs::{self, File},
@@ -18,21 +18,21 @@ use crate::cloud::Cloud;
 
 pub const NODES: usize = 5000;
 pub const TAGGER: &str = "functions: {node-tagger: {sink: out, labels: [team]}}";
-/// What `/proc` counts CPU time in, on every Linux.
+/// The unit of CPU time in `/proc`, which is the same on every Linux.
 const TICKS_A_SECOND: f64 = 100.0;
-/// The kernel keeps no peak of anonymous memory, so we look this often.
+/// The kernel records no peak of anonymous memory, so we sample it this often.
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 
-/// Peaks, in MiB.
+/// A process's peak memory, in MiB.
 #[derive(Clone, Copy, Default)]
 pub struct Memory {
-    /// With code, which the kernel can drop and read again.
+    /// Resident memory includes the program's code, which the kernel can drop and read again.
     pub resident: f64,
     pub anonymous: f64,
 }
 
 impl Memory {
-    /// `None` once the process has ended. Its anonymous memory is as it is now.
+    /// Reads a process's peak resident memory and its current anonymous memory. `None` once the process has ended.
     pub fn of(pid: u32) -> Option<Self> {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let mib = |key| Some(status.split_once(key)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0);
@@ -51,9 +51,9 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }
 
-/// A file that sends to the sink `out` on SQS. `rest` is the rest of it.
+/// Builds a configuration with an SQS sink called `out`. `rest` holds its other top-level keys, as YAML.
 pub fn config(cloud: &Cloud, rest: &str) -> String {
-    // The peers have no checkpoint, so a case has one only if it asks.
+    // The programs that we compare with keep no checkpoint, so ours has one only if the case asks for it.
     let checkpoint = if rest.contains("checkpoint:") { "" } else { "checkpoint: none, " };
     format!("{{cluster: bench, {checkpoint}sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url)
 }
@@ -84,7 +84,7 @@ impl Contender {
         Self { pid, peaks, lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, log }
     }
 
-    /// `command` is a program of ours or a peer, and then its arguments.
+    /// Starts a program that sends to `cloud`. `command` is the program's name followed by its arguments.
     pub fn sending(lab: &Lab, cloud: &Cloud, kubeconfig: &str, config: &str, command: &str) -> Self {
         let mut words = command.split_whitespace();
         let mut command = lab.command(binary(words.next().unwrap()));
@@ -99,19 +99,19 @@ impl Contender {
         Self::sending(lab, cloud, kubeconfig, config, &format!("watchpost-forward {flags}"))
     }
 
-    /// `watchpost-forward`, with [`config`].
+    /// Starts `watchpost-forward` with the configuration that [`config`] builds from `rest`.
     pub fn forwarder(lab: &Lab, cloud: &Cloud, kubeconfig: &str, rest: &str) -> Self {
         Self::lean(lab, cloud, kubeconfig, &config(cloud, rest), "")
     }
 
-    /// A forwarder for node-tagger, once it has sent every Node.
+    /// Starts a forwarder for node-tagger, and waits until it has sent every Node.
     pub async fn for_the_tagger(lab: &Lab, cloud: &Cloud, kubeconfig: &str) -> Self {
         let forwarder = Self::forwarder(lab, cloud, kubeconfig, TAGGER);
         cloud.until(|tally| tally.messages >= NODES).await;
         forwarder
     }
 
-    /// Once it has seen every Node.
+    /// Starts `bare-loop`, and waits until it has seen every Node.
     pub async fn bare_loop(lab: &Lab, kubeconfig: &str) -> Self {
         let mut command = lab.command(binary("bare-loop"));
         command.arg(NODES.to_string());
@@ -140,7 +140,7 @@ impl Contender {
         self.peaks.borrow().max(Memory::of(self.pid).unwrap())
     }
 
-    /// SIGTERM. Gives the peaks, which are followed to the end since the last save counts too.
+    /// Sends SIGTERM and returns the peak memory. Sampling goes on until the exit, so that the final save is included.
     pub async fn stop(mut self) -> Memory {
         assert!(Command::new("kill").arg(self.pid.to_string()).status().unwrap().success());
         assert!(self.child.wait().await.unwrap().success(), "{}", fs::read_to_string(&self.log).unwrap());

@@ -22,7 +22,7 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    /// It starts the function only at the first invocation.
+    /// Starts the emulator, which doesn't start the function until the first invocation.
     pub async fn start(lab: &Lab, aws: &str, bootstrap: &Path, config: &str) -> Self {
         let [address, runtime] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = lab.command(tool("lambda-emulator"));
@@ -34,7 +34,7 @@ impl Emulator {
         Self { process, address, client: http_client().build().unwrap() }
     }
 
-    /// With one event for each number, all of which must succeed.
+    /// Invokes the function with a batch of one event for each number, and asserts that all of them succeed.
     pub async fn invoke(&self, kind: &str, numbers: impl Iterator<Item = usize>) {
         let record = |number: usize| {
             let metadata = json!({"name": "default", "namespace": "default", "uid": number.to_string(), "labels": {"team": format!("team-{}", number % 5)}});
@@ -57,7 +57,7 @@ impl Emulator {
 }
 
 impl Drop for Emulator {
-    /// The function is outside the emulator's process group.
+    /// Kills the function separately, since it is outside the emulator's process group.
     fn drop(&mut self) {
         std::process::Command::new("kill").arg(self.function_pid().to_string()).status().ok();
     }
@@ -86,7 +86,7 @@ pub async fn ec2_calls(lab: &Lab, table: &mut Table) {
 }
 
 pub async fn burst(table: &mut Table) {
-    // The first 100 writes are at once, and the rest 10 a second.
+    // The fastest that EC2's rate limit allows: a burst of 100 writes, and then the other 900 at 10 a second.
     const LEAST_SECONDS: f64 = 90.0;
     let [seconds, dead_letters, wrong_tags] = repeat(async || {
         let lab = Lab::default();

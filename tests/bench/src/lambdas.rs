@@ -1,4 +1,4 @@
-//! Each Lambda's cold start, up to its first reply. Each calls AWS over TLS on the way.
+//! Measures each Lambda's cold start, up to its first reply. That includes a call to AWS over TLS.
 
 use std::{fs, path::Path, time::Duration};
 
@@ -44,7 +44,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
     let hook = Relay::to(&endpoint.url).await;
     let cluster =
         json!({"endpoint": api.url, "certificateAuthority": {"data": BASE64_STANDARD.encode(&kube.certificate)}});
-    // One answer does for both EKS and Secrets Manager, since each client reads only its own key.
+    // One reply serves both EKS and Secrets Manager, since each client reads only its own key.
     let cloud = Cloud::start_with(Duration::ZERO, json!({"cluster": cluster, "SecretString": hook.url})).await;
     let aws = Relay::to(&cloud.url).await;
 

@@ -31,7 +31,8 @@ async fn main() {
     tls::trust_in(&lab);
     let mut table = Table::start();
 
-    // Before the real server has Nodes to keep it busy.
+    // The cases that fill the real API server with Nodes come late, since the Nodes would keep it busy during the
+    // others.
     if wants("pods") {
         replayed::many_pods(&lab, &mut table).await;
     }

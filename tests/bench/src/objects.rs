@@ -11,7 +11,7 @@ pub enum Kind {
     Pod,
 }
 
-/// An object as JSON, cut where objects differ.
+/// An object's JSON, split at the placeholders for the values that differ between objects.
 pub struct Template {
     kind: Kind,
     parts: Vec<String>,
@@ -34,7 +34,7 @@ impl Template {
         }
     }
 
-    /// `team` is the one chosen field that changes.
+    /// Appends the JSON of object number `index`. `team` is the label that the cases change to cause an event.
     pub fn write(&self, out: &mut String, index: usize, version: u64, team: &str) {
         let mut random = fastrand::Rng::with_seed(index as u64);
         let (name, uid) = (self.name(index), Uuid::from_u128(random.u128(..)).to_string());
@@ -54,7 +54,7 @@ impl Template {
     }
 }
 
-/// What a field manager owns, in the API server's notation.
+/// The fields of `value` in the notation of `managedFields`.
 fn owned(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields.iter().map(|(key, value)| (format!("f:{key}"), owned(value))).collect(),

@@ -29,7 +29,8 @@ pub async fn create_nodes(kube: &Kube, count: usize) {
     stream::iter(0..count).for_each_concurrent(4, create).await;
 }
 
-/// What the path check and the tagger's record of past labels cost, once the first list has been sent and saved.
+/// Measures the memory that two defaults add: the check of field paths, and the tagger's record of past labels. It is
+/// read once the first list has been sent and saved.
 pub async fn safe_defaults(lab: &Lab, kube: &Kube, table: &mut Table) {
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
     let settled = async |tagger: &str, route: &str| {
@@ -55,7 +56,8 @@ pub async fn safe_defaults(lab: &Lab, kube: &Kube, table: &mut Table) {
 }
 
 pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
-    // Its own peaks and CPU; the API server's CPU and megabytes; the bytes of each message; and the calls.
+    // Returns the program's peak resident MiB, peak anonymous MiB and CPU seconds, the API server's CPU seconds and
+    // megabytes sent, the bytes per message, and the number of calls to SQS.
     let sender = async |command: &str| {
         let (cloud, api) = (Cloud::start(Duration::ZERO).await, Relay::to(&kube.url).await);
         let kubeconfig =
@@ -76,7 +78,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
             tally.calls as f64,
         ]
     };
-    // In turns, so that a slow spell of the machine falls on each.
+    // The programs take turns, so that a slow period on the machine affects them all.
     let commands = ["watchpost-forward", "client-go QUEUE", "watchpost forward", "installed-watchpost forward"];
     let [lean, peer, full, installed] = repeat_in_turns(commands, sender).await;
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
@@ -125,7 +127,7 @@ fn kopf_command(lab: &Lab) -> Command {
     kopf
 }
 
-/// Thirty namespaces that are listed one by one, each with a page of 10 MB.
+/// Measures peak memory while the forwarder lists thirty namespaces separately, each with a page of 10 MB.
 pub async fn pages(lab: &Lab, table: &mut Table) {
     const OBJECTS: usize = 3000;
     let kube = &Kube::start_with(lab, kube::PAGED).await;

@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// One for all connections, so that waits which overlap count once.
+/// All connections share one stopwatch, so that overlapping waits count once.
 #[derive(Default)]
 struct Stopwatch {
     asked: Option<Instant>,
@@ -40,12 +40,13 @@ impl Relay {
         Self { url, stopwatch, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Since [`Relay::waited`] was last asked.
+    /// The bytes that the server has sent since the last call of [`Relay::waited`].
     pub fn bytes_answered(&self) -> usize {
         self.stopwatch.lock().unwrap().bytes_answered
     }
 
-    /// Since this was last asked: each time, from the callers' last byte to the server's first.
+    /// Returns the total time that callers waited, and resets the counts. Each wait runs from the last byte of a
+    /// request to the first byte of its response.
     pub fn waited(&self) -> Duration {
         std::mem::take(&mut *self.stopwatch.lock().unwrap()).waited
     }

@@ -1,5 +1,5 @@
-//! An API server for one generated kind, since the real one takes only some 200 writes a second.
-//! Everything else, such as the checkpoint's Secrets, goes on to the real one.
+//! A fake API server that generates objects of one kind, since the real one takes only about 200 writes a second. Other
+//! requests, such as those for the checkpoint's Secrets, are passed on to the real server.
 
 use std::{
     collections::HashMap,
@@ -34,17 +34,17 @@ use crate::objects::{Kind, Template};
 /// What the open watch is to send next.
 #[derive(Clone, Copy)]
 pub enum Order {
-    /// Updates to each object in turn, which change only its version.
+    /// This many updates, to each object in turn, which change only the resource version.
     Noise(usize),
-    /// The same, each with a new team.
+    /// This many updates, to each object in turn, which change the `team` label.
     Changes(usize),
     /// The first object's team becomes `probe`.
     Probe,
-    /// This object gets a new team.
+    /// The object at this index gets a new `team` label.
     Change(usize),
-    /// One more object.
+    /// A new object is added.
     Birth,
-    /// The history is gone.
+    /// The watch gets a 410 error, which makes the client list again.
     Expire,
 }
 
@@ -59,7 +59,7 @@ struct Server {
     template: Template,
     objects: Mutex<Objects>,
     orders: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Order>>>,
-    /// Watches that have begun from a version, and so after a list.
+    /// The number of watches that have started from a resource version, which a client does once it has listed.
     resumed: watch::Sender<usize>,
     real: (reqwest::Client, String),
     writes: Mutex<Vec<Write>>,
@@ -75,7 +75,7 @@ pub struct Write {
 
 struct Objects {
     version: u64,
-    /// A version and a team.
+    /// Each object's resource version and `team` label.
     each: Vec<(u64, String)>,
 }
 
@@ -112,7 +112,7 @@ impl Replay {
         timeout(Duration::from_mins(5), count.wait_for(|count| *count >= times)).await.unwrap().unwrap();
     }
 
-    /// The writes since this was last asked.
+    /// Returns the writes that were passed on to the real server since the last call.
     pub fn take_writes(&self) -> Vec<Write> {
         std::mem::take(&mut self.server.writes.lock().unwrap())
     }

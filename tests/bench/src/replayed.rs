@@ -1,4 +1,4 @@
-//! The cases that are too large for the real API server.
+//! The cases that are too large for the real API server, and so use the fake one in `replay.rs`.
 
 use std::time::Duration;
 
@@ -21,10 +21,10 @@ const IMAGES: &str =
 /// About what a call to SQS takes from inside its region.
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 
-/// A first sync, a relist, a stop, and a start that must list again.
+/// Measures a first sync, a relist, a stop, and a restart that must list again.
 pub async fn many_pods(lab: &Lab, table: &mut Table) {
     const PODS: usize = 150_000;
-    // A server of its own, which would otherwise keep every run's checkpoint in memory.
+    // This case has its own API server, since a shared one would keep every run's checkpoint in memory afterwards.
     let kube = &Kube::start(lab).await;
     let measure = async |pods: usize, is_sink_down: bool| {
         let replay = Replay::start(lab, kube, Kind::Pod, pods).await;
@@ -101,13 +101,13 @@ pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
         replay.order(Order::Changes(1_000_000));
         eventually("half of the updates", async || (replay.updates() >= 500_000).then_some(())).await;
         let halfway = forwarder.peaks().resident - normal;
-        // It watches again only when it has read all that came before.
+        // The forwarder reaches the 410 only after all earlier updates, so its next watch shows that it has read them.
         replay.order(Order::Expire);
         replay.resumed(2).await;
 
         cloud.set_down(false);
         cloud.until(|tally| tally.messages >= 2 * NODES).await;
-        // For any that would come twice.
+        // Leave time for any duplicates to arrive.
         sleep(Duration::from_secs(1)).await;
         [halfway, forwarder.peaks().resident - normal, (cloud.tally().messages - NODES) as f64 / NODES as f64]
     })

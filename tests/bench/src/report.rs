@@ -56,7 +56,7 @@ fn figures<const N: usize>(runs: &[[f64; N]]) -> [Figure; N] {
     })
 }
 
-/// Markdown, printed a row at a time.
+/// A Markdown table of results, printed a row at a time.
 pub struct Table {
     case: String,
 }
@@ -92,7 +92,7 @@ fn verdict(is_met: bool) -> &'static str {
     if is_met { "yes" } else { "**no**" }
 }
 
-/// Panels of bars side by side, each with a title and one figure for each name.
+/// Draws an SVG of bar charts side by side. Each panel has a title, and one figure for each of `names`.
 pub fn chart(names: &[&str], panels: &[(&str, Vec<Figure>)]) -> String {
     let (width, height) = (170 + 300 * panels.len(), 45 + 28 * names.len());
     let mut svg = format!(

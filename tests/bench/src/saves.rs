@@ -1,4 +1,4 @@
-//! What the checkpoint costs etcd, the watch and a new object's event.
+//! Measures what saving the checkpoint costs: bytes written to etcd, stalls of the watch, and a new object's delay.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ const CHURN_SECONDS: usize = 30;
 const ROUTE: &str = "{name: teams, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.labels.team], sink: out}";
 
 pub async fn measure(lab: &Lab, table: &mut Table) {
-    // A server of its own, so that etcd's count is of the checkpoint alone.
+    // This case has its own API server, so that etcd's byte count covers only the checkpoint.
     let kube = &Kube::start(lab).await;
     let [first_megabytes, stored_gigabytes, gigabytes, stall, writes, delay, write] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(Duration::ZERO).await);
@@ -73,7 +73,8 @@ fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1000.0
 }
 
-/// `/healthz` is answered by the one thread that also reads the watch, so it waits whenever the watch does.
+/// Polls `/healthz` until the checkpoint writes stop, and returns the slowest reply. The thread that answers also reads
+/// the watch, so a slow reply means that the watch stalled too.
 async fn longest_stall_until_tidy(address: &str, replay: &Replay) -> Duration {
     let client = http_client().build().unwrap();
     let mut longest = Duration::ZERO;
@@ -99,13 +100,14 @@ async fn gigabytes_a_day(replay: &Replay) -> f64 {
         ticks.tick().await;
         replay.order(if tick % 10 == 0 { Order::Birth } else { Order::Change(fastrand::usize(..PODS)) });
     }
-    // Parts count twice: each fold writes a snapshot no larger than the journal that it replaces.
+    // A POST creates a part of the journal. It counts twice, because compaction later writes a snapshot that is at most
+    // as large as the journal it replaces.
     let weigh = |write: &Write| if write.method == Method::POST { 2 * write.bytes } else { write.bytes };
     let bytes: usize = replay.take_writes().iter().map(weigh).sum();
     scaled_to_a_day(bytes as f64)
 }
 
-/// In gigabytes.
+/// Converts the bytes written in `CHURN_SECONDS` to gigabytes a day.
 fn scaled_to_a_day(bytes: f64) -> f64 {
     bytes / CHURN_SECONDS as f64 * 86_400.0 / 1e9
 }

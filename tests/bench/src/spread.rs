@@ -1,4 +1,4 @@
-//! Whether routes and namespaces that a change does not concern add to its cost.
+//! Measures whether unrelated routes and namespaces add to the CPU cost of a change.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ use crate::{
     report::{Table, repeat_in_turns},
 };
 
-/// All are in the first namespace.
+/// All the Pods are in the first namespace.
 const PODS: usize = 500;
 const CHANGES: usize = 3000;
-/// Ten times as many may cost this much more, which is about the spread between runs.
+/// Ten times as many routes or namespaces may raise the cost by this factor, about the variation between runs.
 const ALLOWANCE: f64 = 1.25;
 
 pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
@@ -27,7 +27,7 @@ pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
         cloud.until(|tally| tally.messages >= PODS).await;
         replay.resumed(routes * namespaces_each).await;
 
-        // One at a time, so that no change shares its waking with another.
+        // Send one change at a time, so that each one pays the full cost of waking the forwarder.
         let before = forwarder.cpu_seconds();
         for change in 1..=CHANGES {
             replay.order(Order::Change(change % PODS));

@@ -1,4 +1,4 @@
-//! What it costs to carry the promise to the target: an outage of a hook, and the saves before a report.
+//! Measures what reliable delivery costs: retries while a webhook is down, and checkpoint saves before a report.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! TLS for the null endpoint, under an authority that every contender trusts beside the system's.
+//! TLS for the stub in `cloud.rs`, with a CA that each measured program trusts in addition to the system's.
 
 use std::{
     fs,
@@ -27,14 +27,15 @@ const SYSTEM_ROOTS: &str = "/etc/ssl/certs";
 
 static AUTHORITY: LazyLock<Identity> = LazyLock::new(|| Draft::named("bench").authority().self_signed());
 
-/// A program then reads what it would with neither variable set, the system's bundle and folder, and one certificate more.
+/// Makes the lab's programs trust our CA. They still load the system's bundle and folder, as they would by default, so
+/// that startup costs what it does in real use.
 pub fn trust_in(lab: &Lab) {
     let bundle = fs::read_to_string(format!("{SYSTEM_ROOTS}/ca-certificates.crt")).unwrap();
     lab.set_env("SSL_CERT_FILE", &lab.write("roots.pem", bundle + &AUTHORITY.certificate));
     lab.set_env("SSL_CERT_DIR", SYSTEM_ROOTS);
 }
 
-/// A program then reads one certificate and no more, which shows what the system's cost it.
+/// Makes the lab's programs trust only our CA, to show how long they spend loading the system's certificates.
 pub fn trust_only_ours_in(lab: &Lab) {
     lab.set_env("SSL_CERT_FILE", &lab.write("root.pem", &AUTHORITY.certificate));
     lab.set_env("SSL_CERT_DIR", "");

@@ -1,4 +1,4 @@
-//! Many Nodes at once, each with a tag of its own, through SQS to four workers that share EC2's buckets.
+//! A load test: many Nodes, each with a different tag, go through SQS to four workers that share EC2's rate limits.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{Lab, Watchpost, ec2::Ec2, sqs::Sqs};
 
 const WORKERS: usize = 4;
-/// Far longer than 1,000 Nodes take.
+/// The timeout for the queue to empty, which is far longer than 1,000 Nodes take.
 const PATIENCE: Duration = Duration::from_mins(10);
 
 pub struct Burst {

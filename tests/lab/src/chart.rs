@@ -25,7 +25,7 @@ impl Lab {
         command
     }
 
-    /// Runs a command of Helm's to its end, and the Job that it waits for. `Err` holds what both of them said.
+    /// Runs a Helm command to its end, along with the Job that it waits for. `Err` holds the logs of both.
     pub async fn run_helm(&self, kube: &Kube, helm: &mut Command) -> Result<(), String> {
         let mut helm = Process::start(self, helm.env("KUBECONFIG", self.write("kubeconfig", kube.direct_kubeconfig())));
         let mut job_log = String::new();
@@ -38,14 +38,14 @@ impl Lab {
     }
 }
 
-/// The file in the ConfigMap that a Pod template mounts, unless that is gone.
+/// The configuration in the ConfigMap that a Pod template mounts. `None` if the ConfigMap doesn't exist.
 pub async fn mounted_config(kube: &Kube, namespace: &str, pod: &Value) -> Option<String> {
     let name = pod["spec"]["volumes"][0]["configMap"]["name"].as_str().unwrap();
     let map = kube.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await?;
     Some(map["data"]["watchpost.yaml"].as_str().unwrap().into())
 }
 
-/// Our own build of the program in a Pod template, with its arguments and this file.
+/// The command that runs a Pod template's container locally: our build of its program, with its arguments and `config`.
 fn program_of(lab: &Lab, pod: &Value, config: &str) -> Command {
     let container = &pod["spec"]["containers"][0];
     let args = container["args"].as_array().unwrap().iter().filter_map(Value::as_str);
@@ -59,23 +59,23 @@ fn program_of(lab: &Lab, pod: &Value, config: &str) -> Command {
 pub struct Release<'a> {
     lab: &'a Lab,
     kube: &'a Kube,
-    /// The Deployment's template.
+    /// The Deployment's Pod template.
     pub pod: Value,
     /// The configuration file, as rendered.
     pub config: String,
-    /// The service account's.
+    /// The path of a kubeconfig for the release's service account.
     pub kubeconfig: String,
 }
 
 impl<'a> Release<'a> {
-    /// With one function, which runs inside the forwarder.
+    /// Installs the chart with one function, which runs inside the forwarder.
     pub async fn with_local(lab: &'a Lab, kube: &'a Kube, function: &str, settings: &str) -> Self {
         let functions = format!("{{{function}: {{sink: local, {settings}}}}}");
         let config = format!("{{cluster: lab, tuning: {{maxBackoff: 500ms}}, functions: {functions}}}");
         Self::install(lab, kube, &format!("config: {config}")).await
     }
 
-    /// Installs or upgrades it, in a namespace at the restricted Pod Security level.
+    /// Installs or upgrades the chart, in a namespace at the restricted Pod Security level.
     pub async fn install(lab: &'a Lab, kube: &'a Kube, values: &str) -> Self {
         if kube.get("/api/v1/namespaces/watchpost").await.is_none() {
             let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
@@ -107,8 +107,9 @@ impl<'a> Release<'a> {
         forwarder
     }
 
-    /// Stops the container, which must have been refused nothing, and asserts that it would be refused
-    /// each of `beyond`, written as `VERB GROUP/RESOURCE`, in the namespace `kube-system`.
+    /// Stops the container, and asserts that its permissions were sufficient but not excessive. It must have been
+    /// denied nothing, and must lack each of `beyond`, written as `VERB GROUP/RESOURCE`, in the namespace
+    /// `kube-system`.
     pub async fn had_just_enough(&self, mut forwarder: Watchpost, beyond: &[&str]) {
         forwarder.stop().await;
         assert!(!forwarder.stderr().contains("forbidden"), "{}", forwarder.stderr());

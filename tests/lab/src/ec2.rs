@@ -1,4 +1,4 @@
-//! moto for EC2 and the other account services, behind the EC2 rules that it lacks.
+//! Runs moto to emulate EC2, STS and Secrets Manager, behind a proxy that enforces the EC2 rules that moto lacks.
 
 mod buckets;
 mod storage;
@@ -14,22 +14,24 @@ use axum::response::Response;
 use crate::{Backend, Call, Lab, Process, Proxy, Reply, free_port, http_client, proxy::Upstream, tool};
 use buckets::Buckets;
 
-/// Not the SDK's region, so an instance is found only through its providerID's zone.
+/// The instances' region. It differs from the SDK's default, so an instance is found only if the code takes the region
+/// from its providerID.
 pub const REGION: &str = "eu-west-1";
 pub const ACCOUNT: &str = "123456789012";
-/// Far below what was asked for, as EC2 may do, so that a full instance takes several pages.
+/// The page size of `DescribeTags`. EC2 may return fewer results than requested, and this size makes an instance with
+/// many tags take several pages.
 const TAGS_A_PAGE: usize = 20;
 
 pub struct Ec2 {
     pub proxy: Proxy,
-    /// What STS has issued.
+    /// The temporary credentials that STS has issued.
     pub sessions: Sessions,
     moto: Upstream,
     rules: Arc<Mutex<Rules>>,
     _server: Process,
 }
 
-/// What we enforce. The buckets always count, and the rest when a test asks.
+/// The EC2 rules that the proxy enforces. The rate limits always apply, and the others only when a test turns them on.
 #[derive(Default)]
 struct Rules {
     with_metadata_tags: BTreeSet<String>,
@@ -99,7 +101,8 @@ impl Ec2 {
         reply.text().await.unwrap()
     }
 
-    /// Each has the tag `Name=vm`, which is someone else's, and a second interface, which outlives it.
+    /// Launches `N` instances. Each has the tag `Name=vm`, which watchpost doesn't manage, and a second network
+    /// interface that is not deleted with the instance.
     pub async fn launch<const N: usize>(&self) -> [Instance; N] {
         self.launch_in(ACCOUNT, REGION).await
     }
@@ -111,7 +114,7 @@ impl Ec2 {
             ("ImageId", "ami-12345678"),
             ("MinCount", &count),
             ("MaxCount", &count),
-            // On EC2 the first is deleted with its instance by default, and on moto it is not.
+            // EC2 deletes the first interface with its instance by default. moto doesn't, so we ask for it.
             ("NetworkInterface.1.DeviceIndex", "0"),
             ("NetworkInterface.1.DeleteOnTermination", "true"),
             ("NetworkInterface.2.DeviceIndex", "1"),
@@ -127,22 +130,23 @@ impl Ec2 {
         instances.try_into().unwrap()
     }
 
-    /// From now on the instance refuses keys that its metadata service could not show.
+    /// Turns on tags in instance metadata. The instance then refuses tag keys that contain `/` or a space.
     pub fn expose_tags_in_metadata(&self, instance: &Instance) {
         self.rules.lock().unwrap().with_metadata_tags.insert(instance.id.clone());
     }
 
-    /// From now on, as under our policy, a write is denied unless its instance has this tag. One that is gone has none.
+    /// Denies later writes unless the resource has this tag, as our IAM policy does. A resource that no longer exists
+    /// has no tags, so writes to it are denied too.
     pub fn require_tag(&self, key: &str) {
         self.rules.lock().unwrap().required_tag = Some(key.into());
     }
 
-    /// As another caller in the account might have.
+    /// Uses up the rate limit of `CreateTags`, as another caller in the account might.
     pub fn use_up_the_writes(&self) {
         self.rules.lock().unwrap().buckets.empty("CreateTags");
     }
 
-    /// How many calls have found their bucket empty.
+    /// How many calls have been refused by the rate limits.
     pub fn throttled(&self) -> usize {
         self.rules.lock().unwrap().buckets.refused
     }
@@ -160,7 +164,7 @@ impl Ec2 {
         .await;
     }
 
-    /// Sorted, as in `Name=vm team=a`.
+    /// The resource's tags, sorted, as in `Name=vm team=a`.
     pub async fn tags(&self, Instance { id, account, region }: &Instance) -> String {
         let reply = self
             .call(
@@ -175,7 +179,7 @@ impl Ec2 {
         tags.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
     }
 
-    /// The product's calls of one action, further pages apart.
+    /// The calls that watchpost made for one action, leaving out requests for further pages.
     pub fn calls(&self, action: &str) -> Vec<Call> {
         self.proxy.calls(|call| call.param("Action") == action && call.param("NextToken").is_empty())
     }
@@ -209,7 +213,7 @@ pub fn numbered(call: &Call, prefix: &str, suffix: &str) -> Vec<String> {
         .collect()
 }
 
-/// Enough for moto's replies, in which an element of these names never holds another.
+/// The text of each XML element called `name`. This is no real parser: it relies on such elements never being nested.
 pub(crate) fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let (open, close) = (format!("<{name}>"), format!("</{name}>"));
     xml.split(&open).skip(1).map(|rest| rest.split(&close).next().unwrap()).collect::<Vec<_>>().into_iter()
@@ -224,7 +228,7 @@ struct Strict {
 impl Strict {
     async fn refusal(&self, call: &Call) -> Option<Reply> {
         let (ids, keys) = (numbered(call, "ResourceId.", ""), numbered(call, "Tag.", ".Key"));
-        // EC2 would delete every tag. The IAM policy in the manual forbids that call.
+        // With no keys, EC2's `DeleteTags` would delete every tag. The IAM policy in the manual forbids that call.
         if keys.is_empty() {
             return Some(error(403, "UnauthorizedOperation", "The request names no tag"));
         }

@@ -1,5 +1,5 @@
-//! Makes the lab's API server an EKS cluster. Its token webhook stands in for EKS and STS: it
-//! recomputes a token's signature, with no AWS library, and names the role that signed it.
+//! Makes the lab's API server act as an EKS cluster. A token webhook stands in for EKS and STS: it recomputes a token's
+//! signature, with no AWS library, and names the role that signed it.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ pub struct Eks {
 }
 
 impl Eks {
-    /// Its users are named by their roles' ARNs.
+    /// Starts a cluster called `name`. A caller's Kubernetes user name is the ARN of its IAM role.
     pub async fn start(lab: &Lab, aws: &Ec2, name: &'static str) -> Self {
         let sessions = aws.sessions.clone();
         let (kube, webhook) = Kube::start_with_webhook(lab, move |token| signer(token, name, &sessions)).await;

@@ -18,13 +18,13 @@ pub struct Slack {
 
 struct Channel {
     messages: Vec<String>,
-    /// When the allowance would be whole again.
+    /// The time at which the rate limit's burst allowance will be full again.
     busy_until: Instant,
     refused: usize,
 }
 
 impl Slack {
-    /// The path is the password.
+    /// The path is the webhook's secret.
     const PATH: &str = "/services/T0000/B0000/hunter2hunter2";
     const BURST: Duration = Duration::from_secs(3);
 
@@ -43,7 +43,7 @@ impl Slack {
         self.channel.lock().unwrap().messages.clone()
     }
 
-    /// How many posts came too fast.
+    /// How many posts were refused by the rate limit.
     pub fn refused(&self) -> usize {
         self.channel.lock().unwrap().refused
     }

@@ -30,11 +30,11 @@ type Labels = BTreeMap<String, String>;
 
 #[derive(Default)]
 struct Cloud {
-    /// By name, which the lab keeps apart even between VMs and disks.
+    /// VMs and disks by name. In the lab, a VM and a disk can't share a name.
     resources: BTreeMap<String, Resource>,
     operations: Vec<Operation>,
     fail_next_operation: bool,
-    /// What the caller holds in the project.
+    /// The IAM permissions that the caller has in the project.
     permissions: Vec<String>,
     /// Answers to GETs, by path.
     documents: BTreeMap<String, Value>,
@@ -48,13 +48,13 @@ struct Resource {
     /// `instances` or `disks`.
     collection: &'static str,
     labels: Labels,
-    /// A count of the writes to its labels stands for their fingerprint.
+    /// The number of writes to the labels, from which their fingerprint is made.
     writes: u32,
     description: String,
     disks: Vec<Value>,
 }
 
-/// It takes effect only at the second wait.
+/// A pending `setLabels` operation. It takes effect only at the second `wait` call, so the caller has to poll.
 struct Operation {
     resource: String,
     labels: Labels,
@@ -93,7 +93,7 @@ impl Google {
         format!("projects/lab/{place}/disks/{name}")
     }
 
-    /// With no handle, it is a local SSD.
+    /// Attaches a disk to a VM. With no `handle`, the disk is a local SSD.
     pub fn attach(&self, vm: &str, handle: Option<&str>, is_deleted_with_it: bool) {
         let mut disk = json!({"type": "SCRATCH", "autoDelete": is_deleted_with_it});
         if let Some(handle) = handle {
@@ -110,7 +110,7 @@ impl Google {
         resource.writes += 1;
     }
 
-    /// Sorted, as in `a=1 b=2`.
+    /// The resource's labels, sorted, as in `a=1 b=2`.
     pub fn labels(&self, name: &str) -> String {
         let cloud = self.cloud();
         cloud.resources[name].labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
@@ -120,7 +120,7 @@ impl Google {
         self.cloud().fail_next_operation = true;
     }
 
-    /// Only `testIamPermissions` heeds this.
+    /// Makes `testIamPermissions` report this permission. No other call checks permissions.
     pub fn grant(&self, permission: &str) {
         self.cloud().permissions.push(permission.into());
     }
@@ -130,8 +130,8 @@ impl Google {
         self.cloud().documents.insert(path, json!({"payload": {"data": BASE64_STANDARD.encode(text)}}));
     }
 
-    /// A real API server as the GKE cluster `prod`. As on GKE, it knows a caller's name only from a
-    /// token with the email scope. The proxy is its token webhook.
+    /// Starts a real API server as the GKE cluster `prod`, and returns it with its token webhook. As on GKE, the server
+    /// knows a caller's name only if the token has the email scope.
     pub async fn start_gke(&self, lab: &Lab) -> (Kube, Proxy) {
         let user_of = |token: &str| {
             [(WITH_EMAIL, ACCOUNT), (WITHOUT_EMAIL, "104729")]
@@ -153,14 +153,14 @@ impl Google {
         (kube, webhook)
     }
 
-    /// As its authorized networks would, for a caller that is not among them.
+    /// Makes the public endpoint unreachable, as it is for a caller outside the cluster's authorized networks.
     pub fn close_public_gke_endpoint(&self) {
         self.cloud().documents.get_mut(GKE_CLUSTER).unwrap()["endpoint"] = format!("127.0.0.1:{}", free_port()).into();
     }
 }
 
 impl Lab {
-    /// Dummy credentials in a file, and one address for every Google API.
+    /// Gives the lab's programs dummy Google credentials, and points each Google API that they use at `url`.
     pub(crate) fn use_google_at(&self, url: &str) {
         let login = json!({"type": "authorized_user", "client_id": "test", "client_secret": "test", "refresh_token": "test", "token_uri": format!("{url}/token")});
         self.set_env("GOOGLE_APPLICATION_CREDENTIALS", &self.write("google.json", login.to_string()));
@@ -254,7 +254,7 @@ impl Cloud {
 }
 
 impl Resource {
-    /// Google leaves out what is empty.
+    /// The reply to a GET. Empty fields are left out, as they are by Google.
     fn describe(&self, name: &str) -> Reply {
         let mut fields = json!({"labels": self.labels, "description": self.description, "disks": self.disks});
         fields.as_object_mut().unwrap().retain(|_, value| ![json!({}), json!(""), json!([])].contains(value));

@@ -1,4 +1,5 @@
-//! The image, built with buildah. Bubblewrap plays the container runtime, and this the kubelet.
+//! Builds the container image with buildah, and runs it. Bubblewrap stands in for the container runtime, and this
+//! module for the kubelet.
 
 use std::{
     fs,
@@ -14,13 +15,13 @@ const WORKDIR: &str = "/scripts";
 
 pub struct Image {
     root: String,
-    /// As the Dockerfile set them.
+    /// The image's OCI configuration, such as its entrypoint, as the Dockerfile set it.
     pub settings: Value,
 }
 
 pub struct Container {
     pub forwarder: Watchpost,
-    /// Mounted as its service account.
+    /// The folder that is mounted as the container's service account.
     account: String,
 }
 
@@ -37,14 +38,14 @@ impl Image {
         Path::new(&format!("{}{path}", self.root)).is_file()
     }
 
-    /// As a user's image, made from ours, would have it in its working folder.
+    /// Copies a program into the container's working folder, as a user's image built from ours would.
     pub fn add_program(&self, program: &Path) {
         let folder = PathBuf::from(format!("{}{WORKDIR}", self.root));
         fs::create_dir_all(&folder).unwrap();
         fs::copy(program, folder.join(program.file_name().unwrap())).unwrap();
     }
 
-    /// Runs a release's Pod with its user, arguments, variables and mounts. It shares our network.
+    /// Runs a release's Pod with its user, arguments, variables and mounts. The container shares the host's network.
     pub fn run(&self, lab: &Lab, kube: &Kube, release: &Release, token: &str) -> Container {
         let pod = &release.pod["spec"];
         let container = &pod["containers"][0];
@@ -83,7 +84,7 @@ impl Image {
 }
 
 impl Container {
-    /// In one step, as the kubelet does it.
+    /// Replaces the service account's token atomically, as the kubelet does.
     pub fn replace_token(&self, token: &str) {
         let staged = format!("{}/staged", self.account);
         fs::write(&staged, token).unwrap();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{Backend, Call, Lab, Process, Proxy, Reply, free_port, http_client, repository, tool};
 
-/// Both are `admin`'s. Only the password needs a crumb.
+/// The password and the API token both belong to `admin`. Only a login by password needs a CSRF crumb.
 pub const PASSWORD: &str = "password-hunter2";
 pub const TOKEN: &str = "token-hunter2";
 
@@ -71,7 +71,7 @@ impl Jenkins {
         self.groovy.run(script.into()).await
     }
 
-    /// Adds a library by hand, which `setup` may adjust as `library`.
+    /// Adds a library as an administrator would by hand. `setup` is Groovy code that may change it through `library`.
     pub async fn add_by_hand(&self, name: &str, setup: &str) {
         self.add_with_retriever(name, "new SCMSourceRetriever(new GitSCMSource('by-hand'))", setup).await;
     }
@@ -81,7 +81,7 @@ impl Jenkins {
         self.evaluate(&format!("def library = {library}; library.defaultVersion = 'old'; {setup}; global.libraries = global.libraries + library; null")).await;
     }
 
-    /// As in `base@main steps@v3`, in Jenkins' order.
+    /// Each library's name and default version, in Jenkins' order, as in `base@main steps@v3`.
     pub async fn summary(&self) -> String {
         self.evaluate("global.libraries.collect { it.name + '@' + it.defaultVersion }.join(' ')")
             .await
@@ -103,7 +103,7 @@ impl Jenkins {
 /// Jenkins' rules for who may run a script.
 struct Console {
     groovy: Groovy,
-    /// By session cookie.
+    /// The CSRF crumb of each session, by its cookie.
     crumbs: Mutex<BTreeMap<String, String>>,
 }
 

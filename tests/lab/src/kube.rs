@@ -19,15 +19,15 @@ pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindin
 pub const PAGED: &[&str] = &["--feature-gates=WatchList=false"];
 
 pub struct Kube {
-    /// What the product talks to. Tests write to the server itself.
+    /// The proxy through which watchpost reaches the server. The tests' own requests bypass it.
     pub proxy: Proxy,
     pub url: String,
     /// The server's certificate, as PEM.
     pub certificate: String,
     pub admin_token: String,
-    /// An administrator's, through the proxy.
+    /// The path of an administrator's kubeconfig, which goes through the proxy.
     pub kubeconfig: String,
-    /// That of `user`, who has no rights until [`Kube::grant`].
+    /// The path of a kubeconfig for `user`, who has no permissions until [`Kube::grant`] is called.
     pub user_kubeconfig: String,
     client: reqwest::Client,
     command: Command,
@@ -40,7 +40,7 @@ impl Kube {
         Self::start_with(lab, &[]).await
     }
 
-    /// With a token webhook, as a managed cluster has. `user_of` names a token's user, if it is good.
+    /// Starts a server with a token webhook, as a managed cluster has. `user_of` returns a valid token's user name.
     pub async fn start_with_webhook(
         lab: &Lab,
         user_of: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
@@ -80,7 +80,7 @@ impl Kube {
         command.args(["--tls-cert-file", &public_key, "--tls-private-key-file", &key]);
         command.args(["--token-auth-file", &tokens, "--authorization-mode=RBAC", "--service-account-issuer", &url]);
         command.args(["--service-account-key-file", &public_key, "--service-account-signing-key-file", &key]);
-        // Starting up is mostly garbage collection otherwise.
+        // With the default `GOGC`, the server spends most of its startup on garbage collection.
         command.env("GOGC", "400").args(flags);
         let server = Process::start(lab, &mut command);
 
@@ -124,18 +124,19 @@ impl Kube {
         self.server.kill().await;
     }
 
-    /// Same port, same data, and no watch history.
+    /// Restarts the server after [`Kube::kill`], with the same port and data but no watch history.
     pub async fn revive(&mut self, lab: &Lab) {
         self.server = Process::start(lab, &mut self.command);
         self.ready().await;
     }
 
-    /// Gives the path of etcd's snapshot.
+    /// Takes a snapshot of etcd, and returns its path.
     pub async fn back_up(&self, lab: &Lab) -> String {
         self.etcd.back_up(lab).await
     }
 
-    /// Unless `is_bumped`, as Kubernetes' manual advises, the versions since the snapshot are used again.
+    /// Restores etcd from a snapshot. With `is_bumped`, the revision jumps ahead, as Kubernetes' manual advises.
+    /// Without it, the resource versions issued since the snapshot are used again.
     pub async fn restore(&mut self, lab: &Lab, snapshot: &str, is_bumped: bool) {
         self.kill().await;
         self.etcd.restore(lab, snapshot, is_bumped).await;
@@ -259,7 +260,7 @@ pub fn helm_releases(namespace: &str) -> String {
     format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{namespace}/helmreleases")
 }
 
-/// One that is labelled `platform=tenant`.
+/// A HelmRelease with the label `platform=tenant`.
 pub fn helm_release(name: &str, values: &Value) -> Value {
     let mut spec = json!({"interval": "10m", "chartRef": {"kind": "OCIRepository", "name": "chart"}});
     if !values.is_null() {

@@ -95,7 +95,7 @@ impl Lambda {
         lambda
     }
 
-    /// The JSON lines in its log group.
+    /// The JSON lines in the function's log group.
     pub async fn printed(&self, sqs: &Sqs) -> Vec<Value> {
         let group = json!({"logGroupName": format!("/aws/lambda/{}", self.name)});
         let found = sqs.post("logs", "/", "Logs_20140328.FilterLogEvents", &group).await;
@@ -123,7 +123,7 @@ impl Lambda {
         lambda
     }
 
-    /// Invokes it with messages as (group, body), and gives the positions that it hands back.
+    /// Invokes the function with messages given as (group, body), and returns the positions of those that it fails.
     pub async fn invoke(&self, sqs: &Sqs, messages: &[(&str, String)]) -> Vec<usize> {
         let record = |(position, (group, body)): (usize, &(&str, String))| json!({"messageId": position.to_string(), "body": body, "attributes": {"MessageGroupId": group, "ApproximateReceiveCount": "1"}});
         let event = json!({"Records": messages.iter().enumerate().map(record).collect::<Value>()});
@@ -141,7 +141,7 @@ impl Lambda {
         json_lines(&self.log()).into_iter().filter(|line| line["outcome"].is_string()).collect()
     }
 
-    /// Ends the instance that is running now.
+    /// Kills the function's running process.
     pub fn kill(&self) {
         kill_process(Pid::from_raw(read(&self.pid).trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     }

@@ -1,7 +1,7 @@
-//! Real servers on loopback for one test or demo, stopped whatever happens to it.
+//! Starts real servers on loopback for one test or demo, and stops them however it ends.
 //!
-//! Every link goes through a [`Proxy`], which records calls and injects faults. Where an emulator is
-//! laxer than its cloud, the proxy's backend enforces the real rule.
+//! By default, watchpost reaches most servers through a [`Proxy`], which records calls and injects faults. Where an
+//! emulator is more lenient than its cloud, the proxy's backend enforces the real rule.
 #![allow(
     missing_docs,
     clippy::unwrap_used,
@@ -56,7 +56,7 @@ pub use process::{Process, Signal};
 pub use proxy::{Armed, Backend, Call, Fault, Proxy, Reply};
 pub use watchpost::Watchpost;
 
-/// Far longer than anything takes, even on a busy machine: no test measures time.
+/// The timeout for every wait. It is far longer than anything takes, even on a busy machine, so it is not a speed test.
 const PATIENCE: Duration = Duration::from_mins(2);
 
 /// A scratch folder, and the whole environment of each program that starts in it.
@@ -73,7 +73,8 @@ impl Default for Lab {
             env: Mutex::default(),
             files: AtomicUsize::new(0),
         };
-        // Until a server takes its place, each SDK's endpoint is a port of ours with no listener.
+        // Until an emulator starts, each SDK points at a reserved port with no listener, so it can't reach a real
+        // cloud.
         let nowhere = format!("127.0.0.1:{}", free_port());
         for (name, value) in [
             ("PATH", env::var("PATH").unwrap().as_str()),
@@ -96,7 +97,7 @@ impl Default for Lab {
 }
 
 impl Lab {
-    /// Holds for programs that start from now on.
+    /// Sets an environment variable for the programs that start after this call.
     pub fn set_env(&self, name: &str, value: &str) {
         self.env.lock().unwrap().insert(name.into(), value.into());
     }
@@ -105,7 +106,7 @@ impl Lab {
         self.env.lock().unwrap().clone()
     }
 
-    /// A path that nothing else has, ending in `name`.
+    /// A unique path in the lab's folder, ending in `name`.
     pub fn path(&self, name: &str) -> String {
         let number = self.files.fetch_add(1, Ordering::Relaxed);
         self.folder.path().join(format!("{number}-{name}")).display().to_string()
@@ -141,7 +142,8 @@ impl Lab {
     }
 }
 
-/// The checkout that is being tested. A shared target folder may have been built from another.
+/// The root of the checkout under test. It is looked up at run time, since a shared target folder may have been built
+/// from another checkout.
 pub fn repository() -> PathBuf {
     Path::new(&env::var_os("CARGO_MANIFEST_DIR").expect("run this through tests/run or tests/demo")).join("../..")
 }
@@ -153,15 +155,15 @@ pub fn tool(name: &str) -> PathBuf {
     String::from_utf8(found.stdout).unwrap().trim().into()
 }
 
-/// One of our own programs, from the build that made this one.
+/// The path of one of our programs, from the same build as the running executable.
 pub fn binary(name: &str) -> PathBuf {
     let this = env::current_exe().unwrap();
     let found = this.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built; use tests/run"))
 }
 
-/// A port that stays ours until this process ends. It is below the range that the kernel hands out,
-/// and a file lock keeps other labs off it.
+/// Reserves a port until this process ends. The port is below the kernel's ephemeral range, and a file lock keeps other
+/// labs from using it.
 pub fn free_port() -> u16 {
     static HELD: Mutex<Vec<File>> = Mutex::new(Vec::new());
     let locks = env::temp_dir().join(format!("watchpost-ports-{}", rustix::process::getuid().as_raw()));

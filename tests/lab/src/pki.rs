@@ -1,4 +1,4 @@
-//! Certificates as clusters really have them, the odd ones included.
+//! Makes certificates of the kinds that real clusters have, including unusual ones.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SigningKey, date_time_ymd};
@@ -15,7 +15,7 @@ pub struct Identity {
     der: Vec<u8>,
 }
 
-/// What a certificate will say. Its name is both its common name and its host name.
+/// A certificate that has yet to be signed. Its name is both its common name and its host name.
 pub struct Draft(CertificateParams);
 
 impl Draft {
@@ -35,7 +35,7 @@ impl Draft {
         self
     }
 
-    /// As a client, it is then a cluster's administrator.
+    /// Puts the subject in `system:masters`, so that a client with this certificate is a cluster administrator.
     pub fn administrator(mut self) -> Self {
         self.0.distinguished_name.push(DnType::OrganizationName, "system:masters");
         self
@@ -65,7 +65,7 @@ impl Identity {
         KeyPair::from_pem(&self.key).unwrap()
     }
 
-    /// The same, as X.509 version 1, which `openssl x509 -req` long made when given no extensions.
+    /// The same certificate as X.509 version 1, which older `openssl x509 -req` made when given no extensions.
     pub fn as_version_1(&self, signer: &Self) -> Self {
         let mut certificate = x509_cert::Certificate::from_der(&self.der).unwrap();
         certificate.tbs_certificate.version = Version::V1;

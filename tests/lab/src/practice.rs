@@ -1,4 +1,4 @@
-//! The cluster that `docs/getting-started.md` is followed on.
+//! The practice cluster on which a reader follows `docs/getting-started.md`.
 
 use std::{convert::Infallible, fs, os::unix::fs::symlink, path::PathBuf, process::Command, time::Duration};
 
@@ -13,7 +13,7 @@ use crate::{
     tool,
 };
 
-/// The second has the slip that the page goes on to find.
+/// Each Node's name, label and value. The second has a deliberate typo, `Team`, which the guide goes on to diagnose.
 const NODES: [(&str, &str, &str); 2] = [("worker-1", "team", "payments"), ("worker-2", "Team", "search")];
 
 /// Two Nodes with a VM each, a chat channel, and an empty folder to work in.
@@ -53,7 +53,7 @@ impl Practice {
         shell
     }
 
-    /// Keeps `ec2.txt` and `slack.txt` equal to what those stand-ins hold.
+    /// Keeps writing the emulated EC2 tags to `ec2.txt` and the Slack messages to `slack.txt`, for the user to read.
     pub async fn mirror(&self) -> Infallible {
         loop {
             let mut tags = Vec::new();

@@ -16,7 +16,8 @@ use crate::{Lab, eventually, http_client};
 pub struct Process {
     name: String,
     child: Child,
-    /// Kills the child's process group if our end of its pipe closes without a word, as on SIGKILL.
+    /// A shell that kills the child's process group if our pipe to it closes before we write a line, as happens when
+    /// this process gets SIGKILL.
     watchdog: Child,
     stdout: String,
     stderr: String,
@@ -85,7 +86,7 @@ impl Process {
     }
 }
 
-/// Whole lines only, since the process may be in the middle of one.
+/// Reads a log file, leaving out a last line that the process has not finished writing.
 pub(crate) fn read(path: &str) -> String {
     let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
     text[..text.rfind('\n').map_or(0, |end| end + 1)].into()
@@ -101,7 +102,7 @@ pub(crate) fn show_if_failing(name: &str, log: &str, lines: usize) {
 impl Drop for Process {
     fn drop(&mut self) {
         let ended = !self.is_running();
-        // Once reaped, its id may be someone else's.
+        // Don't signal a child that has been reaped, since its pid may have been reused.
         if !ended {
             kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
             self.child.wait().ok();

@@ -63,7 +63,7 @@ impl Call {
     }
 }
 
-/// A whole answer.
+/// An HTTP response whose body is held in memory.
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub status: StatusCode,
@@ -90,7 +90,7 @@ impl Reply {
         Self { status: head.status, headers: head.headers, body: to_bytes(body, usize::MAX).await.unwrap() }
     }
 
-    /// A body that begins so, and has no end that a client should reach: it stops after a gibibyte.
+    /// A response whose body is `start` and then a gibibyte of filler, which is more than any client should read.
     pub fn endless(start: &'static str) -> Response {
         let filler = stream::repeat(Bytes::from(vec![b'x'; 1 << 16])).take(1 << 14);
         Body::from_stream(stream::iter([Bytes::from(start)]).chain(filler).map(Ok::<_, Infallible>)).into_response()
@@ -176,7 +176,7 @@ struct Rule {
 pub struct Armed(Arc<Rule>);
 
 impl Armed {
-    /// Lets this many calls through first.
+    /// Lets this many matching calls through before the fault first fires.
     pub fn after(self, calls: usize) -> Self {
         self.0.skip.store(calls, Ordering::Relaxed);
         self
@@ -187,7 +187,7 @@ impl Armed {
         self
     }
 
-    /// Waits until it has fired this often, and gives the last of those calls.
+    /// Waits until the fault has fired `times` times, and returns the call that made it fire the last of those times.
     pub async fn fired(&self, times: usize) -> Call {
         eventually("the fault to fire", async || self.0.fired.lock().unwrap().get(times - 1).cloned()).await
     }
@@ -205,7 +205,7 @@ struct Inner {
     backend: Box<dyn Backend>,
     rules: Mutex<Vec<Arc<Rule>>>,
     passed: Mutex<Vec<Call>>,
-    /// Cancelled to cut, and to silence, the watches that are open.
+    /// Two tokens for the open watches. Cancelling the first closes them, and cancelling the second silences them.
     watches: Mutex<[CancellationToken; 2]>,
 }
 
@@ -238,7 +238,7 @@ impl Proxy {
         self.inner.passed.lock().unwrap().iter().filter(|call| wanted(call)).cloned().collect()
     }
 
-    /// What the backend answers to this call now, to be played back later.
+    /// Sends a call straight to the backend and returns its reply, so that a test can play it back later.
     pub async fn record(&self, call: &Call) -> Reply {
         Reply::of(self.inner.backend.answer(call.clone()).await).await
     }
@@ -247,7 +247,7 @@ impl Proxy {
         std::mem::take(&mut self.inner.watches.lock().unwrap()[0]).cancel();
     }
 
-    /// The open watches keep their sockets, and pass nothing more.
+    /// Makes the open watches stop passing data, while their sockets stay open.
     pub fn silence_watches(&self) {
         std::mem::take(&mut self.inner.watches.lock().unwrap()[1]).cancel();
     }

@@ -1,4 +1,4 @@
-//! Google's Pub/Sub emulator. Tests use its REST face, and the product its gRPC one.
+//! Google's Pub/Sub emulator. Tests use its REST API, and watchpost uses its gRPC API.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{Call, Lab, Process, Proxy, Reply, free_port, http_client, proxy::Upstream, tool};
 
 pub struct PubSub {
-    /// For publishers only: it can't carry a streaming pull.
+    /// Only publishers can use the proxy, since it can't carry a streaming pull.
     pub proxy: Proxy,
     client: reqwest::Client,
     url: String,
@@ -56,7 +56,7 @@ impl PubSub {
         format!("{{pubsub: {{topic: projects/lab/topics/{name}, subscription: projects/lab/subscriptions/{name}}}}}")
     }
 
-    /// The same, with a dead-letter topic and subscription `NAME-dead`.
+    /// Like [`PubSub::create`], with a dead-letter topic and subscription `NAME-dead`. The entry names only the topic.
     pub async fn create_with_dead_letters(&self, name: &str) -> String {
         self.create(&format!("{name}-dead")).await;
         let topic = self.call(Method::PUT, &format!("topics/{name}"), json!({})).await["name"].take();

@@ -8,7 +8,7 @@ use crate::{Lab, Process, Proxy, free_port, http_client, proxy::Upstream, tool};
 
 pub struct Registry {
     pub proxy: Proxy,
-    /// Its own words for a manifest that it doesn't have.
+    /// The error text that this registry gives for a missing manifest, which depends on the program in use.
     pub unknown_manifest: &'static str,
     upstream: Upstream,
     _server: Process,
@@ -52,7 +52,7 @@ impl Registry {
         Self { proxy: Proxy::start(upstream.clone()).await, unknown_manifest, upstream, _server: server }
     }
 
-    /// As in `oci://127.0.0.1:PORT/flux`.
+    /// The repository's URL, as in `oci://127.0.0.1:PORT/flux`.
     pub fn repository(&self) -> String {
         format!("{}/flux", self.proxy.url.replace("http:", "oci:"))
     }

@@ -1,4 +1,4 @@
-//! ministack for SQS and Lambda, behind the SQS rules that it lacks.
+//! Runs ministack to emulate SQS and Lambda, behind a proxy that enforces the SQS rules that ministack lacks.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{Backend, Call, Fault, Lab, Process, Proxy, Reply, free_port, http_client, proxy::Upstream, tool};
 
 pub const ACCOUNT: &str = "000000000000";
-/// Receives before a message becomes a dead letter.
+/// How many times a message can be received before it becomes a dead letter.
 pub const MAX_RECEIVES: usize = 5;
 
 pub struct Sqs {
@@ -22,14 +22,14 @@ impl Sqs {
     pub async fn start(lab: &Lab) -> Self {
         let port = free_port().to_string();
         let mut command = lab.command(tool("ministack"));
-        // Left to itself it listens on every interface, and removes containers through Docker.
+        // By default, ministack listens on every interface and removes containers through Docker.
         command.envs([("BIND_HOST", "127.0.0.1"), ("MINISTACK_HOST", "127.0.0.1"), ("GATEWAY_PORT", &port)]);
         command.envs([
             ("SFTP_ENABLED", "0"),
             ("IOT_MTLS_ENABLED", "0"),
             ("DOCKER_HOST", &format!("unix://{}", lab.path("no-docker"))),
         ]);
-        // It would force its own value on each function, which is given the lab's.
+        // If ministack saw `AWS_ENDPOINT_URL`, it would force its own value on each function, in place of the lab's.
         command.env_remove("AWS_ENDPOINT_URL").env("TMPDIR", &lab.env()["HOME"]);
         let mut server = Process::start(lab, &mut command);
         let ministack = Upstream { client: http_client().build().unwrap(), url: format!("http://127.0.0.1:{port}") };
@@ -117,7 +117,7 @@ impl Sqs {
         }
     }
 
-    /// Messages waiting or in flight.
+    /// The number of messages that are waiting or in flight.
     pub async fn depth(&self, queue: &str) -> usize {
         let reply =
             self.call("GetQueueAttributes", json!({"QueueUrl": self.url(queue), "AttributeNames": ["All"]})).await;
@@ -175,7 +175,8 @@ async fn send_all_but(backend: &dyn Backend, call: Call, code: &str, fails: impl
     Reply::json(200, &reply).into()
 }
 
-/// In a mapping that CloudFormation made, ministack leaves a number as text, which no SDK can read.
+/// Converts `MaximumConcurrency` to a number. In an event source mapping that CloudFormation made, ministack leaves it
+/// as a string, which SDKs can't parse.
 fn with_numbers(reply: &Reply) -> Reply {
     let mut listed: Value = serde_json::from_str(reply.text()).unwrap();
     for mapping in listed.get_mut("EventSourceMappings").and_then(Value::as_array_mut).into_iter().flatten() {

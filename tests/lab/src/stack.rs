@@ -42,15 +42,15 @@ impl Lab {
 
 pub struct Stack<'a> {
     sqs: &'a Sqs,
-    /// As `infra/package` lays it out. Each zip starts the debug binary, with the lab's endpoints.
+    /// A folder of zips, laid out as by `infra/package`. Each zip starts the debug binary, with the lab's endpoints.
     pub packages: String,
-    /// Stands for the root of a function's file system, since ministack mounts no layer.
+    /// A folder that stands in for the functions' root file systems, since ministack doesn't mount layers.
     root: String,
     log: String,
 }
 
 impl<'a> Stack<'a> {
-    /// With an EKS cluster called `lab`, of which ministack keeps only the record.
+    /// Sets up the account with an EKS cluster called `lab`. The cluster is only a record in ministack, with no server.
     pub async fn new(lab: &Lab, sqs: &'a Sqs) -> Self {
         lab.set_env("AWS_ENDPOINT_URL_LAMBDA", &sqs.proxy.url);
         let stack = Self { sqs, packages: lab.path("dist"), root: lab.path("root"), log: lab.path("lambda.log") };
@@ -121,8 +121,8 @@ impl<'a> Stack<'a> {
         lab.run(lab.command("unzip").args(["-q", "-o", &lab.write("content.zip", zip), "-d", folder])).await;
     }
 
-    /// A copy of the Lambda `name` that starts as a managed runtime starts it, since ministack heeds no wrapper:
-    /// in the folder of its code, through its wrapper, with the runtime's own command as arguments.
+    /// Deploys a copy of the Lambda `name` that starts through `AWS_LAMBDA_EXEC_WRAPPER`, which ministack ignores. As
+    /// in a managed runtime, the wrapper runs in the code's folder, with the runtime's own command as its arguments.
     pub async fn with_its_wrapper(&self, lab: &Lab, name: &str) -> Lambda {
         let found = self.get("lambda", &format!("/2015-03-31/functions/{name}")).await;
         let settings = &found["Configuration"];
@@ -135,7 +135,7 @@ impl<'a> Stack<'a> {
         Lambda::of_bootstrap(lab, self.sqs, &bootstrap, &settings["Environment"]).await
     }
 
-    /// The statements of a role's inline policies, but for the one that lets it write its log.
+    /// The statements of a role's inline policies, except the policy that lets it write its log.
     pub async fn policy_of(&self, role: &str) -> Value {
         let mut statements = Vec::new();
         let names = self.query("iam", &[("Action", "ListRolePolicies"), ("RoleName", role)], "member").await;

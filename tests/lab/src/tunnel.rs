@@ -1,4 +1,4 @@
-//! A proxy that speaks HTTP CONNECT and SOCKS5. Whatever host it is asked for, it leads to one server.
+//! A proxy that speaks HTTP CONNECT and SOCKS5. It connects to one fixed server, whatever host the client asks for.
 
 use std::{
     io,
@@ -15,7 +15,7 @@ use tokio::{
 type Caller = BufReader<TcpStream>;
 
 pub struct Tunnel {
-    /// As in `127.0.0.1:PORT`.
+    /// The proxy's address, as in `127.0.0.1:PORT`.
     pub address: String,
     logins: Arc<Mutex<Vec<String>>>,
     server: JoinHandle<()>,
@@ -36,7 +36,8 @@ impl Tunnel {
         Self { address, logins, server }
     }
 
-    /// The `USER:PASSWORD`, or nothing, of each tunnel since this was last asked.
+    /// Returns the `USER:PASSWORD` of each tunnel opened since the last call. A tunnel with no login gives an empty
+    /// string.
     pub fn take_logins(&self) -> Vec<String> {
         std::mem::take(&mut self.logins.lock().unwrap())
     }
@@ -66,7 +67,7 @@ async fn connect(caller: &mut Caller) -> io::Result<String> {
     Ok(String::from_utf8(BASE64_STANDARD.decode(login).unwrap()).unwrap())
 }
 
-/// RFC 1928, with the login of RFC 1929.
+/// Performs the SOCKS5 handshake (RFC 1928), and returns the client's login (RFC 1929) if it gave one.
 async fn socks(caller: &mut Caller) -> io::Result<String> {
     const WITH_PASSWORD: u8 = 2;
     const BY_NAME: u8 = 3;
@@ -91,7 +92,7 @@ async fn socks(caller: &mut Caller) -> io::Result<String> {
     Ok(login)
 }
 
-/// Bytes that follow their own count.
+/// Reads a length byte, and then that many bytes.
 async fn counted(caller: &mut Caller) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; caller.read_u8().await?.into()];
     caller.read_exact(&mut bytes).await?;

@@ -1,4 +1,4 @@
-//! The `watchpost` program, and what it shows of itself.
+//! Runs the `watchpost` program, and reads its output, logs and metrics.
 
 use std::{
     ops::{Deref, DerefMut},
@@ -35,7 +35,8 @@ impl Lab {
         self.start(self.watchpost_command(config, args).env("KUBECONFIG", &kube.kubeconfig))
     }
 
-    /// Like [`Lab::watchpost`], on a file that outlives one run, and so keeps the checkpoint beside it.
+    /// Like [`Lab::watchpost`], with an existing configuration file, so that several runs share the checkpoint beside
+    /// it.
     pub fn watchpost_on(&self, kube: &Kube, file: &str, args: &str) -> Watchpost {
         self.watchpost(kube, "", &format!("{args} --config {file}"))
     }
@@ -57,7 +58,7 @@ impl Watchpost {
         self.logged().into_iter().filter(|line| line["outcome"].is_string()).collect()
     }
 
-    /// Waits for a log line that holds every one of these.
+    /// Waits for a log line that contains all of `parts`, and returns it.
     pub async fn logs(&self, parts: &[&str]) -> String {
         let find =
             async || self.stderr().lines().find(|line| parts.iter().all(|part| line.contains(part))).map(Into::into);
@@ -79,7 +80,7 @@ impl Watchpost {
         eventually("readiness", async || (self.get("/readyz").await == (200, "ok\n".into())).then_some(())).await;
     }
 
-    /// The sum of the series that begin with `watchpost_` and this.
+    /// The sum of the metric series that begin with `watchpost_` followed by `start`.
     pub async fn metric(&self, start: &str) -> f64 {
         let (text, start) = (self.get("/metrics").await.1, format!("watchpost_{start}"));
         let values: Vec<f64> = text
@@ -109,7 +110,7 @@ impl Watchpost {
         self.stderr()
     }
 
-    /// SIGTERM, and a clean exit.
+    /// Sends SIGTERM, and asserts that the program exits successfully.
     pub async fn stop(&mut self) {
         self.signal(Signal::TERM);
         assert!(self.exit().await.success());

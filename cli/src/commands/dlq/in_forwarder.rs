@@ -1,4 +1,5 @@
-//! The dead letters of a `local` function or an `http` sink. There is no queue, so they are the forwarder's failing events.
+//! Dead letters for a `local` function or an `http` sink. These sinks have no queue, so the events that are failing in
+//! the forwarder serve as their dead letters.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,17 +16,17 @@ use watchpost_queue::Delivery;
 use super::reasons::Reason;
 use crate::{forwarder_status::ForwarderStatus, requests, routes, setup::Setup};
 
-/// A forwarder reads its requests every five seconds.
+/// How long to wait for the forwarder to take a request. It looks for requests every five seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Failing {
     events: Vec<FailingEvent>,
     inbox: Inbox,
-    /// How we know that no forwarder is running.
+    /// The evidence that no forwarder is running, if there is any.
     absence: Option<String>,
 }
 
-/// The routes that a name stands for, unless they have a queue.
+/// The routes of the function, route or sink called `name`. `None` if there are none, or if any sends to a queue.
 pub fn routes_without_a_queue(setup: &Setup, name: &str) -> Option<Vec<Route>> {
     let config = &setup.config;
     let has_queue = |sink: &str| matches!(config.sinks.get(sink), Some(Sink::Sqs(_) | Sink::PubSub(_)));
@@ -50,7 +51,7 @@ pub fn routes_without_a_queue(setup: &Setup, name: &str) -> Option<Vec<Route>> {
 }
 
 impl Failing {
-    /// As the forwarder last saved them.
+    /// Reads the failing events of `routes` from the forwarder's last checkpoint.
     pub async fn read(setup: &Setup, routes: &[Route]) -> anyhow::Result<Self> {
         let connection = setup.connection().await?;
         let ForwarderStatus { place, progress, absence, .. } =
@@ -60,7 +61,8 @@ impl Failing {
         let plans = routes::plans(setup)?;
         let mut events = Vec::new();
         for route in routes {
-            // An event's id covers its route's definition, which depends on where the function runs.
+            // An event's id is hashed from its route's definition, which depends on where the function runs. So use the
+            // plan that matches the checkpoint.
             let plan = plans.iter().find(|plan| progress.agrees_with(plan, &route.name)).unwrap_or(&plans[0]);
             events.extend(progress.failing_events(plan, &route.name, Timestamp::now()));
         }
@@ -71,7 +73,7 @@ impl Failing {
         self.events.iter().map(|FailingEvent { event, .. }| Delivery::new(&event.id, event.to_json())).collect()
     }
 
-    /// One for each of [`Failing::letters`].
+    /// Why each event failed, in the order of [`Failing::letters`].
     pub fn reasons(&self) -> Vec<Reason> {
         let unknown = || Reason::Unknown("only the first few reasons are kept; see the forwarder's log".into());
         self.events.iter().map(|failing| failing.reason.clone().map_or_else(unknown, Reason::LastFailure)).collect()

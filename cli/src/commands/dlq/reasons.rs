@@ -1,4 +1,5 @@
-//! Why each dead letter failed. A queue keeps no reason, so it is looked up, or else found by trying again.
+//! Finds out why each dead letter failed. A queue stores no reason, so we look for the Kubernetes Event that the
+//! function recorded, or else do a dry run.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,7 +16,7 @@ use watchpost_runtime::{Outcome, Runner, Status};
 
 use crate::{flags::FunctionArgs, setup::Setup};
 
-/// Each may call a cloud, so a flood of letters must not make as many.
+/// Each dry run may call a cloud API, so a large dead-letter queue must not cause one for every letter.
 const MAX_DRY_RUNS: usize = 100;
 const DRY_RUNS_AT_ONCE: usize = 10;
 
@@ -24,7 +25,7 @@ const DRY_RUNS_AT_ONCE: usize = 10;
 pub enum Reason {
     /// What the function recorded, or what is wrong with the message itself.
     LastFailure(String),
-    /// With the user's credentials, not the function's.
+    /// The result of a dry run, which uses the user's credentials and not the function's.
     DryRun(String),
     Unknown(String),
 }
@@ -39,7 +40,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// One for each letter. `function` is `None` for a consumer of the user's own.
+/// Returns a reason for each letter, in order. `function` is `None` if the queue's consumer is the user's own.
 pub async fn of(setup: &Setup, function: Option<&str>, letters: &[Delivery]) -> Vec<Reason> {
     let contents: Vec<_> = letters.iter().map(|letter| Content::parse(&letter.body)).collect();
     let events = contents.iter().filter_map(|content| match content {
@@ -68,7 +69,8 @@ pub async fn of(setup: &Setup, function: Option<&str>, letters: &[Delivery]) -> 
     known.into_iter().map(reason).collect()
 }
 
-/// By the event's id. A cluster that we can't ask has none.
+/// The failures that `function` recorded as Kubernetes Events, by the id of the event that failed. Clusters that we
+/// can't query are skipped.
 async fn recorded_failures(
     setup: &Setup,
     function: &str,
@@ -89,7 +91,7 @@ async fn runner(setup: &Setup, function: Option<&str>) -> anyhow::Result<Runner>
     setup.queue_runner(&FunctionArgs { name: name.into(), dry_run: true }).await
 }
 
-/// Each letter runs alone, so that none fails for another of its group.
+/// Runs each letter in a batch of its own, so that one failure doesn't also fail the later letters of its group.
 async fn dry_runs(setup: &Setup, runner: &Runner, letters: impl Iterator<Item = &Delivery>) -> Vec<Reason> {
     let run = async |letter: &Delivery| {
         let deadline = Instant::now() + *setup.config.tuning.function_timeout;

@@ -1,5 +1,5 @@
-//! Replays a queue's dead letter. A report goes as it was. A mirror ends with its object's present state, so that an
-//! old one can't win.
+//! Replays a dead letter from a queue. A report is sent again unchanged. For a mirror, the object's current state is
+//! sent last, so that stale data can't overwrite newer data at the target.
 
 use std::cell::RefCell;
 
@@ -21,13 +21,13 @@ pub struct Replayer<'a> {
     setup: &'a Setup,
     fleet: Fleet,
     sink: Box<dyn Sink>,
-    /// Of the file's own cluster, if it takes requests.
+    /// The inbox and checkpoint of the forwarder in the configuration's own cluster, if that forwarder takes requests.
     forwarder: Option<(Inbox, Progress)>,
 }
 
 async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
     let connection = setup.connection().await.ok()?;
-    // A summary doesn't say which objects are pending.
+    // A checkpoint's summary doesn't say which objects are pending, so a route with `for` needs the whole checkpoint.
     let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
     let extent = if has_for { Extent::Whole } else { Extent::Summary };
     let ForwarderStatus { place, progress, absence, .. } =
@@ -47,7 +47,7 @@ impl<'a> Replayer<'a> {
         Ok(Self { setup, fleet, sink, forwarder: forwarder_that_takes_requests(setup).await })
     }
 
-    /// Says what it did. After that the letter may go.
+    /// Replays one letter, and returns a description of what was done. On success the letter can be deleted.
     pub async fn replay(&self, letter: &Delivery) -> anyhow::Result<&'static str> {
         let Content::Event(event) = Content::parse(&letter.body)? else { return Ok("there is nothing to replay") };
         let is_deletion = event.change == Change::Deleted;
@@ -83,14 +83,16 @@ impl<'a> Replayer<'a> {
         routes::all(self.setup).into_iter().find(|route| **route.name == *event.route)
     }
 
-    /// A pending object does not count as selected, so the forwarder would send nothing for it.
+    /// Whether the object's `for` is still running. A pending object does not count as selected, so the forwarder would
+    /// send nothing for it.
     fn is_pending(&self, Event { route, object, .. }: &Event) -> bool {
         let Some((_, progress)) = &self.forwarder else { return false };
         progress.object(route, object.namespace.as_deref(), &object.name).pending_since.is_some()
     }
 
-    /// A letter with `previous` may be the only record of that change, since the forwarder counts it as delivered.
-    /// So it is sent before the present state, if the route still selects the object.
+    /// Passes on the change in a letter that has `previous`, if the route still selects the object. The forwarder
+    /// counts the letter as delivered, so it may be the only record of that change. Call this before sending the
+    /// current state.
     async fn pass_on_history(&self, letter: &Event, connection: &Connection) -> anyhow::Result<()> {
         let Some(route) = self.route_of(letter).filter(|route| route.previous) else { return Ok(()) };
         let Some(mut present) = self.present(letter, connection).await? else { return Ok(()) };
@@ -103,7 +105,8 @@ impl<'a> Replayer<'a> {
             };
         }
 
-        // A tagger would write the old tags, and nothing would take them back. So it gets both states in one event.
+        // Given the old event alone, a tagger would write the old tags and nothing would remove them. So the old and
+        // the current state are merged into one event.
         let has_route =
             |(_, settings): &(_, &dyn Settings)| settings.routes().iter().any(|its| *its.name == *route.name);
         let mut functions = self.setup.config.functions.iter().map(|(name, settings)| (name, &**settings));
@@ -114,7 +117,8 @@ impl<'a> Replayer<'a> {
         Ok(())
     }
 
-    /// False if no request can be left. One that is left waits for a forwarder, however long none runs.
+    /// Asks the forwarder to send the object again, and returns false if the request can't be posted. A posted request
+    /// stays in the inbox until a forwarder takes it.
     async fn request(&self, event: &Event) -> bool {
         let Some((inbox, progress)) = &self.forwarder else { return false };
         let is_its_own =
@@ -129,7 +133,8 @@ impl<'a> Replayer<'a> {
         is_its_own && inbox.post(&request).await.is_ok()
     }
 
-    /// An event for this very object as it is now, if its route selects it. Only the route's own watch and `when` can tell.
+    /// An event with the current state of the same object (by uid), if its route still selects it. The route is run
+    /// once to find out, since only its own watch and `when` can tell.
     async fn present(&self, event: &Event, connection: &Connection) -> anyhow::Result<Option<Event>> {
         let mut route =
             self.route_of(event).with_context(|| format!("the configuration has no route named `{}`", event.route))?;

@@ -1,4 +1,4 @@
-//! API servers, kinds and permissions.
+//! `doctor`'s checks of API servers, watched kinds, namespaces and RBAC permissions.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +10,12 @@ use watchpost_kubernetes::{Connection, Error, Rule};
 use super::{Args, Visibility, forwarder};
 use crate::{fields, output::count, rights, routes, setup::Setup};
 
-/// One identity's rights to check.
+/// A user whose permissions are to be checked.
 struct Principal<'a> {
-    /// `None` is the connection's own user.
+    /// The user to ask the API server about. `None` means the connection's own user.
     other: Option<&'a str>,
     user: &'a str,
-    /// What needs the rights, such as `the forwarder`.
+    /// The component that needs the permissions, such as `the forwarder`.
     needer: &'a str,
     fix: String,
 }
@@ -49,7 +49,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
         namespaces(setup, &connection, checkup).await;
     }
     let lease = args.lease.resolve(&setup.config.checkpoint, connection.default_namespace())?;
-    // Before the rights, since a Role can't be made in a namespace that is missing.
+    // Report a missing namespace before missing permissions, since a Role can't be created until its namespace exists.
     let is_seen = forwarder::examine(setup, &connection, lease.as_ref(), checkup).await;
     let rules = rights::of_forwarder(setup, lease.clone());
     let other = args.user.as_deref();
@@ -60,7 +60,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     Ok(Visibility { can_list: is_readable && (is_allowed || other.is_some()), is_forwarder_hidden: !is_seen })
 }
 
-/// Each entry of `clusters:`, as a function that runs elsewhere would reach it.
+/// Checks each entry of `clusters:`, connecting as a function outside the forwarder would.
 pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
     let config = &setup.config;
     let fleet = Fleet::new(&setup.config.clusters);
@@ -123,7 +123,8 @@ async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checku
     true
 }
 
-/// The API server answers a watch on any namespace, so a misspelled one is only ever empty.
+/// Reports namespaces that a route names but that don't exist. The API server accepts a watch on any namespace, so a
+/// misspelled one would just look empty.
 async fn namespaces(setup: &Setup, connection: &Connection, checkup: &mut Checkup) {
     let Ok(found) = connection.api("v1", "namespaces").list_metadata("").await else { return };
     let existing: BTreeSet<_> = found.iter().map(|namespace| namespace.name.as_str()).collect();
@@ -141,7 +142,7 @@ async fn namespaces(setup: &Setup, connection: &Connection, checkup: &mut Checku
     }
 }
 
-/// True if none is missing.
+/// Checks `rules` for the principal, and returns true if all of them are allowed.
 async fn permissions(
     connection: &Connection,
     principal: &Principal<'_>,
@@ -160,7 +161,7 @@ async fn permissions(
     true
 }
 
-/// Grants `user` what the forwarder needs.
+/// The shell command that grants `user` the permissions that the forwarder needs.
 fn grant(setup: &Setup, user: &str, lease: Option<&NamespacedName>) -> Shell {
     let rbac = setup.watchpost().words("rbac").option("--leader-elect --lease", lease);
     let rbac = match user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':')) {

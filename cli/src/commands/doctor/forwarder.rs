@@ -1,4 +1,4 @@
-//! The Lease, the checkpoint, and what they say of the forwarder.
+//! `doctor`'s checks of the forwarder, based on its Lease and its checkpoint.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use crate::{
     setup::Setup,
 };
 
-/// True if the checkpoint could be read.
+/// Reports on the Lease and the checkpoint, and returns true if the checkpoint could be read.
 pub async fn examine(
     setup: &Setup,
     connection: &Connection,
@@ -58,7 +58,7 @@ pub async fn examine(
 fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     let problems_before = checkup.problems();
     let status = setup.watchpost().words("status").as_fix();
-    // A short outage is no problem yet.
+    // A short outage is not reported: an object is stuck only if it is failing, or has waited for `maxBackoff`.
     let is_stuck =
         |owed: &&OwedObject| owed.failing || owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
     for RouteProgress { name, backlog, failing, let_go, watch_error, held, oldest, rejected, .. } in progress.routes() {
@@ -96,7 +96,7 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     }
 }
 
-/// Whether the folder or the namespace exists, as far as we can tell.
+/// Reports a problem and returns false if the checkpoint's folder or namespace is known not to exist.
 async fn has_home(setup: &Setup, connection: &Connection, place: &Place, checkup: &mut Checkup) -> bool {
     let (fault, fix) = match place {
         Place::File(path) => {

@@ -1,4 +1,5 @@
-//! A dry run on a few real objects, which meets whatever a function calls: its cloud, Jenkins, a registry.
+//! `doctor`'s check of each function: a dry run on a few real objects, which exercises whatever the function calls,
+//! such as its cloud, Jenkins or a registry.
 
 use watchpost_checkup::Checkup;
 use watchpost_config::Route;
@@ -8,7 +9,7 @@ use watchpost_runtime::{Outcome, Status};
 use super::PATIENCE;
 use crate::{output::count, setup::Setup, survey::Survey};
 
-/// For each route. The first may be one that the function skips.
+/// How many objects to try for each route. One is not enough, since the function may skip it.
 const SAMPLES: usize = 10;
 
 pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
@@ -25,7 +26,7 @@ pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Resul
             ));
         }
         let mut routes = settings.routes();
-        // A wrong path has been reported already, and a dry run can do no harm with it.
+        // Wrong field paths have been reported already, and they do no harm in a dry run.
         for route in &mut routes {
             route.check_paths = false;
         }
@@ -58,7 +59,8 @@ pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Resul
     Ok(())
 }
 
-/// With no object yet, an event about its namespace may still lead a function to its target.
+/// Picks the events to try for a route. If a built-in route with `namespaces` selects nothing yet, this makes up an
+/// event in the first namespace, which may still make the function call its target.
 fn samples(cluster: &str, Route { name, watch, origin, .. }: &Route, events: &[Event]) -> Vec<Event> {
     let mut samples: Vec<_> = events.iter().filter(|event| event.route == ***name).take(SAMPLES).cloned().collect();
     if samples.is_empty()

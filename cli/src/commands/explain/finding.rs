@@ -1,4 +1,4 @@
-//! What one step of the walk finds, and what a route's findings add up to.
+//! The result of each of `explain`'s checks, and the verdict that a route's results add up to.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::output::{BOLD, GREEN, RED, YELLOW, paint, plain};
 
-/// In the order in which an object meets them.
+/// The checks, in the order in which an object goes through them. `Explanation::new` relies on this order.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Check {
@@ -30,7 +30,7 @@ pub enum Check {
 enum Mark {
     Pass,
     Note,
-    /// It may be the cause, if nothing stops the object.
+    /// A possible cause, which is reported as the cause if no finding is a `Stop`.
     Doubt,
     Stop,
 }
@@ -85,7 +85,7 @@ pub struct Explanation {
     route: String,
     function: Option<String>,
     verdict: &'static str,
-    /// The first finding that stops the object, or else the first that is in doubt.
+    /// The first `Stop` finding, or else the first `Doubt`.
     cause: Option<Finding>,
     findings: Vec<Finding>,
 }

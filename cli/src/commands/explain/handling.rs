@@ -1,4 +1,5 @@
-//! What becomes of an object after its sink: a dead letter, and what its function would do now.
+//! Explains what happens after an object's event is sent: whether it became a dead letter, and what its function would
+//! do with it now.
 
 use std::collections::HashMap;
 
@@ -21,7 +22,7 @@ type Letter = (String, Event);
 
 pub struct Handling<'a> {
     explainer: &'a Explainer<'a>,
-    /// The object's dead letters, by the name of their sink, which several routes may share.
+    /// A cache of the object's dead letters by sink name, since several routes may share a sink.
     letters: HashMap<String, anyhow::Result<Vec<Letter>>>,
 }
 
@@ -30,7 +31,7 @@ impl<'a> Handling<'a> {
         Self { explainer, letters: HashMap::new() }
     }
 
-    /// Gives nothing for a sink that is no queue.
+    /// Reports whether the object has a dead letter on this route. Returns no findings if the sink is not a queue.
     pub async fn dead_letters(&mut self, route: &Route, function: Option<&str>) -> Vec<Finding> {
         let Explainer { setup, survey, .. } = self.explainer;
         let config = &setup.config;
@@ -81,7 +82,7 @@ impl<'a> Handling<'a> {
         Ok(letters)
     }
 
-    /// `event` has the object's present state, as if it were new.
+    /// Reports what the function `name` would do with `event`, an `added` event with the object's current state.
     pub async fn dry_run(&self, route: &Route, name: &str, event: Event) -> anyhow::Result<Vec<Finding>> {
         let Explainer { setup, survey, object, .. } = self.explainer;
         let function = setup.function(name)?.start();
@@ -101,7 +102,7 @@ impl<'a> Handling<'a> {
                 )),
             ],
             Status::Changed => vec![check.pass(format!("a dry run would do this: {edits}"))],
-            // A real event may have what a dry run lacks: an earlier state, or leave to start a program.
+            // The skip may not happen for real: a real event can carry `previous`, and a real run may start a program.
             Status::Skipped if route.previous && !compares_with_target => {
                 vec![check.note(format!("a dry run, which has no `previous`, skips it: {reason}"))]
             }

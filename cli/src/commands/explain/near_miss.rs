@@ -1,12 +1,13 @@
-//! Keys that an object has in place of the one that is wanted.
+//! Finds likely typos: keys of an object that resemble a key that the route asks for.
 
 use serde_json::Value;
 use watchpost_event::{FieldPath, Step};
 
-/// In a shorter name, one wrong letter makes another word.
+/// The shortest name in which we look for a typo. In a shorter one, changing a letter usually makes another word.
 const SHORTEST_MISSPELT: usize = 4;
 
-/// Whether one key was probably meant for the other: by its case, its punctuation, its prefix or one letter.
+/// Whether `found` was probably meant to be `wanted`: they differ only in case, punctuation or prefix, or by one
+/// letter.
 pub fn is_like(found: &str, wanted: &str) -> bool {
     let (found_prefix, found_name) = split(found);
     let (wanted_prefix, wanted_name) = split(wanted);
@@ -14,16 +15,16 @@ pub fn is_like(found: &str, wanted: &str) -> bool {
     found_name == wanted_name || (found_prefix == wanted_prefix && is_misspelt)
 }
 
-/// Its prefix, and the letters and digits of its name in lower case.
+/// Splits a key into its prefix and its name. The name is reduced to lower-case letters and digits.
 fn split(key: &str) -> (&str, String) {
     let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
     (prefix, name.to_lowercase().chars().filter(|letter| letter.is_alphanumeric()).collect())
 }
 
-/// What `object` has that is like a path that it lacks.
+/// The paths in `object` that resemble `wanted`, a path that it lacks.
 pub fn like_path(object: &Value, wanted: &FieldPath) -> Vec<FieldPath> {
     let mut found = like_steps(object, wanted.steps());
-    // A label is easily taken for an annotation.
+    // Labels and annotations are easily confused, so look in the other map too.
     if let [metadata, Step::Key(map), last] = wanted.steps() {
         let other = match map.as_str() {
             "labels" => "annotations",
@@ -35,7 +36,7 @@ pub fn like_path(object: &Value, wanted: &FieldPath) -> Vec<FieldPath> {
     found
 }
 
-/// Follows the keys that exist, and gives the likenesses of the next step, or of the last.
+/// Follows `steps` until one is missing or is the last, and returns the paths of the keys that resemble that step.
 fn like_steps(object: &Value, steps: &[Step]) -> Vec<FieldPath> {
     let mut value = object;
     for (position, step) in steps.iter().enumerate() {

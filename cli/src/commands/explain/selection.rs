@@ -1,4 +1,4 @@
-//! Whether a route selects an object, and what it sees of it.
+//! Explains whether a route selects an object, and shows the values of the fields that the route reads.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{leaves, object::Object, output::first_few};
 
-/// For one path.
+/// The most values to show for one field path, and the most namespaces to name in one finding.
 const VALUES_SHOWN: usize = 6;
 const LONGEST_VALUE: usize = 100;
 
-/// For a route that watches another kind, if that looks like a slip.
+/// Reports a route that watches a different kind with a similar name, since that is probably an error.
 pub fn like_kind(object: &Object, watch: &Watch) -> Option<Finding> {
     let resource = &object.resource;
     let its_own = format!("{} of {}", resource.kind, resource.api_version);
@@ -26,7 +26,8 @@ pub fn like_kind(object: &Object, watch: &Watch) -> Option<Finding> {
     is_like(&watch.kind, &resource.kind).then(|| Check::Kind.stop(text))
 }
 
-/// Its namespace, its labels and the route's `when`. `json` is the object as the API server gave it.
+/// Checks the object against the route's namespaces, label selector and `when`. `json` is the object as the API server
+/// returned it.
 pub fn of(
     object: &Object,
     route: &Route,
@@ -92,7 +93,8 @@ fn label_selector(selector: &LabelSelector, labels: &BTreeMap<String, String>) -
     unmet
 }
 
-/// `listed` is what a list of the object with this selector gave, if one was made.
+/// Reports whether the object matches the field selector. `listed` is the result of listing the object with that
+/// selector, or `None` if no list was made.
 pub fn field_selector(selector: &FieldSelector, listed: Option<&anyhow::Result<Option<Event>>>) -> Option<Finding> {
     let text = selector.as_str();
     match listed? {
@@ -130,7 +132,8 @@ fn values(check: Check, watch: &Watch, paths: &[FieldPath], json: &[u8]) -> anyh
     Ok(findings)
 }
 
-/// Such as `spec.replicas = 2`. `pruned` has the object's identity too, which is left out unless `path` leads there.
+/// Formats the values under `path`, such as `spec.replicas = 2`. `pruned` also holds the object's identity, which is
+/// shown only if `path` leads to it.
 fn shown_leaves(pruned: &Value, path: &FieldPath) -> Vec<String> {
     let keys: Vec<_> = path.steps().iter().take_while(|step| matches!(step, Step::Key(_))).cloned().collect();
     let below = keys.iter().try_fold(pruned, |value, step| match step {

@@ -1,4 +1,4 @@
-//! What the forwarder's checkpoint says of an object.
+//! Explains whether the forwarder has sent an object, according to its checkpoint.
 
 use jiff::{SignedDuration, Timestamp};
 use watchpost_config::{Period, Route};
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::output::{age, count};
 
-/// For an object that the route selects. `json` is its present state.
+/// The findings for an object that the route selects. `json` is the object's current state.
 pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
     let absence = explainer.forwarder_status.absence.as_ref();
     let progress = match &explainer.forwarder_status.progress {
@@ -32,7 +32,7 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
 
     let summary = progress.route(&route.name);
     let reason_unsent = reason_unsent(explainer, route, progress, summary.as_ref(), uid, json);
-    // A forwarder that is down or blind is the cause only if it has something left to do.
+    // A forwarder that is down or can't watch is the cause only if something about this object is still unsent.
     let mark = if reason_unsent.is_some() { Check::stop } else { Check::note };
     let watch_error =
         summary.and_then(|summary| summary.watch_error).map(|error| format!("the forwarder can't watch: {error}"));
@@ -54,7 +54,7 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
     findings
 }
 
-/// For an object that is gone, or that the route does not select: what is still to be sent about that.
+/// For an object that is deleted or not selected, reports whether an event about it is still unsent or was rejected.
 pub fn departure(explainer: &Explainer, route: &Route) -> Option<Finding> {
     let progress = explainer.forwarder_status.progress.as_ref().ok()?;
     let kept = kept(explainer, route, progress);
@@ -73,7 +73,7 @@ fn kept(Explainer { object, .. }: &Explainer, route: &Route, progress: &Progress
     progress.object(&route.name, object.namespace.as_deref(), &object.name)
 }
 
-/// Why its present state has not been sent, if it hasn't.
+/// Why the object's current state has not been sent, or `None` if nothing is outstanding.
 fn reason_unsent(
     explainer: &Explainer,
     route: &Route,
@@ -134,7 +134,8 @@ fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: 
     }
 }
 
-/// The checkpoint doesn't tell a state that was withheld from one that was sent.
+/// Lists the route's settings that may have suppressed an event. They are only possible causes, because the checkpoint
+/// doesn't distinguish a suppressed state from one that was sent.
 fn withheld(route: &Route) -> Vec<Finding> {
     let mut reasons = Vec::new();
     if !route.events.contains(&Change::Added) {

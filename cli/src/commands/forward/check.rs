@@ -1,6 +1,6 @@
 //! `--check`, which the chart's Job runs before an install or an upgrade.
 //!
-//! That Job has neither the forwarder's secrets nor its rights, so nothing here reads a secret or calls a server.
+//! The Job has neither the forwarder's secrets nor its permissions, so nothing here reads a secret or calls a server.
 
 use anyhow::anyhow;
 use watchpost_runtime::Catalog;

@@ -1,4 +1,4 @@
-//! Runs a forwarder, and on SIGHUP replaces it with one for the file as it is then.
+//! Runs a forwarder. On SIGHUP, reads the configuration again and replaces the forwarder with a new one.
 
 use std::{convert::Infallible, future::pending, mem, pin::pin, sync::Arc, time::Duration};
 
@@ -16,9 +16,9 @@ use watchpost_runtime::{
 
 use crate::{output::while_read, setup::Setup};
 
-/// The file is looked at once a `checkpointInterval`, but no more often than this.
+/// The file is checked for changes once every `checkpointInterval`, but no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// A save that takes longer than this is worth a line in the log.
+/// If the save before a reload takes longer than this, we log a warning.
 const USUAL_SAVE: Duration = Duration::from_secs(3);
 
 pub async fn run<C: Catalog>(
@@ -68,7 +68,8 @@ pub async fn run<C: Catalog>(
             anyhow::ensure!(failures.is_empty(), "{}", failures.join("\n"));
             return Ok(());
         };
-        // Some mistakes show only at a start, such as a checkpoint that can't be opened.
+        // Some configuration errors show only at startup, such as a checkpoint that can't be opened. If a reloaded
+        // forwarder fails before its first save, go back to the previous configuration.
         let Some(earlier) = earlier_setup.take().filter(|_| !forwarder.has_saved()) else { return Err(error) };
         error!(reason = format!("{error:#}"), "the new configuration can't start; going back to the old one");
         setup = earlier;
@@ -76,7 +77,8 @@ pub async fn run<C: Catalog>(
     }
 }
 
-/// A successor knows only what the checkpoint holds. While that can't be written, the old forwarder has the only copy.
+/// Waits for the old forwarder to save its checkpoint. The new forwarder starts from the checkpoint, so any state that
+/// is unsaved at the reload would be lost.
 async fn wait_for_checkpoint(forwarder: &Forwarder) {
     let mut saved = pin!(forwarder.saved_whole());
     if timeout(USUAL_SAVE, &mut saved).await.is_err() {
@@ -85,7 +87,7 @@ async fn wait_for_checkpoint(forwarder: &Forwarder) {
     }
 }
 
-/// Waits for a SIGHUP that brings a new and valid file.
+/// Waits for a SIGHUP at which the configuration has changed and is valid, and builds its forwarder.
 async fn next_valid<C: Catalog>(
     current: &Setup<C>,
     hangup: &Notify,
@@ -108,7 +110,7 @@ async fn next_valid<C: Catalog>(
     }
 }
 
-/// Only logs, since a file that is half written may be valid and lack a route.
+/// Logs a warning when the file changes. It doesn't reload, since a half-written file may be valid but lack a route.
 async fn note_changes<C>(setup: &Setup<C>) -> Infallible {
     let Some(file) = setup.source.file() else { return pending().await };
     let mut last_noted = None;

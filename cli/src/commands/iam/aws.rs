@@ -12,7 +12,8 @@ fn allow(actions: &[&str], resource: &str) -> Value {
     json!({"Effect": "Allow", "Action": actions, "Resource": [resource]})
 }
 
-/// For a secret under a customer's key, whichever key that is.
+/// Allows decrypting one secret through Secrets Manager, in case it uses a customer-managed KMS key. We don't know
+/// which key, so the resource is `*`.
 fn decrypt_secret(arn: &str) -> Value {
     let mut statement = allow(&["kms:Decrypt"], "*");
     statement["Condition"] =
@@ -20,7 +21,7 @@ fn decrypt_secret(arn: &str) -> Value {
     statement
 }
 
-/// The role that a function assumes for a cluster is called `FUNCTION@CLUSTER`.
+/// Returns a policy for each identity. A role that a function assumes for a cluster is listed as `FUNCTION@CLUSTER`.
 pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
     let mut statements = BTreeMap::<String, Vec<Value>>::new();
     let mut add = |identity: &str, statement| {
@@ -40,7 +41,7 @@ pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<Stri
         }
         for secret in function.secrets() {
             if let SecretRef::AwsSecret(id) = secret {
-                // An ARN ends in six random characters.
+                // Secrets Manager appends six random characters to the name in a secret's ARN.
                 let arn =
                     if id.starts_with("arn:") { id } else { format!("arn:*:secretsmanager:*:*:secret:{id}-??????") };
                 add(identity, allow(&["secretsmanager:GetSecretValue"], &arn));
@@ -55,7 +56,7 @@ pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<Stri
             }
             let acting = match &cluster.aws.role_arn {
                 Some(role) if !there.is_empty() => {
-                    // A Pod Identity session's tags pass on to each role that it assumes.
+                    // EKS Pod Identity's session tags pass on to each assumed role, which requires `sts:TagSession`.
                     add(identity, allow(&["sts:AssumeRole", "sts:TagSession"], role));
                     &format!("{identity}@{name}")
                 }

@@ -8,7 +8,7 @@ use watchpost_queue::Grant;
 
 use super::{FORWARDER, Placed};
 
-/// Stands for the cluster's project, where the file doesn't say which that is.
+/// A placeholder for the cluster's project, used when the configuration doesn't name it.
 const SOME_PROJECT: &str = "projects/-";
 
 pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {

@@ -1,4 +1,4 @@
-//! Cuts a file into events: one after another, compact or pretty-printed, or in a JSON array.
+//! Splits input into events. They may be compact or pretty-printed, and follow one another or be in a JSON array.
 
 use std::io::BufRead;
 
@@ -6,11 +6,11 @@ use anyhow::{Context, ensure};
 use serde_json::{Deserializer, value::RawValue};
 use watchpost_queue::Delivery;
 
-/// Above any event that a forwarder sends.
+/// The size limit for one JSON value. It is larger than any event that a forwarder sends.
 const MAX_VALUE_BYTES: u64 = 16 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Stops at the first value that isn't JSON, once those before it have been emitted.
+/// Calls `emit` for each event. Fails at the first value that isn't JSON, after emitting the events before it.
 pub fn split(mut input: impl BufRead, mut emit: impl FnMut(Delivery) -> anyhow::Result<()>) -> anyhow::Result<()> {
     if input.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
         input.consume(BYTE_ORDER_MARK.len());

@@ -1,4 +1,4 @@
-//! Events as the fields that changed. They carry no previous value, so this remembers one.
+//! Shows each event as a diff of fields. Most events carry no previous state, so the view remembers each object's last.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ use crate::{
 const IDENTITY: [&str; 6] =
     ["apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.resourceVersion", "metadata.uid"];
 
-/// By uid.
+/// The fields last seen for each object, by uid.
 #[derive(Default)]
 pub struct View(HashMap<String, Leaves>);
 

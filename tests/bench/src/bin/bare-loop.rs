@@ -1,6 +1,7 @@
-//! The floor for a watch: picks two fields from each Node's bytes, keeps nothing and sends nothing.
+//! The baseline for a watch's cost: parses two fields from each Node, keeps nothing and sends nothing.
 //!
-//! It prints `synced` after as many events as its argument says, and any team that begins with `probe`.
+//! The argument is the number of Nodes. The program prints `synced` after that many events, and from then on prints
+//! each `team` label that begins with `probe`.
 
 use anyhow::Context;
 use futures::TryStreamExt;

@@ -1,4 +1,4 @@
-//! The floor for a cold start: a Lambda handler that does nothing.
+//! The baseline for a cold start: a Lambda handler that does nothing.
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};

@@ -15,7 +15,7 @@ use watchpost_lab::{
     tool,
 };
 
-/// It runs inside the forwarder, with no queue.
+/// The settings of the demo's webhook, which runs inside the forwarder with no queue.
 const HOOK: &str = r#"  webhook:
     sink: local
     hooks:
@@ -54,7 +54,7 @@ async fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Gives the user a shell, and ends with it.
+/// Starts the practice cluster and an interactive shell. Returns when the user leaves the shell.
 async fn practise() {
     println!("Starting etcd, kube-apiserver and stand-ins for EC2 and Slack, on 127.0.0.1");
     let lab = Lab::default();

@@ -1,4 +1,4 @@
-//! Plays the Job controller and the kubelet, for the Job that checks a release's file.
+//! Stands in for the Job controller and the kubelet, to run the Job that checks a release's configuration.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::{
     kube::{Kube, Method},
 };
 
-/// The API server wants a time for each step, and Helm reads none of them.
+/// The API server requires timestamps in a Job's status, but Helm reads none of them.
 const ANY_TIME: &str = "2026-01-01T00:00:00Z";
 
 /// Runs a Job that has not run yet, writes its status, and gives its log.
@@ -34,10 +34,10 @@ pub async fn run_if_waiting(lab: &Lab, kube: &Kube) -> Option<String> {
     Some(container.stderr())
 }
 
-/// The API server judges the Pod's security, and whether its service account exists.
+/// Creates the Pod as a dry run, so that the API server checks its security settings and its service account.
 async fn assert_it_would_be_admitted(kube: &Kube, namespace: &str, template: &Value) {
     let namespace = format!("/api/v1/namespaces/{namespace}");
-    // In a whole cluster, a controller makes this account in every namespace.
+    // In a real cluster, a controller creates the `default` account in every namespace.
     if kube.get(&format!("{namespace}/serviceaccounts/default")).await.is_none() {
         kube.create(&format!("{namespace}/serviceaccounts"), json!({"metadata": {"name": "default"}})).await;
     }

@@ -8,7 +8,7 @@ const READS_A_SECOND: f64 = 20.0;
 
 #[derive(Default)]
 pub(super) struct Buckets {
-    /// By action: its tokens, and when it had them. One that is not here is full.
+    /// Each action's token count, and when it was last updated. An action that is missing has a full bucket.
     levels: BTreeMap<String, (f64, Instant)>,
     pub refused: usize,
 }

@@ -1,4 +1,4 @@
-//! Volumes and interfaces. For their tags, the lab treats them as it does instances.
+//! EBS volumes and network interfaces. The lab represents them as `Instance`s too, so that the same tag helpers work.
 
 use super::{ACCOUNT, Ec2, Instance, REGION, elements};
 
@@ -9,7 +9,7 @@ impl Instance {
 }
 
 impl Ec2 {
-    /// With no tag.
+    /// Creates a volume with no tags.
     pub async fn create_volume(&self) -> Instance {
         let zone = format!("{REGION}b");
         let reply =
