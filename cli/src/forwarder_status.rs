@@ -33,7 +33,7 @@ pub struct ForwarderStatus {
     /// `None` if there is no Lease, or if we may not read it.
     pub leadership: Option<Leadership>,
     /// The evidence that no forwarder is running, if there is any.
-    pub absence: Option<String>,
+    pub not_running: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +71,7 @@ impl ForwarderStatus {
         };
 
         let overdue = IDLE_SAVES.max(*setup.config.tuning.checkpoint_interval) * MISSED_SAVES;
-        let absence = match (&leadership, last_save.and_then(|save| Some((save.time?, save.is_final)))) {
+        let not_running = match (&leadership, last_save.and_then(|save| Some((save.time?, save.is_final)))) {
             (Some(Leadership { lease, holder: None }), _) => Some(format!("nobody holds the Lease {lease}")),
             (None, Some((time, true))) => Some(format!("the last one stopped {} ago", age(time))),
             (None, Some((time, _))) if time + overdue < Timestamp::now() => {
@@ -83,7 +83,7 @@ impl ForwarderStatus {
             place,
             progress,
             leadership,
-            absence: absence.map(|sign| format!("no forwarder is running: {sign}")),
+            not_running: not_running.map(|sign| format!("no forwarder is running: {sign}")),
         })
     }
 }

@@ -46,7 +46,7 @@ pub fn diagnostics<C>(config: &File<C>) -> Vec<Diagnostic> {
         diagnostics.extend(plan.add(&route, LOCAL_SINK, LOCAL_SINK).err());
     }
 
-    for (function, other) in neighbours(config).into_iter().filter(|(a, b)| a.queue == b.queue) {
+    for (function, other) in senders_sharing_address(config).into_iter().filter(|(a, b)| a.queue == b.queue) {
         diagnostics.push(other.sink_name.diagnostic(format!(
             "{} and {} share a queue, and each message goes to only one consumer; give each a queue of its own",
             function.title, other.title
@@ -61,7 +61,7 @@ pub fn warnings<C>(config: &File<C>) -> Vec<String> {
     for (name, settings) in config.functions.iter() {
         warnings.extend(settings.warnings().iter().map(|warning| format!("{name}: {warning}")));
     }
-    for (function, other) in neighbours(config) {
+    for (function, other) in senders_sharing_address(config) {
         warnings.push(format!(
             "{} shares a topic with {}, and fails any event that is not its own; filter its subscription by route",
             function.title, other.title
@@ -109,7 +109,7 @@ struct Sender<'a> {
 
 /// Pairs each function that has a queue with every later function or route that sends to the same address. Two routes
 /// are never paired, since one consumer of the user's may serve both.
-fn neighbours<C>(config: &File<C>) -> Vec<(Sender<'_>, Sender<'_>)> {
+fn senders_sharing_address<C>(config: &File<C>) -> Vec<(Sender<'_>, Sender<'_>)> {
     let sender = |title: String, sink_name| {
         let sink = config.sink(sink_name).ok()?;
         let queue = queue_of(sink).ok()??;

@@ -10,8 +10,8 @@ use crate::setup::Setup;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// Posts the requests, and waits up to `patience` for the forwarder to take them and record them in its checkpoint.
-pub async fn deliver(setup: &Setup, inbox: &Inbox, requests: &[Resend], patience: Duration) -> anyhow::Result<()> {
+/// Posts the requests, and waits up to `limit` for the forwarder to take them and record them in its checkpoint.
+pub async fn deliver(setup: &Setup, inbox: &Inbox, requests: &[Resend], limit: Duration) -> anyhow::Result<()> {
     let mut ids = Vec::new();
     for request in requests {
         ids.push(inbox.post(request).await.with_context(|| format!("can't leave a request in {inbox}"))?);
@@ -22,7 +22,7 @@ pub async fn deliver(setup: &Setup, inbox: &Inbox, requests: &[Resend], patience
         }
         Ok(())
     };
-    let Ok(taken) = timeout(patience, taken).await else {
+    let Ok(taken) = timeout(limit, taken).await else {
         let status = setup.watchpost().words("status");
         bail!("no forwarder has taken the request yet; it waits in {inbox} until one does. See: {status}");
     };

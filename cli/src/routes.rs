@@ -1,6 +1,6 @@
 //! Gathers a configuration's routes, both the functions' and the user's, and works out which sink each one sends to.
 
-use watchpost_config::{Diagnostic, LOCAL_SINK, Name, Route, did_you_mean};
+use watchpost_config::{Diagnostic, LOCAL_SINK, Name, Route, Sink, did_you_mean};
 use watchpost_forwarder::Plan;
 use watchpost_runtime::Catalog;
 
@@ -60,6 +60,30 @@ pub fn named(setup: &Setup, name: &str) -> anyhow::Result<Vec<Route>> {
             anyhow::bail!("the configuration has no route or function `{name}`; {fix}")
         }
     }
+}
+
+/// The routes of the function, route or sink called `name`. `None` if there are none, or if any sends to a queue.
+pub fn without_a_queue(setup: &Setup, name: &str) -> Option<Vec<Route>> {
+    let config = &setup.config;
+    let has_queue = |sink: &str| matches!(config.sinks.get(sink), Some(Sink::Sqs(_) | Sink::PubSub(_)));
+    let sink_of = |route: &Route, function: Option<&str>| match function {
+        Some(function) => {
+            config.functions.get(function).and_then(|settings| settings.sink()).map(|sink| sink.to_string())
+        }
+        None => Some(route.sink.to_string()),
+    };
+    let named = named(setup, name).unwrap_or_default();
+    let mut chosen = Vec::new();
+    for (route, function) in with_functions(setup) {
+        let sink = sink_of(&route, function).unwrap_or_else(|| LOCAL_SINK.into());
+        if sink == name || named.iter().any(|other| *other.name == *route.name) {
+            if has_queue(&sink) {
+                return None;
+            }
+            chosen.push(route);
+        }
+    }
+    (!chosen.is_empty()).then_some(chosen)
 }
 
 /// The plans that `run` and, if it can, `forward` would build from the configuration. Either command may have written

@@ -132,13 +132,13 @@ pub async fn examine(
     }
     let events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
     for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
-        let waiting = progress.and_then(|progress| waits_for_its_for(progress, event));
+        let waiting = progress.and_then(|progress| pending_outcome(progress, event));
         diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
     }
     Ok(events.len())
 }
 
-fn waits_for_its_for(progress: &Progress, Event { route, object, .. }: &Event) -> Option<Outcome> {
+fn pending_outcome(progress: &Progress, Event { route, object, .. }: &Event) -> Option<Outcome> {
     let since = progress.object(route, object.namespace.as_deref(), &object.name).pending_since?;
     Some(Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
 }

@@ -60,9 +60,9 @@ pub(crate) async fn repeat(shared: &Shared, sinks: &Sinks) -> Infallible {
 
 /// Checks the paths of the given routes, skipping routes that have passed already.
 pub(crate) async fn check_paths(shared: &Shared, routes: impl IntoIterator<Item = RouteId>) {
-    let doubtful: Vec<_> =
+    let unchecked: Vec<_> =
         routes.into_iter().filter(|route| !shared.health().with_right_paths.contains(route)).collect();
-    for (id, wrong) in paths::check(&shared.connection, &shared.plan, doubtful).await {
+    for (id, wrong) in paths::check(&shared.connection, &shared.plan, unchecked).await {
         let route = &shared.plan.routes[id].name;
         let mut health = shared.health();
         if wrong.is_empty() {

@@ -115,7 +115,7 @@ fn measure(shared: &Shared) -> Registry {
     let by_route = |read: &dyn Fn(RouteId) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
     let tally = |route| state.tracker.table(route).tally();
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
-    let pulses = |route| {
+    let watch_healths = |route| {
         let is_watching = leader && !state.held.contains(&route);
         (plan.watches.iter().zip(&health.watches))
             .filter(move |(watch, _)| is_watching && watch.routes.contains(&route))
@@ -152,7 +152,7 @@ fn measure(shared: &Shared) -> Registry {
     gauge(
         "watch_silence_seconds",
         "Time since the API server last answered the route's watch",
-        by_route(&|route| age(pulses(route).map(|watch_health| watch_health.last_answer).min())),
+        by_route(&|route| age(watch_healths(route).map(|watch_health| watch_health.last_answer).min())),
     );
     let sinks = plan
         .sinks

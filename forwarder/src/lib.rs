@@ -301,13 +301,13 @@ impl Forwarder {
             observing.push(checks::repeat(shared, &self.sinks).boxed());
         }
         delivering.extend(sinks.map(|(id, sink)| deliver::deliver(shared, id, &**sink).boxed()));
-        let mut delivering = pin!(side_by_side(delivering));
+        let mut delivering = pin!(run_concurrently(delivering));
 
         tokio::select! {
             () = stop.cancelled() => {}
             () = shared.when(|state, _| shared.to_hold() != state.held) => {}
             Some(Err(crash)) = async move { watchers.join_next().await } => resume_unwind(crash.into_panic()),
-            () = side_by_side(observing) => {}
+            () = run_concurrently(observing) => {}
             () = &mut delivering => {}
             () = once::finished(shared), if shared.options.once => return,
         }
@@ -319,7 +319,7 @@ impl Forwarder {
 }
 
 /// Runs tasks concurrently, polling only those that have been woken. None of them ends.
-async fn side_by_side(tasks: impl IntoIterator<Item = BoxFuture<'_, Infallible>>) {
+async fn run_concurrently(tasks: impl IntoIterator<Item = BoxFuture<'_, Infallible>>) {
     tasks.into_iter().collect::<FuturesUnordered<_>>().next().await;
 }
 

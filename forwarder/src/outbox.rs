@@ -34,7 +34,7 @@ const TRIES_IN_STRICT_ORDER: u8 = 8;
 /// How many of the newest changes are tried out of turn on a sink that seems to be down.
 const PROBE_CANDIDATES: usize = 64;
 /// A failed message rarely recovers by itself, so its longest backoff is this many times an outage's.
-const FAILURE_PATIENCE: u32 = 10;
+const FAILURE_TIMEOUT: u32 = 10;
 
 /// An object's next message, as far as the outbox needs to know it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,9 +59,9 @@ pub(crate) struct Outbox {
     in_flight: BTreeMap<Key, InFlight>,
     /// Retry state, for the objects whose next message has been tried.
     retries: BTreeMap<Key, Retry>,
-    /// When each group's backoff ends (`resting`), and when each deferred message is queued again (`aside`).
+    /// When each group's backoff ends (`resting`), and when each deferred message is queued again (`deferred`).
     resting: BTreeSet<(Time, Group)>,
-    aside: BTreeSet<(Time, Key)>,
+    deferred: BTreeSet<(Time, Key)>,
     /// The groups whose first message has just failed again, and may be overtaken by one other.
     to_overtake: Vec<Group>,
     /// How many new changes may still be tried out of turn.
@@ -86,8 +86,8 @@ struct Retry {
     failures: u8,
     last_failure: Option<Time>,
     /// How often the sink delivered another message between two of this one's failures.
-    lonely_failures: u8,
-    aside: Option<Deferred>,
+    isolated_failures: u8,
+    deferred: Option<Deferred>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ impl Outbox {
             in_flight: BTreeMap::new(),
             retries: BTreeMap::new(),
             resting: BTreeSet::new(),
-            aside: BTreeSet::new(),
+            deferred: BTreeSet::new(),
             to_overtake: Vec::new(),
             probes_left: 0,
             throttle,
@@ -128,7 +128,7 @@ impl Outbox {
     /// Whether [`Outbox::next_batch`] can give anything, now or at some time.
     pub fn has_work(&self) -> bool {
         let is_queued = self.queued_changes() + self.queue.len(Lane::Background) > 0;
-        is_queued || !self.resting.is_empty() || !self.aside.is_empty()
+        is_queued || !self.resting.is_empty() || !self.deferred.is_empty()
     }
 
     fn queued_changes(&self) -> usize {
@@ -146,10 +146,10 @@ impl Outbox {
         if let Some(old) = old {
             self.queue.remove(group, &(old.order, key.clone()));
         }
-        let aside = self.retries.get_mut(key).and_then(|retry| retry.aside.as_mut());
+        let deferred = self.retries.get_mut(key).and_then(|retry| retry.deferred.as_mut());
         let has_changed = new.is_some_and(|ticket| ticket.state != TicketState::Failed);
-        match aside {
-            Some(aside) if !(aside.is_own_fault && has_changed) => aside.ticket = new,
+        match deferred {
+            Some(deferred) if !(deferred.is_own_fault && has_changed) => deferred.ticket = new,
             _ => {
                 self.end_aside(key);
                 if let Some(ticket) = new {
@@ -185,9 +185,9 @@ impl Outbox {
     }
 
     fn end_aside(&mut self, key: &Key) -> Option<Deferred> {
-        let aside = self.retries.get_mut(key)?.aside.take()?;
-        self.aside.remove(&(aside.until, key.clone()));
-        Some(aside)
+        let deferred = self.retries.get_mut(key)?.deferred.take()?;
+        self.deferred.remove(&(deferred.until, key.clone()));
+        Some(deferred)
     }
 
     fn end_rest(&mut self, group: Group) {
@@ -214,7 +214,7 @@ impl Outbox {
         if next_probe.is_some_and(|time| time <= now) {
             return Ok(Vec::from_iter(self.probe(now)));
         }
-        let timers = [self.resting.first().map(|(time, _)| *time), self.aside.first().map(|(time, _)| *time)];
+        let timers = [self.resting.first().map(|(time, _)| *time), self.deferred.first().map(|(time, _)| *time)];
         Err(Wait::earliest([next_call, next_probe].into_iter().chain(timers).flatten()))
     }
 
@@ -222,7 +222,7 @@ impl Outbox {
         while let Some(&(_, group)) = self.resting.first().filter(|(time, _)| *time <= now) {
             self.end_rest(group);
         }
-        while let Some((_, key)) = self.aside.first().filter(|(time, _)| *time <= now).cloned() {
+        while let Some((_, key)) = self.deferred.first().filter(|(time, _)| *time <= now).cloned() {
             if let Some(Deferred { group, ticket: Some(ticket), .. }) = self.end_aside(&key) {
                 self.enqueue(&key, group, ticket);
                 self.queue.advance(group);
@@ -332,19 +332,19 @@ impl Outbox {
         retry.failures = retry.failures.saturating_add(1);
         // The delay starts at about a second, and grows fourfold with each failure.
         let doublings = retry.failures.saturating_mul(2).saturating_add(1);
-        let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_PATIENCE, &mut self.rng);
-        self.step_aside(key, Deferred { until, group, is_own_fault: true, ticket: None });
+        let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_TIMEOUT, &mut self.rng);
+        self.defer(key, Deferred { until, group, is_own_fault: true, ticket: None });
     }
 
     fn target_down(&mut self, key: &Key, InFlight { group, overtook, .. }: InFlight, now: Time) {
         let retry = self.retries.entry(key.clone()).or_default();
         retry.failures = retry.failures.saturating_add(1);
         if retry.last_failure.replace(now).is_some_and(|earlier| self.throttle.has_delivered_since(earlier)) {
-            retry.lonely_failures = retry.lonely_failures.saturating_add(1);
+            retry.isolated_failures = retry.isolated_failures.saturating_add(1);
         }
         let until = now + backoff::delay(retry.failures, self.throttle.max_backoff, &mut self.rng);
-        if retry.lonely_failures >= LONELY_FAILURES {
-            return self.step_aside(key, Deferred { until, group, is_own_fault: false, ticket: None });
+        if retry.isolated_failures >= LONELY_FAILURES {
+            return self.defer(key, Deferred { until, group, is_own_fault: false, ticket: None });
         }
 
         if overtook.is_none() && retry.failures >= TRIES_IN_STRICT_ORDER {
@@ -355,10 +355,10 @@ impl Outbox {
         self.resting.insert((until, group));
     }
 
-    fn step_aside(&mut self, key: &Key, aside: Deferred) {
-        self.queue.open(aside.group);
-        self.aside.insert((aside.until, key.clone()));
-        self.retries.entry(key.clone()).or_default().aside = Some(aside);
+    fn defer(&mut self, key: &Key, deferred: Deferred) {
+        self.queue.open(deferred.group);
+        self.deferred.insert((deferred.until, key.clone()));
+        self.retries.entry(key.clone()).or_default().deferred = Some(deferred);
     }
 
     /// Ends every call that is in flight, and returns the objects that they carried.

@@ -36,8 +36,8 @@ pub(crate) struct Shared {
     state: Mutex<State>,
     changed: Notify,
     /// Wakeups for the sink and reader tasks, of which there may be hundreds. See [`Shared::dispatch_wakeups`].
-    sink_bells: TiVec<SinkId, Notify>,
-    reader_bell: Notify,
+    sink_wakeups: TiVec<SinkId, Notify>,
+    reader_wakeup: Notify,
     interrupted: Notify,
     health: Mutex<Health>,
 }
@@ -86,8 +86,8 @@ impl Shared {
     ) -> Self {
         let health = Mutex::new(Health { watches: WatchHealth::starting(&plan, clock.now()), ..Health::default() });
         Self {
-            sink_bells: plan.sinks.iter().map(|_| Notify::new()).collect(),
-            reader_bell: Notify::new(),
+            sink_wakeups: plan.sinks.iter().map(|_| Notify::new()).collect(),
+            reader_wakeup: Notify::new(),
             plan,
             tuning,
             options,
@@ -144,33 +144,33 @@ impl Shared {
 
     /// Like [`Shared::until`], but a change counts only while this sink has something to send.
     pub async fn until_for_sink<T>(&self, sink: SinkId, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
-        self.after_each(&self.sink_bells[sink], attempt).await
+        self.after_each(&self.sink_wakeups[sink], attempt).await
     }
 
     /// Like [`Shared::until`], but a change counts only while some object waits to be read.
     pub async fn until_for_reader<T>(&self, attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
-        self.after_each(&self.reader_bell, attempt).await
+        self.after_each(&self.reader_wakeup, attempt).await
     }
 
     /// Passes each change on to the tasks that have work, so that it costs an idle route or namespace next to nothing.
     pub async fn dispatch_wakeups(&self) -> Infallible {
         self.until(|state, _| {
-            for (_, bell) in
-                self.sink_bells.iter_enumerated().filter(|(sink, _)| state.tracker.outboxes[*sink].has_work())
+            for (_, wakeup) in
+                self.sink_wakeups.iter_enumerated().filter(|(sink, _)| state.tracker.outboxes[*sink].has_work())
             {
-                bell.notify_waiters();
+                wakeup.notify_waiters();
             }
             if state.tracker.wanted_reads() > 0 {
-                self.reader_bell.notify_waiters();
+                self.reader_wakeup.notify_waiters();
             }
             Err(Wait::FOR_CHANGE)
         })
         .await
     }
 
-    async fn after_each<T>(&self, bell: &Notify, mut attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
+    async fn after_each<T>(&self, wakeup: &Notify, mut attempt: impl FnMut(&mut State, Time) -> Result<T, Wait>) -> T {
         loop {
-            let changed = pin!(bell.notified());
+            let changed = pin!(wakeup.notified());
             let now = self.clock.now();
             let attempted = attempt(&mut self.state(), now);
             match attempted {
@@ -216,8 +216,8 @@ impl Shared {
 
     /// What is wrong with the watches that `wanted` picks, each with its routes' names.
     pub fn watch_problems(&self, wanted: impl Fn(WatchId) -> bool) -> Vec<String> {
-        let pulses = self.health().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
-        pulses
+        let watch_healths = self.health().watches.clone().into_iter_enumerated().filter(|(watch, _)| wanted(*watch));
+        watch_healths
             .filter_map(|(watch, watch_health)| {
                 Some(format!("route {}: {}", self.plan.route_names(watch), watch_health.watch_error?))
             })

@@ -35,7 +35,7 @@ pub(crate) struct StateConfig {
 
 impl fmt::Debug for StateConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Blueprint").finish_non_exhaustive()
+        f.debug_struct("StateConfig").finish_non_exhaustive()
     }
 }
 

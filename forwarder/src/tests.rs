@@ -40,7 +40,7 @@ use crate::{
     time::{Time, Wait},
     tracker::{Input, Outgoing, Read, Tally},
 };
-use edit::Edit;
+use edit::Edit as _;
 
 const ROUTE: RouteId = RouteId::FIRST;
 const WATCH: WatchId = WatchId::FIRST;

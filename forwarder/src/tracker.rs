@@ -217,10 +217,10 @@ impl Tracker {
         self.keep_within_limits(route, now);
     }
 
-    /// Does whatever has fallen due. `Err` if nothing had. Messages wait for a failing save for `patience`.
-    pub fn tick(&mut self, patience: Duration, now: Time) -> Result<(), Wait> {
+    /// Does whatever has fallen due. `Err` if nothing had. Messages wait for a failing save for `max_wait`.
+    pub fn tick(&mut self, max_wait: Duration, now: Time) -> Result<(), Wait> {
         let is_due = |time: Option<Time>| time.is_some_and(|time| time <= now);
-        let overdue = self.unsaved.overdue(patience);
+        let overdue = self.unsaved.overdue(max_wait);
         let timers = self.routes.iter().filter_map(|route| Some(route.table.next_timer()?.0));
         let resyncs = self.routes.keys().filter_map(|route| self.next_resync(route));
         let next = Wait::earliest(timers.chain(resyncs).chain(overdue));

@@ -15,6 +15,7 @@ use watchpost_queue::{Content, Delivery};
 use crate::{
     dead_letters::DeadLetters,
     output::{Output, count, plain, say, table},
+    routes,
     setup::Setup,
 };
 use in_forwarder::Failing;
@@ -88,7 +89,7 @@ pub async fn run(setup: &Setup, command: &Command) -> anyhow::Result<()> {
     | Command::Show(Choice { name, .. })
     | Command::Replay(Choice { name, .. })
     | Command::Drop { choice: Choice { name, .. }, .. }) = command;
-    if let Some(routes) = in_forwarder::routes_without_a_queue(setup, name) {
+    if let Some(routes) = routes::without_a_queue(setup, name) {
         return without_a_queue(setup, command, &Failing::read(setup, &routes).await?).await;
     }
     let transport = watchpost_queue::transport(sink(setup, name)?)?;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How long a function's routes get to list their objects. A slower list counts as a failure.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +75,7 @@ async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow:
     for warning in warnings {
         checkup.note(format_args!("warning: {warning}"));
     }
-    let sight =
+    let visibility =
         if config.cluster.is_some() { cluster::own(setup, args, checkup).await? } else { Visibility::default() };
 
     let used: BTreeSet<_> = lint::sink_names(config).map(|name| &**name).collect();
@@ -83,10 +83,10 @@ async fn from_here(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow:
         transport(sink)?.examine(name, checkup).await;
     }
     cluster::fleet(setup, checkup).await;
-    if sight.can_list {
+    if visibility.can_list {
         functions::try_dry_runs(setup, checkup).await?;
     }
-    Ok(sight)
+    Ok(visibility)
 }
 
 fn print(remark: &Remark) {

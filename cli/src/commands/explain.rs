@@ -28,7 +28,7 @@ use finding::{Check, Explanation, Finding};
 use handling::Handling;
 
 /// The timeout for listing the one object that is being explained.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ struct Explainer<'a> {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let mut survey = Survey::of(setup).await?;
-    survey.tuning.once_timeout = PATIENCE.into();
+    survey.tuning.once_timeout = TIMEOUT.into();
     let object = Object::named(&survey.connection, &args.object, args.namespace.as_deref()).await?;
     let metadata = object.metadata(&survey.connection).await?;
     let forwarder_status = ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await?;
@@ -91,7 +91,7 @@ impl Explainer<'_> {
         for (route, function) in routes::with_functions(self.setup) {
             let findings = match (self.object.has_kind_of(&route.watch), metadata) {
                 (true, Some(metadata)) => self.walk(&route, function, metadata, &mut handling).await?,
-                (true, None) => self.remains(&route, function, &mut handling).await,
+                (true, None) => self.unselected_findings(&route, function, &mut handling).await,
                 (false, Some(_)) => Vec::from_iter(selection::like_kind(&self.object, &route.watch)),
                 (false, None) => Vec::new(),
             };
@@ -126,7 +126,7 @@ impl Explainer<'_> {
         let event = self.event(route).await;
         findings.extend(selection::field_selector(&route.watch.field_selector, event.as_ref()));
         if findings.iter().any(Finding::is_stop) {
-            findings.extend(self.remains(route, function, handling).await);
+            findings.extend(self.unselected_findings(route, function, handling).await);
             return Ok(findings);
         }
         findings.extend(selection::fields(route, json)?);
@@ -140,8 +140,13 @@ impl Explainer<'_> {
 
     /// The findings for an object that is deleted or not selected: what the checkpoint still holds, and any dead
     /// letter.
-    async fn remains(&self, route: &Route, function: Option<&str>, handling: &mut Handling<'_>) -> Vec<Finding> {
-        let mut findings = Vec::from_iter(sending::departure(self, route));
+    async fn unselected_findings(
+        &self,
+        route: &Route,
+        function: Option<&str>,
+        handling: &mut Handling<'_>,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::from_iter(sending::unsent_deletion(self, route));
         findings.extend(handling.dead_letters(route, function).await.into_iter().filter(Finding::is_stop));
         findings
     }

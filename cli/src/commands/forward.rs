@@ -131,8 +131,8 @@ async fn forwarder<C: Catalog>(
         options.reset_checkpoint = must_reset;
         options.lease = args.lease.resolve(&config.checkpoint, connection.default_namespace())?;
         options.lease_may_clash = args.lease.may_clash(&config.checkpoint);
-        let beating = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
-        options.heartbeats = beating.collect();
+        let heartbeats = config.sinks.iter().filter_map(|(name, sink)| Some((name.clone(), *sink.heartbeat()?)));
+        options.heartbeats = heartbeats.collect();
     }
     Ok(Forwarder::new(plan, sinks, connection, config.tuning.clone(), options))
 }

@@ -31,7 +31,7 @@ pub enum Cloud {
 }
 
 /// A function, with the identity that it runs as and the clusters that it serves.
-struct Placed<'a> {
+struct FunctionDeployment<'a> {
     settings: &'a dyn Settings,
     /// The function's name, or `forwarder` if it runs inside the forwarder.
     identity: &'a str,
@@ -40,7 +40,7 @@ struct Placed<'a> {
     clusters: BTreeMap<String, Cluster>,
 }
 
-impl Placed<'_> {
+impl FunctionDeployment<'_> {
     fn secrets(&self) -> Vec<SecretRef> {
         let kubeconfigs = self.clusters.values().filter_map(|cluster| match &cluster.api {
             Some(Api::Kubeconfig(secret)) => Some(secret.clone()),
@@ -81,7 +81,7 @@ fn grants_to_send(Setup { config, .. }: &Setup) -> anyhow::Result<Vec<Grant>> {
     Ok(grants)
 }
 
-fn place(setup: &Setup) -> anyhow::Result<Vec<Placed<'_>>> {
+fn place(setup: &Setup) -> anyhow::Result<Vec<FunctionDeployment<'_>>> {
     let config = &setup.config;
     let mut fleet = config.clusters.clone();
     if let Some(own) = &config.cluster {
@@ -100,10 +100,10 @@ fn place(setup: &Setup) -> anyhow::Result<Vec<Placed<'_>>> {
                 cluster.aws.cluster_name = cluster.name_in_aws().cloned();
                 cluster.api = None;
             }
-            placed.push(Placed { settings, identity: FORWARDER, queue_grant: None, clusters });
+            placed.push(FunctionDeployment { settings, identity: FORWARDER, queue_grant: None, clusters });
         } else {
             let (_, sink) = setup.queue_of(name)?;
-            placed.push(Placed {
+            placed.push(FunctionDeployment {
                 settings,
                 identity: name,
                 queue_grant: transport(sink)?.grant_to_receive(),

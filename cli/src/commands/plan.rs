@@ -61,7 +61,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         objects.push(object);
     }
 
-    let progress = progress_of_clocks(setup, &survey).await;
+    let progress = pending_progress(setup, &survey).await;
     let progress = progress.as_ref();
     let mut diff = Diff::default();
     let mut events_for = vec![0; objects.len()];
@@ -98,7 +98,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 
 /// Reads the forwarder's checkpoint to learn which objects are pending. `None` if no route has a `for`, or if the
 /// checkpoint can't be read.
-async fn progress_of_clocks(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
+async fn pending_progress(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
     routes::all(setup).iter().find(|route| route.selected_for.is_some())?;
     ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()
 }

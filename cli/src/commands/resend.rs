@@ -57,11 +57,11 @@ async fn running_forwarder(
     connection: &Connection,
     extent: Extent,
 ) -> anyhow::Result<(Place, Progress)> {
-    let ForwarderStatus { place, progress, absence, .. } =
+    let ForwarderStatus { place, progress, not_running, .. } =
         ForwarderStatus::read(setup, connection, None, extent).await?;
-    if let Some(absence) = absence {
+    if let Some(not_running) = not_running {
         let forward = setup.watchpost().words("forward --once --all");
-        bail!("{absence}. Start one, or send everything from here: {forward}");
+        bail!("{not_running}. Start one, or send everything from here: {forward}");
     }
     let place = place
         .context("a forwarder takes requests beside its checkpoint; with none, a restart sends everything again")?;

@@ -47,10 +47,10 @@ struct CheckpointStatus {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let connection = setup.connection().await?;
-    let ForwarderStatus { place, progress, leadership, absence } =
+    let ForwarderStatus { place, progress, leadership, not_running } =
         ForwarderStatus::read(setup, &connection, args.lease.as_ref(), Extent::Summary).await?;
     let mut status =
-        Status { not_running: absence, leader: leadership, checkpoint: None, routes: Vec::new(), warnings: Vec::new() };
+        Status { not_running, leader: leadership, checkpoint: None, routes: Vec::new(), warnings: Vec::new() };
     match progress {
         Ok(progress) => status.fill(setup, place.as_ref(), &progress)?,
         Err(error) if status.leader.is_none() => return Err(error),
@@ -58,7 +58,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     }
 
     let report = match Output::chosen(args.output) {
-        Output::Text => status.render()?,
+        Output::Text => status.render(setup)?,
         Output::Json => serde_json::to_string_pretty(&status)?,
     };
     let is_known_to_run = status.not_running.is_none() && status.checkpoint.is_some();
@@ -86,7 +86,7 @@ impl Status {
         Ok(())
     }
 
-    fn render(&self) -> anyhow::Result<String> {
+    fn render(&self, setup: &Setup) -> anyhow::Result<String> {
         let mut paragraphs = vec![self.headlines().join("\n")];
         if !self.routes.is_empty() {
             paragraphs.push(self.route_table()?);
@@ -99,7 +99,12 @@ impl Status {
         {
             if *failing > 0 {
                 let events = count(*failing, "failing event");
-                problems.push(paint(RED, format!("✗ route {name} has {events}; see `watchpost dlq list {name}`")));
+                // For a route with a queue, `dlq` reads the dead-letter queue, which these events never reached.
+                let advice = match routes::without_a_queue(setup, name) {
+                    Some(_) => format!("see `watchpost dlq list {name}`"),
+                    None => "its queue refuses them".into(),
+                };
+                problems.push(paint(RED, format!("✗ route {name} has {events}; {advice}")));
             }
             for RejectedEvent { object, time, reason, .. } in rejected {
                 problems.push(paint(RED, format!("✗ route {name} rejected {object} {} ago: {reason}", age(*time))));
@@ -124,8 +129,8 @@ impl Status {
 
     fn headlines(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        if let Some(absence) = &self.not_running {
-            lines.push(paint(RED, format!("✗ {absence}")));
+        if let Some(not_running) = &self.not_running {
+            lines.push(paint(RED, format!("✗ {not_running}")));
         }
         if let Some(Leadership { lease, holder: Some(holder) }) = &self.leader {
             lines.push(plain(format!("{holder} leads, by the Lease {lease}.")));

@@ -93,7 +93,7 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
         route.when = args.when.clone().map(Into::into).or(route.when.take());
     }
     if args.once {
-        routes.iter().for_each(warn_of_silence);
+        routes.iter().for_each(warn_if_no_output);
     }
     // A wrong field path is only a warning here: `tail` just prints, and the path may be right for another of the
     // kinds.
@@ -123,7 +123,7 @@ fn condition(text: &str) -> Result<String, String> {
 }
 
 /// Warns if a route will print nothing under `--once`, since that would look as if it selected no objects.
-fn warn_of_silence(route: &Route) {
+fn warn_if_no_output(route: &Route) {
     let name = &*route.name;
     if route.changes_only || !route.events.contains(&Change::Added) {
         warn(format_args!("route {name} sends nothing for the objects that exist; leave out --once"));

@@ -22,7 +22,7 @@ pub(crate) use opening::identify;
 /// How many objects are encoded before other tasks get a turn: about a millisecond's work.
 const SLICE: usize = 1000;
 /// How long cleanup may take after the last save. The next start cleans up whatever is left.
-const LAST_CHORES_TIMEOUT: Duration = Duration::from_secs(1);
+const FINAL_CLEANUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Saver<'a> {
     shared: &'a Shared,
@@ -66,7 +66,7 @@ impl Saver<'_> {
             match self.save(save_reason).await {
                 Ok(()) if is_stopping => break,
                 Ok(()) => backoff.reset(),
-                Err(error) if matches!(error, store::Error::TakenOver(_)) || (is_stopping && !error.is_passing()) => {
+                Err(error) if matches!(error, store::Error::TakenOver(_)) || (is_stopping && !error.is_transient()) => {
                     return Err(error).context("can't save the checkpoint");
                 }
                 Err(error) => {
@@ -80,7 +80,7 @@ impl Saver<'_> {
                 }
             }
         }
-        timeout(LAST_CHORES_TIMEOUT, self.finish_cleanup()).await.ok();
+        timeout(FINAL_CLEANUP_TIMEOUT, self.finish_cleanup()).await.ok();
         Ok(())
     }
 

@@ -45,10 +45,10 @@ pub(crate) enum Move {
     Unshelved(String),
 }
 
-type Likeness = fn(&RouteRecord, &Route) -> bool;
+type RouteMatcher = fn(&RouteRecord, &Route) -> bool;
 
 /// The ways to recognise a route, best first. A route that was only renamed has the same definition.
-const LIKENESSES: [Likeness; 2] = [
+const ROUTE_MATCHERS: [RouteMatcher; 2] = [
     |saved, ours| saved.name == ours.name && saved.kind == ours.group_kind(),
     |saved, ours| ours.has_definition(&saved.definition),
 ];
@@ -58,7 +58,7 @@ impl Saved {
     pub fn match_routes(&mut self, plan: &Plan, held: &BTreeSet<RouteId>, now: Time) -> Vec<Move> {
         let mut unclaimed: Vec<_> = mem::take(&mut self.routes).into_values().collect();
         let mut moves = Vec::new();
-        for is_like in LIKENESSES {
+        for is_like in ROUTE_MATCHERS {
             for (id, ours) in plan.routes.iter_enumerated() {
                 if held.contains(&id) || self.routes.contains_key(&id.into()) {
                     continue;
@@ -87,8 +87,9 @@ impl Saved {
 
     /// Whether the checkpoint has any of the plan's routes, and so probably belongs to this configuration.
     pub fn has_a_route_of(&self, plan: &Plan) -> bool {
-        let is_ours =
-            |saved: &RouteRecord| plan.routes.iter().any(|ours| LIKENESSES.iter().any(|is_like| is_like(saved, ours)));
+        let is_ours = |saved: &RouteRecord| {
+            plan.routes.iter().any(|ours| ROUTE_MATCHERS.iter().any(|is_like| is_like(saved, ours)))
+        };
         self.routes.values().any(|route| is_ours(&route.record))
     }
 

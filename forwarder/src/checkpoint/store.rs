@@ -35,7 +35,7 @@ pub(crate) enum Error {
 
 impl Error {
     /// Whether the error is transient, so that a retry may succeed with no one's help.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::TakenOver(_) | Self::OutsideChange(_) | Self::Full(_) => true,
             Self::Cluster(error) => ![401, 403, 404, 422].into_iter().any(|status| error.is(status)),

@@ -84,7 +84,7 @@ impl<'a> RequestHandler<'a> {
         match self.try_to_empty_inbox().await {
             Ok(()) => self.note_access(None),
             // An outage is in the log already, through the watches.
-            Err(error) if error.is_passing() => debug!(%error, "can't read the requests to resend"),
+            Err(error) if error.is_transient() => debug!(%error, "can't read the requests to resend"),
             Err(error) => self.note_access(Some(&error)),
         }
     }

@@ -25,7 +25,7 @@ pub(crate) struct Election {
     /// The Lease as we last read or wrote it.
     seen: Option<LeaseRecord>,
     /// How long the Lease must stay unchanged before we may write it, counted from `unchanged_since`.
-    patience: Duration,
+    takeover_delay: Duration,
     unchanged_since: Time,
     last_look: Time,
     /// We have led, and have seen no successor.
@@ -54,7 +54,7 @@ impl Election {
             us: us.into(),
             duration,
             seen: None,
-            patience: Duration::ZERO,
+            takeover_delay: Duration::ZERO,
             unchanged_since: Time::default(),
             last_look: Time::default(),
             is_last_leader: false,
@@ -75,7 +75,7 @@ impl Election {
             self.unchanged_since = now;
         }
         let news = if has_changed { self.observe_lease(found) } else { None };
-        Decision { may_write: now >= self.unchanged_since + self.patience, news }
+        Decision { may_write: now >= self.unchanged_since + self.takeover_delay, news }
     }
 
     /// Works out how long to wait for a Lease that has changed, and what the change means.
@@ -83,7 +83,7 @@ impl Election {
         let before = std::mem::replace(&mut self.seen, found.clone());
         let Some(found) = found else {
             // The Lease was deleted, or a restore removed it. The last leader gets time to create it again.
-            self.patience = if self.is_last_leader { Duration::ZERO } else { self.duration * 2 };
+            self.takeover_delay = if self.is_last_leader { Duration::ZERO } else { self.duration * 2 };
             return None;
         };
         let duration = found.duration.unwrap_or(self.duration);
@@ -91,7 +91,7 @@ impl Election {
         let is_free = is_ours || found.holder.is_none();
         let has_gone_back = before.is_some_and(|before| found.version < before.version);
 
-        self.patience = match (has_gone_back, self.is_last_leader) {
+        self.takeover_delay = match (has_gone_back, self.is_last_leader) {
             // The last leader alone knows what was sent before the restore, so it gets a head start.
             (true, false) => duration * 2,
             _ if is_free => Duration::ZERO,
@@ -110,7 +110,7 @@ impl Election {
     /// Takes note of a write that `began` at that time and has succeeded.
     pub fn wrote(&mut self, written: LeaseRecord, began: Time) -> RightToSend {
         self.seen = Some(written);
-        self.patience = Duration::ZERO;
+        self.takeover_delay = Duration::ZERO;
         self.is_last_leader = true;
         RightToSend::Until(began + self.right_to_send())
     }

@@ -66,7 +66,7 @@ impl<'a> Collection<'a> {
     }
 
     /// How long to wait for data. A live server ends each watch request on time, so a longer silence means a dead one.
-    pub fn patience(&self) -> Duration {
+    pub fn read_timeout(&self) -> Duration {
         let request = Duration::from_secs(self.request_seconds());
         request + (request / 12).max(Duration::from_secs(1))
     }
@@ -84,7 +84,7 @@ impl<'a> Collection<'a> {
     async fn lines(&self, query: &[(&str, &str)]) -> Result<Lines, Error> {
         let body =
             self.open(&[&[("watch", "true"), ("allowWatchBookmarks", "true")], query].concat(), METADATA).await?;
-        Ok(Lines { body, line: Vec::new(), patience: self.patience() })
+        Ok(Lines { body, line: Vec::new(), read_timeout: self.read_timeout() })
     }
 
     pub async fn watch(&self, from: &Version) -> Result<Lines, Error> {
@@ -116,7 +116,7 @@ impl<'a> Collection<'a> {
 pub(super) struct Lines {
     body: Body,
     line: Vec<u8>,
-    patience: Duration,
+    read_timeout: Duration,
 }
 
 impl Lines {
@@ -125,7 +125,7 @@ impl Lines {
         self.line.clear();
         self.line.shrink_to(KEPT_BUFFER_BYTES);
         let mut body = (&mut self.body).take(MAX_BYTES as u64 + 1);
-        let read = timeout(self.patience, body.read_until(b'\n', &mut self.line)).await;
+        let read = timeout(self.read_timeout, body.read_until(b'\n', &mut self.line)).await;
         match read.map_err(|_| WatchError::Silent)?.map_err(Error::unreachable)? {
             0 => Ok(None),
             length if length > MAX_BYTES => Err(WatchError::TooLong),

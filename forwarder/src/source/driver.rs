@@ -135,7 +135,7 @@ impl<'a> Driver<'a> {
         });
         let watch_health = &mut self.shared.health().watches[self.watch];
         watch_health.watch_error = error;
-        watch_health.given_up = watch_error.is_lasting();
+        watch_health.given_up = watch_error.is_permanent();
         self.shared.wake();
     }
 

@@ -10,7 +10,7 @@ use crate::{ids::WatchId, shared::Shared, state::State};
 const LEAD: usize = 1000;
 /// A sink that is slower than this is not waited for again. So 150,000 objects are still listed
 /// within the five minutes of history that the watch then resumes from.
-const PATIENCE: Duration = Duration::from_millis(750);
+const TIMEOUT: Duration = Duration::from_millis(750);
 
 pub(super) struct Pace<'a> {
     shared: &'a Shared,
@@ -32,7 +32,7 @@ impl<'a> Pace<'a> {
     pub async fn keep(&mut self) {
         if self.waits && self.backlog(&self.shared.state()) >= LEAD {
             let caught_up = self.shared.when(|state, _| self.backlog(state) <= LEAD / 2);
-            self.waits = timeout(PATIENCE, caught_up).await.is_ok();
+            self.waits = timeout(TIMEOUT, caught_up).await.is_ok();
         }
     }
 }

@@ -30,9 +30,9 @@ impl<'a> Buffer<'a> {
     }
 
     /// Reads on, up to `limit` bytes in all. True if the body ended within it.
-    async fn read(&mut self, body: &mut Body, limit: usize, patience: Duration) -> Result<bool, WatchError> {
+    async fn read(&mut self, body: &mut Body, limit: usize, read_timeout: Duration) -> Result<bool, WatchError> {
         let mut allowed = body.take((limit + 1 - self.bytes.len()) as u64);
-        let read = timeout(patience, allowed.read_to_end(&mut self.bytes)).await;
+        let read = timeout(read_timeout, allowed.read_to_end(&mut self.bytes)).await;
         read.map_err(|_| WatchError::Silent)?.map_err(Error::unreachable)?;
         Ok(self.bytes.len() <= limit)
     }
@@ -82,15 +82,15 @@ impl<'a> Pages<'a> {
 
     /// Reads the current page into the buffer. False if it is larger than [`MAX_BYTES`].
     async fn fetch(&mut self) -> Result<bool, WatchError> {
-        let patience = self.collection.patience();
+        let read_timeout = self.collection.read_timeout();
         self.buffer = Buffer::default();
         self.buffer.reserve(&self.budget.small).await;
         let mut body = self.collection.page(self.size, &self.current).await?;
-        if self.buffer.read(&mut body, SMALL_PAGE_BYTES, patience).await? {
+        if self.buffer.read(&mut body, SMALL_PAGE_BYTES, read_timeout).await? {
             return Ok(true);
         }
         self.buffer.reserve(&self.budget.large).await;
-        self.buffer.read(&mut body, MAX_BYTES, patience).await
+        self.buffer.read(&mut body, MAX_BYTES, read_timeout).await
     }
 }
 

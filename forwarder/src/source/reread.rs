@@ -26,7 +26,7 @@ const COST_OF_A_READ: usize = 10;
 const FEW_DEPARTURES: usize = 500;
 const READS_AT_ONCE: usize = 4;
 /// How long a page is kept in hand for a sink that has no room. Other lists may be waiting for its memory.
-const PAGE_PATIENCE: Duration = Duration::from_millis(750);
+const PAGE_TIMEOUT: Duration = Duration::from_millis(750);
 
 /// Serves one kind of read for one route of a watch. Each has its own task, so that a full outbox holds up no other.
 pub(crate) async fn reread(shared: &Shared, watch: WatchId, route: RouteId, read: Read) -> Infallible {
@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
 
     /// Offers a page's objects to the tracker. Returns the first for which there was no room in time.
     async fn offer_page(&self, items: &[&[u8]]) -> Result<Option<Sighting>, WatchError> {
-        let deadline = Instant::now() + PAGE_PATIENCE;
+        let deadline = Instant::now() + PAGE_TIMEOUT;
         for item in items {
             let sighting = self.shared.plan.sight(self.route, item)?;
             if timeout_at(deadline, self.offer(&sighting)).await.is_err() {

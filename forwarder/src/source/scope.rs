@@ -34,7 +34,7 @@ impl Scope<'_> {
     }
 
     /// Applies a watch's `DELETED` event. True if that changed anything for the route.
-    pub(super) fn see_go(&mut self, sighting: &Sighting, via: Via) -> bool {
+    pub(super) fn apply_deleted(&mut self, sighting: &Sighting, via: Via) -> bool {
         let version = sighting.version();
         let left = Input::Left { how: Departure::Vanished, version: &version, last_state: Some(sighting), via };
         let is_news = self.tracker.apply(&sighting.key(), left, self.now).is_news;

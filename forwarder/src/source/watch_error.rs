@@ -43,7 +43,7 @@ impl WatchError {
     }
 
     /// Whether someone must act before a retry can succeed.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(self, Self::NotNamespaced | Self::Unwatchable)
             || self.is_unknown_kind()
             || [400, 401, 403].into_iter().any(|status| self.is(status))

@@ -199,8 +199,11 @@ impl Watcher {
             (Answer::Event { sightings, is_deletion, version }, Phase::Following(_)) => {
                 let via = self.via_watch(&version);
                 for sighting in sightings {
-                    is_news |=
-                        if is_deletion { scope.see_go(sighting, via) } else { scope.see(sighting, via, self.list) };
+                    is_news |= if is_deletion {
+                        scope.apply_deleted(sighting, via)
+                    } else {
+                        scope.see(sighting, via, self.list)
+                    };
                 }
                 self.follow_from(version);
             }

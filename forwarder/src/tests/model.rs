@@ -155,7 +155,7 @@ pub struct World<'a> {
     consumer: Consumer,
     last_writer: String,
     /// The checkpoint has been lost, rolled back or unwritable.
-    has_had_mishap: bool,
+    had_outside_change: bool,
 }
 
 impl<'a> World<'a> {
@@ -178,7 +178,7 @@ impl<'a> World<'a> {
             processes: 2,
             consumer,
             last_writer: String::new(),
-            has_had_mishap: false,
+            had_outside_change: false,
         }
     }
 
@@ -200,7 +200,7 @@ impl<'a> World<'a> {
             }
             Action::DeleteCheckpoint if self.records.head.is_some() => {
                 self.records.head = None;
-                self.has_had_mishap = true;
+                self.had_outside_change = true;
             }
             // Nothing can tell a clean checkpoint from a backup of it.
             Action::Backup
@@ -256,7 +256,7 @@ impl<'a> World<'a> {
             }
             if replica.stage == Stage::Leading {
                 replica.state.tick(self.now).ok();
-                self.has_had_mishap |= replica.has_sent_unsaved();
+                self.had_outside_change |= replica.has_sent_unsaved();
             }
             self.look(number);
         }
@@ -284,7 +284,7 @@ impl<'a> World<'a> {
         for replica in &mut self.replicas {
             Rc::make_mut(replica).must_look = true;
         }
-        self.has_had_mishap = true;
+        self.had_outside_change = true;
         self.consumer.may_reorder = true;
         true
     }
@@ -401,7 +401,7 @@ impl<'a> World<'a> {
                 if self.last_writer != replica.mark.writer {
                     self.consumer.may_reorder |= !self.last_writer.is_empty();
                     self.last_writer.clone_from(&replica.mark.writer);
-                    if self.has_had_mishap {
+                    if self.had_outside_change {
                         self.consumer.excuse_all_but(&replica.known());
                     }
                 }
@@ -423,7 +423,7 @@ impl<'a> World<'a> {
             (Ending::TornSave, Some(head)) if replica.is_staged() => head.saved = torn(&head.saved),
             (Ending::DamagedTail, Some(head)) if head.before.is_some() => {
                 head.saved = torn(&head.before.take().unwrap());
-                self.has_had_mishap = true;
+                self.had_outside_change = true;
             }
             (Ending::Clean, Some(_))
                 if is_api_up && replica.stage == Stage::Leading && replica.state.right_to_send.holds(now) =>
@@ -517,7 +517,7 @@ impl<'a> World<'a> {
         let routes = leader.state.plan().routes.iter().zip(expectations);
         routes
             .filter(|(route, expectation)| {
-                self.consumer.check(&self.cluster, expectation, &route.policy, self.has_had_mishap)
+                self.consumer.check(&self.cluster, expectation, &route.policy, self.had_outside_change)
             })
             .count()
             > 0

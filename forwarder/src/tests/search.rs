@@ -12,7 +12,7 @@ const NAMES: [Name; 2] = [("m", "x"), ("m", "y")];
 const BOUNDS: &str = "3,0 1,1 0,2";
 const BOUNDS_WITH_CLOCKS: &str = "3,0 1,1";
 /// More steps of time than any recovery takes.
-const PATIENCE: u8 = 20;
+const TIMEOUT: u8 = 20;
 
 /// What a history may still use.
 #[derive(Clone, Copy, Debug)]
@@ -49,12 +49,12 @@ impl Search {
         }
         if let Some(edits) = bound.edits.checked_sub(1) {
             for edit in every_edit(world) {
-                self.follow(world, edit, Bound { edits, passes: PATIENCE, ..bound });
+                self.follow(world, edit, Bound { edits, passes: TIMEOUT, ..bound });
             }
         }
         if let Some(faults) = bound.faults.checked_sub(1) {
             for fault in every_fault(world) {
-                self.follow(world, fault, Bound { faults, passes: PATIENCE, ..bound });
+                self.follow(world, fault, Bound { faults, passes: TIMEOUT, ..bound });
             }
         }
     }
@@ -106,7 +106,7 @@ fn every_history_within_the_bound_keeps_the_promises_of_previous_for_cooldown_an
 fn search_within(usual_bounds: &str, settings: &str) {
     let bounds = std::env::var("WATCHPOST_TEST_BOUND").unwrap_or_else(|_| usual_bounds.into());
     for (edits, faults) in bounds.split(' ').map(|bound| bound.split_once(',').unwrap()) {
-        search(Bound { edits: edits.parse().unwrap(), faults: faults.parse().unwrap(), passes: PATIENCE }, settings);
+        search(Bound { edits: edits.parse().unwrap(), faults: faults.parse().unwrap(), passes: TIMEOUT }, settings);
     }
 }
 

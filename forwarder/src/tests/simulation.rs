@@ -102,12 +102,12 @@ fn any_move(rng: &mut Rng, world: &World) -> Action {
     Action::By(replica, its_move)
 }
 
-/// A random fault. The checkpoint is lost, damaged or rolled back only if `with_mishaps` is set.
-fn any_fault(rng: &mut Rng, world: &World, with_mishaps: bool) -> Action {
+/// A random fault. The checkpoint is lost, damaged or rolled back only if `with_outside_changes` is set.
+fn any_fault(rng: &mut Rng, world: &World, with_outside_changes: bool) -> Action {
     let replica = world.active().next().unwrap_or(rng.usize(..2));
     let edition = usize::from(rng.u8(..4) == 0);
     let end = |ending| Action::By(replica, Move::End(ending, edition));
-    match rng.u8(..if with_mishaps { 22 } else { 14 }) {
+    match rng.u8(..if with_outside_changes { 22 } else { 14 }) {
         0 | 1 => Action::By(replica, Move::HangUp(rng.usize(..2).into())),
         2 | 3 => Action::Compact,
         4 | 5 => Action::By(replica, Move::SaveWithReplyLost),
@@ -128,13 +128,13 @@ fn any_fault(rng: &mut Rng, world: &World, with_mishaps: bool) -> Action {
 fn run_history(seed: u64) -> bool {
     let mut rng = Rng::with_seed(seed);
     let editions = editions(&mut rng);
-    let with_mishaps = rng.bool();
+    let with_outside_changes = rng.bool();
     let mut world = World::new(&editions);
     let mut trail = Trail::default();
     for _ in 0..STEPS {
         let action = match rng.u8(..100) {
             0..12 => any_edit(&mut rng),
-            12..16 => any_fault(&mut rng, &world, with_mishaps),
+            12..16 => any_fault(&mut rng, &world, with_outside_changes),
             16..20 => Action::Pass,
             _ => any_move(&mut rng, &world),
         };

@@ -7,7 +7,7 @@ use crate::{object::Key, time::Time};
 /// The least time between the saves that messages wait for, so that a burst shares one.
 const GAP: Duration = Duration::from_secs(1);
 /// With this many messages waiting, save without the gap, which would hold up a list.
-const CROWD: usize = 500;
+const SAVE_AT_ONCE_FROM: usize = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
@@ -64,7 +64,7 @@ impl Unsaved {
     pub fn save_due(&self, interval: Duration) -> Option<Time> {
         match self.waiting.len() {
             0 => None,
-            1..CROWD => Some(self.last_taken + GAP.min(interval)),
+            1..SAVE_AT_ONCE_FROM => Some(self.last_taken + GAP.min(interval)),
             _ => Some(self.last_taken),
         }
     }

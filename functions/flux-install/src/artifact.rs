@@ -86,7 +86,7 @@ impl Puller {
 
 fn classify(error: OciDistributionError) -> Failure {
     use OciDistributionError as Oci;
-    let is_lasting = match &error {
+    let is_permanent = match &error {
         Oci::IoError(cause) => cause.get_ref().is_some_and(<dyn std::error::Error + Send + Sync>::is::<DigestError>),
         Oci::RegistryError { envelope, .. } => envelope
             .errors
@@ -98,7 +98,7 @@ fn classify(error: OciDistributionError) -> Failure {
         | Oci::UnsupportedMediaTypeError(_) => true,
         _ => false,
     };
-    if is_lasting { Failure::reject(error) } else { Failure::retry(Error::unreachable(error)) }
+    if is_permanent { Failure::reject(error) } else { Failure::retry(Error::unreachable(error)) }
 }
 
 fn unpack(archive: &[u8]) -> Result<String, String> {

@@ -87,11 +87,11 @@ impl FluxInstall {
         let request = install.map.metadata.identity("v1", "ConfigMap");
         let edits = &install.applier.edits;
         // The key holds a hash of the request, so that an edited request gets Events of its own.
-        let story = digest(install.map.data.iter().flat_map(|(key, value)| [key, value]));
+        let settings_digest = digest(install.map.data.iter().flat_map(|(key, value)| [key, value]));
         let notice = |warning, reason, note: &str| {
             let mut notice = Notice::warning(&request, reason, note);
             notice.warning = warning;
-            notice.key = format!("{story}{note}");
+            notice.key = format!("{settings_digest}{note}");
             notice
         };
         let applied: Vec<_> =

@@ -67,7 +67,7 @@ impl Cluster<'_> {
         Ok(releases.into_iter().filter_map(plan).map(|(plan, name)| ((namespace.into(), name), plan)).collect())
     }
 
-    pub async fn census(&self) -> Result<SelectedReleases, Failure> {
+    pub async fn selected_releases(&self) -> Result<SelectedReleases, Failure> {
         let namespaces = self.namespaces().list_metadata("").await?;
         let namespaces: BTreeMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, namespace)).collect();
         let releases = self.selected(&self.releases()).await?;
@@ -98,7 +98,7 @@ impl Cluster<'_> {
         for _ in 0..MAX_ROUNDS {
             let plan =
                 self.plans(namespace, Some(name)).await.map_err(about)?.pop().map(|(_, plan)| plan).unwrap_or_default();
-            let Some(patch) = plan.patch else { return plan.standoff.map_or(Ok(()), Err) };
+            let Some(patch) = plan.patch else { return plan.conflict.map_or(Ok(()), Err) };
             match self.releases().within(namespace.as_str()).patch::<IgnoredAny>(name, &patch).await {
                 Ok(_) => edits.extend(plan.edits),
                 Err(error) if error.is(409) || error.is(404) => {}

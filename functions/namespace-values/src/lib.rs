@@ -45,7 +45,7 @@ impl Function for NamespaceValues {
                 own.push(release);
             } else {
                 edits.extend(plan.edits);
-                failures.extend(plan.standoff);
+                failures.extend(plan.conflict);
             }
         }
 

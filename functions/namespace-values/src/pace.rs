@@ -67,32 +67,32 @@ enum Delay {
 
 pub(crate) struct Pacer {
     pace: Pace,
-    lulls: Mutex<HashMap<String, Delay>>,
+    delays: Mutex<HashMap<String, Delay>>,
 }
 
 impl Pacer {
     pub fn new(pace: Pace) -> Self {
-        Self { pace, lulls: Mutex::default() }
+        Self { pace, delays: Mutex::default() }
     }
 
     /// `has_work` says that the event's own releases need a patch.
     pub async fn turn(&self, cluster: &Cluster<'_>, name: &str, has_work: bool) -> Result<Turn, Failure> {
-        let lulls = || self.lulls.lock().unwrap_or_else(PoisonError::into_inner);
+        let delays = || self.delays.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Timestamp::now();
-        let delay = lulls().get(name).copied();
+        let delay = delays().get(name).copied();
         match delay {
             Some(Delay::Full { until }) if now < until => return Ok(Turn::default()),
             Some(Delay::NoneWaiting { until }) if now < until && !has_work => return Ok(Turn::default()),
             _ => {}
         }
-        let SelectedReleases { waiting, patched_at } = cluster.census().await?;
+        let SelectedReleases { waiting, patched_at } = cluster.selected_releases().await?;
         let room = self.pace.room(&patched_at, now);
         match room {
-            Err(until) => lulls().insert(name.into(), Delay::Full { until }),
+            Err(until) => delays().insert(name.into(), Delay::Full { until }),
             Ok(_) if waiting.is_empty() => {
-                lulls().insert(name.into(), Delay::NoneWaiting { until: now + *self.pace.per })
+                delays().insert(name.into(), Delay::NoneWaiting { until: now + *self.pace.per })
             }
-            Ok(_) => lulls().remove(name),
+            Ok(_) => delays().remove(name),
         };
         Ok(Turn { waiting, room: room.unwrap_or(0) })
     }

@@ -33,7 +33,7 @@ pub(crate) struct ReleasePlan {
     pub patch: Option<Value>,
     pub edits: Vec<Edit>,
     /// Why some values are left uncorrected, if any are.
-    pub standoff: Option<Failure>,
+    pub conflict: Option<Failure>,
 }
 
 /// One value to write: an entry of our map, or with no `entry` the map itself. Null removes.
@@ -42,7 +42,7 @@ struct Difference {
     from: Value,
     to: Value,
     /// The other field managers that own this value.
-    rivals: BTreeSet<String>,
+    other_owners: BTreeSet<String>,
 }
 
 impl Release {
@@ -63,8 +63,8 @@ impl Release {
     }
 
     fn difference(&self, key: &str, entry: Option<&str>, from: &Value, to: Value) -> Difference {
-        let rivals = self.owners(key, entry).into_iter().filter(|owner| *owner != FIELD_MANAGER).map(Into::into);
-        Difference { entry: entry.map(Into::into), from: from.clone(), to, rivals: rivals.collect() }
+        let other_owners = self.owners(key, entry).into_iter().filter(|owner| *owner != FIELD_MANAGER).map(Into::into);
+        Difference { entry: entry.map(Into::into), from: from.clone(), to, other_owners: other_owners.collect() }
     }
 
     /// Removes what we wrote and nobody else claims: the whole map if that is all there is, or else those entries.
@@ -103,8 +103,8 @@ impl Release {
     pub fn withdrawal(&self, key: &str) -> ReleasePlan {
         let Meta { resource_version, annotations, .. } = &self.metadata;
         let entries = self.spec.values.0[key].as_object().into_iter().flatten();
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            entries.partition(|(entry, value)| self.difference(key, Some(entry), value, Value::Null).rivals.is_empty());
+        let (ours, theirs): (Vec<_>, Vec<_>) = entries
+            .partition(|(entry, value)| self.difference(key, Some(entry), value, Value::Null).other_owners.is_empty());
 
         let mut patch = json!({"metadata": {"resourceVersion": resource_version}});
         let mut edits = Vec::new();
@@ -120,7 +120,7 @@ impl Release {
             let path = format!("spec.values.{key}.{entry}");
             edits.push(Edit::new(self.target(), &path, redacted(&path, value), Value::Null));
         }
-        ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, standoff: None }
+        ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, conflict: None }
     }
 
     pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> ReleasePlan {
@@ -131,28 +131,28 @@ impl Release {
         let mut differences = self.differences(key, wanted);
         if !differences.is_empty() && !matches!(self.spec.values.0, Value::Null | Value::Object(_)) {
             return ReleasePlan {
-                standoff: Some(Failure::reject("spec.values is not a map").about(target)),
+                conflict: Some(Failure::reject("spec.values is not a map").about(target)),
                 ..ReleasePlan::default()
             };
         }
 
-        let contested = || differences.iter().filter(|difference| !difference.rivals.is_empty());
+        let contested = || differences.iter().filter(|difference| !difference.other_owners.is_empty());
         let mark = contested().next().map(|_| digest(contested().map(|d| json!([d.entry, d.from, d.to]).to_string())));
         let mut metadata = json!({"resourceVersion": resource_version});
-        let mut standoff = None;
+        let mut conflict = None;
         if mark.is_some() && annotations.get(OVERWROTE) == mark.as_ref() {
             let owned = contested()
-                .map(|d| format!("{} is owned by {}", path(d), Vec::from_iter(d.rivals.clone()).join(" and ")));
+                .map(|d| format!("{} is owned by {}", path(d), Vec::from_iter(d.other_owners.clone()).join(" and ")));
             let reason = format!("{}, which puts it back; remove it there", owned.collect::<Vec<_>>().join(", "));
-            standoff = Some(Failure::reject(reason).about(&target));
-            differences.retain(|difference| difference.rivals.is_empty());
+            conflict = Some(Failure::reject(reason).about(&target));
+            differences.retain(|difference| difference.other_owners.is_empty());
         } else if mark.is_some() && *generation > 1 {
             // Only an edited release is annotated: at generation 1, nothing suggests that a value is being restored.
             metadata["annotations"] = json!({OVERWROTE: mark});
         }
 
         let value = match differences.as_slice() {
-            [] => return ReleasePlan { standoff, ..ReleasePlan::default() },
+            [] => return ReleasePlan { conflict, ..ReleasePlan::default() },
             [Difference { entry: None, to, .. }] => to.clone(),
             entries => entries.iter().filter_map(|d| Some((d.entry.clone()?, d.to.clone()))).collect(),
         };
@@ -161,7 +161,7 @@ impl Release {
             Edit::new(&target, &path, redacted(&path, &difference.from), redacted(&path, &difference.to))
         };
         let edits = differences.iter().map(edit).collect();
-        ReleasePlan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, standoff }
+        ReleasePlan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, conflict }
     }
 }
 
@@ -242,7 +242,7 @@ mod tests {
     #[test]
     fn values_that_are_no_map_are_not_replaced() {
         let plan = plan(&json!({}), &json!("text"), &json!({"host": "a"}));
-        assert!(plan.patch.is_none() && plan.standoff.is_some());
+        assert!(plan.patch.is_none() && plan.conflict.is_some());
     }
 
     #[test]
@@ -257,7 +257,7 @@ mod tests {
         assert_eq!(again.patch.unwrap()["spec"]["values"], json!({"_namespace": {"etcd": "e"}}));
         let reason =
             "HelmRelease/n/r: spec.values._namespace.host is owned by git, which puts it back; remove it there";
-        assert_eq!(again.standoff, Some(Failure::reject(reason)));
-        assert_eq!(plan(&metadata, &values, &json!({"host": "b"})).standoff, None, "a new value gets a new try");
+        assert_eq!(again.conflict, Some(Failure::reject(reason)));
+        assert_eq!(plan(&metadata, &values, &json!({"host": "b"})).conflict, None, "a new value gets a new try");
     }
 }

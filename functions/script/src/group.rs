@@ -34,18 +34,18 @@ impl Group {
         }
     }
 
-    /// Sends SIGTERM to any members, and SIGKILL after `patience`. Then it removes the folder.
-    pub async fn stop(mut self, patience: Duration) {
-        self.stop_in_background(patience).await.ok();
+    /// Sends SIGTERM to any members, and SIGKILL after `grace`. Then it removes the folder.
+    pub async fn stop(mut self, grace: Duration) {
+        self.stop_in_background(grace).await.ok();
     }
 
-    fn stop_in_background(&mut self, patience: Duration) -> JoinHandle<()> {
+    fn stop_in_background(&mut self, grace: Duration) -> JoinHandle<()> {
         kill_process_group(self.id, Signal::TERM).ok();
         // A runtime that is shutting down drops the closure below without running it. This guard then still kills the
         // group and removes the folder.
         let survivors = KillOnDrop { group: self.id, _scratch: self.scratch.take() };
         spawn_blocking(move || {
-            let deadline = Instant::now() + patience;
+            let deadline = Instant::now() + grace;
             while has_members(survivors.group) && Instant::now() < deadline {
                 thread::sleep(POLL_INTERVAL);
             }

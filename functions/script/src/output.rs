@@ -15,7 +15,7 @@ const MIN_HIDDEN_BYTES: usize = 6;
 
 /// A stream passed [`MAX_MIB`].
 #[derive(Clone)]
-pub(crate) struct Flood;
+pub(crate) struct TooMuchOutput;
 
 /// Where the output of one run goes.
 pub(crate) struct Log<'a> {
@@ -64,7 +64,7 @@ impl<'a> Log<'a> {
         stream: &str,
         pipe: impl AsyncRead + Unpin,
         last_line: &mut Vec<u8>,
-    ) -> Result<(), Flood> {
+    ) -> Result<(), TooMuchOutput> {
         let Self { script, event_id: id, .. } = self;
         let mut reader = BufReader::new(pipe.take((MAX_MIB << 20) + 1));
         let mut line = Vec::new();
@@ -81,6 +81,6 @@ impl<'a> Log<'a> {
             }
             line.clear();
         }
-        if reader.get_ref().limit() == 0 { Err(Flood) } else { Ok(()) }
+        if reader.get_ref().limit() == 0 { Err(TooMuchOutput) } else { Ok(()) }
     }
 }

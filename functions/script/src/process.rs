@@ -18,7 +18,7 @@ use tokio::{
 use crate::{
     ending::{End, Ending},
     group::{Group, TIME_TO_STOP},
-    output::{Flood, Log},
+    output::{Log, TooMuchOutput},
     reaper,
     scratch::Scratch,
 };
@@ -52,13 +52,13 @@ pub(crate) async fn run(
         let time_to_stop = TIME_TO_STOP.min(time_left / 4);
         let mut end = tokio::select! {
             Ok(status) = status => End::Exited(status),
-            Err(Flood) = streams.clone() => End::Flooded,
+            Err(TooMuchOutput) = streams.clone() => End::Flooded,
             () = sleep(time_left.saturating_sub(time_to_stop)) => End::OutOfTime,
         };
         if let End::Exited(status) = end {
             // A daemon that has left the process group can be detected only by a pipe that it holds open.
             match timeout(GRACE, async { tokio::join!(streams.clone(), group.wait_until_empty()).0 }).await {
-                Ok(Err(Flood)) => end = End::Flooded,
+                Ok(Err(TooMuchOutput)) => end = End::Flooded,
                 Err(_) if status.success() => end = End::LeftChildren,
                 _ => {}
             }
@@ -75,7 +75,7 @@ pub(crate) async fn run(
 }
 
 /// Writes the event to standard input. Errors are ignored, since a program may use the variables and never read it.
-async fn feed(mut stdin: ChildStdin, input: &str) -> Result<(), Flood> {
+async fn feed(mut stdin: ChildStdin, input: &str) -> Result<(), TooMuchOutput> {
     // A shell's `read` fails on a line with no newline.
     stdin.write_all(format!("{input}\n").as_bytes()).await.ok();
     Ok(())

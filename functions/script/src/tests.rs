@@ -19,7 +19,7 @@ use watchpost_runtime::{Catalog, Functions, Runner, Status, host::Local, testing
 use super::*;
 
 /// A timeout far longer than any test needs.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 struct OnlyScript;
 
@@ -64,7 +64,7 @@ impl Bench {
     }
 
     async fn run(&self) -> Outcome {
-        self.run_for(PATIENCE, &event("a", ""), false).await
+        self.run_for(TIMEOUT, &event("a", ""), false).await
     }
 
     fn read(&self, file: &str) -> String {
@@ -91,7 +91,7 @@ async fn until(holds: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    timeout(PATIENCE, polling).await.expect("gave up waiting");
+    timeout(TIMEOUT, polling).await.expect("gave up waiting");
 }
 
 fn event(name: &str, value: &str) -> Event {
@@ -132,7 +132,7 @@ async fn an_objects_text_stays_text() {
     let record = r#"read -r line; printf %s "$line" >input; echo "$#" >count; env >variables"#;
     let bench = Bench::shell(record, "env: {TEAM: shop}");
     let event = event(name, "`touch taken`\n");
-    assert_eq!(bench.run_for(PATIENCE, &event, false).await.status, Status::Changed);
+    assert_eq!(bench.run_for(TIMEOUT, &event, false).await.status, Status::Changed);
 
     assert_eq!(bench.read("input"), event.to_json());
     assert_eq!(bench.read("count"), "0");
@@ -149,7 +149,7 @@ async fn an_objects_text_stays_text() {
 #[tokio::test]
 async fn a_program_may_ignore_an_input_that_overfills_the_pipe() {
     let large = event("a", &"x".repeat(1 << 20));
-    assert_eq!(Bench::shell("true", "").run_for(PATIENCE, &large, false).await.status, Status::Changed);
+    assert_eq!(Bench::shell("true", "").run_for(TIMEOUT, &large, false).await.status, Status::Changed);
     let stuck = Bench::shell("sleep 600", "").run_for(Duration::from_secs(1), &large, false).await;
     assert!(stuck.status == Status::Failed && stuck.reason.ends_with("stopped at the deadline"), "{stuck:?}");
 }
@@ -271,7 +271,7 @@ async fn a_dry_run_starts_only_a_script_that_asks_for_it() {
         [("", true, ""), ("dryRun: true", true, "ran true"), ("dryRun: true", false, "ran for real")]
     {
         let bench = Bench::shell(record, keys);
-        assert_eq!(bench.run_for(PATIENCE, &event("a", ""), dry_run).await.status, Status::Changed);
+        assert_eq!(bench.run_for(TIMEOUT, &event("a", ""), dry_run).await.status, Status::Changed);
         assert_eq!(bench.read("ran"), ran);
     }
 }

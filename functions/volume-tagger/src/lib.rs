@@ -51,14 +51,15 @@ impl Finder for DiskFinder {
         let object = &event.object;
         match (object.kind.as_str(), &object.namespace) {
             ("PersistentVolumeClaim", Some(namespace)) => {
-                let around = ClaimContext::read(event, namespace, keys, context).await?;
-                let claim = claims(&around.connection, namespace).get(&object.name).await.map_err(Failure::from)?;
+                let claim_context = ClaimContext::read(event, namespace, keys, context).await?;
+                let claim =
+                    claims(&claim_context.connection, namespace).get(&object.name).await.map_err(Failure::from)?;
                 let claim = claim.ok_or_else(|| Outcome::skipped("the claim is gone"))?;
-                Ok(vec![around.job(&claim).await?])
+                Ok(vec![claim_context.job(&claim).await?])
             }
             ("Namespace", _) if reads_namespaces(keys) => {
-                let around = ClaimContext::read(event, &object.name, keys, context).await?;
-                around.jobs_of_a_namespace(&object.name).await
+                let claim_context = ClaimContext::read(event, &object.name, keys, context).await?;
+                claim_context.jobs_of_a_namespace(&object.name).await
             }
             _ => Err(Outcome::skipped("not a PersistentVolumeClaim")),
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 /// For this long after a pause, requests are still sent one at a time, so that they aren't all throttled again.
-const WARY: Duration = Duration::from_secs(10);
+const SERIAL_AFTER_PAUSE: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 /// The limit of the exponential backoff that is used when the endpoint gives no `Retry-After`.
@@ -36,8 +36,8 @@ impl Pause {
 impl Pace {
     /// During and just after a pause, waits for the lock that sends requests one at a time. Otherwise returns `None`.
     pub async fn turn(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
-        let is_wary = self.latest_pause().is_some_and(|pause| pause.elapsed() < pause.length + WARY);
-        if is_wary { Some(self.line.lock().await) } else { None }
+        let is_serial = self.latest_pause().is_some_and(|pause| pause.elapsed() < pause.length + SERIAL_AFTER_PAUSE);
+        if is_serial { Some(self.line.lock().await) } else { None }
     }
 
     pub fn pause_left(&self) -> Duration {

@@ -25,7 +25,7 @@ with_route_keys! {
 /// A route, with its defaults filled in. [`with_route_keys`] says what each key means.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(from = "WrittenRoute")]
-#[schemars(with = "WrittenRoute")]
+#[schemars(with = "WrittenRoute", description = "One entry of `routes:`, or a route that a function brings.")]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub struct Route {
     pub name: Located<Name>,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use watchpost_lab::{Lab, http_client, kube::Kube};
 
 use crate::{
-    contender::cpu_seconds,
+    measured::cpu_seconds,
     objects::{Kind, Template},
     report::{Table, repeat_in_turns},
 };

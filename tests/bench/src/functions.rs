@@ -49,17 +49,20 @@ impl Emulator {
         assert_eq!(reply, json!({"batchItemFailures": []}), "{}", self.process.stdout() + &self.process.stderr());
     }
 
-    pub fn function_pid(&self) -> u32 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+    /// `None` if the function isn't running.
+    pub fn function_pid(&self) -> Option<u32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).ok()?;
         let mut children = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok());
-        children.find_map(|pids| pids.trim().parse().ok()).unwrap()
+        children.find_map(|pids| pids.trim().parse().ok())
     }
 }
 
 impl Drop for Emulator {
     /// Kills the function separately, since it is outside the emulator's process group.
     fn drop(&mut self) {
-        std::process::Command::new("kill").arg(self.function_pid().to_string()).status().ok();
+        if let Some(pid) = self.function_pid() {
+            std::process::Command::new("kill").arg(pid.to_string()).status().ok();
+        }
     }
 }
 

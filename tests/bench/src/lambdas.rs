@@ -9,8 +9,8 @@ use watchpost_lab::{Lab, binary, kube::Kube};
 
 use crate::{
     cloud::Cloud,
-    contender::Memory,
     functions::{Emulator, unzipped},
+    measured::Memory,
     relay::Relay,
     report::{Table, repeat},
     tls,
@@ -37,7 +37,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
     kube.grant("lambda", "everything", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await;
     kube.install_helm_releases().await;
     for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
-        kube.install_theirs("v2.edp.epam.com/v1", kind, plural, &[]).await;
+        kube.install_third_party_crd("v2.edp.epam.com/v1", kind, plural, &[]).await;
     }
     let api = Relay::to(&kube.url).await;
     let endpoint = Cloud::start(Duration::ZERO).await;
@@ -55,7 +55,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
         let took = start.elapsed();
         assert_eq!(aws.bytes_answered() > 0, !config.is_empty(), "only the empty handler makes no call to AWS");
         let own = took.saturating_sub(aws.waited() + api.waited() + hook.waited());
-        let memory = Memory::of(emulator.function_pid()).unwrap();
+        let memory = Memory::of(emulator.function_pid().unwrap()).unwrap();
         [own.as_secs_f64() * 1000.0, memory.resident, memory.anonymous]
     };
     let [floor, ..] = repeat(async || measure(&binary("empty-lambda"), "", "Node").await).await;

@@ -3,9 +3,9 @@
 
 mod churn;
 mod cloud;
-mod contender;
 mod functions;
 mod lambdas;
+mod measured;
 mod objects;
 mod real;
 mod relay;
@@ -73,7 +73,7 @@ async fn main() {
         churn::measure(&lab, &mut table).await;
     }
     if wants("sync") || wants("defaults") || wants("latency") {
-        real::create_nodes(&kube, contender::NODES).await;
+        real::create_nodes(&kube, measured::NODES).await;
     }
     if wants("sync") {
         real::sync(&lab, &kube, &mut table).await;

@@ -9,7 +9,7 @@ use watchpost_lab::{Lab, kube, kube::Kube, repository, tool};
 
 use crate::{
     cloud::Cloud,
-    contender::{Contender, NODES, TAGGER, config, cpu_seconds},
+    measured::{MeasuredProcess, NODES, TAGGER, config, cpu_seconds},
     objects::{Kind, Template},
     relay::Relay,
     report::{Figure, Table, chart, repeat, repeat_in_turns},
@@ -40,7 +40,7 @@ pub async fn safe_defaults(lab: &Lab, kube: &Kube, table: &mut Table) {
             "checkpoint: null, functions: {{node-tagger: {{sink: out, labels: [team], {tagger}}}}}, routes: [{{name: r, {watch}, sink: log, {route}}}]"
         );
         let config = config(&cloud, &rest).replacen("sinks: {", "sinks: {log: {stdout: {}}, ", 1);
-        let forwarder = Contender::lean(lab, &cloud, kubeconfig, &config, "");
+        let forwarder = MeasuredProcess::lean(lab, &cloud, kubeconfig, &config, "");
         cloud.until(|tally| tally.messages >= NODES).await;
         sleep(Duration::from_secs(12)).await;
         forwarder.anonymous_now()
@@ -64,7 +64,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
             lab.write("kubeconfig", kube::kubeconfig(&api.url, Some(&kube.certificate), &kube.admin_token));
         let command = command.replace("QUEUE", &format!("{}/1/out.fifo", cloud.url));
         let server_before = cpu_seconds(kube.server_id());
-        let contender = Contender::sending(lab, &cloud, &kubeconfig, &config(&cloud, TAGGER), &command);
+        let contender = MeasuredProcess::sending(lab, &cloud, &kubeconfig, &config(&cloud, TAGGER), &command);
         let tally = cloud.until(|tally| tally.messages >= NODES).await;
         let [resident, anonymous, cpu] = cost(&contender);
         let server = cpu_seconds(kube.server_id()) - server_before;
@@ -82,8 +82,8 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     let commands = ["watchpost-forward", "client-go QUEUE", "watchpost forward", "installed-watchpost forward"];
     let [lean, peer, full, installed] = repeat_in_turns(commands, sender).await;
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
-    let bare = repeat(async || cost(&Contender::bare_loop(lab, kubeconfig).await)).await;
-    let kopf = repeat(async || cost(&Contender::start(lab, kopf_command(lab), kubeconfig).synced().await)).await;
+    let bare = repeat(async || cost(&MeasuredProcess::bare_loop(lab, kubeconfig).await)).await;
+    let kopf = repeat(async || cost(&MeasuredProcess::start(lab, kopf_command(lab), kubeconfig).synced().await)).await;
 
     let bytes = kube.get(&format!("{}?limit=1", kube::NODES)).await.unwrap()["items"][0].to_string().len();
     let all_three = |cost: &[Figure]| format!("{}; {}; {}", cost[0], cost[1], cost[2]);
@@ -114,7 +114,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     fs::write(repository().join("docs/performance.svg"), chart(&names, &panels)).unwrap();
 }
 
-fn cost(contender: &Contender) -> [f64; 3] {
+fn cost(contender: &MeasuredProcess) -> [f64; 3] {
     let peaks = contender.peaks();
     [peaks.resident, peaks.anonymous, contender.cpu_seconds()]
 }
@@ -145,7 +145,7 @@ pub async fn pages(lab: &Lab, table: &mut Table) {
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
     let [resident, anonymous] = repeat(async || {
         let cloud = Cloud::start(Duration::ZERO).await;
-        let forwarder = Contender::forwarder(lab, &cloud, kubeconfig, &config);
+        let forwarder = MeasuredProcess::forwarder(lab, &cloud, kubeconfig, &config);
         cloud.until(|tally| tally.messages >= 2 * OBJECTS).await;
         let peaks = forwarder.peaks();
         [peaks.resident, peaks.anonymous]
@@ -158,11 +158,11 @@ pub async fn pages(lab: &Lab, table: &mut Table) {
 pub async fn latency(lab: &Lab, kube: &Kube, table: &mut Table) {
     let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
     let [floor, ours] = repeat(async || {
-        let mut bare = Contender::bare_loop(lab, kubeconfig).await;
+        let mut bare = MeasuredProcess::bare_loop(lab, kubeconfig).await;
         let floor = p99_millis(kube, async |team| bare.prints(team).await).await;
         drop(bare);
         let cloud = Cloud::start(Duration::ZERO).await;
-        let _forwarder = Contender::for_the_tagger(lab, &cloud, kubeconfig).await;
+        let _forwarder = MeasuredProcess::for_the_tagger(lab, &cloud, kubeconfig).await;
         [floor, p99_millis(kube, async |team| drop(cloud.until(|tally| tally.latest.contains(team)).await)).await]
     })
     .await;

@@ -10,7 +10,7 @@ use watchpost_lab::{
 
 use crate::{
     cloud::Cloud,
-    contender::{Contender, NODES},
+    measured::{MeasuredProcess, NODES},
     objects::Kind,
     replay::{Order, Replay},
     report::{Table, repeat},
@@ -31,7 +31,7 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
         let cloud = Cloud::start(ROUND_TRIP).await;
         cloud.set_down(is_sink_down);
         let config = format!("{IMAGES}, checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
-        let first = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
+        let first = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         if !is_sink_down {
             cloud.until(|tally| tally.messages >= pods).await;
         }
@@ -41,7 +41,7 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
         let peaks = first.stop().await;
 
         replay.order(Order::Expire);
-        let second = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
+        let second = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         replay.resumed(4).await;
         cpu += second.cpu_seconds();
         let peaks = peaks.max(second.stop().await);
@@ -65,7 +65,7 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
 
 pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
     const UPDATES: usize = 200_000;
-    let noisy = async |replay: &Replay, contender: &Contender| {
+    let noisy = async |replay: &Replay, contender: &MeasuredProcess| {
         let before = contender.cpu_seconds();
         replay.order(Order::Noise(UPDATES));
         replay.order(Order::Probe);
@@ -73,13 +73,13 @@ pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
     };
     let [floor, ours, messages] = repeat(async || {
         let replay = Replay::start(lab, kube, Kind::Node, NODES).await;
-        let mut bare = Contender::bare_loop(lab, &replay.kubeconfig).await;
+        let mut bare = MeasuredProcess::bare_loop(lab, &replay.kubeconfig).await;
         let before = noisy(&replay, &bare).await;
         bare.prints("probe").await;
         let floor = bare.cpu_seconds() - before;
 
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
-        let forwarder = Contender::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
+        let forwarder = MeasuredProcess::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
         let before = noisy(&replay, &forwarder).await;
         let sent = cloud.until(|tally| tally.latest.contains("probe")).await.messages;
         let micros = |seconds: f64| seconds * 1e6 / UPDATES as f64;
@@ -95,7 +95,7 @@ pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
 pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
     let [halfway, growth, messages] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
-        let forwarder = Contender::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
+        let forwarder = MeasuredProcess::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
         let normal = forwarder.peaks().resident;
         cloud.set_down(true);
         replay.order(Order::Changes(1_000_000));
@@ -122,7 +122,7 @@ pub async fn backlog(lab: &Lab, kube: &Kube, table: &mut Table) {
     const PODS: usize = 30_000;
     let [batch, rate] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(ROUND_TRIP).await);
-        let _forwarder = Contender::forwarder(lab, &cloud, &replay.kubeconfig, IMAGES);
+        let _forwarder = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, IMAGES);
         let tally = cloud.until(|tally| tally.messages >= PODS).await;
         [PODS as f64 / tally.calls as f64, PODS as f64 / tally.first_call.unwrap().elapsed().as_secs_f64()]
     })

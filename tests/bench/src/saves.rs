@@ -11,7 +11,7 @@ use watchpost_lab::{
 
 use crate::{
     cloud::Cloud,
-    contender::{self, Contender},
+    measured::{self, MeasuredProcess},
     objects::Kind,
     replay::{Order, Replay, Write},
     report::{Table, repeat},
@@ -30,7 +30,8 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
         let address = format!("127.0.0.1:{}", free_port());
         let flags = format!("--listen {address}");
         let put_at_start = kube.bytes_put_in_etcd().await;
-        let forwarder = Contender::lean(lab, &cloud, &replay.kubeconfig, &contender::config(&cloud, &config), &flags);
+        let forwarder =
+            MeasuredProcess::lean(lab, &cloud, &replay.kubeconfig, &measured::config(&cloud, &config), &flags);
 
         // The first list's journal is folded into a snapshot of every object as soon as the watch begins.
         replay.resumed(1).await;

@@ -6,7 +6,7 @@ use watchpost_lab::{Lab, kube::Kube};
 
 use crate::{
     cloud::Cloud,
-    contender::Contender,
+    measured::MeasuredProcess,
     objects::Kind,
     replay::{Order, Replay},
     report::{Table, repeat_in_turns},
@@ -23,7 +23,7 @@ pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
         let replay = Replay::start(lab, kube, Kind::Pod, PODS).await;
         let cloud = Cloud::start(Duration::ZERO).await;
         let config = config(&cloud, routes, namespaces_each);
-        let forwarder = Contender::lean(lab, &cloud, &replay.kubeconfig, &config, "");
+        let forwarder = MeasuredProcess::lean(lab, &cloud, &replay.kubeconfig, &config, "");
         cloud.until(|tally| tally.messages >= PODS).await;
         replay.resumed(routes * namespaces_each).await;
 
@@ -56,5 +56,5 @@ fn config(cloud: &Cloud, routes: usize, namespaces_each: usize) -> String {
     };
     let sinks: Vec<_> = (0..routes).map(sink).collect();
     let routes: Vec<_> = (0..routes).map(route).collect();
-    format!("{{cluster: bench, sinks: {{{}}}, routes: [{}]}}", sinks.join(","), routes.join(","))
+    format!("{{cluster: bench, checkpoint: none, sinks: {{{}}}, routes: [{}]}}", sinks.join(","), routes.join(","))
 }

@@ -10,7 +10,7 @@ use watchpost_lab::{
 
 use crate::{
     cloud::Cloud,
-    contender::Contender,
+    measured::MeasuredProcess,
     objects::Kind,
     replay::{Order, Replay},
     report::{Table, repeat, repeat_in_turns},
@@ -28,7 +28,7 @@ pub async fn outage_of_a_hook(lab: &Lab, kube: &Kube, table: &mut Table) {
         let (replay, endpoint) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(CALL).await);
         endpoint.set_down(true);
         let config = format!("{{cluster: bench, checkpoint: none, {}}}", rest.replace("URL", &endpoint.url));
-        let _forwarder = Contender::sending(lab, &endpoint, &replay.kubeconfig, &config, "watchpost run");
+        let _forwarder = MeasuredProcess::sending(lab, &endpoint, &replay.kubeconfig, &config, "watchpost run");
         sleep(OUTAGE).await;
         endpoint.set_down(false);
         let back = Instant::now();
@@ -51,7 +51,7 @@ pub async fn saves_of_reports(lab: &Lab, kube: &Kube, table: &mut Table) {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Pod, PODS).await, Cloud::start(Duration::ZERO).await);
         let route = format!("{{name: r, {TEAMS}, changesOnly: true, previous: true, sink: out}}");
         let config = format!("routes: [{route}], checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
-        let forwarder = Contender::forwarder(lab, &cloud, &replay.kubeconfig, &config);
+        let forwarder = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         replay.resumed(1).await;
         let writes_until_sent = async |order, messages| {
             let mut quiet_since = Instant::now();

@@ -3,8 +3,8 @@
 mod oracle;
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Lab,
+use watchpost_lab::{
+    Edit, Lab,
     kube::{CONFIG_MAPS, Kube},
 };
 

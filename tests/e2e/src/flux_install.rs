@@ -162,5 +162,5 @@ async fn under_the_chart_it_may_install_flux() {
         becomes(true, async || cluster.make_ready(object).await).await;
     }
     becomes(true, async || notices(kube).await.iter().any(|notice| notice.starts_with("Ready: Flux is ready"))).await;
-    release.had_just_enough(forwarder, &[]).await;
+    release.assert_least_privilege(forwarder, &[]).await;
 }

@@ -33,7 +33,7 @@ impl Site {
         for (kind, plural) in
             [("Jenkins", "jenkins"), ("JenkinsScript", "jenkinsscripts"), ("JenkinsSharedLibrary", LIBRARIES)]
         {
-            kube.install_theirs(API, kind, plural, &[]).await;
+            kube.install_third_party_crd(API, kind, plural, &[]).await;
         }
         Self { kube, jenkins, lab }
     }

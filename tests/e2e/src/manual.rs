@@ -62,10 +62,10 @@ async fn watches_everything(forwarder: &mut Watchpost) -> Result<(), String> {
     }
     forwarder.ready().await;
     // The pages on scripts explain the one warning that `local` gives.
-    let is_doubt =
+    let is_warning =
         |line: &str| line.contains("check the configuration") && !line.contains("a `local` script can reach");
-    let is_doubted = forwarder.stderr().lines().any(is_doubt);
-    if is_doubted || forwarder.metric("route_held").await > 0.0 { Err(forwarder.stderr()) } else { Ok(()) }
+    let has_warning = forwarder.stderr().lines().any(is_warning);
+    if has_warning || forwarder.metric("route_held").await > 0.0 { Err(forwarder.stderr()) } else { Ok(()) }
 }
 
 /// A cluster with what the manual's pages say that they need.
@@ -76,7 +76,7 @@ async fn cluster(lab: &Lab) -> Kube {
     }
     kube.install_helm_releases().await;
     for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
-        kube.install_theirs("v2.edp.epam.com/v1", kind, plural, &[]).await;
+        kube.install_third_party_crd("v2.edp.epam.com/v1", kind, plural, &[]).await;
     }
     kube
 }

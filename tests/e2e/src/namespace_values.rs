@@ -281,5 +281,5 @@ async fn under_the_chart_it_may_patch_releases_and_no_more() {
     let forwarder = release.run().await;
     values_follow_the_namespace(&kube).await;
     let beyond = ["delete helm.toolkit.fluxcd.io/helmreleases", "patch /namespaces", "get /secrets"];
-    release.had_just_enough(forwarder, &beyond).await;
+    release.assert_least_privilege(forwarder, &beyond).await;
 }

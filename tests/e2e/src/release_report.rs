@@ -294,7 +294,7 @@ async fn under_the_chart_it_may_report_and_no_more() {
     let forwarder = release.run().await;
     shop.helm("rollback shop 1").await;
     becomes([ROLLED_BACK], async || notices(&shop.kube).await).await;
-    release.had_just_enough(forwarder, &["patch helm.toolkit.fluxcd.io/helmreleases", "update /secrets"]).await;
+    release.assert_least_privilege(forwarder, &["patch helm.toolkit.fluxcd.io/helmreleases", "update /secrets"]).await;
 }
 
 #[tokio::test]
@@ -308,7 +308,7 @@ async fn with_namespaces_it_reads_secrets_only_there() {
     forwarder.logs(&["by-hand", "skipped"]).await;
     shop.helm("rollback shop 1").await;
     becomes([ROLLED_BACK], async || notices(&shop.kube).await).await;
-    release.had_just_enough(forwarder, &["get /secrets", "list /secrets", "watch /secrets"]).await;
+    release.assert_least_privilege(forwarder, &["get /secrets", "list /secrets", "watch /secrets"]).await;
 }
 
 #[tokio::test]

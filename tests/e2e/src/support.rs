@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use serde_json::{Value, json};
-use watchpost_lab::{Armed, Call, Fault, Lab, Proxy, Watchpost, eventually, kube::Kube};
+use watchpost_lab::{Call, Fault, InjectedFault, Lab, Proxy, Watchpost, eventually, kube::Kube};
 
 /// Short waits, so that a test spends its time on work.
 pub const QUICK: &str = "maxBackoff: 500ms, checkpointInterval: 100ms, drainTimeout: 2s";
@@ -129,7 +129,7 @@ pub async fn dies_after_write(
     if died {
         invoke.kill().await;
     }
-    faults.iter().for_each(Armed::heal);
+    faults.iter().for_each(InjectedFault::heal);
     died
 }
 

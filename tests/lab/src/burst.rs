@@ -8,7 +8,7 @@ use crate::{Lab, Watchpost, ec2::Ec2, sqs::Sqs};
 
 const WORKERS: usize = 4;
 /// The timeout for the queue to empty, which is far longer than 1,000 Nodes take.
-const PATIENCE: Duration = Duration::from_mins(10);
+const TIMEOUT: Duration = Duration::from_mins(10);
 
 pub struct Burst {
     /// From the workers' start until the queue is empty.
@@ -36,7 +36,7 @@ impl Burst {
         let start = Instant::now();
         let workers = [(); WORKERS].map(|()| lab.start(&mut lab.watchpost_command(&config, "work node-tagger")));
         while sqs.depth("burst").await > 0 {
-            assert!(start.elapsed() < PATIENCE, "gave up waiting for the queue to empty");
+            assert!(start.elapsed() < TIMEOUT, "gave up waiting for the queue to empty");
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
         let took = start.elapsed();

@@ -110,7 +110,7 @@ impl<'a> Release<'a> {
     /// Stops the container, and asserts that its permissions were sufficient but not excessive. It must have been
     /// denied nothing, and must lack each of `beyond`, written as `VERB GROUP/RESOURCE`, in the namespace
     /// `kube-system`.
-    pub async fn had_just_enough(&self, mut forwarder: Watchpost, beyond: &[&str]) {
+    pub async fn assert_least_privilege(&self, mut forwarder: Watchpost, beyond: &[&str]) {
         forwarder.stop().await;
         assert!(!forwarder.stderr().contains("forbidden"), "{}", forwarder.stderr());
         assert!(self.kube.get("/api/v1/namespaces/watchpost/secrets/watchpost-state").await.is_some());

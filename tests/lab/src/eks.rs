@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::{
-    Armed, Fault, Lab, Proxy, Reply,
+    Fault, InjectedFault, Lab, Proxy, Reply,
     ec2::{Ec2, Sessions},
     kube::Kube,
 };
@@ -22,7 +22,7 @@ use crate::{
 pub struct Eks {
     pub kube: Kube,
     /// Counts the `DescribeCluster` calls.
-    pub described: Armed,
+    pub described: InjectedFault,
     _webhook: Proxy,
 }
 

@@ -195,7 +195,7 @@ impl Kube {
 
     /// Installs a third party's CRD: the one in `$WATCHPOST_TEST_CRDS` if that is set, else a minimal one
     /// that answers to the same names.
-    pub async fn install_theirs(&self, api_version: &str, kind: &str, plural: &str, short_names: &[&str]) {
+    pub async fn install_third_party_crd(&self, api_version: &str, kind: &str, plural: &str, short_names: &[&str]) {
         let (group, version) = api_version.split_once('/').unwrap();
         let Some(folder) = env::var_os("WATCHPOST_TEST_CRDS") else {
             let mut minimal = crd(group, &[version], kind, plural);
@@ -208,7 +208,7 @@ impl Kube {
     }
 
     pub async fn install_helm_releases(&self) {
-        self.install_theirs("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases", &["hr"]).await;
+        self.install_third_party_crd("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases", &["hr"]).await;
     }
 
     /// Sends JSON or YAML as it is: a POST creates, and a PATCH is a server-side apply.

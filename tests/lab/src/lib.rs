@@ -12,6 +12,7 @@
 pub mod burst;
 pub mod chart;
 pub mod ec2;
+mod edit;
 pub mod eks;
 pub mod endpoints;
 mod etcd;
@@ -28,7 +29,6 @@ pub mod pubsub;
 pub mod registry;
 pub mod sqs;
 pub mod stack;
-mod edit;
 pub mod tunnel;
 mod watchpost;
 
@@ -53,11 +53,11 @@ use tokio::time::{Instant, sleep};
 pub use edit::Edit;
 pub use lambda::Lambda;
 pub use process::{Process, Signal};
-pub use proxy::{Armed, Backend, Call, Fault, Proxy, Reply};
+pub use proxy::{Backend, Call, Fault, InjectedFault, Proxy, Reply};
 pub use watchpost::Watchpost;
 
 /// The timeout for every wait. It is far longer than anything takes, even on a busy machine, so it is not a speed test.
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 /// A scratch folder, and the whole environment of each program that starts in it.
 pub struct Lab {
@@ -183,7 +183,7 @@ pub fn http_client() -> reqwest::ClientBuilder {
 
 /// Polls until `probe` gives something.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = probe().await {
             return found;
@@ -195,7 +195,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 
 /// Polls until `probe` gives `expected`, and shows the difference if it never does.
 pub async fn becomes<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut probe: impl AsyncFnMut() -> T) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let found = probe().await;
         if found == expected || Instant::now() >= deadline {

@@ -173,9 +173,9 @@ struct Rule {
 }
 
 /// An injected fault. It lasts until it is healed or used up.
-pub struct Armed(Arc<Rule>);
+pub struct InjectedFault(Arc<Rule>);
 
-impl Armed {
+impl InjectedFault {
     /// Lets this many matching calls through before the fault first fires.
     pub fn after(self, calls: usize) -> Self {
         self.0.skip.store(calls, Ordering::Relaxed);
@@ -226,11 +226,11 @@ impl Proxy {
         Self { url, inner, server }
     }
 
-    pub fn inject(&self, applies: impl Fn(&Call) -> bool + Send + Sync + 'static, fault: Fault) -> Armed {
+    pub fn inject(&self, applies: impl Fn(&Call) -> bool + Send + Sync + 'static, fault: Fault) -> InjectedFault {
         let (skip, fired, healed) = Default::default();
         let rule = Arc::new(Rule { applies: Box::new(applies), fault, skip, times: usize::MAX.into(), fired, healed });
         self.inner.rules.lock().unwrap().push(rule.clone());
-        Armed(rule)
+        InjectedFault(rule)
     }
 
     /// The calls that reached the backend.

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use jiff::Timestamp;
-use watchpost_config::{LOCAL_SINK, Route, Sink};
+use watchpost_config::Route;
 use watchpost_event::Event;
 use watchpost_forwarder::inspect::{Action, Extent, FailingEvent, Inbox, Letter, Resend};
 use watchpost_queue::Delivery;
@@ -17,44 +17,20 @@ use super::reasons::Reason;
 use crate::{forwarder_status::ForwarderStatus, requests, routes, setup::Setup};
 
 /// How long to wait for the forwarder to take a request. It looks for requests every five seconds.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Failing {
     events: Vec<FailingEvent>,
     inbox: Inbox,
     /// The evidence that no forwarder is running, if there is any.
-    absence: Option<String>,
-}
-
-/// The routes of the function, route or sink called `name`. `None` if there are none, or if any sends to a queue.
-pub fn routes_without_a_queue(setup: &Setup, name: &str) -> Option<Vec<Route>> {
-    let config = &setup.config;
-    let has_queue = |sink: &str| matches!(config.sinks.get(sink), Some(Sink::Sqs(_) | Sink::PubSub(_)));
-    let sink_of = |route: &Route, function: Option<&str>| match function {
-        Some(function) => {
-            config.functions.get(function).and_then(|settings| settings.sink()).map(|sink| sink.to_string())
-        }
-        None => Some(route.sink.to_string()),
-    };
-    let named = routes::named(setup, name).unwrap_or_default();
-    let mut chosen = Vec::new();
-    for (route, function) in routes::with_functions(setup) {
-        let sink = sink_of(&route, function).unwrap_or_else(|| LOCAL_SINK.into());
-        if sink == name || named.iter().any(|other| *other.name == *route.name) {
-            if has_queue(&sink) {
-                return None;
-            }
-            chosen.push(route);
-        }
-    }
-    (!chosen.is_empty()).then_some(chosen)
+    not_running: Option<String>,
 }
 
 impl Failing {
     /// Reads the failing events of `routes` from the forwarder's last checkpoint.
     pub async fn read(setup: &Setup, routes: &[Route]) -> anyhow::Result<Self> {
         let connection = setup.connection().await?;
-        let ForwarderStatus { place, progress, absence, .. } =
+        let ForwarderStatus { place, progress, not_running, .. } =
             ForwarderStatus::read(setup, &connection, None, Extent::Whole).await?;
         let progress = progress?;
         let place = place.context("the configuration has no checkpoint")?;
@@ -66,7 +42,7 @@ impl Failing {
             let plan = plans.iter().find(|plan| progress.agrees_with(plan, &route.name)).unwrap_or(&plans[0]);
             events.extend(progress.failing_events(plan, &route.name, Timestamp::now()));
         }
-        Ok(Self { events, inbox: Inbox::beside(&place, &connection), absence })
+        Ok(Self { events, inbox: Inbox::beside(&place, &connection), not_running })
     }
 
     pub fn letters(&self) -> Vec<Delivery> {
@@ -81,8 +57,8 @@ impl Failing {
 
     /// Has the forwarder retry or drop some of the letters, and waits until it has taken the request.
     pub async fn act(&self, setup: &Setup, action: Action, letters: &[Delivery]) -> anyhow::Result<()> {
-        if let Some(absence) = self.absence.as_ref().filter(|_| !letters.is_empty()) {
-            anyhow::bail!("{absence}. Start one: it tries every failing event at once");
+        if let Some(not_running) = self.not_running.as_ref().filter(|_| !letters.is_empty()) {
+            anyhow::bail!("{not_running}. Start one: it tries every failing event at once");
         }
         let chosen: BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
         let mut by_route = BTreeMap::<&str, Vec<String>>::new();
@@ -91,7 +67,7 @@ impl Failing {
         }
         let request = |(route, objects): (&str, _)| Resend::about_letters(route, Letter { action, objects });
         let requests: Vec<_> = by_route.into_iter().map(request).collect();
-        requests::deliver(setup, &self.inbox, &requests, PATIENCE).await
+        requests::deliver(setup, &self.inbox, &requests, TIMEOUT).await
     }
 }
 

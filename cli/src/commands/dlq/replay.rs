@@ -30,11 +30,11 @@ async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress
     // A checkpoint's summary doesn't say which objects are pending, so a route with `for` needs the whole checkpoint.
     let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
     let extent = if has_for { Extent::Whole } else { Extent::Summary };
-    let ForwarderStatus { place, progress, absence, .. } =
+    let ForwarderStatus { place, progress, not_running, .. } =
         ForwarderStatus::read(setup, &connection, None, extent).await.ok()?;
     let place = place?;
-    if let Some(absence) = absence {
-        warn(format_args!("{absence}. Objects that still exist are sent once one starts"));
+    if let Some(not_running) = not_running {
+        warn(format_args!("{not_running}. Objects that still exist are sent once one starts"));
     }
     let progress = progress.ok()?;
     progress.last_save().takes_requests.then(|| (Inbox::beside(&place, &connection), progress))

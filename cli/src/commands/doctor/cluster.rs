@@ -16,7 +16,7 @@ struct Principal<'a> {
     other: Option<&'a str>,
     user: &'a str,
     /// The component that needs the permissions, such as `the forwarder`.
-    needer: &'a str,
+    component: &'a str,
     fix: String,
 }
 
@@ -55,7 +55,7 @@ pub async fn own(setup: &Setup, args: &Args, checkup: &mut Checkup) -> anyhow::R
     let other = args.user.as_deref();
     let user = other.unwrap_or(&user);
     let principal =
-        Principal { other, user, needer: "the forwarder", fix: grant(setup, user, lease.as_ref()).as_fix() };
+        Principal { other, user, component: "the forwarder", fix: grant(setup, user, lease.as_ref()).as_fix() };
     let is_allowed = permissions(&connection, &principal, &rules, checkup).await;
     Ok(Visibility { can_list: is_readable && (is_allowed || other.is_some()), is_forwarder_hidden: !is_seen })
 }
@@ -85,7 +85,7 @@ pub async fn fleet(setup: &Setup, checkup: &mut Checkup) {
             let fix = format!(
                 "in {name}, apply the chart or `watchpost rbac`, and put {user} in the group watchpost:{function}"
             );
-            let principal = Principal { other: None, user: &user, needer: function, fix };
+            let principal = Principal { other: None, user: &user, component: function, fix };
             permissions(&connection, &principal, &settings.needs(name).kubernetes, checkup).await;
         }
     }
@@ -149,15 +149,16 @@ async fn permissions(
     rules: &[Rule],
     checkup: &mut Checkup,
 ) -> bool {
-    let Principal { other, user, needer, fix } = principal;
+    let Principal { other, user, component, fix } = principal;
     let hint = "ask for the right to create SubjectAccessReviews, or leave out --as";
     let Some(missing) = checkup.require(connection.forbidden(*other, rules).await, hint) else { return false };
     if !missing.is_empty() {
-        checkup.problem(format_args!("for {needer}, {user} can't {}", missing.join(", ")), fix);
+        checkup.problem(format_args!("for {component}, {user} can't {}", missing.join(", ")), fix);
         return false;
     }
-    let wishes: BTreeSet<_> = rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
-    checkup.fine(format_args!("{user} has the {} that {needer} needs", count(wishes.len(), "permission")));
+    let permissions: BTreeSet<_> =
+        rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| (rule, verb))).collect();
+    checkup.fine(format_args!("{user} has the {} that {component} needs", count(permissions.len(), "permission")));
     true
 }
 

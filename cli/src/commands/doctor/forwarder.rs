@@ -27,7 +27,7 @@ pub async fn examine(
     else {
         return false;
     };
-    match (&forwarder_status.leadership, &forwarder_status.absence) {
+    match (&forwarder_status.leadership, &forwarder_status.not_running) {
         (Some(Leadership { lease, holder: Some(holder) }), _) => {
             checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
         }
@@ -35,7 +35,7 @@ pub async fn examine(
             let hint = "start one, or read its log; or give its --lease";
             checkup.problem(format_args!("no forwarder holds the Lease {lease}"), hint);
         }
-        (None, Some(absence)) => checkup.note(absence),
+        (None, Some(not_running)) => checkup.note(not_running),
         (None, None) => {}
     }
 
@@ -47,7 +47,7 @@ pub async fn examine(
             return true;
         }
         (Some(place), Err(error)) => {
-            if has_home(setup, connection, place, checkup).await {
+            if location_exists(setup, connection, place, checkup).await {
                 checkup.note(format_args!("{error:#}"));
             }
         }
@@ -72,7 +72,8 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
             let owed = count(backlog, "object");
             let fault = format!("route {name} owes {owed}; {object} has waited {}: {error}", age(*since));
             let mend = format!("mend the cause, or see {}", setup.watchpost().words("dlq list").value(&name));
-            checkup.problem(fault, if failing > 0 { &mend } else { &status });
+            let are_dead_letters = failing > 0 && crate::routes::without_a_queue(setup, &name).is_some();
+            checkup.problem(fault, if are_dead_letters { &mend } else { &status });
         } else if failing > 0 {
             checkup.problem(format_args!("route {name} has {}", count(failing, "failing event")), &status);
         }
@@ -97,7 +98,7 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
 }
 
 /// Reports a problem and returns false if the checkpoint's folder or namespace is known not to exist.
-async fn has_home(setup: &Setup, connection: &Connection, place: &Place, checkup: &mut Checkup) -> bool {
+async fn location_exists(setup: &Setup, connection: &Connection, place: &Place, checkup: &mut Checkup) -> bool {
     let (fault, fix) = match place {
         Place::File(path) => {
             let Some(folder) = path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) else {

@@ -6,7 +6,7 @@ use watchpost_config::Route;
 use watchpost_event::{Change, Event, Identity};
 use watchpost_runtime::{Outcome, Status};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use crate::{output::count, setup::Setup, survey::Survey};
 
 /// How many objects to try for each route. One is not enough, since the function may skip it.
@@ -15,7 +15,7 @@ const SAMPLES: usize = 10;
 pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
     let config = &setup.config;
     let mut survey = Survey::of(setup).await?;
-    survey.tuning.once_timeout = PATIENCE.into();
+    survey.tuning.once_timeout = TIMEOUT.into();
     let is_connected = config.clusters.get(&**survey.cluster).is_some_and(|cluster| cluster.api.is_some());
     for (name, settings) in config.functions.iter() {
         checkup.section(format_args!("Function {name}"), "your kubeconfig and cloud credentials");

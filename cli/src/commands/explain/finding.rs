@@ -31,7 +31,8 @@ enum Mark {
     Pass,
     Note,
     /// A possible cause, which is reported as the cause if no finding is a `Stop`.
-    Doubt,
+    #[serde(rename = "doubt")]
+    PossibleCause,
     Stop,
 }
 
@@ -55,8 +56,8 @@ impl Check {
         self.finding(Mark::Note, text)
     }
 
-    pub fn doubt(self, text: impl Display) -> Finding {
-        self.finding(Mark::Doubt, text)
+    pub fn possible_cause(self, text: impl Display) -> Finding {
+        self.finding(Mark::PossibleCause, text)
     }
 
     pub fn stop(self, text: impl Display) -> Finding {
@@ -74,7 +75,7 @@ impl Finding {
         match self.mark {
             Mark::Pass => format!("  {} {}", paint(GREEN, "✔"), plain(text)),
             Mark::Note => format!("  - {}", plain(text)),
-            Mark::Doubt => format!("  {}", paint(YELLOW, format_args!("? {text}"))),
+            Mark::PossibleCause => format!("  {}", paint(YELLOW, format_args!("? {text}"))),
             Mark::Stop => format!("  {}", paint(RED, format_args!("✗ {text}"))),
         }
     }
@@ -85,7 +86,7 @@ pub struct Explanation {
     route: String,
     function: Option<String>,
     verdict: &'static str,
-    /// The first `Stop` finding, or else the first `Doubt`.
+    /// The first `Stop` finding, or else the first `PossibleCause`.
     cause: Option<Finding>,
     findings: Vec<Finding>,
 }
@@ -93,10 +94,10 @@ pub struct Explanation {
 impl Explanation {
     pub fn new(route: &str, function: Option<&str>, findings: Vec<Finding>) -> Self {
         let first = |mark| findings.iter().find(|finding| finding.mark == mark);
-        let cause = first(Mark::Stop).or_else(|| first(Mark::Doubt)).cloned();
+        let cause = first(Mark::Stop).or_else(|| first(Mark::PossibleCause)).cloned();
         let verdict = match &cause {
             None => "nothing stops it",
-            Some(Finding { mark: Mark::Doubt, .. }) => "worth a look",
+            Some(Finding { mark: Mark::PossibleCause, .. }) => "worth a look",
             Some(Finding { check, .. }) if *check < Check::Fields => "not selected",
             Some(Finding { check, .. }) if *check < Check::DeadLetter => "not sent",
             Some(_) => "not handled",

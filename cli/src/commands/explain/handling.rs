@@ -106,7 +106,9 @@ impl<'a> Handling<'a> {
             Status::Skipped if route.previous && !compares_with_target => {
                 vec![check.note(format!("a dry run, which has no `previous`, skips it: {reason}"))]
             }
-            Status::Skipped if !compares_with_target => vec![check.doubt(format!("a dry run skips it: {reason}"))],
+            Status::Skipped if !compares_with_target => {
+                vec![check.possible_cause(format!("a dry run skips it: {reason}"))]
+            }
             Status::Skipped => vec![check.stop(format!("{name} skips it: {reason}"))],
             Status::Waiting => vec![check.stop(format!("{name} waits: {reason}"))],
             Status::Rejected => vec![check.stop(format!("{name} rejects it: {reason}"))],

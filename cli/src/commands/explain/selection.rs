@@ -42,9 +42,8 @@ pub fn of(
         findings.push(match plan.when_holds(&route.name, json) {
             Ok(true) => Check::When.pass(format!("`when` holds: {source}")),
             Ok(false) => Check::When.stop(format!("`when` is false: {source}")),
-            Err(error) => {
-                Check::When.doubt(format!("`when` fails, so the object stays selected or not as it was: {error}"))
-            }
+            Err(error) => Check::When
+                .possible_cause(format!("`when` fails, so the object stays selected or not as it was: {error}")),
         });
         let mut named = Condition::compile(when).map_err(anyhow::Error::msg)?.fields();
         named.sort();
@@ -99,9 +98,11 @@ pub fn field_selector(selector: &FieldSelector, listed: Option<&anyhow::Result<O
     let text = selector.as_str();
     match listed? {
         Err(error) if text.is_empty() => {
-            Some(Check::Kind.doubt(format!("you can't list it as a route would: {error:#}")))
+            Some(Check::Kind.possible_cause(format!("you can't list it as a route would: {error:#}")))
         }
-        Err(error) => Some(Check::FieldSelector.doubt(format!("can't try the field selector `{text}`: {error:#}"))),
+        Err(error) => {
+            Some(Check::FieldSelector.possible_cause(format!("can't try the field selector `{text}`: {error:#}")))
+        }
         Ok(_) if text.is_empty() => None,
         Ok(Some(_)) => Some(Check::FieldSelector.pass(format!("it matches the field selector `{text}`"))),
         Ok(None) => Some(Check::FieldSelector.stop(format!("it does not match the field selector `{text}`"))),
@@ -124,7 +125,7 @@ fn values(check: Check, watch: &Watch, paths: &[FieldPath], json: &[u8]) -> anyh
         findings.push(if !found.is_empty() {
             check.note(first_few(&found, VALUES_SHOWN))
         } else if let Some(like) = like() {
-            check.doubt(format!("it has `{like}`, where `{path}` is wanted"))
+            check.possible_cause(format!("it has `{like}`, where `{path}` is wanted"))
         } else {
             check.note(format!("{path} is absent"))
         });

@@ -13,17 +13,19 @@ use crate::output::{age, count};
 
 /// The findings for an object that the route selects. `json` is the object's current state.
 pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
-    let absence = explainer.forwarder_status.absence.as_ref();
+    let not_running = explainer.forwarder_status.not_running.as_ref();
     let progress = match &explainer.forwarder_status.progress {
         Ok(progress) => progress,
         Err(error) => {
-            let mut findings = Vec::from_iter(absence.map(|absence| Check::Forwarder.stop(absence)));
+            let mut findings = Vec::from_iter(not_running.map(|not_running| Check::Forwarder.stop(not_running)));
             findings.push(match explainer.forwarder_status.place {
-                Some(_) => Check::Forwarder.doubt(error),
+                Some(_) => Check::Forwarder.possible_cause(error),
                 None => Check::Forwarder.note("with no checkpoint, nothing shows what was sent"),
             });
             findings.extend(
-                route.selected_for.map(|wait| Check::For.doubt(format!("it must stay selected for {}", length(wait)))),
+                route
+                    .selected_for
+                    .map(|wait| Check::For.possible_cause(format!("it must stay selected for {}", length(wait)))),
             );
             findings.extend(withheld(route));
             return findings;
@@ -37,7 +39,7 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
     let watch_error =
         summary.and_then(|summary| summary.watch_error).map(|error| format!("the forwarder can't watch: {error}"));
     let mut findings: Vec<_> =
-        absence.cloned().into_iter().chain(watch_error).map(|text| mark(Check::Forwarder, text)).collect();
+        not_running.cloned().into_iter().chain(watch_error).map(|text| mark(Check::Forwarder, text)).collect();
     if let Some(reason_unsent) = reason_unsent {
         findings.push(reason_unsent);
         return findings;
@@ -55,7 +57,7 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
 }
 
 /// For an object that is deleted or not selected, reports whether an event about it is still unsent or was rejected.
-pub fn departure(explainer: &Explainer, route: &Route) -> Option<Finding> {
+pub fn unsent_deletion(explainer: &Explainer, route: &Route) -> Option<Finding> {
     let progress = explainer.forwarder_status.progress.as_ref().ok()?;
     let kept = kept(explainer, route, progress);
     if let Some(owed) = &kept.owed {
@@ -64,7 +66,12 @@ pub fn departure(explainer: &Explainer, route: &Route) -> Option<Finding> {
     if let Some(rejection) = &kept.rejected {
         return Some(Check::Backlog.stop(rejected(rejection)));
     }
-    let cause = explainer.forwarder_status.absence.as_ref().map(|absence| format!("; {absence}")).unwrap_or_default();
+    let cause = explainer
+        .forwarder_status
+        .not_running
+        .as_ref()
+        .map(|not_running| format!("; {not_running}"))
+        .unwrap_or_default();
     kept.uid
         .map(|_| Check::Forwarder.stop(format!("the forwarder still selected it {}{cause}", by_last_save(progress))))
 }
@@ -146,7 +153,7 @@ fn withheld(route: &Route) -> Vec<Finding> {
     if !route.events.contains(&Change::Changed) {
         reasons.push("`events` lacks `changed`, so a change to its fields is not sent");
     }
-    reasons.into_iter().map(|reason| Check::Events.doubt(reason)).collect()
+    reasons.into_iter().map(|reason| Check::Events.possible_cause(reason)).collect()
 }
 
 fn by_last_save(progress: &Progress) -> String {

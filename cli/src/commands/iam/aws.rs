@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use watchpost_config::{Api, SecretRef};
 use watchpost_queue::Grant;
 
-use super::{FORWARDER, Placed};
+use super::{FORWARDER, FunctionDeployment};
 
 fn allow(actions: &[&str], resource: &str) -> Value {
     json!({"Effect": "Allow", "Action": actions, "Resource": [resource]})
@@ -22,7 +22,7 @@ fn decrypt_secret(arn: &str) -> Value {
 }
 
 /// Returns a policy for each identity. A role that a function assumes for a cluster is listed as `FUNCTION@CLUSTER`.
-pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
+pub(super) fn policies(to_send: &[Grant], functions: &[FunctionDeployment]) -> BTreeMap<String, Value> {
     let mut statements = BTreeMap::<String, Vec<Value>>::new();
     let mut add = |identity: &str, statement| {
         let known = statements.entry(identity.into()).or_default();
@@ -35,7 +35,7 @@ pub(super) fn policies(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<Stri
             add(FORWARDER, allow(actions, arn));
         }
     }
-    for function @ Placed { settings, identity, queue_grant, clusters } in functions {
+    for function @ FunctionDeployment { settings, identity, queue_grant, clusters } in functions {
         if let Some(Grant::Aws(actions, arn)) = queue_grant {
             add(identity, allow(actions, arn));
         }

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use watchpost_config::{Api, SecretRef};
 use watchpost_queue::Grant;
 
-use super::{FORWARDER, Placed};
+use super::{FORWARDER, FunctionDeployment};
 
 /// A placeholder for the cluster's project, used when the configuration doesn't name it.
 const SOME_PROJECT: &str = "projects/-";
 
-pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<String, Value> {
+pub(super) fn permissions(to_send: &[Grant], functions: &[FunctionDeployment]) -> BTreeMap<String, Value> {
     let mut all = BTreeMap::<String, BTreeMap<String, BTreeSet<&str>>>::new();
     let mut add = |identity: &str, resource: &str, permission| {
         all.entry(identity.into()).or_default().entry(resource.into()).or_default().insert(permission);
@@ -21,7 +21,7 @@ pub(super) fn permissions(to_send: &[Grant], functions: &[Placed]) -> BTreeMap<S
             add(FORWARDER, resource, *permission);
         }
     }
-    for function @ Placed { settings, identity, queue_grant, clusters } in functions {
+    for function @ FunctionDeployment { settings, identity, queue_grant, clusters } in functions {
         if let Some(Grant::Google(permission, resource)) = queue_grant {
             add(identity, resource, *permission);
         }

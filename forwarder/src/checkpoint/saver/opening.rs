@@ -36,7 +36,7 @@ impl Retries {
     /// Waits for the next try, unless the error needs a person.
     async fn after(&mut self, error: Error) -> anyhow::Result<()> {
         let is_signed_out = matches!(&error, Error::Cluster(error) if error.is(401));
-        if !(error.is_passing() || (is_signed_out && self.waits_for_a_login)) {
+        if !(error.is_transient() || (is_signed_out && self.waits_for_a_login)) {
             return Err(error).context(FAILURE);
         }
         warn!(%error, "{FAILURE}; will retry");

@@ -55,7 +55,7 @@ pub(super) struct SecretStore {
     /// Parts of other series, which can go once ours is committed.
     needless: Vec<Meta>,
     /// Whether cleanup may run: from a commit until the next save is staged, or a cleanup step fails.
-    may_do_chores: bool,
+    may_clean_up: bool,
 }
 
 /// What is known of a quota on Secrets.
@@ -104,7 +104,7 @@ impl SecretStore {
             summary: Vec::new(),
             quota: Quota::NeverMet,
             needless: Vec::new(),
-            may_do_chores: false,
+            may_clean_up: false,
         }
     }
 
@@ -216,7 +216,7 @@ impl SecretStore {
         let summary = head::summary(&head).unwrap_or_default().to_vec();
         head::fill(&mut head, &index, &tail, &summary);
         if !self.write_head(&head, index.saves).await? {
-            return self.meet_other_writer().await;
+            return self.resolve_conflict().await;
         }
         let needed = head::layout(&head, &self.name, index.parts).parts;
         let spare: Vec<_> = self.needless.extract_if(.., |part| !needed.contains(&part.name)).collect();
@@ -233,13 +233,13 @@ impl SecretStore {
 
     async fn commit(&mut self) -> Result<(), Error> {
         while !self.try_commit().await? {
-            self.meet_other_writer().await?;
+            self.resolve_conflict().await?;
         }
         Ok(())
     }
 
     /// Reads a head that has changed under us. `Ok` if the change was harmless, such as a new label.
-    async fn meet_other_writer(&mut self) -> Result<(), Error> {
+    async fn resolve_conflict(&mut self) -> Result<(), Error> {
         let found: Option<Secret> = self.api.get(&self.name).await?;
         let outside_change = match &found {
             Some(head) => self.mark.compare_with_stored(head::mark(head).as_ref())?,
@@ -289,7 +289,7 @@ impl Store for SecretStore {
 
     /// Reads the checkpoint. In Secrets, an earlier writer is shut out only by our next flush.
     async fn claim(&mut self) -> Result<Option<Stored>, Error> {
-        self.may_do_chores = false;
+        self.may_clean_up = false;
         let stored = self.peek(Extent::Whole).await?;
         self.mark.saves = self.head.as_ref().and_then(head::mark).map_or(0, |mark| mark.saves);
         Ok(stored)
@@ -313,13 +313,13 @@ impl Store for SecretStore {
     }
 
     fn stage_snapshot(&mut self, bytes: Vec<u8>) {
-        self.may_do_chores = false;
+        self.may_clean_up = false;
         let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
         self.series = Series { id: format!("{random:016x}"), tail: bytes, ..Series::default() };
     }
 
     fn stage_entry(&mut self, bytes: &[u8]) {
-        self.may_do_chores = false;
+        self.may_clean_up = false;
         self.series.tail.extend(bytes);
     }
 
@@ -336,7 +336,7 @@ impl Store for SecretStore {
         self.seal_down_to(MAX_TAIL_BYTES).await?;
         self.commit().await?;
         self.series.is_committed = true;
-        self.may_do_chores = true;
+        self.may_clean_up = true;
         Ok(())
     }
 
@@ -346,20 +346,20 @@ impl Store for SecretStore {
     }
 
     fn has_cleanup(&self) -> bool {
-        self.may_do_chores && (self.series.tail.len() > TAIL_BYTES || !self.needless.is_empty())
+        self.may_clean_up && (self.series.tail.len() > TAIL_BYTES || !self.needless.is_empty())
     }
 
     async fn clean_up_one(&mut self) -> Result<(), Error> {
-        self.may_do_chores = false;
+        self.may_clean_up = false;
         if self.needless.is_empty() {
             self.seal_down_to(TAIL_BYTES).await?;
-            self.may_do_chores = self.quota != Quota::Reached;
+            self.may_clean_up = self.quota != Quota::Reached;
             return Ok(());
         }
         let left = self.needless.len().saturating_sub(DELETIONS_AT_ONCE);
         self.delete(&self.needless[left..]).await?;
         self.needless.truncate(left);
-        self.may_do_chores = true;
+        self.may_clean_up = true;
         Ok(())
     }
 }

@@ -111,7 +111,13 @@ impl Consumer {
 
     /// Checks that the consumer equals the cluster, as far as the route's events can show. True if an `excused` object
     /// lingers.
-    pub fn check(&self, cluster: &Cluster, expectation: &Expectation, policy: &Policy, has_had_mishap: bool) -> bool {
+    pub fn check(
+        &self,
+        cluster: &Cluster,
+        expectation: &Expectation,
+        policy: &Policy,
+        had_outside_change: bool,
+    ) -> bool {
         let Expectation { route, selects, with_b, events } = expectation;
         let sends = |change| events.contains(&change);
         let live: BTreeMap<_, _> =
@@ -119,7 +125,7 @@ impl Consumer {
         let is_announced =
             |pod: &Pod| sends(Change::Added) && !(policy.changes_only && pod.created <= self.last_fresh_start);
         // A report is never sent on a guess, so only a checkpoint that knows of the last one can follow it up.
-        let may_be_out_of_step = policy.reports() && has_had_mishap;
+        let may_be_out_of_step = policy.reports() && had_outside_change;
         for (uid, _) in live.iter().filter(|(_, pod)| is_announced(pod) && !may_be_out_of_step) {
             assert!(self.held.contains_key(&((*route).into(), *uid)), "route {route} never got {uid}");
         }

@@ -8,7 +8,7 @@ use super::Jenkins;
 use crate::Task;
 
 /// The kinds that can expose a Jenkins: API version, plural, and JSON pointers to the host and the path.
-const FRONT_DOORS: [(&str, &str, &str, &str); 2] = [
+const ADDRESS_SOURCES: [(&str, &str, &str, &str); 2] = [
     ("networking.k8s.io/v1", "ingresses", "/spec/rules/0/host", "/spec/rules/0/http/paths/0/path"),
     ("route.openshift.io/v1", "routes", "/spec/host", "/spec/path"),
 ];
@@ -18,7 +18,7 @@ pub(crate) async fn url_of(task: &Task<'_>, jenkins: &Jenkins) -> Result<WebUrl,
     if !jenkins.spec.rest_api_url.is_empty() {
         return parse(&jenkins.spec.rest_api_url);
     }
-    for (api_version, plural, host, path) in FRONT_DOORS {
+    for (api_version, plural, host, path) in ADDRESS_SOURCES {
         if let Some(object) = task.api(api_version, plural).get::<Value>(&jenkins.metadata.name).await? {
             let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
             // An Ingress's path is often a pattern, such as `/jenkins(/|$)(.*)`.

@@ -12,7 +12,7 @@ use super::{arn, describe, lambda::aws, sdk_config};
 use watchpost_checkup::{Checkup, Remark};
 
 /// A function gives its self-check 40 seconds, and may have to start first.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,7 +24,7 @@ struct Reply {
 
 pub(super) async fn ask(queue: &SqsSink, clusters: &[&str], checkup: &mut Checkup) {
     let config = aws_sdk_lambda::config::Builder::from(&sdk_config(queue).await);
-    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(PATIENCE).operation_timeout(PATIENCE);
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TIMEOUT).operation_timeout(TIMEOUT);
     let lambda = Client::from_conf(config.timeout_config(timeouts.build()).build());
 
     let listed = lambda.list_event_source_mappings().event_source_arn(arn(queue)).send().await.map_err(describe);

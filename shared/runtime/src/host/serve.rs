@@ -28,9 +28,9 @@ const MAX_CONNECTIONS: usize = 512;
 
 /// The status and reason for a request that is refused before it reaches the function.
 #[derive(Debug)]
-struct BadCall(StatusCode, String);
+struct BadRequest(StatusCode, String);
 
-impl BadCall {
+impl BadRequest {
     fn new(status: StatusCode, reason: impl std::fmt::Display) -> Self {
         Self(status, reason.to_string())
     }
@@ -68,7 +68,7 @@ pub async fn serve(
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (delivery, _counted_until_the_answer) = match admit(&server, request).await {
         Ok(admitted) => admitted,
-        Err(BadCall(status, reason)) => {
+        Err(BadRequest(status, reason)) => {
             tracing::warn!(status = status.as_u16(), reason, "refused a request");
             let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
             return (status, challenge, reason).into_response();
@@ -84,13 +84,13 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 /// Checks the caller before it reads a byte of the body.
-async fn admit(server: &Server, request: Request) -> Result<(Delivery, BufferedBody<'_>), BadCall> {
+async fn admit(server: &Server, request: Request) -> Result<(Delivery, BufferedBody<'_>), BadRequest> {
     let (head, body) = request.into_parts();
     server.callers.check(&head.headers).await?;
     if head.method != Method::POST {
-        return Err(BadCall::new(StatusCode::METHOD_NOT_ALLOWED, "events come by POST"));
+        return Err(BadRequest::new(StatusCode::METHOD_NOT_ALLOWED, "events come by POST"));
     }
     let body = server.bodies.read(body).await?;
     let delivery = binding::delivery(&head.headers, &body.bytes);
-    Ok((delivery.map_err(|reason| BadCall(StatusCode::BAD_REQUEST, reason))?, body))
+    Ok((delivery.map_err(|reason| BadRequest(StatusCode::BAD_REQUEST, reason))?, body))
 }

@@ -16,7 +16,7 @@ use super::Runner;
 use crate::self_check::{self, History};
 
 /// Longer than any one call may take, so that a call's own error is the one that is reported.
-const PATIENCE: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
 const FIX_FOR_SILENCE: &str =
     "give the function a way to its cloud, its cluster and its target: in a VPC, NAT or endpoints";
 
@@ -45,7 +45,7 @@ impl Runner {
         };
         // Boxed, so that this large future doesn't enlarge the future of every batch.
         let checks = AssertUnwindSafe(checks.boxed()).catch_unwind();
-        match timeout_at(deadline.min(Instant::now() + PATIENCE), checks).await {
+        match timeout_at(deadline.min(Instant::now() + TIMEOUT), checks).await {
             Ok(Ok(())) => {}
             Ok(Err(_)) => checkup.problem("the function panicked", "its log has the panic's message"),
             Err(_) => checkup.problem("a call got no answer in time", FIX_FOR_SILENCE),

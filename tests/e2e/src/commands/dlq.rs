@@ -4,8 +4,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply,
     kube::{CONFIG_MAPS, Kube},
     sqs::{self, Sqs},
 };
@@ -79,7 +79,7 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     ];
     assert!(dlq("replay out").fails().await.contains("1 replayed, and 7 kept"));
     assert_eq!(sqs.depth("out-dead").await, 7);
-    faults.iter().for_each(watchpost_lab::Armed::heal);
+    faults.iter().for_each(watchpost_lab::InjectedFault::heal);
 
     snapshot("dlq_replay", &transcript(dlq("replay out")).await);
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;

@@ -1,6 +1,6 @@
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, Lab, Lambda, Reply, binary,
+use watchpost_lab::{
+    Edit, Fault, Lab, Lambda, Reply, binary,
     ec2::{self, Ec2},
     free_port,
     jenkins::{Jenkins, TOKEN},

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, becomes,
     ec2::{self, Ec2},
     kube::{CONFIG_MAPS, Kube, SECRETS},
     sqs::Sqs,

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply,
     ec2::{self, Ec2, Instance},
     kube::{Kube, Method, helm_release, helm_releases},
 };

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply, becomes,
     ec2::Ec2,
     kube::{CONFIG_MAPS, Kube},
 };

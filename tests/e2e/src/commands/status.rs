@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
 

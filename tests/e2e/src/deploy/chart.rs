@@ -105,7 +105,7 @@ async fn the_chart_tags_nodes_with_no_queue_and_is_denied_the_rest() {
     let [vm] = ec2.launch().await;
     kube.create_node("worker", &vm.provider_id(), json!({"team": "a"})).await;
     becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
-    release.had_just_enough(forwarder, &["patch /nodes", "get /secrets", "list /pods"]).await;
+    release.assert_least_privilege(forwarder, &["patch /nodes", "get /secrets", "list /pods"]).await;
 
     let prying = "{cluster: lab, sinks: {out: {stdout: {}}}, routes: [{name: r, watch: {apiVersion: v1, kind: Secret}, sink: out}]}";
     let denied = lab.start(lab.watchpost_command(prying, "forward --once").env("KUBECONFIG", &release.kubeconfig));

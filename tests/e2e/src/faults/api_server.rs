@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use watchpost_lab::{
-    Armed, Call, Fault, Lab, Reply, becomes, eventually,
+    Call, Fault, InjectedFault, Lab, Reply, becomes, eventually,
     kube::{BINDINGS, CONFIG_MAPS, CRDS, Kube, NODES, PAGED, crd},
     sqs::Sqs,
 };
@@ -19,7 +19,7 @@ fn lists_audited(call: &Call) -> bool {
 }
 
 /// Leaves the forwarder with no watch on Nodes until this is healed.
-pub async fn cut_off(kube: &Kube) -> Armed {
+pub async fn cut_off(kube: &Kube) -> InjectedFault {
     let away = kube.proxy.inject(|call| call.path() == NODES, Fault::Answer(Reply::new(503, "away")));
     kube.proxy.cut_watches();
     away.fired(2).await;
@@ -27,7 +27,7 @@ pub async fn cut_off(kube: &Kube) -> Armed {
 }
 
 /// Makes one of each kind of change while the forwarder is cut off, and then erases the history.
-async fn miss_changes(pipeline: &mut Pipeline<Sqs>) -> Armed {
+async fn miss_changes(pipeline: &mut Pipeline<Sqs>) -> InjectedFault {
     let away = cut_off(&pipeline.kube).await;
     pipeline.one_of_each().await;
     pipeline.kube.kill().await;
@@ -129,10 +129,10 @@ routes:
     let plant = async |name: &str| {
         kube.create(CACTI, json!({"apiVersion": "example.org/v1", "kind": "Cactus", "metadata": {"name": name}})).await
     };
-    let troubled =
+    let until_reported =
         async |route: &str| becomes(true, async || forwarder.get("/readyz").await.1.starts_with(route)).await;
 
-    troubled("route cacti: the cluster serves no kind Cactus").await;
+    until_reported("route cacti: the cluster serves no kind Cactus").await;
     kube.create(CONFIG_MAPS, config_map("m", "1")).await;
     next("added m").await;
     kube.install(crd("example.org", &["v1"], "Cactus", "cacti")).await;
@@ -140,7 +140,7 @@ routes:
     next("added late").await;
 
     kube.delete(&format!("{BINDINGS}/maps")).await;
-    troubled("route maps: configmaps is forbidden").await;
+    until_reported("route maps: configmaps is forbidden").await;
     kube.delete(&format!("{CONFIG_MAPS}/m")).await;
     kube.patch(&format!("{CRDS}/cacti.example.org"), crd("example.org", &["v2", "v1"], "Cactus", "cacti")).await;
     plant("versioned").await;
@@ -151,7 +151,7 @@ routes:
     kube.delete(&format!("{CACTI}/late")).await;
     next("deleted late").await;
     kube.delete(&format!("{CRDS}/cacti.example.org")).await;
-    troubled("route cacti: the cluster serves no kind Cactus").await;
+    until_reported("route cacti: the cluster serves no kind Cactus").await;
     kube.install(crd("example.org", &["v1"], "Cactus", "cacti")).await;
     next("deleted versioned").await;
     plant("again").await;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, becomes, ec2, eventually,
+use watchpost_lab::{
+    Edit, Fault, becomes, ec2, eventually,
     kube::NODES,
     sqs::{self, Sqs},
 };

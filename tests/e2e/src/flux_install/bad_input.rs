@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Reply,
+use watchpost_lab::{
+    Edit, Fault, Reply,
     kube::crd,
     registry::{archive, digest},
 };

@@ -1,7 +1,7 @@
 //! An install beside what Git, Helm or `flux bootstrap` has made.
 
-use watchpost_lab::Edit;
 use serde_json::{Value, json};
+use watchpost_lab::Edit;
 use watchpost_lab::kube::{CRDS, SECRETS};
 
 use super::{Cluster, INSTANCE, MANIFEST, OPERATOR, applied, instance};

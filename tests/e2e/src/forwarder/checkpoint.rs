@@ -1,8 +1,8 @@
 use std::{ops::Range, sync::Arc};
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Armed, Call, Fault, Lab, Reply, becomes, eventually,
+use watchpost_lab::{
+    Call, Edit, Fault, InjectedFault, Lab, Reply, becomes, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
@@ -170,7 +170,7 @@ async fn the_forwarders_own_secret_and_lease_are_no_events() {
 }
 
 /// The real server takes minutes to store so many, so their list is made up. All else is real.
-fn list_pods(kube: &Kube, numbers: Range<u64>) -> Armed {
+fn list_pods(kube: &Kube, numbers: Range<u64>) -> InjectedFault {
     let version = (numbers.start + 2).to_string();
     let page = move |call: &Call| {
         if !call.param("watch").is_empty() {

@@ -1,8 +1,8 @@
 //! A kind that goes away while the forwarder is stopped.
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, Watchpost, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, Watchpost, becomes,
     kube::{CRDS, Kube, crd},
 };
 

@@ -1,6 +1,6 @@
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply, Signal, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply, Signal, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
 

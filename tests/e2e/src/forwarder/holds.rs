@@ -3,8 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, becomes,
     endpoints::Slack,
     kube::{CONFIG_MAPS, Kube, crd},
 };

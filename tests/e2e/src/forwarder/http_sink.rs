@@ -1,5 +1,5 @@
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply, becomes, free_port,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply, becomes, free_port,
     kube::{CONFIG_MAPS, Kube},
 };
 

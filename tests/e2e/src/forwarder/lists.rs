@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Reply, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Reply, becomes,
     kube::{CONFIG_MAPS, Kube, PAGED},
 };
 

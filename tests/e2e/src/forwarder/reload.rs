@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use watchpost_lab::{Edit, 
-    Lab, Signal, becomes, binary, eventually,
+use watchpost_lab::{
+    Edit, Lab, Signal, becomes, binary, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 

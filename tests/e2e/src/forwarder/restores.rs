@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, Signal, Watchpost, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, Signal, Watchpost, becomes,
     kube::{CONFIG_MAPS, Kube},
 };
 

@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use watchpost_lab::{
-    Armed, Call, Fault, Lab, Reply, Signal, becomes, binary, eventually,
+    Call, Fault, InjectedFault, Lab, Reply, Signal, becomes, binary, eventually,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
@@ -42,7 +42,7 @@ async fn edit(kube: &Kube, name: &str, bytes: usize) {
 
 /// The API server enforces a quota, but the lab has no controller to count what is used. So the proxy counts.
 /// Gives the fault, and the number of refusals.
-fn limit_secrets(kube: &Kube, limit: usize) -> (Armed, Arc<AtomicUsize>) {
+fn limit_secrets(kube: &Kube, limit: usize) -> (InjectedFault, Arc<AtomicUsize>) {
     let (used, refusals) = (Arc::new(Mutex::new(0)), Arc::new(AtomicUsize::new(0)));
     let counted = refusals.clone();
     let is_over = move |call: &Call| {

@@ -1,7 +1,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Lab,
+use watchpost_lab::{
+    Edit, Lab,
     kube::{CONFIG_MAPS, Kube, SECRETS, crd},
 };
 

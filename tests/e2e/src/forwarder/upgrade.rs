@@ -3,8 +3,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use watchpost_event::Projection;
-use watchpost_lab::{Edit, 
-    Call, Lab,
+use watchpost_lab::{
+    Call, Edit, Lab,
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 

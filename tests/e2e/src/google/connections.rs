@@ -1,6 +1,6 @@
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Lab,
+use watchpost_lab::{
+    Edit, Lab,
     google::{ACCOUNT, Google},
     jenkins::{Jenkins, TOKEN},
     kube::{CONFIG_MAPS, Kube},

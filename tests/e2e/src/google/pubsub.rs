@@ -1,8 +1,8 @@
 //! These need Google's emulator.
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, becomes, eventually,
+use watchpost_lab::{
+    Edit, Fault, Lab, becomes, eventually,
     google::{self, Google, sets_labels},
     kube::Kube,
     pubsub::{self, PubSub},

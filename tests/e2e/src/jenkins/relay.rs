@@ -138,7 +138,7 @@ async fn under_the_chart_either_mode_may_do_its_work_in_its_namespace_and_no_mor
         site.kube.delete(&ci.library_path("steps")).await;
         becomes((String::new(), 0), async || (ci.operate().await, ci.statuses().await.len())).await;
         release
-            .had_just_enough(forwarder, &["get /secrets", "create /configmaps", "list v2.edp.epam.com/jenkins"])
+            .assert_least_privilege(forwarder, &["get /secrets", "create /configmaps", "list v2.edp.epam.com/jenkins"])
             .await;
     }
 }

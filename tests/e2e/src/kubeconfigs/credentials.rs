@@ -7,8 +7,8 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply, Watchpost, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply, Watchpost, becomes,
     kube::{CONFIG_MAPS, Kube},
     pki::{Draft, Identity},
 };

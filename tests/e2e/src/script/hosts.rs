@@ -3,8 +3,8 @@
 use std::{fs, path::Path};
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Lab, Signal, becomes, eventually,
+use watchpost_lab::{
+    Edit, Lab, Signal, becomes, eventually,
     kube::{CONFIG_MAPS, Kube},
     sqs::{MAX_RECEIVES, Sqs},
 };

@@ -1,6 +1,6 @@
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, Lab, Lambda, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Lambda, becomes,
     ec2::{self, Ec2},
     eventually,
     kube::{Kube, NODES},

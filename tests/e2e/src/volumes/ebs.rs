@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Fault, Lab, Lambda, Reply, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Lambda, Reply, becomes,
     chart::Release,
     ec2::{self, Ec2},
     eventually,
@@ -168,7 +168,10 @@ async fn the_charts_role_is_just_enough_and_a_drivers_tag_is_never_written_or_pu
     label_namespace(&kube, json!({"centre": "shared"})).await;
     becomes("CSIVolumeName=data centre=shared team=a", async || ec2.tags(&volume).await).await;
     release
-        .had_just_enough(forwarder, &["patch /persistentvolumeclaims", "list /persistentvolumes", "get /secrets"])
+        .assert_least_privilege(
+            forwarder,
+            &["patch /persistentvolumeclaims", "list /persistentvolumes", "get /secrets"],
+        )
         .await;
 
     lab.watchpost(&kube, &release.config, "cleanup volume-tagger --purge").succeeds().await;

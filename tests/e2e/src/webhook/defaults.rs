@@ -3,13 +3,13 @@
 use std::fs;
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, becomes,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, becomes,
     endpoints::{Inventory, PagerDuty, Slack},
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
-use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe, set_status, with_hook};
+use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe, set_status};
 use crate::{
     forwarder::http_sink::hook,
     saved::gunzip,
@@ -137,7 +137,7 @@ async fn plan_for_one_namespace_needs_rights_only_there() {
     let binding = json!({"metadata": {"name": "r"}, "roleRef": {"kind": "Role", "name": "r"}, "subjects": [{"kind": "User", "name": "user"}]});
     kube.create(&format!("{rbac}/rolebindings"), binding).await;
 
-    let mut command = lab.watchpost_command(&with_hook(&endpoint, "fields: [data]"), "plan -n default");
+    let mut command = lab.watchpost_command(&super::with_hook(&endpoint, "fields: [data]"), "plan -n default");
     let plan = lab.start(command.env("KUBECONFIG", &kube.user_kubeconfig)).succeeds().await;
     assert!(plan.stdout().contains("ConfigMap/default/a"), "{}", plan.stdout());
 }
@@ -151,5 +151,9 @@ async fn doctor_reaches_a_hooks_host_through_the_proxy_that_requests_would_use()
     let hook = "{watch: {apiVersion: v1, kind: Node}, url: 'https://chat.invalid/'}";
     let config = format!("{{cluster: lab, functions: {{webhook: {{hooks: {{h: {hook}}}}}}}}}");
     let doctor = lab.watchpost(&kube, &config, "doctor").succeeds().await;
-    assert!(doctor.stdout().contains(&format!("its proxy {} takes connections", tunnel.address)), "{}", doctor.stdout());
+    assert!(
+        doctor.stdout().contains(&format!("its proxy {} takes connections", tunnel.address)),
+        "{}",
+        doctor.stdout()
+    );
 }

@@ -3,8 +3,8 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Proxy, Reply, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Proxy, Reply, becomes,
     endpoints::PagerDuty,
     eventually,
     kube::{CONFIG_MAPS, Kube},
@@ -183,9 +183,8 @@ async fn a_resolve_is_replayed_while_its_object_is_pending_again() {
     let (kube, sqs, endpoint) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), hook());
     kube.create(CONFIG_MAPS, config_map("web", "down")).await;
     let config = behind_a_queue(&sqs, &endpoint, "when: object.data.key == 'down', for: 1h").await;
-    let unhurried = config
-        .edited(", for: 1h", "")
-        .edited(&format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.url("out")), "{stdout: {}}");
+    let unhurried =
+        config.edited(", for: 1h", "").edited(&format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.url("out")), "{stdout: {}}");
     let event = current_events(&lab, &kube, &unhurried.edited("{secret: default/state}", "none")).await.remove(0);
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;
 

@@ -1,8 +1,8 @@
 //! The function behind a queue, and under the commands that every function has.
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Call, Fault, Lab, Lambda, Proxy, Reply, becomes,
+use watchpost_lab::{
+    Call, Edit, Fault, Lab, Lambda, Proxy, Reply, becomes,
     endpoints::Slack,
     kube::{CONFIG_MAPS, Kube},
     sqs::Sqs,

@@ -1,8 +1,8 @@
 //! Each file in `docs/examples/recipes`, through `watchpost run`.
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Lab, Watchpost, becomes,
+use watchpost_lab::{
+    Edit, Lab, Watchpost, becomes,
     endpoints::{Inventory, PagerDuty, Slack},
     kube::{Kube, NODES},
     repository,

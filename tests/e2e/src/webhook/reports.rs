@@ -4,8 +4,8 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Fault, Lab, Reply, Signal, becomes, eventually,
+use watchpost_lab::{
+    Edit, Fault, Lab, Reply, Signal, becomes, eventually,
     kube::{CONFIG_MAPS, Kube, Method},
 };
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use watchpost_lab::{Edit, 
-    Lab, becomes,
+use watchpost_lab::{
+    Edit, Lab, becomes,
     endpoints::Slack,
     eventually,
     kube::{CONFIG_MAPS, Kube},

@@ -52,7 +52,7 @@ fn structured(attributes: &Attributes, content: &[u8]) -> Result<Vec<u8>, String
         return Ok(content.into());
     }
     let attribute = |(name, value): (&String, &String)| match name.strip_prefix("ce-")? {
-        name @ ("truncated" | "gone") => Some((name.into(), (value != "false").into())),
+        name @ ("truncated" | "gone" | "report" | "delivered") => Some((name.into(), (value != "false").into())),
         name => Some((name.into(), value.as_str().into())),
     };
     let mut event: Map<String, Value> = attributes.iter().filter_map(attribute).collect();
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn every_binding_gives_the_same_event() {
         let data = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}});
-        let whole = json!({"specversion": "1.0", "id": "é 1", "source": "/clusters/c", "type": "watchpost.object.added", "truncated": true, "data": data});
+        let whole = json!({"specversion": "1.0", "id": "é 1", "source": "/clusters/c", "type": "watchpost.object.added", "truncated": true, "report": true, "delivered": true, "data": data});
         let binary = |id| {
             [
                 ("ce-specversion", "1.0"),
@@ -80,6 +80,8 @@ mod tests {
                 ("ce-source", "/clusters/c"),
                 ("ce-type", "watchpost.object.added"),
                 ("ce-truncated", "true"),
+                ("ce-report", "true"),
+                ("ce-delivered", "true"),
             ]
         };
         // A real push has both spellings of the id.

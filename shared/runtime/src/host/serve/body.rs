@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::BadCall;
+use super::BadRequest;
 
 /// Pub/Sub's largest message, in base64.
 const MAX_BYTES: usize = 16 << 20;
@@ -32,31 +32,31 @@ impl Budget {
         Self(Semaphore::new(SHARED_BYTES / OWN_BYTES))
     }
 
-    pub async fn read(&self, body: Body) -> Result<BufferedBody<'_>, BadCall> {
-        let late = |_| BadCall::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
+    pub async fn read(&self, body: Body) -> Result<BufferedBody<'_>, BadRequest> {
+        let late = |_| BadRequest::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
         timeout(TIMEOUT, self.read_to_end(body)).await.map_err(late)?
     }
 
-    async fn read_to_end(&self, body: Body) -> Result<BufferedBody<'_>, BadCall> {
+    async fn read_to_end(&self, body: Body) -> Result<BufferedBody<'_>, BadRequest> {
         let mut chunks = body.into_data_stream();
-        let mut in_hand = BufferedBody { bytes: Vec::new(), permits: Vec::new() };
+        let mut buffered = BufferedBody { bytes: Vec::new(), permits: Vec::new() };
         while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| BadCall::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
-            let length = in_hand.bytes.len() + chunk.len();
+            let chunk = chunk.map_err(|_| BadRequest::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
+            let length = buffered.bytes.len() + chunk.len();
             if length > MAX_BYTES {
-                return Err(BadCall::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is past the limit of 16 MiB"));
+                return Err(BadRequest::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is past the limit of 16 MiB"));
             }
             // In whole blocks, so that a body of tiny chunks doesn't make as many permits.
-            while length > OWN_BYTES * (in_hand.permits.len() + 1) {
-                in_hand.permits.push(self.reserve_block()?);
+            while length > OWN_BYTES * (buffered.permits.len() + 1) {
+                buffered.permits.push(self.reserve_block()?);
             }
-            in_hand.bytes.extend(chunk);
+            buffered.bytes.extend(chunk);
         }
-        Ok(in_hand)
+        Ok(buffered)
     }
 
-    fn reserve_block(&self) -> Result<SemaphorePermit<'_>, BadCall> {
-        let busy = |_| BadCall::new(StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are in hand; try again");
+    fn reserve_block(&self) -> Result<SemaphorePermit<'_>, BadRequest> {
+        let busy = |_| BadRequest::new(StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are in hand; try again");
         self.0.try_acquire().map_err(busy)
     }
 }

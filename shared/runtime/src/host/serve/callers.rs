@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use super::BadCall;
+use super::BadRequest;
 
 /// How a server checks its callers. There is no default.
 pub struct Callers(Check);
@@ -37,7 +37,7 @@ impl Callers {
     }
 
     #[cfg_attr(not(feature = "google"), expect(clippy::unused_async, reason = "only Google's check waits"))]
-    pub(super) async fn check(&self, headers: &HeaderMap) -> Result<(), BadCall> {
+    pub(super) async fn check(&self, headers: &HeaderMap) -> Result<(), BadRequest> {
         match &self.0 {
             Check::Platform => Ok(()),
             Check::Token(token) => {
@@ -50,7 +50,7 @@ impl Callers {
     }
 }
 
-fn bearer_token(headers: &HeaderMap) -> Result<&str, BadCall> {
+fn bearer_token(headers: &HeaderMap) -> Result<&str, BadRequest> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     match header.and_then(|text| text.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
@@ -58,6 +58,6 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str, BadCall> {
     }
 }
 
-fn unauthorized(reason: &str) -> BadCall {
-    BadCall::new(StatusCode::UNAUTHORIZED, reason)
+fn unauthorized(reason: &str) -> BadRequest {
+    BadRequest::new(StatusCode::UNAUTHORIZED, reason)
 }

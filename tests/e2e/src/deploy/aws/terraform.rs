@@ -1,8 +1,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use watchpost_lab::{Edit, 
-    Lab, Lambda, Process,
+use watchpost_lab::{
+    Edit, Lab, Lambda, Process,
     chart::Release,
     ec2::Ec2,
     eventually,

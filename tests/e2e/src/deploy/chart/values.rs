@@ -125,5 +125,5 @@ async fn a_file_from_a_laptop_runs_with_its_checkpoint_in_the_secret() {
     let kube = Kube::start(&lab).await;
     let file = format!("checkpoint: {{file: watchpost.checkpoint}}\n{}", with_hook("slack: hello"));
     let release = Release::install(&lab, &kube, &pasted("config: |", &file)).await;
-    release.had_just_enough(release.run().await, &["get /secrets"]).await;
+    release.assert_least_privilege(release.run().await, &["get /secrets"]).await;
 }

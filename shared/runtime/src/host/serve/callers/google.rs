@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use google_cloud_auth::credentials::idtoken::verifier::{Builder, Verifier};
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{BadCall, unauthorized};
+use super::{BadRequest, unauthorized};
 
 const KEYS_URL: &str = "https://www.googleapis.com/oauth2/v3/certs";
 const KEYS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,13 +23,13 @@ impl Accounts {
         Self { verifier: verifier.into(), emails: emails.into() }
     }
 
-    pub async fn check(&self, token: &str) -> Result<(), BadCall> {
+    pub async fn check(&self, token: &str) -> Result<(), BadRequest> {
         let verify = async { self.verifier.lock().await.verify(token).await };
         let claims = match timeout(KEYS_TIMEOUT, verify).await {
             Ok(Ok(claims)) => serde_json::Value::Object(claims),
             Ok(Err(error)) => return Err(unauthorized(&error.to_string())),
             Err(_) => {
-                return Err(BadCall::new(StatusCode::SERVICE_UNAVAILABLE, "Google's keys did not arrive in time"));
+                return Err(BadRequest::new(StatusCode::SERVICE_UNAVAILABLE, "Google's keys did not arrive in time"));
             }
         };
         // The library doesn't require an audience, and its check of the email claims panics if one is missing. So we
@@ -41,6 +41,6 @@ impl Accounts {
         if is_listed && claims["email_verified"] == true {
             return Ok(());
         }
-        Err(BadCall::new(StatusCode::FORBIDDEN, format!("the account {} is not allowed", claims["email"])))
+        Err(BadRequest::new(StatusCode::FORBIDDEN, format!("the account {} is not allowed", claims["email"])))
     }
 }

@@ -58,7 +58,7 @@ pub fn config(cloud: &Cloud, rest: &str) -> String {
     format!("{{cluster: bench, {checkpoint}sinks: {{out: {{sqs: {{queueUrl: '{}/1/out.fifo'}}}}}}, {rest}}}", cloud.url)
 }
 
-pub struct Contender {
+pub struct MeasuredProcess {
     child: Child,
     pid: u32,
     peaks: watch::Receiver<Memory>,
@@ -66,7 +66,7 @@ pub struct Contender {
     log: String,
 }
 
-impl Contender {
+impl MeasuredProcess {
     pub fn start(lab: &Lab, command: Command, kubeconfig: &str) -> Self {
         let mut command = tokio::process::Command::from(command);
         let log = lab.path("contender.log");
