@@ -28,13 +28,14 @@ use queue::{Group, Lane, Queue};
 pub(crate) use throttle::Throttle;
 
 /// A message is deferred once it has met this many outages while other messages were delivered.
-const LONELY_FAILURES: u8 = 2;
-/// After this many tries of a group's first message, one other is tried right after each. That takes about 20 s.
+const MAX_ISOLATED_FAILURES: u8 = 2;
+/// Once a group's first message has had this many tries, which takes about 20 s, each further failure lets one other
+/// message of the group be tried.
 const TRIES_IN_STRICT_ORDER: u8 = 8;
 /// How many of the newest changes are tried out of turn on a sink that seems to be down.
 const PROBE_CANDIDATES: usize = 64;
 /// A failed message rarely recovers by itself, so its longest backoff is this many times an outage's.
-const FAILURE_TIMEOUT: u32 = 10;
+const FAILURE_BACKOFF_FACTOR: u32 = 10;
 
 /// An object's next message, as far as the outbox needs to know it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +68,7 @@ pub(crate) struct Outbox {
     /// How many new changes may still be tried out of turn.
     probes_left: usize,
     throttle: Throttle,
-    /// The bytes of the payloads that this sink's mirrors hold for live objects.
+    /// The bytes of payloads that wait for this sink, on mirroring routes and for objects that still exist.
     pub bytes: usize,
     budget: usize,
     rng: fastrand::Rng,
@@ -148,10 +149,11 @@ impl Outbox {
         }
         let deferred = self.retries.get_mut(key).and_then(|retry| retry.deferred.as_mut());
         let has_changed = new.is_some_and(|ticket| ticket.state != TicketState::Failed);
+        // A message that failed by its own fault gets a fresh try once it changes. Any other stays deferred.
         match deferred {
             Some(deferred) if !(deferred.is_own_fault && has_changed) => deferred.ticket = new,
             _ => {
-                self.end_aside(key);
+                self.end_deferral(key);
                 if let Some(ticket) = new {
                     self.enqueue(key, group, ticket);
                 }
@@ -180,11 +182,11 @@ impl Outbox {
 
     /// Drops the retry state of an object for which nothing more is owed.
     pub fn forget(&mut self, key: &Key) {
-        self.end_aside(key);
+        self.end_deferral(key);
         self.retries.remove(key);
     }
 
-    fn end_aside(&mut self, key: &Key) -> Option<Deferred> {
+    fn end_deferral(&mut self, key: &Key) -> Option<Deferred> {
         let deferred = self.retries.get_mut(key)?.deferred.take()?;
         self.deferred.remove(&(deferred.until, key.clone()));
         Some(deferred)
@@ -223,7 +225,7 @@ impl Outbox {
             self.end_rest(group);
         }
         while let Some((_, key)) = self.deferred.first().filter(|(time, _)| *time <= now).cloned() {
-            if let Some(Deferred { group, ticket: Some(ticket), .. }) = self.end_aside(&key) {
+            if let Some(Deferred { group, ticket: Some(ticket), .. }) = self.end_deferral(&key) {
                 self.enqueue(&key, group, ticket);
                 self.queue.advance(group);
             }
@@ -332,7 +334,7 @@ impl Outbox {
         retry.failures = retry.failures.saturating_add(1);
         // The delay starts at about a second, and grows fourfold with each failure.
         let doublings = retry.failures.saturating_mul(2).saturating_add(1);
-        let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_TIMEOUT, &mut self.rng);
+        let until = now + backoff::delay(doublings, self.throttle.max_backoff * FAILURE_BACKOFF_FACTOR, &mut self.rng);
         self.defer(key, Deferred { until, group, is_own_fault: true, ticket: None });
     }
 
@@ -343,7 +345,7 @@ impl Outbox {
             retry.isolated_failures = retry.isolated_failures.saturating_add(1);
         }
         let until = now + backoff::delay(retry.failures, self.throttle.max_backoff, &mut self.rng);
-        if retry.isolated_failures >= LONELY_FAILURES {
+        if retry.isolated_failures >= MAX_ISOLATED_FAILURES {
             return self.defer(key, Deferred { until, group, is_own_fault: false, ticket: None });
         }
 

@@ -7,6 +7,9 @@
 //!                          ╰─────────────────── verdict ───────────────────────╯
 //! ```
 //!
+//! A route is a *mirror*, whose target needs only each object's latest state, or a *report*, whose target is told of
+//! each thing that happened, as it was. An object is *live* while it exists and its route selects it.
+//!
 //! [`step`](step::step) makes every decision about one object. This module hands it its inputs, passes what each entry
 //! needs on to the outbox and the checkpoint, and sees to the two things that take several entries: namesakes, and limits.
 
@@ -90,9 +93,11 @@ pub(crate) struct Counts {
     pub suppressed: u64,
     pub sent: u64,
     pub skipped: u64,
+    /// Messages that the target will never take, so they are not tried again.
     pub rejected: u64,
-    /// Tries that did not settle their message. `refused` counts those that were the message's own fault.
+    /// Tries that will be repeated, whether the target was down or the message was at fault.
     pub failed: u64,
+    /// The share of `failed` in which the message was at fault.
     pub refused: u64,
     pub truncated: u64,
     pub let_go: u64,
@@ -149,6 +154,7 @@ impl Tracker {
         if holder.as_ref() == Some(&key.object) {
             return false;
         }
+        // A new object with this name proves that the one before it is gone. Older ones were settled the same way.
         let departed = table.departed_namesakes(&key.object).rfind(|departed| **departed != key.object).cloned();
         if let Some(departed) = departed {
             self.apply(&key.with(departed), Input::Exists(false), now);
@@ -166,7 +172,9 @@ impl Tracker {
         let is_same = |stored| fingerprint::is_same_state(table.policy(), stored, &sighting.object);
         let shows_its_state =
             || table.entries().get(&key.object).and_then(|entry| entry.seen.fingerprint).is_some_and(is_same);
-        !(table.wants(Read::Payload, &key.object) && shows_its_state())
+        // If the entry still wants the very state that it was just offered, the payload didn't fit.
+        let must_wait = table.wants(Read::Payload, &key.object) && shows_its_state();
+        !must_wait
     }
 
     /// Sends a route's objects again: all, those of a namespace, or the one with a name. Gives how many there are.
@@ -260,7 +268,7 @@ impl Tracker {
 
     /// Called when every drafted save has been written.
     pub fn saved(&mut self, now: Time) {
-        self.unsaved.saves_succeed();
+        self.unsaved.note_saves_succeed();
         for key in self.unsaved.take_saving() {
             self.apply(&key, Input::Saved, now);
         }
@@ -375,7 +383,7 @@ impl Tracker {
         }
         if before.awaits_save != after.awaits_save {
             self.unsaved.set_waiting(&key, after.awaits_save);
-            // A message that is to be saved again, as at the end of a cooldown, needs its record written.
+            // A message that is to be saved again, as when its route's `cooldown` ends, needs its record written.
             if after.awaits_save {
                 self.unsaved.note(&key, Urgency::Changes);
             }

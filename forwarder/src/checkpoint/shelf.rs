@@ -1,8 +1,8 @@
 //! Matches a checkpoint's routes with the configuration's, and keeps those that are left over.
 //!
-//! A route may be missing only for now: it is commented out or held, or another file shares the checkpoint. If its
-//! state were dropped, the objects deleted meanwhile would stay in its target for good. So the state goes on a
-//! *shelf*, compressed, and comes back with the route.
+//! A route may be missing only for now: it is commented out, or can't run until a mistake is corrected, or belongs to
+//! another configuration that shares the checkpoint. If its state were dropped, the objects deleted meanwhile would stay
+//! in its target for good. So the state goes on a *shelf*, compressed, and comes back with the route.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -136,10 +136,12 @@ impl Shelf {
     }
 
     fn put(&mut self, mut route: SavedRoute, has_crashed: bool, now: Time) {
-        // An earlier release kept a Secret's annotations, which can hold its values.
+        // `told` is what the target was last sent. An earlier release kept a Secret's annotations there, and those can
+        // hold its values.
         if route.record.kind == "Secret" {
             route.entries.update_full(|entry| entry.told = None);
         }
+        // The watches' positions will be too old to resume from, so the route must list when it returns.
         for watch in route.watches.values_mut() {
             watch.position = None;
             watch.catching_up |= has_crashed;

@@ -11,7 +11,7 @@ use crate::{
 pub(crate) struct Scope<'a> {
     pub tracker: &'a mut Tracker,
     pub watch: &'a Watch,
-    /// Whether a list sends a mirror's every object again.
+    /// Whether a list counts as a resync, which sends unchanged objects again on routes that mirror state.
     pub lists_resync: bool,
     pub now: Time,
 }
@@ -23,7 +23,7 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn save(&mut self, urgency: Urgency) {
+    pub(super) fn request_save(&mut self, urgency: Urgency) {
         self.tracker.unsaved.urge(urgency);
     }
 
@@ -33,7 +33,8 @@ impl Scope<'_> {
         self.count(sighting, is_news)
     }
 
-    /// Applies a watch's `DELETED` event. True if that changed anything for the route.
+    /// Applies a watch's `DELETED` event, which may also mean that the object only left the watch's selector. True if
+    /// that changed anything for the route.
     pub(super) fn apply_deleted(&mut self, sighting: &Sighting, via: Via) -> bool {
         let version = sighting.version();
         let left = Input::Left { how: Departure::Vanished, version: &version, last_state: Some(sighting), via };
@@ -46,7 +47,7 @@ impl Scope<'_> {
         self.tracker.apply(key, Input::Left { how, version, last_state: None, via }, self.now);
     }
 
-    /// The kind has been removed, so no read can find the objects that left just before.
+    /// Counts the objects that have just left as deleted, since their kind was removed and no read can check on them.
     pub(super) fn confirm_deletions(&mut self) {
         for &route in &self.watch.routes {
             let unverified =
@@ -70,7 +71,8 @@ impl Scope<'_> {
         let version = sighting.version();
         match self.tracker.table(sighting.route).entries().holder_of_name(&sighting.key().object) {
             Some((_, seen)) => version < seen.version,
-            // We have no entry for an object that is older than the floor. So it had been deleted by then.
+            // The route's `when` selects this object and it is older than the floor, yet it has no entry. So it had been
+            // deleted by then.
             None => sighting.passes == Ok(true) && version <= *floor,
         }
     }

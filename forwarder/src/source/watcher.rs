@@ -193,7 +193,7 @@ impl Watcher {
                 }
                 self.follow_from(position);
                 // A restore breaks every watch, and a save finds out whether that is what broke this one.
-                scope.save(Urgency::Changes);
+                scope.request_save(Urgency::Changes);
             }
 
             (Answer::Event { sightings, is_deletion, version }, Phase::Following(_)) => {
@@ -234,7 +234,7 @@ impl Watcher {
         scope.set_plural(plural);
         self.is_discovered = true;
         if crd == Lookup::Found && self.crd == Crd::Unseen {
-            scope.save(Urgency::Now);
+            scope.request_save(Urgency::Now);
         }
         self.crd = match (crd, self.crd) {
             (Lookup::Found, _) => Crd::Seen,
@@ -316,7 +316,7 @@ impl Watcher {
             self.crd = Crd::Unseen;
         }
         // Without a version to resume from, a crash would have no history to replay.
-        scope.save(Urgency::Now);
+        scope.request_save(Urgency::Now);
         Ok(())
     }
 

@@ -98,7 +98,7 @@ impl Step<'_> {
         match before.phase {
             Phase::Selected => self.compare(&before, sighting, via),
             // Even a new version alone is saved, since it is what the confirming read is compared with.
-            Phase::Pending => self.save(Urgency::Changes),
+            Phase::Pending => self.request_save(Urgency::Changes),
             _ if is_in_baseline => {
                 self.set_phase(Phase::Selected);
                 self.withhold();
@@ -163,7 +163,7 @@ impl Step<'_> {
 
     /// Records a new state without owing an event for it. A message that is still owed must carry that state.
     fn withhold(&mut self) {
-        self.save(Urgency::Changes);
+        self.request_save(Urgency::Changes);
         let version = self.entry.seen.version.clone();
         if let Some(message) = self.entry.current_message() {
             message.version = version;
@@ -289,7 +289,7 @@ impl Step<'_> {
         } else {
             self.advance(Stage::Unverified, self.first_stage(Change::Deleted));
         }
-        self.save(Urgency::Changes);
+        self.request_save(Urgency::Changes);
     }
 
     // ---- Time passes ----
@@ -372,7 +372,7 @@ impl Step<'_> {
     // ---- A message is saved, sent and settled ----
 
     fn owe(&mut self, news: News, target_has: TargetHas) {
-        self.save(Urgency::Changes);
+        self.request_save(Urgency::Changes);
         self.entry.owed.push(Message {
             news,
             version: self.entry.seen.version.clone(),
@@ -435,12 +435,12 @@ impl Step<'_> {
                 if self.policy.keeps_last_delivered() && self.entry.told.is_none() && message.maybe_told.is_empty() {
                     message.target_has = TargetHas::Nothing;
                 }
-                self.save(urgency);
+                self.request_save(urgency);
             }
             Verdict::TargetDown { .. } => {
                 message.last_try = LastTry::TargetDown;
                 self.may_have_arrived(0);
-                self.save(Urgency::Changes);
+                self.request_save(Urgency::Changes);
             }
         }
     }
@@ -449,7 +449,7 @@ impl Step<'_> {
     fn settle(&mut self) {
         let Some(message) = self.entry.owed.pop_first() else { return };
         // Until this is saved, a crash repeats the event. People notice a repeated report, so save that sooner.
-        self.save(if self.policy.reports() { Urgency::Soon } else { Urgency::Changes });
+        self.request_save(if self.policy.reports() { Urgency::Soon } else { Urgency::Changes });
         // On a route without `added`, an object may be back already. Its next change needs something to compare with.
         let is_back_in_silence = self.entry.is_selected() && !self.policy.sends(Change::Added);
         if !(message.is_deletion() && is_back_in_silence) {
@@ -489,7 +489,7 @@ impl Step<'_> {
     fn retry(&mut self) {
         if let Some(message) = self.entry.owed.first_mut().filter(|message| message.has_failed()) {
             message.last_try = LastTry::None;
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
     }
 
@@ -500,7 +500,7 @@ impl Step<'_> {
     }
 
     fn let_go(&mut self) {
-        self.save(Urgency::Changes);
+        self.request_save(Urgency::Changes);
         let Some(message) = self.entry.owed.pop_first() else { return };
         // A target that never heard of the object need not hear of its leaving.
         if message.target_has == TargetHas::Nothing {
@@ -548,7 +548,7 @@ impl Step<'_> {
     /// Applies an edit of the route. The entry is kept, so that a deletion is still found. A mirror is sent the object
     /// again.
     fn edited(&mut self, edit: RouteEdit) {
-        self.save(Urgency::Changes);
+        self.request_save(Urgency::Changes);
         let reports = self.policy.reports();
         if edit.of_fields {
             for payload in self.entry.owed.iter_mut().filter_map(|message| message.payload.as_mut()) {
@@ -580,7 +580,7 @@ impl Step<'_> {
         self.end_a_cooldown_that_holds_nothing();
         let are_due = !self.entry.is_cooling();
         if self.entry.owed.merge(self.policy, are_due) {
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
         self.attach_payload(sighting);
         self.withdraw_a_change_that_was_undone();
@@ -606,7 +606,7 @@ impl Step<'_> {
             Change::Deleted => is_unannounced || (is_cooling && is_selected && !announces_returns),
         });
         if has_withdrawn {
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
     }
 
@@ -633,7 +633,7 @@ impl Step<'_> {
             message.target_has == TargetHas::LastTold
         };
         if message.news == News::CHANGED && is_as_told && is_target_level && self.entry.owed.withdraw(|_| true) {
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
     }
 
@@ -693,7 +693,7 @@ impl Step<'_> {
     fn set_told(&mut self, told: Option<Fields>) {
         if told != self.entry.told {
             self.entry.told = told;
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
     }
 
@@ -701,7 +701,7 @@ impl Step<'_> {
         if reason != self.entry.when_failure() {
             self.entry.set_when_failure(reason.map(Into::into));
             self.effect.is_news = true;
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
     }
 
@@ -709,18 +709,18 @@ impl Step<'_> {
         // Most objects that a `when` leaves out have no entry before or after, and must cost no save.
         let is_kept = !self.entry.is_empty() || matches!(phase, Phase::Pending | Phase::Selected);
         if phase != self.entry.phase() && is_kept {
-            self.save(Urgency::Changes);
+            self.request_save(Urgency::Changes);
         }
         self.entry.seen.phase = phase;
     }
 
     fn set_clocks(&mut self, urgency: Urgency, change: impl FnOnce(&mut Clocks)) {
         if self.entry.set_clocks(change) {
-            self.save(urgency);
+            self.request_save(urgency);
         }
     }
 
-    fn save(&mut self, urgency: Urgency) {
+    fn request_save(&mut self, urgency: Urgency) {
         self.effect.save = self.effect.save.max(urgency);
     }
 }

@@ -6,24 +6,24 @@ use crate::{object::Key, time::Time};
 
 /// The least time between the saves that messages wait for, so that a burst shares one.
 const GAP: Duration = Duration::from_secs(1);
-/// With this many messages waiting, save without the gap, which would hold up a list.
+/// With this many messages waiting, save without waiting for [`GAP`]. A list stalls while too many messages wait.
 const SAVE_AT_ONCE_FROM: usize = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
-    /// At most, versions have moved.
+    /// Nothing has changed but `resourceVersion`s.
     #[default]
     Idle,
     /// Within the `checkpointInterval`.
     Changes,
-    /// Within about a second, since a crash should not reset a clock or repeat many reports.
+    /// Within about a second, since a crash should not restart an object's `for` timer or repeat many reports.
     Soon,
     Now,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Unsaved {
-    /// The objects whose records are out of date. `None` until a snapshot has been begun.
+    /// The objects whose records are out of date. `None` before the first snapshot, which writes every record.
     pub changed: Option<BTreeSet<Key>>,
     pub urgency: Urgency,
     /// The objects with a message that waits for a save to take it.
@@ -60,7 +60,7 @@ impl Unsaved {
         !self.waiting.is_empty() || !self.saving.is_empty()
     }
 
-    /// When the messages that wait need the next save.
+    /// When the messages that wait need the next save. `interval` is the `checkpointInterval`.
     pub fn save_due(&self, interval: Duration) -> Option<Time> {
         match self.waiting.len() {
             0 => None,
@@ -95,7 +95,7 @@ impl Unsaved {
         mem::take(&mut self.saving)
     }
 
-    pub(super) fn saves_succeed(&mut self) {
+    pub(super) fn note_saves_succeed(&mut self) {
         self.saving_since = None;
     }
 }

@@ -1,4 +1,6 @@
 //! Builds the merge patch that updates one release's values, except values that another manager keeps restoring.
+//!
+//! *Our map* is the one under `spec.values` that holds the Namespace's values. Its name is the `valuesKey` setting.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -99,7 +101,7 @@ impl Release {
         self.metadata.identity("", "HelmRelease").to_string()
     }
 
-    /// Plans the removal of the `OVERWROTE` annotation, and of the entries that no other manager owns.
+    /// Plans an uninstall: the removal of the `OVERWROTE` annotation, and of the entries that no other manager owns.
     pub fn withdrawal(&self, key: &str) -> ReleasePlan {
         let Meta { resource_version, annotations, .. } = &self.metadata;
         let entries = self.spec.values.0[key].as_object().into_iter().flatten();
@@ -137,6 +139,7 @@ impl Release {
         }
 
         let contested = || differences.iter().filter(|difference| !difference.other_owners.is_empty());
+        // The hash of the contested values and their replacements, if any are contested.
         let mark = contested().next().map(|_| digest(contested().map(|d| json!([d.entry, d.from, d.to]).to_string())));
         let mut metadata = json!({"resourceVersion": resource_version});
         let mut conflict = None;
@@ -147,7 +150,7 @@ impl Release {
             conflict = Some(Failure::reject(reason).about(&target));
             differences.retain(|difference| difference.other_owners.is_empty());
         } else if mark.is_some() && *generation > 1 {
-            // Only an edited release is annotated: at generation 1, nothing suggests that a value is being restored.
+            // At generation 1 the values came with the release's creation, so nothing suggests that they are being restored.
             metadata["annotations"] = json!({OVERWROTE: mark});
         }
 
@@ -175,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn no_key_among_the_values_makes_a_release_unreadable() {
+    fn a_release_is_readable_whatever_keys_its_values_have() {
         let values = json!({"$serde_json::private::RawValue": "no JSON"});
         assert!(plan(&json!({}), &values, &json!({"host": "a"})).patch.is_some());
     }

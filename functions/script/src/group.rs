@@ -23,7 +23,8 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// `leader` has just been started in a process group of its own.
+    /// `leader` has just been started in a process group of its own. The caller sees that it is reaped, since a zombie
+    /// would keep the group from ever being empty.
     pub fn of(leader: &Child, scratch: Scratch) -> Self {
         Self { id: Pid::from_child(leader), scratch: Some(scratch) }
     }

@@ -15,7 +15,7 @@ const LONGEST_GUESS: Duration = Duration::from_secs(16);
 #[derive(Default)]
 pub(crate) struct Pace {
     latest_pause: Mutex<Option<Pause>>,
-    line: tokio::sync::Mutex<()>,
+    one_at_a_time: tokio::sync::Mutex<()>,
 }
 
 /// A pause in sending. It is timed by two clocks: the monotonic one may stop while Lambda is frozen or a laptop sleeps,
@@ -35,9 +35,10 @@ impl Pause {
 
 impl Pace {
     /// During and just after a pause, waits for the lock that sends requests one at a time. Otherwise returns `None`.
+    /// It doesn't wait for the pause itself to end.
     pub async fn turn(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         let is_serial = self.latest_pause().is_some_and(|pause| pause.elapsed() < pause.length + SERIAL_AFTER_PAUSE);
-        if is_serial { Some(self.line.lock().await) } else { None }
+        if is_serial { Some(self.one_at_a_time.lock().await) } else { None }
     }
 
     pub fn pause_left(&self) -> Duration {
@@ -67,7 +68,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pause_is_no_longer_for_a_clock_that_is_set_back_and_ends_during_a_sleep() {
+    fn a_pause_is_not_lengthened_by_a_clock_set_back_and_ends_during_a_sleep() {
         let hour = Duration::from_hours(1);
         let left_if_it_began_at = |began_by_the_wall| {
             let pause = Pause { began: Instant::now(), began_by_the_wall, length: Duration::from_mins(1) };

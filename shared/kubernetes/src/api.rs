@@ -55,7 +55,7 @@ struct OnlyMetadata {
     metadata: Meta,
 }
 
-/// One resource on one connection. Every call has a deadline, and writes as the manager `watchpost`.
+/// One resource on one connection. Every call has a deadline. Writes other than `apply` are by the manager `watchpost`.
 #[derive(Clone)]
 pub struct Api {
     connection: Connection,
@@ -165,7 +165,7 @@ impl Api {
         self.write(Method::PATCH, &[name, "status"], "application/merge-patch+json", patch).await
     }
 
-    /// A server-side apply that forces conflicts. With `dry_run` the server only says what would result.
+    /// A server-side apply that overrides other managers. With `dry_run` the server only says what would result.
     pub async fn apply(&self, name: &str, object: &Value, manager: &str, dry_run: bool) -> Result<Value, Error> {
         let url = self.url_of(
             &[name],
@@ -176,13 +176,13 @@ impl Api {
             .await
     }
 
-    /// Posts through the API server's proxy to the root of `NAME:PORT`, and ignores the reply's body.
+    /// Posts through the API server's proxy to `target`, a Service as `NAME:PORT`, and ignores the reply's body.
     pub async fn post_through(&self, target: &str, body: &Value) -> Result<(), Error> {
         let url = self.url_of(&[target, "proxy", ""], &[]);
         self.connection.fetch(Method::POST, &url, "*/*", Some((JSON, body.to_string().into()))).await.map(drop)
     }
 
-    /// Deletes this very object, never a namesake. One that is gone already is a success.
+    /// Deletes the object with this uid. It succeeds if the object is gone, and is a conflict if another has its name.
     pub async fn delete(&self, object: &Meta) -> Result<(), Error> {
         let body = json!({"preconditions": {"uid": object.uid}}).to_string().into_bytes();
         let url = self.url_of(&[&object.name], &[]);

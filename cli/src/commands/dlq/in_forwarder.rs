@@ -21,6 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Failing {
     events: Vec<FailingEvent>,
+    /// Where the forwarder looks for requests, next to its checkpoint.
     inbox: Inbox,
     /// The evidence that no forwarder is running, if there is any.
     not_running: Option<String>,
@@ -30,15 +31,16 @@ impl Failing {
     /// Reads the failing events of `routes` from the forwarder's last checkpoint.
     pub async fn read(setup: &Setup, routes: &[Route]) -> anyhow::Result<Self> {
         let connection = setup.connection().await?;
+        let named_lease = None;
         let ForwarderStatus { place, progress, not_running, .. } =
-            ForwarderStatus::read(setup, &connection, None, Extent::Whole).await?;
+            ForwarderStatus::read(setup, &connection, named_lease, Extent::Whole).await?;
         let progress = progress?;
         let place = place.context("the configuration has no checkpoint")?;
         let plans = routes::plans(setup)?;
         let mut events = Vec::new();
         for route in routes {
-            // An event's id is hashed from its route's definition, which depends on where the function runs. So use the
-            // plan that matches the checkpoint.
+            // An event's id is hashed from its route's definition, which differs between `run` and `forward`. There is a
+            // plan for each, so use the one that matches the checkpoint.
             let plan = plans.iter().find(|plan| progress.agrees_with(plan, &route.name)).unwrap_or(&plans[0]);
             events.extend(progress.failing_events(plan, &route.name, Timestamp::now()));
         }
