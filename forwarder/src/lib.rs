@@ -228,7 +228,7 @@ impl Forwarder {
         if !self.shared.options.once {
             return step.await.transpose();
         }
-        let done = timeout(*self.shared.tuning.once_timeout, step).await.ok().flatten();
+        let done = timeout(self.shared.tuning.once_timeout(), step).await.ok().flatten();
         done.context("gave up waiting for the cluster, the Lease or the checkpoint")?.map(Some)
     }
 

@@ -22,7 +22,7 @@ enum OnceProgress {
 /// Waits until all is listed and delivered, or until there has been no progress for too long.
 pub(crate) async fn finished(shared: &Shared) {
     if let Some(mut handler) = RequestHandler::new(shared) {
-        timeout(*shared.tuning.once_timeout, handler.empty_inbox()).await.ok();
+        timeout(shared.tuning.once_timeout(), handler.empty_inbox()).await.ok();
     }
     checks::find_missing_namespaces(shared).await;
     let mut best = (OnceProgress::Listing { objects: 0 }, shared.clock.now());
@@ -46,7 +46,7 @@ pub(crate) async fn finished(shared: &Shared) {
         if progress > best.0 {
             best = (progress, now);
         }
-        let deadline = best.1 + *shared.tuning.once_timeout;
+        let deadline = best.1 + shared.tuning.once_timeout();
         let is_confirming =
             state.tracker.routes.iter().any(|route| route.table.wanting(Read::State, None).next().is_some());
         let is_done = listed && backlog == 0 && !is_confirming;

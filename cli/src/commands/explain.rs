@@ -65,7 +65,7 @@ struct Explainer<'a> {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let mut survey = Survey::of(setup).await?;
-    survey.tuning.once_timeout = TIMEOUT.into();
+    survey.tuning.once_timeout = Some(TIMEOUT.into());
     let object = Object::named(&survey.connection, &args.object, args.namespace.as_deref()).await?;
     let metadata = object.metadata(&survey.connection).await?;
     let forwarder_status = ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await?;

@@ -36,7 +36,7 @@ impl Ending {
                 return Err(Failure::reject(reason));
             }
             End::Exited(status) => status.to_string(),
-            End::LeftChildren => "it left processes running, which were killed; wait for them".into(),
+            End::LeftChildren => "it left processes running; wait for them".into(),
             End::Flooded => format!("it printed more than {MAX_MIB} MiB"),
             End::OutOfTime => "stopped at the deadline".into(),
         };

@@ -12,12 +12,12 @@ use futures::FutureExt;
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStderr, ChildStdin, ChildStdout},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
     ending::{End, Ending},
-    group::{Group, TIME_TO_STOP},
+    group::{Group, TIME_TO_STOP, wait_for_abandoned},
     output::{Log, TooMuchOutput},
     reaper,
     scratch::Scratch,
@@ -34,6 +34,10 @@ pub(crate) async fn run(
     log: &Log<'_>,
     time_left: Duration,
 ) -> io::Result<Ending> {
+    let deadline = Instant::now() + time_left;
+    wait_for_abandoned().await;
+    let time_left = deadline.saturating_duration_since(Instant::now());
+
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let (mut child, status) = reaper::spawn(&mut command)?;
     let group = Group::of(&child, scratch);

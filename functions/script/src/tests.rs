@@ -165,6 +165,19 @@ async fn dropping_its_future_as_the_deadline_does_ends_a_program_and_its_childre
 }
 
 #[tokio::test]
+async fn a_cancelled_program_cleans_up_aloud_before_the_next_one_starts() {
+    let first_run =
+        "trap 'echo stopping; sleep 0.1; rmdir lock; exit 1' TERM; echo $$ >pids; while :; do sleep 0.01; done";
+    let bench = Bench::shell(&format!("mkdir lock || exit 1; [ -e pids ] && exit 0; {first_run}"), "");
+    tokio::select! {
+        outcome = bench.run() => panic!("it should hang: {outcome:?}"),
+        () = until(|| !bench.read("pids").is_empty()) => {}
+    }
+    let outcome = bench.run().await;
+    assert_eq!(outcome.status, Status::Changed, "{outcome:?}");
+}
+
+#[tokio::test]
 async fn children_that_are_left_behind_are_killed_and_fail_the_event() {
     let bench = Bench::shell(FORKS, "");
     let outcome = bench.run().await;

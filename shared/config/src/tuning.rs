@@ -1,6 +1,9 @@
 //! Limits and timeouts. The defaults suit every supported cluster size.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,10 +32,17 @@ pub struct Tuning {
     pub checkpoint_interval: Period,
     /// How long a standby waits for a silent leader.
     pub lease_duration: Period,
-    /// How long `--once` keeps trying while nothing moves.
-    pub once_timeout: Period,
+    /// How long `--once` keeps trying while nothing moves. The default is 60s, or `functionTimeout` if that is longer.
+    pub once_timeout: Option<Period>,
     /// How long a stopping process keeps delivering.
     pub drain_timeout: Period,
+}
+
+impl Tuning {
+    /// `onceTimeout`, or its default, which doesn't cut short a function that still has time.
+    pub fn once_timeout(&self) -> Duration {
+        self.once_timeout.map_or(Duration::from_mins(1).max(*self.function_timeout), |period| *period)
+    }
 }
 
 impl Default for Tuning {
@@ -47,9 +57,23 @@ impl Default for Tuning {
             max_backoff: Period::seconds(30),
             checkpoint_interval: Period::seconds(10),
             lease_duration: Period::seconds(15),
-            once_timeout: Period::seconds(60),
+            once_timeout: None,
             // With the final save, this stays within 20 s, inside a Pod's default grace period.
             drain_timeout: Period::seconds(10),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn once_waits_as_long_as_a_function_may_take_unless_told_otherwise() {
+        for (function, once, expected) in [(10, None, 60), (300, None, 300), (300, Some(5), 5)] {
+            let (function_timeout, once_timeout) = (Period::seconds(function), once.map(Period::seconds));
+            let tuning = Tuning { function_timeout, once_timeout, ..Tuning::default() };
+            assert_eq!(tuning.once_timeout(), Duration::from_secs(expected));
         }
     }
 }

@@ -15,7 +15,7 @@ const SAMPLES: usize = 10;
 pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Result<()> {
     let config = &setup.config;
     let mut survey = Survey::of(setup).await?;
-    survey.tuning.once_timeout = TIMEOUT.into();
+    survey.tuning.once_timeout = Some(TIMEOUT.into());
     let is_connected = config.clusters.get(&**survey.cluster).is_some_and(|cluster| cluster.api.is_some());
     for (name, settings) in config.functions.iter() {
         checkup.section(format_args!("Function {name}"), "your kubeconfig and cloud credentials");

@@ -84,7 +84,8 @@ fn a_key_that_serde_json_reserves_is_a_key_like_any_other() {
         for fields in [&[][..], &["spec"], &["spec.volumes[name=v].attributes"]] {
             let projected = project(&projection("Pod", fields), &pod);
             assert_eq!(projected.object()["spec"]["volumes"], volumes, "{fields:?}");
-            assert!(projected.to_data("7").unwrap().get().contains(r#""name":"a","resourceVersion":"7""#));
+            assert_eq!(projected.identity().name, "a");
+            assert!(projected.to_data("7").is_none(), "such fields can't be written, so the event is sent truncated");
         }
     }
 }

@@ -157,7 +157,7 @@ async fn a_signal_to_its_host_ends_a_script_and_removes_its_kubeconfig() {
     let (kube, sqs) = tokio::join!(Kube::start(&lab), Sqs::start(&lab));
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
     let event = event_for("ConfigMap", Some("default"), "a").to_string();
-    let queue = format!("{{sqs: {{queueUrl: '{}'}}}}", sqs.create("out").await);
+    let queue = sqs.create("out").await;
     sqs.put("out-dead", "a", &event).await;
     let invoke = format!("invoke script {}", lab.write("event.json", event));
     for (file, command) in [("run", "run"), ("invoke", &invoke), ("plan", "plan"), ("dlq", "dlq list script")] {
