@@ -20,7 +20,10 @@ async fn the_image_does_its_job_as_the_chart_runs_it() {
     let (kube, ec2, image) = tokio::join!(Kube::start(&lab), Ec2::start(&lab), Image::build(&lab));
     assert_eq!(image.settings["User"], "65532:65532");
     assert!(image.has("/usr/local/bin/watchpost-forward"));
-    image.add_program(&tool("kubectl"));
+    let kubectl = tool("kubectl");
+    image.add_program(&kubectl);
+    // The lab runs the chart's check outside the image, so the check must find the program there too.
+    lab.set_env("WATCHPOST_SCRIPT_FOLDER", kubectl.parent().unwrap().to_str().unwrap());
     let values = "config:
   cluster: lab
   tuning: {maxBackoff: 500ms}

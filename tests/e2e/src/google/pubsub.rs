@@ -17,13 +17,13 @@ use crate::{
 async fn labels_follow_the_node(kube: &Kube, google: &Google) {
     let provider_id = google.launch("vm");
     google.set_label("vm", "goog-gke-node", "");
-    // As the tool that we replace would have written it.
+    // Another tool wrote this label, so it stays until the Node has a label of that name.
     google.set_label("vm", "example-com_tier", "old");
     let limited =
         google.proxy.inject(sets_labels, Fault::Answer(google::error(403, "rateLimitExceeded", "slow down"))).times(1);
 
     kube.create_node("worker", &provider_id, json!({"team": "1.2.3"})).await;
-    becomes("goog-gke-node= team=1-2-3", async || google.labels("vm")).await;
+    becomes("example-com_tier=old goog-gke-node= team=1-2-3", async || google.labels("vm")).await;
     kube.label_node("worker", json!({"team": null, "example.com/tier": "Prod"})).await;
     becomes("example-com_tier=prod goog-gke-node=", async || google.labels("vm")).await;
     assert_eq!(limited.count(), 1);
