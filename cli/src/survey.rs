@@ -43,13 +43,12 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
+    pub fn new(cluster: &'a Name, connection: Connection, tuning: Tuning) -> Self {
+        Self { cluster, connection, tuning, when_failures: RefCell::default() }
+    }
+
     pub async fn of(setup: &'a Setup) -> anyhow::Result<Self> {
-        Ok(Self {
-            cluster: setup.cluster()?,
-            connection: setup.connection().await?,
-            tuning: setup.config.tuning.clone(),
-            when_failures: RefCell::default(),
-        })
+        Ok(Self::new(setup.cluster()?, setup.connection().await?, setup.config.tuning.clone()))
     }
 
     pub fn forwarder(&self, routes: &[Route], sink: Box<dyn Sink>, once: bool) -> anyhow::Result<Forwarder> {

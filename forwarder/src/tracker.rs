@@ -133,11 +133,16 @@ impl Tracker {
 
     /// Runs one step of one entry, and all that follows from it.
     pub fn apply(&mut self, key: &Key, input: Input, now: Time) -> Effect {
+        let updated = self.step(key, input, now);
+        self.follow_through(key.route, &updated, now)
+    }
+
+    /// Runs one step of one entry. The caller must pass the result on to the outbox and the checkpoint.
+    fn step(&mut self, key: &Key, input: Input, now: Time) -> Updated<Effect> {
         let moment = Now { time: now, order: self.next_order };
         let room = self.room(key.route);
         let table = &mut self.routes[key.route].table;
-        let updated = table.update(&key.object, room, |policy, entry| step::step(policy, entry, input, moment));
-        self.follow_through(key.route, &updated, now)
+        table.update(&key.object, room, |policy, entry| step::step(policy, entry, input, moment))
     }
 
     /// Applies an object from a watch event or a list. True if anything changed for the route.
@@ -169,9 +174,8 @@ impl Tracker {
         let key = sighting.key();
         self.apply(&key, Input::Read(sighting), now);
         let table = self.table(key.route);
-        let is_same = |stored| fingerprint::is_same_state(table.policy(), stored, &sighting.object);
         let shows_its_state =
-            || table.entries().get(&key.object).and_then(|entry| entry.seen.fingerprint).is_some_and(is_same);
+            || table.entries().get(&key.object).is_some_and(|entry| entry.is_in_state_of(table.policy(), sighting));
         // If the entry still wants the very state that it was just offered, the payload didn't fit.
         let must_wait = table.wants(Read::Payload, &key.object) && shows_its_state();
         !must_wait
@@ -430,12 +434,8 @@ impl Tracker {
     }
 
     fn let_go(&mut self, key: &Key, now: Time) {
-        let moment = Now { time: now, order: self.next_order };
-        let room = self.room(key.route);
-        let tracked = &mut self.routes[key.route];
-        tracked.note_let_go(&key.object);
-        let updated =
-            tracked.table.update(&key.object, room, |policy, entry| step::step(policy, entry, Input::LetGo, moment));
+        self.routes[key.route].note_let_go(&key.object);
+        let updated = self.step(key, Input::LetGo, now);
         self.unsaved.note(key, updated.result.save);
         self.pass_on(key.route, &updated);
         self.review_namesakes(key);

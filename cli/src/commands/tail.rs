@@ -2,7 +2,7 @@
 
 mod view;
 
-use std::{cell::RefCell, path::Path, sync::Mutex};
+use std::{path::Path, sync::Mutex};
 
 use anyhow::ensure;
 use serde::de::IgnoredAny;
@@ -78,12 +78,7 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
     // Use the configuration's cluster name if there is one, so that the output can be piped to `watchpost invoke`. That
     // command uses the kubeconfig only for events of its own cluster.
     let cluster = cluster.map_or_else(|| name("local"), Ok)?;
-    let survey = Survey {
-        cluster: &cluster,
-        connection: connect(kube_context).await?,
-        tuning: Tuning::default(),
-        when_failures: RefCell::default(),
-    };
+    let survey = Survey::new(&cluster, connect(kube_context).await?, Tuning::default());
 
     let mut routes = match configured {
         Some(routes) => routes,

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 use watchpost_event::Change;
 
 use super::{
-    Fields, Policy,
+    Fields, Policy, fingerprint,
     message::{LastTry, Message, Owed, Stage, TargetHas},
 };
 use crate::{
     object::Version,
     outbox::{Claim, Ticket, TicketState},
+    plan::Sighting,
     time::Time,
 };
 
@@ -205,6 +206,11 @@ impl Entry {
     /// Whether `told` is the state that was last seen.
     pub fn is_told_current(&self) -> bool {
         self.told_fingerprint().is_some_and(|told| Some(told) == self.seen.fingerprint)
+    }
+
+    /// Whether the sighting shows the state that was last seen.
+    pub fn is_in_state_of(&self, policy: &Policy, sighting: &Sighting) -> bool {
+        self.seen.fingerprint.is_some_and(|stored| fingerprint::is_same_state(policy, stored, &sighting.object))
     }
 
     pub fn is_cooling(&self) -> bool {

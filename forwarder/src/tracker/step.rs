@@ -669,8 +669,7 @@ impl Step<'_> {
     }
 
     fn shows_its_state(&self, sighting: &Sighting) -> bool {
-        let is_same = |stored| fingerprint::is_same_state(self.policy, stored, &sighting.object);
-        self.entry.seen.fingerprint.is_some_and(is_same)
+        self.entry.is_in_state_of(self.policy, sighting)
     }
 
     /// Gives the current message its payload, if it lacks one and `sighting` shows the state that it tells of.

@@ -1,8 +1,6 @@
 //! Replays a dead letter from a queue. A report is sent again unchanged. For a mirror, the object's current state is
 //! sent last, so that stale data can't overwrite newer data at the target.
 
-use std::cell::RefCell;
-
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
@@ -143,12 +141,7 @@ impl<'a> Replayer<'a> {
         route.watch.field_selector = route.watch.field_selector.and_named(&event.object.name);
 
         let cluster = event.cluster.parse().map_err(anyhow::Error::msg)?;
-        let survey = Survey {
-            cluster: &cluster,
-            connection: connection.clone(),
-            tuning: self.setup.config.tuning.clone(),
-            when_failures: RefCell::default(),
-        };
+        let survey = Survey::new(&cluster, connection.clone(), self.setup.config.tuning.clone());
         Ok(survey.events(&[route]).await?.into_iter().find(|now| now.object.uid == event.object.uid))
     }
 

@@ -61,7 +61,9 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     // A short outage is not reported: an object is stuck only if it is failing, or has waited for `maxBackoff`.
     let is_stuck =
         |owed: &&OwedObject| owed.failing || owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
-    for RouteProgress { name, backlog, failing, let_go, watch_error, held, oldest, rejected, .. } in progress.routes() {
+    let routes = progress.routes();
+    let when_failures: Vec<_> = routes.iter().filter_map(forwarder_status::when_failure).collect();
+    for RouteProgress { name, backlog, failing, let_go, watch_error, held, oldest, rejected, .. } in routes {
         if let Some(reason) = held {
             checkup.problem(format_args!("route {name}: the forwarder holds it: {reason}"), &status);
         }
@@ -88,7 +90,7 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
             checkup.note(format_args!("route {name} has let {let_go} of its events go unsent, during an outage"));
         }
     }
-    for failure in progress.routes().iter().filter_map(forwarder_status::when_failure) {
+    for failure in when_failures {
         checkup.problem(failure, "correct the object, or have `when` allow for its value");
     }
     forwarder_status::removed_routes(progress).for_each(|warning| checkup.note(warning));
