@@ -157,3 +157,35 @@ impl Entry {
         lines
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+    use watchpost_runtime::{Edit, Failure};
+
+    use super::*;
+
+    fn diff_of(outcomes: Vec<Outcome>) -> Diff {
+        let mut diff = Diff::default();
+        for outcome in outcomes {
+            diff.add("function", "object".into(), outcome);
+        }
+        diff
+    }
+
+    #[test]
+    fn an_edit_that_two_objects_lead_to_counts_once() {
+        let addition = Edit::new("vm", "team", Value::Null, "a");
+        let others = [Edit::new("vm", "tier", "1", "2"), Edit::new("vm", "old", "x", Value::Null)];
+        let diff =
+            diff_of(vec![Outcome::done(vec![addition.clone()]), Outcome::done([&[addition], &others[..]].concat())]);
+        let Summary { checked, add, change, remove, .. } = diff.summary;
+        assert_eq!([checked, add, change, remove], [2, 1, 1, 1]);
+    }
+
+    #[test]
+    fn a_rejection_is_a_difference_and_a_skip_or_a_wait_is_not() {
+        assert!(!diff_of(vec![Outcome::skipped("no"), Outcome::waiting("soon")]).summary.differs());
+        assert!(diff_of(vec![Failure::reject("never").into()]).summary.differs());
+    }
+}

@@ -111,3 +111,23 @@ impl Explanation {
         lines.join("\n")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_stop_decides_the_verdict_and_outranks_any_possible_cause() {
+        let hint = Check::When.possible_cause("");
+        for (findings, verdict) in [
+            (vec![Check::When.pass(""), Check::Fields.note("")], "nothing stops it"),
+            (vec![hint.clone()], "worth a look"),
+            (vec![Check::FieldSelector.stop(""), Check::DeadLetter.stop("")], "not selected"),
+            (vec![hint, Check::Cooldown.stop("")], "not sent"),
+            (vec![Check::Fields.stop("")], "not sent"),
+            (vec![Check::DeadLetter.stop("")], "not handled"),
+        ] {
+            assert_eq!(Explanation::new("route", None, findings).verdict, verdict);
+        }
+    }
+}

@@ -158,3 +158,37 @@ fn shown_leaves(pruned: &Value, path: &FieldPath) -> Vec<String> {
     };
     found.map(show).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn said(findings: &[Finding]) -> Vec<String> {
+        findings.iter().map(|finding| json!(finding)["text"].as_str().unwrap().into()).collect()
+    }
+
+    #[test]
+    fn an_unmet_label_selector_says_what_the_object_has_instead() {
+        let labels = BTreeMap::from([("Team".into(), "a".into()), ("tier".into(), "gold".into())]);
+        for (selector, expected) in [
+            ("tier=gold", "its labels match `tier=gold`"),
+            ("tier=free", r#"the label selector wants `tier=free`, and its label `tier` is "gold""#),
+            ("team", "the label selector wants `team`, and it has the label `Team`, where `team` is wanted"),
+            ("zone", "the label selector wants `zone`, and it has no label `zone`"),
+        ] {
+            assert_eq!(said(&label_selector(&selector.parse().unwrap(), &labels)), [expected]);
+        }
+    }
+
+    #[test]
+    fn a_field_shows_its_value_or_a_near_miss_but_never_a_secret() {
+        let route = Route::new("keys", "v1", "Secret", &["type", "data.key", "data.Key", "immutable"]);
+        let secret = json!({"metadata": {"name": "a", "uid": "1"}, "type": "Opaque", "data": {"key": "aHVudGVyMg=="}});
+        let findings = values(Check::Fields, &route.watch, &route.fields[2..], secret.to_string().as_bytes()).unwrap();
+        assert_eq!(said(&findings), ["it has `data.key`, where `data.Key` is wanted", "immutable is absent"]);
+        let findings = values(Check::Fields, &route.watch, &route.fields[..2], secret.to_string().as_bytes()).unwrap();
+        assert_eq!(said(&findings), [r#"type = "Opaque""#, "data.key is set"]);
+    }
+}
