@@ -138,7 +138,7 @@ impl Setup {
     pub async fn runner(&self, FunctionArgs { name, dry_run }: &FunctionArgs) -> anyhow::Result<Runner> {
         let settings = self.function(name)?;
         if !dry_run {
-            EntrySecrets::require_one_whole(&settings.secrets()).map_err(anyhow::Error::msg)?;
+            EntrySecrets::require_one_usable(&settings.secrets()).map_err(anyhow::Error::msg)?;
         }
         let fleet = match self.fleet().await {
             Err(error) if self.kube_context.is_none() && !settings.needs("").connection => {

@@ -42,10 +42,10 @@ impl Function for CleanupFunction {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let FunctionArgs { name, dry_run } = &args.function;
-    let leaving = CleanupFunction { function: setup.function(name)?.start(), purge: args.purge };
+    let cleanup = CleanupFunction { function: setup.function(name)?.start(), purge: args.purge };
     let survey = Survey::of(setup).await?;
     let mut diff = Diff::default();
-    let runner = survey.runner(setup, name, Box::new(leaving), *dry_run);
+    let runner = survey.runner(setup, name, Box::new(cleanup), *dry_run);
     examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), None, &mut diff).await?;
 
     let verbs = if *dry_run { ["to add", "to change", "to remove"] } else { ["added", "changed", "removed"] };

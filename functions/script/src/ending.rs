@@ -13,7 +13,7 @@ pub(crate) enum End {
     Exited(ExitStatus),
     /// The program exited with 0, but its children had to be killed, so their work may be half done.
     LeftChildren,
-    Flooded,
+    TooMuchOutput,
     OutOfTime,
 }
 
@@ -37,7 +37,7 @@ impl Ending {
             }
             End::Exited(status) => status.to_string(),
             End::LeftChildren => "it left processes running; wait for them".into(),
-            End::Flooded => format!("it printed more than {MAX_MIB} MiB"),
+            End::TooMuchOutput => format!("it printed more than {MAX_MIB} MiB"),
             End::OutOfTime => "stopped at the deadline".into(),
         };
         if self.last_line.is_empty() {

@@ -56,13 +56,13 @@ pub(crate) async fn run(
         let time_to_stop = TIME_TO_STOP.min(time_left / 4);
         let mut end = tokio::select! {
             Ok(status) = status => End::Exited(status),
-            Err(TooMuchOutput) = streams.clone() => End::Flooded,
+            Err(TooMuchOutput) = streams.clone() => End::TooMuchOutput,
             () = sleep(time_left.saturating_sub(time_to_stop)) => End::OutOfTime,
         };
         if let End::Exited(status) = end {
             // A daemon that has left the process group can be detected only by a pipe that it holds open.
             match timeout(GRACE, async { tokio::join!(streams.clone(), group.wait_until_empty()).0 }).await {
-                Ok(Err(TooMuchOutput)) => end = End::Flooded,
+                Ok(Err(TooMuchOutput)) => end = End::TooMuchOutput,
                 Err(_) if status.success() => end = End::LeftChildren,
                 _ => {}
             }

@@ -69,7 +69,7 @@ pub struct MeasuredProcess {
 impl MeasuredProcess {
     pub fn start(lab: &Lab, command: Command, kubeconfig: &str) -> Self {
         let mut command = tokio::process::Command::from(command);
-        let log = lab.path("contender.log");
+        let log = lab.path("peer.log");
         command.env("KUBECONFIG", kubeconfig).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let mut child = command.kill_on_drop(true).spawn().unwrap();
         let pid = child.id().unwrap();

@@ -64,9 +64,9 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
             lab.write("kubeconfig", kube::kubeconfig(&api.url, Some(&kube.certificate), &kube.admin_token));
         let command = command.replace("QUEUE", &format!("{}/1/out.fifo", cloud.url));
         let server_before = cpu_seconds(kube.server_id());
-        let contender = MeasuredProcess::sending(lab, &cloud, &kubeconfig, &config(&cloud, TAGGER), &command);
+        let program = MeasuredProcess::sending(lab, &cloud, &kubeconfig, &config(&cloud, TAGGER), &command);
         let tally = cloud.until(|tally| tally.messages >= NODES).await;
-        let [resident, anonymous, cpu] = cost(&contender);
+        let [resident, anonymous, cpu] = cost(&program);
         let server = cpu_seconds(kube.server_id()) - server_before;
         [
             resident,
@@ -114,9 +114,9 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     fs::write(repository().join("docs/performance.svg"), chart(&names, &panels)).unwrap();
 }
 
-fn cost(contender: &MeasuredProcess) -> [f64; 3] {
-    let peaks = contender.peaks();
-    [peaks.resident, peaks.anonymous, contender.cpu_seconds()]
+fn cost(program: &MeasuredProcess) -> [f64; 3] {
+    let peaks = program.peaks();
+    [peaks.resident, peaks.anonymous, program.cpu_seconds()]
 }
 
 fn kopf_command(lab: &Lab) -> Command {

@@ -33,9 +33,9 @@ use crate::objects::{Kind, Template};
 
 /// What the open watch is to send next.
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum Action {
     /// This many updates, to each object in turn, which change only the resource version.
-    Noise(usize),
+    VersionBumps(usize),
     /// This many updates, to each object in turn, which change the `team` label.
     Changes(usize),
     /// The first object's team becomes `probe`.
@@ -50,7 +50,7 @@ pub enum Order {
 
 pub struct Replay {
     pub kubeconfig: String,
-    orders: mpsc::UnboundedSender<Order>,
+    actions: mpsc::UnboundedSender<Action>,
     server: Arc<Server>,
     _task: AbortOnDropHandle<()>,
 }
@@ -58,7 +58,7 @@ pub struct Replay {
 struct Server {
     template: Template,
     objects: Mutex<Objects>,
-    orders: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Order>>>,
+    actions: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Action>>>,
     /// The number of watches that have started from a resource version, which a client does once it has listed.
     resumed: watch::Sender<usize>,
     real: (reqwest::Client, String),
@@ -81,13 +81,13 @@ struct Objects {
 
 impl Replay {
     pub async fn start(lab: &Lab, kube: &Kube, kind: Kind, count: usize) -> Self {
-        let (orders, waiting) = mpsc::unbounded_channel();
+        let (actions, waiting) = mpsc::unbounded_channel();
         let each = (1..=count as u64).map(|version| (version, format!("team-{}", version % 5))).collect();
         let root = reqwest::Certificate::from_pem(kube.certificate.as_bytes()).unwrap();
         let server = Arc::new(Server {
             template: Template::of(kind),
             objects: Mutex::new(Objects { version: count as u64, each }),
-            orders: Arc::new(waiting.into()),
+            actions: Arc::new(waiting.into()),
             resumed: watch::Sender::new(0),
             real: (http_client().tls_certs_only([root]).build().unwrap(), kube.url.clone()),
             writes: Mutex::default(),
@@ -97,14 +97,14 @@ impl Replay {
         let (url, task) = serve(routes.fallback(pass_on).with_state(server.clone())).await;
         Self {
             kubeconfig: lab.write("kubeconfig", kubeconfig(&url, None, &kube.admin_token)),
-            orders,
+            actions,
             server,
             _task: task,
         }
     }
 
-    pub fn order(&self, order: Order) {
-        self.orders.send(order).unwrap();
+    pub fn play(&self, action: Action) {
+        self.actions.send(action).unwrap();
     }
 
     pub async fn resumed(&self, times: usize) {
@@ -136,36 +136,38 @@ impl Server {
         line + "}\n"
     }
 
-    fn step(&self, order: Order, number: usize) -> String {
+    fn step(&self, action: Action, number: usize) -> String {
         let mut objects = self.objects.lock().unwrap();
         let version = objects.version + 1;
-        let index = match order {
-            Order::Change(index) => index,
-            Order::Birth => objects.each.len(),
+        let index = match action {
+            Action::Change(index) => index,
+            Action::Birth => objects.each.len(),
             _ => number % objects.each.len(),
         };
-        match order {
-            Order::Expire => {
+        match action {
+            Action::Expire => {
                 return json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).to_string() + "\n";
             }
-            Order::Noise(_) => {}
-            Order::Changes(_) | Order::Change(_) => objects.each[index].1 = format!("team-{version}"),
-            Order::Birth => objects.each.push((version, "newborn".into())),
-            Order::Probe => objects.each[index].1 = "probe".into(),
+            Action::VersionBumps(_) => {}
+            Action::Changes(_) | Action::Change(_) => objects.each[index].1 = format!("team-{version}"),
+            Action::Birth => objects.each.push((version, "newborn".into())),
+            Action::Probe => objects.each[index].1 = "probe".into(),
         }
         (objects.version, objects.each[index].0) = (version, version);
         drop(objects);
-        self.line(if matches!(order, Order::Birth) { "ADDED" } else { "MODIFIED" }, index)
+        self.line(if matches!(action, Action::Birth) { "ADDED" } else { "MODIFIED" }, index)
     }
 
-    fn obey(self: Arc<Self>) -> impl Stream<Item = String> {
-        let orders = stream::once(self.orders.clone().lock_owned());
-        let orders =
-            orders.flat_map(|held| stream::unfold(held, |mut held| async { Some((held.recv().await?, held)) }));
-        orders.flat_map(move |order| {
-            let (server, steps) =
-                (self.clone(), if let Order::Noise(steps) | Order::Changes(steps) = order { steps } else { 1 });
-            stream::iter((0..steps).map(move |number| server.step(order, number)))
+    fn play_actions(self: Arc<Self>) -> impl Stream<Item = String> {
+        let actions = stream::once(self.actions.clone().lock_owned());
+        let actions =
+            actions.flat_map(|held| stream::unfold(held, |mut held| async { Some((held.recv().await?, held)) }));
+        actions.flat_map(move |action| {
+            let (server, lines) = (
+                self.clone(),
+                if let Action::VersionBumps(lines) | Action::Changes(lines) = action { lines } else { 1 },
+            );
+            stream::iter((0..lines).map(move |number| server.step(action, number)))
         })
     }
 
@@ -199,9 +201,9 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
         all.chain(stream::iter([end_of_list(version)])).boxed()
     } else if query.contains_key("resourceVersion") {
         server.resumed.send_modify(|count| *count += 1);
-        server.obey().boxed()
+        server.play_actions().boxed()
     } else {
-        all.chain(server.obey()).boxed()
+        all.chain(server.play_actions()).boxed()
     };
     Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
 }

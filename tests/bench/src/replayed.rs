@@ -12,7 +12,7 @@ use crate::{
     cloud::Cloud,
     measured::{MeasuredProcess, NODES},
     objects::Kind,
-    replay::{Order, Replay},
+    replay::{Action, Replay},
     report::{Table, repeat},
 };
 
@@ -35,12 +35,12 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
         if !is_sink_down {
             cloud.until(|tally| tally.messages >= pods).await;
         }
-        replay.order(Order::Expire);
+        replay.play(Action::Expire);
         replay.resumed(2).await;
         let mut cpu = first.cpu_seconds();
         let peaks = first.stop().await;
 
-        replay.order(Order::Expire);
+        replay.play(Action::Expire);
         let second = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         replay.resumed(4).await;
         cpu += second.cpu_seconds();
@@ -65,10 +65,10 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
 
 pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
     const UPDATES: usize = 200_000;
-    let noisy = async |replay: &Replay, contender: &MeasuredProcess| {
-        let before = contender.cpu_seconds();
-        replay.order(Order::Noise(UPDATES));
-        replay.order(Order::Probe);
+    let noisy = async |replay: &Replay, program: &MeasuredProcess| {
+        let before = program.cpu_seconds();
+        replay.play(Action::VersionBumps(UPDATES));
+        replay.play(Action::Probe);
         before
     };
     let [floor, ours, messages] = repeat(async || {
@@ -98,11 +98,11 @@ pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
         let forwarder = MeasuredProcess::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
         let normal = forwarder.peaks().resident;
         cloud.set_down(true);
-        replay.order(Order::Changes(1_000_000));
+        replay.play(Action::Changes(1_000_000));
         eventually("half of the updates", async || (replay.updates() >= 500_000).then_some(())).await;
         let halfway = forwarder.peaks().resident - normal;
         // The forwarder reaches the 410 only after all earlier updates, so its next watch shows that it has read them.
-        replay.order(Order::Expire);
+        replay.play(Action::Expire);
         replay.resumed(2).await;
 
         cloud.set_down(false);

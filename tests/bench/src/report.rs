@@ -34,15 +34,15 @@ pub async fn repeat<const N: usize>(mut run: impl AsyncFnMut() -> [f64; N]) -> [
     figures(&runs)
 }
 
-/// Like [`repeat`] for each of several contenders, which take turns.
-pub async fn repeat_in_turns<T: Copy, const CONTENDERS: usize, const N: usize>(
-    contenders: [T; CONTENDERS],
+/// Like [`repeat`] for each of several programs, which take turns.
+pub async fn repeat_in_turns<T: Copy, const PROGRAMS: usize, const N: usize>(
+    programs: [T; PROGRAMS],
     mut run: impl AsyncFnMut(T) -> [f64; N],
-) -> [[Figure; N]; CONTENDERS] {
-    let mut runs = contenders.map(|_| Vec::new());
+) -> [[Figure; N]; PROGRAMS] {
+    let mut runs = programs.map(|_| Vec::new());
     for _ in 0..RUNS {
-        for (contender, its_runs) in contenders.into_iter().zip(&mut runs) {
-            its_runs.push(run(contender).await);
+        for (program, its_runs) in programs.into_iter().zip(&mut runs) {
+            its_runs.push(run(program).await);
         }
     }
     runs.map(|its_runs| figures(&its_runs))

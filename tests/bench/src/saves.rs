@@ -13,7 +13,7 @@ use crate::{
     cloud::Cloud,
     measured::{self, MeasuredProcess},
     objects::Kind,
-    replay::{Order, Replay, Write},
+    replay::{Action, Replay, Write},
     report::{Table, repeat},
 };
 
@@ -44,7 +44,7 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
         sleep(Duration::from_secs(2)).await;
         replay.take_writes();
         let (sent, began) = (cloud.tally().messages, Instant::now());
-        replay.order(Order::Birth);
+        replay.play(Action::Birth);
         cloud.until(|tally| tally.messages > sent).await;
         let (delay, writes) = (began.elapsed(), replay.take_writes());
         drop(forwarder);
@@ -99,7 +99,7 @@ async fn gigabytes_a_day(replay: &Replay) -> f64 {
     let mut ticks = interval(Duration::from_millis(100));
     for tick in 0..CHURN_SECONDS * 10 {
         ticks.tick().await;
-        replay.order(if tick % 10 == 0 { Order::Birth } else { Order::Change(fastrand::usize(..PODS)) });
+        replay.play(if tick % 10 == 0 { Action::Birth } else { Action::Change(fastrand::usize(..PODS)) });
     }
     // A POST creates a part of the journal. It counts twice, because compaction later writes a snapshot that is at most
     // as large as the journal it replaces.

@@ -8,7 +8,7 @@ use crate::{
     cloud::Cloud,
     measured::MeasuredProcess,
     objects::Kind,
-    replay::{Order, Replay},
+    replay::{Action, Replay},
     report::{Table, repeat_in_turns},
 };
 
@@ -30,7 +30,7 @@ pub async fn measure(lab: &Lab, kube: &Kube, table: &mut Table) {
         // Send one change at a time, so that each one pays the full cost of waking the forwarder.
         let before = forwarder.cpu_seconds();
         for change in 1..=CHANGES {
-            replay.order(Order::Change(change % PODS));
+            replay.play(Action::Change(change % PODS));
             cloud.until(|tally| tally.messages >= PODS + change).await;
         }
         [(forwarder.cpu_seconds() - before) * 1e6 / CHANGES as f64]

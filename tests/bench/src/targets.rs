@@ -12,7 +12,7 @@ use crate::{
     cloud::Cloud,
     measured::MeasuredProcess,
     objects::Kind,
-    replay::{Order, Replay},
+    replay::{Action, Replay},
     report::{Table, repeat, repeat_in_turns},
 };
 
@@ -53,7 +53,7 @@ pub async fn saves_of_reports(lab: &Lab, kube: &Kube, table: &mut Table) {
         let config = format!("routes: [{route}], checkpoint: {{secret: default/state-{}}}", fastrand::u32(..));
         let forwarder = MeasuredProcess::forwarder(lab, &cloud, &replay.kubeconfig, &config);
         replay.resumed(1).await;
-        let writes_until_sent = async |order, messages| {
+        let writes_until_sent = async |action, messages| {
             let mut quiet_since = Instant::now();
             while quiet_since.elapsed() < Duration::from_secs(2) {
                 sleep(Duration::from_millis(100)).await;
@@ -61,12 +61,12 @@ pub async fn saves_of_reports(lab: &Lab, kube: &Kube, table: &mut Table) {
                     quiet_since = Instant::now();
                 }
             }
-            replay.order(order);
+            replay.play(action);
             cloud.until(|tally| tally.messages >= messages).await;
             replay.take_writes().len() as f64
         };
         let writes =
-            [writes_until_sent(Order::Change(0), 1).await, writes_until_sent(Order::Changes(PODS), PODS + 1).await];
+            [writes_until_sent(Action::Change(0), 1).await, writes_until_sent(Action::Changes(PODS), PODS + 1).await];
         drop(forwarder);
         kube.delete(SECRETS).await;
         writes

@@ -20,12 +20,12 @@ use tokio_rustls::{
 use tokio_util::task::AbortOnDropHandle;
 use watchpost_lab::{
     Lab,
-    pki::{Draft, Identity},
+    pki::{Identity, Unsigned},
 };
 
 const SYSTEM_ROOTS: &str = "/etc/ssl/certs";
 
-static AUTHORITY: LazyLock<Identity> = LazyLock::new(|| Draft::named("bench").authority().self_signed());
+static AUTHORITY: LazyLock<Identity> = LazyLock::new(|| Unsigned::named("bench").authority().self_signed());
 
 /// Makes the lab's programs trust our CA. They still load the system's bundle and folder, as they would by default, so
 /// that startup costs what it does in real use.
@@ -43,7 +43,7 @@ pub fn trust_only_ours_in(lab: &Lab) {
 
 /// Serves on a free port of loopback, until the handle is dropped.
 pub async fn serve(router: Router) -> (String, AbortOnDropHandle<()>) {
-    let identity = Draft::named("127.0.0.1").signed_by(&AUTHORITY);
+    let identity = Unsigned::named("127.0.0.1").signed_by(&AUTHORITY);
     let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap()];
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
     let config = ServerConfig::builder_with_provider(Arc::new(default_provider()))

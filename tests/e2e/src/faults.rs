@@ -27,5 +27,5 @@ async fn two_clean_runs_end_alike_and_as_the_workload_asked() {
     assert!(ends[0].tags.len() > 1 && ends[0].audited.len() > 1, "the workload leaves something to compare");
 }
 
-/// What the audit queue must show of [`Pipeline::one_of_each`], sorted.
+/// The events that the audit queue must have after [`Pipeline::one_of_each`], sorted.
 const ONE_OF_EACH: [&str; 5] = ["added n2", "changed n0", "deleted n1", "deleted n2", "deleted n3"];

@@ -44,7 +44,7 @@ pub async fn tenant(kube: &Kube, namespace: &str, releases: &[&str]) {
     }
 }
 
-/// What a pointer finds in each release, by name.
+/// The value at a JSON pointer in each release, in order of name.
 async fn each(kube: &Kube, namespace: &str, pointer: &str) -> Value {
     kube.list(&helm_releases(namespace)).await.iter().map(|release| release.pointer(pointer).cloned()).collect()
 }
@@ -255,15 +255,15 @@ async fn fault_15_edits_between_our_read_and_our_write_survive() {
     tenant(&kube, "blue", &["shop"]).await;
     let shop = format!("{}/shop", helm_releases("blue"));
     let [first, second] = [(); 2].map(|()| kube.proxy.inject(is_write, Fault::Delay).times(1));
-    let meddle = async {
+    let edit_meanwhile = async {
         first.fired(1).await;
         kube.patch(&shop, json!({"spec": {"values": {"theirs": 1}}})).await;
-        first.heal();
+        first.clear();
         second.fired(1).await;
         set_host(&kube, "blue", Some("b")).await;
-        second.heal();
+        second.clear();
     };
-    tokio::join!(handle(&lab, &kube, "", "blue"), meddle);
+    tokio::join!(handle(&lab, &kube, "", "blue"), edit_meanwhile);
     assert_eq!(each(&kube, "blue", "/spec/values").await, json!([{"theirs": 1, "_namespace": {"host": "b"}}]));
 
     let own_write = event_for("HelmRelease", Some("blue"), "shop");

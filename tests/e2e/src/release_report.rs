@@ -233,7 +233,7 @@ async fn the_event_comes_first_and_the_post_is_tried_until_notification_controll
     let shop = Shop::start().await;
     shop.get_stuck().await;
     let through_the_api_server =
-        |call: &Call| call.path() == "/api/v1/namespaces/flux-system/services/notification-controller%3A80/proxy/";
+        |call: &Call| call.path() == "/api/v1/namespaces/flux-system/services/notification-controller:80/proxy/";
     for (status, outcome, events) in [(503, "failed", 1), (503, "failed", 1), (429, "unchanged", 2)] {
         let answer = shop.kube.proxy.inject(through_the_api_server, Fault::Answer(Reply::new(status, ""))).times(1);
         assert_eq!(

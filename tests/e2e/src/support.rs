@@ -1,4 +1,4 @@
-//! What many tests need.
+//! Helpers that many tests share.
 
 use std::sync::{
     Arc,
@@ -129,7 +129,7 @@ pub async fn dies_after_write(
     if died {
         invoke.kill().await;
     }
-    faults.iter().for_each(InjectedFault::heal);
+    faults.iter().for_each(InjectedFault::clear);
     died
 }
 

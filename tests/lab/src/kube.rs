@@ -125,7 +125,7 @@ impl Kube {
     }
 
     /// Restarts the server after [`Kube::kill`], with the same port and data but no watch history.
-    pub async fn revive(&mut self, lab: &Lab) {
+    pub async fn restart(&mut self, lab: &Lab) {
         self.server = Process::start(lab, &mut self.command);
         self.ready().await;
     }
@@ -140,7 +140,7 @@ impl Kube {
     pub async fn restore(&mut self, lab: &Lab, snapshot: &str, is_bumped: bool) {
         self.kill().await;
         self.etcd.restore(lab, snapshot, is_bumped).await;
-        self.revive(lab).await;
+        self.restart(lab).await;
     }
 
     /// `Err` holds the server's `Status`.

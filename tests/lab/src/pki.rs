@@ -16,9 +16,9 @@ pub struct Identity {
 }
 
 /// A certificate that has yet to be signed. Its name is both its common name and its host name.
-pub struct Draft(CertificateParams);
+pub struct Unsigned(CertificateParams);
 
-impl Draft {
+impl Unsigned {
     pub fn named(name: &str) -> Self {
         let mut params = CertificateParams::new([name.into()]).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);

@@ -154,11 +154,11 @@ type Handler = dyn Fn(Call, Arc<dyn Backend>) -> BoxFuture<'static, Response> + 
 pub enum Fault {
     /// The server never sees the call.
     Answer(Reply),
-    /// The server never sees the call, and the caller hears nothing until the fault is healed.
-    Swallow,
-    /// The server acts, and the caller hears nothing until the fault is healed.
+    /// The server never sees the call, and the caller hears nothing until the fault is cleared.
+    Hang,
+    /// The server acts, and the caller hears nothing until the fault is cleared.
     LoseReply,
-    /// The server sees the call only when the fault is healed, even if the caller has gone.
+    /// The server sees the call only when the fault is cleared, even if the caller has gone.
     Delay,
     Custom(Arc<Handler>),
 }
@@ -169,10 +169,10 @@ struct Rule {
     skip: AtomicUsize,
     times: AtomicUsize,
     fired: Mutex<Vec<Call>>,
-    healed: CancellationToken,
+    cleared: CancellationToken,
 }
 
-/// An injected fault. It lasts until it is healed or used up.
+/// An injected fault. It lasts until it is cleared or used up.
 pub struct InjectedFault(Arc<Rule>);
 
 impl InjectedFault {
@@ -196,8 +196,8 @@ impl InjectedFault {
         self.0.fired.lock().unwrap().len()
     }
 
-    pub fn heal(&self) {
-        self.0.healed.cancel();
+    pub fn clear(&self) {
+        self.0.cleared.cancel();
     }
 }
 
@@ -227,8 +227,8 @@ impl Proxy {
     }
 
     pub fn inject(&self, applies: impl Fn(&Call) -> bool + Send + Sync + 'static, fault: Fault) -> InjectedFault {
-        let (skip, fired, healed) = Default::default();
-        let rule = Arc::new(Rule { applies: Box::new(applies), fault, skip, times: usize::MAX.into(), fired, healed });
+        let (skip, fired, cleared) = Default::default();
+        let rule = Arc::new(Rule { applies: Box::new(applies), fault, skip, times: usize::MAX.into(), fired, cleared });
         self.inner.rules.lock().unwrap().push(rule.clone());
         InjectedFault(rule)
     }
@@ -269,7 +269,7 @@ async fn handle(State(inner): State<Arc<Inner>>, request: Request) -> Response {
         counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
     };
     let fires = |rule: &&Arc<Rule>| {
-        !rule.healed.is_cancelled() && (rule.applies)(&call) && !count_down(&rule.skip) && count_down(&rule.times)
+        !rule.cleared.is_cancelled() && (rule.applies)(&call) && !count_down(&rule.skip) && count_down(&rule.times)
     };
     let Some(rule) = inner.rules.lock().unwrap().iter().find(fires).cloned() else { return inner.answer(call).await };
 
@@ -279,13 +279,13 @@ async fn handle(State(inner): State<Arc<Inner>>, request: Request) -> Response {
     rule.fired.lock().unwrap().push(call.clone());
     match rule.fault.clone() {
         Fault::Answer(reply) => reply.into(),
-        Fault::Swallow | Fault::LoseReply => {
-            rule.healed.cancelled().await;
+        Fault::Hang | Fault::LoseReply => {
+            rule.cleared.cancelled().await;
             hang_up()
         }
         Fault::Delay => {
             let late = async move {
-                rule.healed.cancelled().await;
+                rule.cleared.cancelled().await;
                 inner.answer(call).await
             };
             tokio::spawn(late).await.unwrap_or_else(|_| hang_up())

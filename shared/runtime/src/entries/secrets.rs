@@ -23,7 +23,7 @@ impl EntrySecrets {
     }
 
     /// For a host that runs one function: logs each entry that is down, and fails if all are.
-    pub fn require_one_whole(entries: &[Self]) -> Result<(), String> {
+    pub fn require_one_usable(entries: &[Self]) -> Result<(), String> {
         let down: Vec<_> = entries.iter().filter_map(|entry| Some((&entry.route, entry.missing()?))).collect();
         if !down.is_empty() && down.len() == entries.len() {
             let lines: Vec<_> = down.iter().map(|(route, lack)| format!("route {route}: {lack}")).collect();

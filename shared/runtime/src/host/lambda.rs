@@ -56,7 +56,7 @@ fn configured<S: Named>() -> anyhow::Result<Runner> {
     }
     let dry_run = env::var("WATCHPOST_DRY_RUN").map_or(Ok(false), |text| text.parse()).context("WATCHPOST_DRY_RUN")?;
     settings.check_machine().map_err(anyhow::Error::msg)?;
-    EntrySecrets::require_one_whole(&settings.secrets()).map_err(anyhow::Error::msg)?;
+    EntrySecrets::require_one_usable(&settings.secrets()).map_err(anyhow::Error::msg)?;
     let runner = Runner::new(S::NAME, settings.start(), Context::new(Fleet::new(&config.clusters), dry_run));
     let routes = settings.routes().into_iter().map(|route| route.name.to_string());
     Ok(runner.needing(settings.needs("")).only_for_routes(routes.chain([S::NAME.into()])))

@@ -39,7 +39,7 @@ async fn letters(lab: &Lab, kube: &Kube, live: &str) -> Vec<Value> {
     events.iter().map(letter).collect()
 }
 
-/// What reached the queue after a replay and a run of the forwarder. Those that exist come as `change`.
+/// The events that reached the queue after a replay and a run of the forwarder. A live object comes as `change`.
 fn assert_is_the_present(sent: &[Value], change: &str) {
     let expected = [
         &format!("{change} back"),
@@ -79,7 +79,7 @@ async fn a_replay_sends_the_present_and_removes_a_letter_only_once_it_has() {
     ];
     assert!(dlq("replay out").fails().await.contains("1 replayed, and 7 kept"));
     assert_eq!(sqs.depth("out-dead").await, 7);
-    faults.iter().for_each(watchpost_lab::InjectedFault::heal);
+    faults.iter().for_each(watchpost_lab::InjectedFault::clear);
 
     snapshot("dlq_replay", &transcript(dlq("replay out")).await);
     lab.watchpost(&kube, &config, "forward --once").succeeds().await;

@@ -94,7 +94,7 @@ async fn cleanup_takes_back_what_was_written_only_when_asked_and_nothing_else() 
     assert_eq!(ec2.tags(&vm).await, "Name=vm");
     let denied = kube.proxy.inject(is_write, Fault::Answer(Reply::new(403, "no")));
     assert!(cleanup(CONFIG, "namespace-values --purge").await.ends_with("2 failed. 8 objects checked.\nexit 1"));
-    denied.heal();
+    denied.clear();
     cleanup(CONFIG, "namespace-values --purge").await;
     assert_eq!(
         Value::from([values("blue").await, values("green").await]),

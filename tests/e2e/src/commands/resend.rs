@@ -99,8 +99,8 @@ async fn a_resend_outlives_its_leader_whether_or_not_that_has_saved_it() {
         leader.kill().await;
 
         let tries = requested(&hook).len();
-        outage.heal();
-        full_disk.heal();
+        outage.clear();
+        full_disk.clear();
         becomes(true, async || requested(&hook).len() > tries).await;
         becomes(Value::Null, async || kube.get(&format!("{CONFIG_MAPS}/state.resend")).await.unwrap()["data"].take())
             .await;
@@ -129,7 +129,7 @@ async fn a_resend_takes_a_right_on_one_config_map_of_both_the_user_and_the_forwa
         .await;
     says("the forwarder may not read requests").await;
     earlier_role.fired(2).await;
-    earlier_role.heal();
+    earlier_role.clear();
     says("can't leave a request in the ConfigMap default/state.resend").await;
     assert!(requested(&hook).is_empty());
 

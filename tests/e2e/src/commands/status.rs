@@ -52,7 +52,7 @@ async fn status_shows_the_leader_and_what_is_stuck_and_doctor_calls_it_a_problem
     becomes(true, async || show(&sound, "doctor").await.contains("✗ route maps owes 1 object")).await;
     snapshot("doctor_stuck", &show(&sound, "doctor").await);
 
-    refusal.heal();
+    refusal.clear();
     becomes(json!([true, 0, false]), stuck).await;
     forwarder.stop().await;
     snapshot("status_stopped", &show(&config, "status -o text").await);

@@ -1,4 +1,4 @@
-//! What Terraform's and SAM's deployments must both do.
+//! The checks that Terraform's and SAM's deployments must both pass.
 
 mod sam;
 mod terraform;
@@ -85,7 +85,7 @@ fn write_code(folder: &str, greeting: &str) {
     fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-/// What the deployed script prints for an event about the Node `worker`.
+/// The deployed script's output for an event about the Node `worker`.
 async fn greeting(lab: &Lab, sqs: &Sqs, stack: &Stack<'_>) -> Value {
     let lambda = stack.with_its_wrapper(lab, "watchpost-script").await;
     assert!(lambda.invoke(sqs, &[("a", event_for("Node", None, "worker").to_string())]).await.is_empty());

@@ -18,7 +18,7 @@ fn lists_audited(call: &Call) -> bool {
     call.param("labelSelector") == "audited" && call.param("watch").is_empty()
 }
 
-/// Leaves the forwarder with no watch on Nodes until this is healed.
+/// Leaves the forwarder with no watch on Nodes until this is cleared.
 pub async fn cut_off(kube: &Kube) -> InjectedFault {
     let away = kube.proxy.inject(|call| call.path() == NODES, Fault::Answer(Reply::new(503, "away")));
     kube.proxy.cut_watches();
@@ -31,14 +31,14 @@ async fn miss_changes(pipeline: &mut Pipeline<Sqs>) -> InjectedFault {
     let away = cut_off(&pipeline.kube).await;
     pipeline.one_of_each().await;
     pipeline.kube.kill().await;
-    pipeline.kube.revive(&pipeline.lab).await;
+    pipeline.kube.restart(&pipeline.lab).await;
     away
 }
 
 #[tokio::test]
 async fn fault_03_after_the_history_expires_only_the_differences_are_reported() {
     let mut pipeline = Pipeline::<Sqs>::start("").await;
-    miss_changes(&mut pipeline).await.heal();
+    miss_changes(&mut pipeline).await.clear();
     pipeline.forwarder.logs(&["audit", "the watch history has expired"]).await;
     pipeline.settle().await;
     assert_eq!(sorted(summary(pipeline.news())), ONE_OF_EACH);
@@ -50,8 +50,8 @@ async fn fault_04_no_deletion_is_inferred_from_a_list_that_is_cut_short() {
     let away = miss_changes(&mut pipeline).await;
     let second_page = |call: &Call| lists_audited(call) && !call.param("continue").is_empty();
     let failed = pipeline.kube.proxy.inject(second_page, Fault::Answer(Reply::new(500, "no second page"))).times(3);
-    let held = pipeline.kube.proxy.inject(second_page, Fault::Swallow).times(1);
-    away.heal();
+    let held = pipeline.kube.proxy.inject(second_page, Fault::Hang).times(1);
+    away.clear();
     failed.fired(3).await;
     held.fired(1).await;
     let deleted: Vec<_> =
@@ -96,7 +96,7 @@ async fn fault_06_an_api_server_that_is_away_or_refusing_is_never_read_as_empty(
             .inject(|call| call.path() == NODES && call.param("labelSelector") == "audited", Fault::Answer(refusal))
             .times(3)
     });
-    pipeline.kube.revive(&pipeline.lab).await;
+    pipeline.kube.restart(&pipeline.lab).await;
     pipeline.churn(20).await;
     faults[2].fired(3).await;
     pipeline.settle().await;

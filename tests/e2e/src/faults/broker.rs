@@ -1,4 +1,4 @@
-//! What the suite needs of a queue service, so that one test serves each.
+//! One interface to SQS and Pub/Sub, so that each fault test runs on both.
 
 use serde_json::Value;
 use watchpost_lab::{

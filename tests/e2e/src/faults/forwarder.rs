@@ -32,16 +32,16 @@ async fn fault_02_changes_while_it_is_down_are_all_reported() {
 #[tokio::test]
 async fn fault_02_a_flip_back_that_the_checkpoint_missed_is_sent_though_the_history_is_gone() {
     let mut pipeline = Pipeline::<Sqs>::start("").await;
-    let no_saves = pipeline.kube.proxy.inject(|call| call.method == "PUT", Fault::Swallow);
+    let no_saves = pipeline.kube.proxy.inject(|call| call.method == "PUT", Fault::Hang);
     pipeline.set_team("n0", "unsaved").await;
     pipeline.settle().await;
     no_saves.fired(1).await;
     pipeline.forwarder.kill().await;
-    no_saves.heal();
+    no_saves.clear();
 
     pipeline.set_team("n0", "first").await;
     pipeline.kube.kill().await;
-    pipeline.kube.revive(&pipeline.lab).await;
+    pipeline.kube.restart(&pipeline.lab).await;
     pipeline.forwarder = pipeline.another_forwarder();
     pipeline.forwarder.logs(&["the watch history has expired"]).await;
     pipeline.settle().await;
@@ -73,8 +73,8 @@ async fn fault_10_a_frozen_leader_stands_down_and_undoes_nothing() {
     let (saved, audited, handled_before) =
         (Saved::in_secrets(&pipeline.kube).await, pipeline.published("audit").len(), handled(&pipeline));
 
-    late_send.heal();
-    late_save.heal();
+    late_send.clear();
+    late_save.clear();
     frozen.signal(Signal::CONT);
     frozen.logs(&["lost the Lease"]).await;
     frozen.logs(&["standing by"]).await;

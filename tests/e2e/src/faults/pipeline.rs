@@ -96,7 +96,7 @@ routes:
         self.broker.proxy().calls(|call| B::publishes_to(queue, call)).iter().flat_map(B::events_in).collect()
     }
 
-    /// What the audit queue has delivered since the first Nodes.
+    /// The events that the audit queue has delivered since the first Nodes.
     pub fn news(&self) -> &[Value] {
         &self.audit[super::workload::NAMES.len()..]
     }

@@ -32,7 +32,7 @@ on_each_broker!(
 
 async fn fault_01_a_change_arrives_though_the_forwarder_dies_mid_publish<B: Broker>() {
     let mut pipeline = Pipeline::<B>::start("").await;
-    for (fault, team, copies) in [(Fault::Swallow, "before", 1), (Fault::LoseReply, "after", 2)] {
+    for (fault, team, copies) in [(Fault::Hang, "before", 1), (Fault::LoseReply, "after", 2)] {
         let held = pipeline.broker.proxy().inject(|call| B::publishes_to("audit", call), fault).times(1);
         pipeline.set_team("n0", team).await;
         let id = B::events_in(&held.fired(1).await)[0]["id"].clone();
@@ -50,7 +50,7 @@ async fn fault_08_an_outage_past_the_watch_history_loses_nothing<B: Broker>() {
     let mut pipeline = Pipeline::<B>::start("outboxBytes: 2000, sendTimeout: 2s").await;
     let publishes = |call: &_| B::publishes_to("tags", call) || B::publishes_to("audit", call);
     let [down, throttled] = B::refusals().map(Fault::Answer);
-    let faults = [down, throttled, Fault::Swallow].map(|fault| pipeline.broker.proxy().inject(publishes, fault));
+    let faults = [down, throttled, Fault::Hang].map(|fault| pipeline.broker.proxy().inject(publishes, fault));
     for (round, fault) in faults.iter().enumerate() {
         pipeline.churn(40).await;
         fault.fired(2).await;
@@ -62,17 +62,17 @@ async fn fault_08_an_outage_past_the_watch_history_loses_nothing<B: Broker>() {
         );
         assert!(pipeline.forwarder.metric("outbox_bytes").await <= 2000.0);
         if round < 2 {
-            fault.heal();
+            fault.clear();
         }
     }
     let away = cut_off(&pipeline.kube).await;
     pipeline.churn(10).await;
     pipeline.kube.kill().await;
-    pipeline.kube.revive(&pipeline.lab).await;
-    away.heal();
+    pipeline.kube.restart(&pipeline.lab).await;
+    away.clear();
     pipeline.forwarder.logs(&["the watch history has expired"]).await;
 
-    faults[2].heal();
+    faults[2].clear();
     pipeline.settle().await;
 }
 
@@ -88,7 +88,7 @@ async fn fault_09_a_failed_entry_is_not_overtaken_and_an_oversized_one_blocks_no
         summary(&pipeline.published("audit")).contains(&"changed n5".into()).then_some(())
     })
     .await;
-    partial.heal();
+    partial.clear();
     pipeline.settle().await;
 
     pipeline.forwarder.stop().await;
@@ -141,7 +141,7 @@ async fn fault_13_passing_errors_are_retried_and_poison_and_lasting_ones_become_
     pipeline.set_team("n2", "behind-poison").await;
     becomes(2, async || pipeline.broker.depth("tags-dead").await).await;
     assert!(lasting.count() >= sqs::MAX_RECEIVES);
-    lasting.heal();
+    lasting.clear();
 
     let mut dead = pipeline.broker.take("tags-dead").await;
     dead.sort();

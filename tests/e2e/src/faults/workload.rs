@@ -13,12 +13,12 @@ use crate::support::text;
 /// The last is never written to, once it is made.
 pub const NAMES: [&str; 7] = ["n0", "n1", "n2", "n3", "n4", "n5", "untouched"];
 
-/// What a run comes to, without uids, versions or instance ids.
+/// The end state of a run, without uids, versions or instance ids.
 #[derive(Debug, Default, PartialEq)]
 pub struct EndState {
     /// The tags of each live Node's VM.
     pub tags: BTreeMap<String, String>,
-    /// What a consumer of the Nodes labelled `audited` holds: their names and teams.
+    /// The name and team of each Node labelled `audited`, as a consumer of their events holds them.
     pub audited: Vec<(String, String)>,
 }
 

@@ -33,7 +33,7 @@ async fn after_a_clean_restart_only_what_changed_is_sent_though_the_history_is_g
     kube.patch(&format!("{CONFIG_MAPS}/touched"), json!({"metadata": {"labels": {"other": "x"}}})).await;
     kube.create(CONFIG_MAPS, config_map("new", "1")).await;
     kube.kill().await;
-    kube.revive(&lab).await;
+    kube.restart(&lab).await;
 
     for config in &configs {
         let mut forwarder = lab.watchpost(&kube, config, "forward");
@@ -100,7 +100,7 @@ async fn while_the_checkpoint_cannot_be_written_births_are_sent_anyway_and_count
     kube.create(CONFIG_MAPS, config_map("m", "1")).await;
     printed(&forwarder, 1).await;
     assert!(denied.count() > 0 && forwarder.metric("births_unsaved").await > 0.0);
-    denied.heal();
+    denied.clear();
     checkpoint_is_settled(&kube, 1).await;
 }
 
@@ -206,7 +206,7 @@ fn list_pods(kube: &Kube, numbers: Range<u64>) -> InjectedFault {
 async fn a_long_list_does_not_wait_for_a_stuck_sink() {
     let lab = Lab::default();
     let (kube, hook) = (Kube::start(&lab).await, hook().await);
-    let (_pods, stuck) = (list_pods(&kube, 0..3000), hook.inject(|_| true, Fault::Swallow));
+    let (_pods, stuck) = (list_pods(&kube, 0..3000), hook.inject(|_| true, Fault::Hang));
     let route = "{name: pods, watch: {apiVersion: v1, kind: Pod}, fields: [metadata.name], sink: out}";
     let config = config(route, "", "").edited("{stdout: {}}", &format!("{{http: {{url: '{}'}}}}", hook.url));
     let forwarder = lab.watchpost(&kube, &config, "forward");
@@ -244,14 +244,14 @@ async fn a_checkpoint_of_150_000_objects_is_split_over_secrets_and_a_change_cost
     assert!(writes.iter().any(|write| write.method == "PUT") && writes.iter().all(|write| write.body.len() < 25_000));
     first.stop().await;
     let saved = names().await;
-    pods.heal();
+    pods.clear();
 
-    // This one dies with its new parts written and the head not yet replaced.
-    let commit = kube.proxy.inject(|call| call.method == "PUT", Fault::Swallow);
+    // This forwarder dies with its new parts written and the head not yet replaced.
+    let commit = kube.proxy.inject(|call| call.method == "PUT", Fault::Hang);
     let mut second = lab.watchpost(&kube, &config, "forward");
     commit.fired(1).await;
     second.kill().await;
-    commit.heal();
+    commit.clear();
     assert!(names().await.len() > saved.len());
 
     let _pods = list_pods(&kube, 1..150_000);

@@ -46,7 +46,7 @@ async fn objects_are_reported_deleted_once_their_crd_is_certainly_gone() {
     becomes(None, async || kube.get(&format!("{CRDS}/{CRD}")).await).await;
     let denied = kube.proxy.inject(|call| call.mentions(CRD), Fault::Answer(Reply::new(403, "no")));
     assert!(once().await.is_empty(), "an error proves nothing");
-    denied.heal();
+    denied.clear();
 
     assert_eq!(once().await, ["deleted a", "deleted b"]);
     assert!(once().await.is_empty());

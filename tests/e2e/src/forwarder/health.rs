@@ -38,7 +38,7 @@ async fn a_sink_outage_shows_in_metrics_fails_no_probe_and_is_saved_on_sigterm()
 
     forwarder.stop().await;
     assert_eq!(Saved::in_secrets(&kube).await.names_with("owed"), ["a"]);
-    outage.heal();
+    outage.clear();
     let _again = lab.watchpost(&kube, &config, "forward");
     becomes(1, async || hook.calls(|call| call.json()["data"]["data"] == json!({"key": "1"})).len()).await;
 }
@@ -54,7 +54,7 @@ async fn sigterm_waits_for_what_is_in_flight() {
     slow.fired(1).await;
     forwarder.signal(Signal::TERM);
     forwarder.logs(&["stopping"]).await;
-    slow.heal();
+    slow.clear();
     forwarder.succeeds().await.logs(&["stopped", r#""owed":0"#]).await;
 }
 

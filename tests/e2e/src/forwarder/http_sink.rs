@@ -54,7 +54,7 @@ async fn each_event_is_one_structured_request_with_headers_from_their_sources() 
 async fn a_timeout_or_a_redirect_is_retried_at_the_same_address_and_retry_after_is_honoured() {
     let lab = Lab::default();
     let (kube, hook, elsewhere) = (Kube::start(&lab).await, hook().await, hook().await);
-    let faults = [Fault::Swallow, Fault::Answer(Reply::new(307, "").with("location", &elsewhere.url))]
+    let faults = [Fault::Hang, Fault::Answer(Reply::new(307, "").with("location", &elsewhere.url))]
         .map(|fault| hook.inject(|_| true, fault).times(1));
     let mut forwarder =
         lab.watchpost(&kube, &posting_to(&format!("url: '{}'", hook.url)), "forward --listen 127.0.0.1:0");
@@ -93,7 +93,7 @@ async fn a_stuck_sink_or_a_refused_message_delays_no_other() {
     let lab = Lab::default();
     let (kube, stuck, picky) = (Kube::start(&lab).await, hook().await, hook().await);
     let (hang, refusal) = (
-        stuck.inject(|_| true, Fault::Swallow),
+        stuck.inject(|_| true, Fault::Hang),
         picky.inject(|call| call.mentions("/bad"), Fault::Answer(Reply::new(422, ""))),
     );
     let routes = ["stuck", "picky"].map(|sink| {
@@ -112,8 +112,8 @@ async fn a_stuck_sink_or_a_refused_message_delays_no_other() {
     forwarder.logs(&["ConfigMap/default/bad", "422", "it stays owed"]).await;
     forwarder.metric_reaches(r#"events_refused_total{route="picky""#, 2.0).await;
 
-    refusal.heal();
-    hang.heal();
+    refusal.clear();
+    hang.clear();
     becomes(["added good", "added bad"], async || received(&picky)).await;
     becomes(["added bad", "added good"], async || received(&stuck)).await;
 }
@@ -152,7 +152,7 @@ async fn a_deletion_that_always_fails_holds_back_its_namesake_and_not_its_namesp
     kube.create(CONFIG_MAPS, config_map("a", "2")).await;
     kube.create(CONFIG_MAPS, config_map("b", "1")).await;
     becomes(["added a", "added b"], async || received(&hook)).await;
-    failing.heal();
+    failing.clear();
     becomes(["added a", "added b", "deleted a", "added a"], async || received(&hook)).await;
 }
 

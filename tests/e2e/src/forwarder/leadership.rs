@@ -39,7 +39,7 @@ async fn a_stopping_leader_saves_and_then_releases_its_lease() {
     leader.stop().await;
     release.fired(1).await;
     assert!(Saved::in_secrets(&kube).await.is_clean);
-    release.heal();
+    release.clear();
 
     kube.create(CONFIG_MAPS, config_map("after", "1")).await;
     assert_eq!(summary(&printed(&standby, 1).await), ["added after"]);
@@ -68,7 +68,7 @@ async fn a_leader_that_cannot_renew_stops_sending_until_it_has_the_lease_again()
     outage.fired(outage.count() + 4).await;
     assert_eq!((leader.printed().len(), leader.get("/readyz").await.1.as_str()), (1, "standing by\n"));
 
-    outage.heal();
+    outage.clear();
     assert_eq!(summary(&printed(&leader, 2).await), ["added before", "added meanwhile"]);
 }
 
@@ -88,7 +88,7 @@ async fn an_outage_of_the_api_server_costs_the_leader_nothing() {
 
     kube.kill().await;
     leader.logs(&["lost the Lease"]).await;
-    kube.revive(&lab).await;
+    kube.restart(&lab).await;
     kube.delete(&format!("{CONFIG_MAPS}/deleted")).await;
     printed(&leader, 3).await;
     kube.create(CONFIG_MAPS, config_map("last", "1")).await;

@@ -110,7 +110,7 @@ async fn the_pages_of_many_namespaces_share_one_budget() {
     becomes(40, async || logged("listing in pages")).await;
     pages.fired(32).await;
     assert_eq!(pages.count(), 32);
-    pages.heal();
+    pages.clear();
     becomes(40, async || logged(r#""listed""#)).await;
 }
 
@@ -131,7 +131,7 @@ async fn a_large_page_that_waits_for_a_stuck_sink_is_given_up_for_other_routes()
     stuck.fired(1).await;
     printed(&forwarder, forwarder.printed().len() + 3 * 40).await;
 
-    stuck.heal();
+    stuck.clear();
     let received = || sorted(hook.calls(|_| true).iter().map(|call| name(&call.json()).to_owned()).collect());
     becomes(sorted((0..40).map(|number| format!("m{number}")).collect()), async || received()).await;
 }

@@ -15,7 +15,7 @@ use crate::{
 
 const AT_THE_BACKUP: [&str; 3] = ["deleted=1", "edited=1", "same=1"];
 
-/// What a consumer of these events holds.
+/// The objects that a consumer holds after these events.
 fn held(forwarder: &Watchpost) -> Vec<String> {
     let events = forwarder.printed();
     let last_by_uid: BTreeMap<_, _> = events.iter().map(|event| (text(event, "/data/metadata/uid"), event)).collect();
@@ -56,7 +56,7 @@ async fn a_restore_shows_in_the_checkpoint_though_the_versions_have_caught_up() 
     let away = kube.proxy.inject(|_| true, Fault::Answer(Reply::new(503, "away")));
     kube.restore(&lab, &snapshot, false).await;
     use_versions(&kube, 100).await;
-    away.heal();
+    away.clear();
     forwarder.logs(&["WARN", "rolled back, as by a restore of etcd"]).await;
     becomes(AT_THE_BACKUP, async || held(&forwarder)).await;
     checkpoint_is_settled(&kube, 3).await;

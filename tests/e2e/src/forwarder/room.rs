@@ -155,7 +155,7 @@ async fn sighup_waits_while_the_checkpoint_is_unwritable_and_the_old_file_goes_o
     kube.create(CONFIG_MAPS, config_map("meanwhile", "1")).await;
     printed(&forwarder, 2).await;
 
-    denied.heal();
+    denied.clear();
     forwarder.logs(&["reloaded the configuration"]).await;
     kube.delete(&format!("{CONFIG_MAPS}/unsaved")).await;
     assert_eq!(summary(&printed(&forwarder, 3).await), ["added unsaved", "added meanwhile", "deleted unsaved"]);

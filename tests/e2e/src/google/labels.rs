@@ -36,12 +36,12 @@ async fn a_label_written_by_someone_else_between_our_read_and_our_write_survives
     let google = Google::start(&lab).await;
     let event = node_event(&google.launch("vm"), "a");
     let held = google.proxy.inject(sets_labels, Fault::Delay).times(1);
-    let meddle = async {
+    let edit_meanwhile = async {
         held.fired(1).await;
         google.set_label("vm", "theirs", "1");
-        held.heal();
+        held.clear();
     };
-    assert_eq!(tokio::join!(label(&lab, "", &event), meddle).0.0, "changed");
+    assert_eq!(tokio::join!(label(&lab, "", &event), edit_meanwhile).0.0, "changed");
     assert_eq!((google.labels("vm").as_str(), google.proxy.calls(sets_labels).len()), ("team=a theirs=1", 2));
 }
 

@@ -1,4 +1,4 @@
-//! These need Google's emulator.
+//! Pub/Sub as the queue. These tests need Google's emulator.
 
 use serde_json::{Value, json};
 use watchpost_lab::{
@@ -76,7 +76,7 @@ async fn a_worker_keeps_each_keys_order_while_other_keys_move_on() {
     becomes("team=a", async || google.labels("quick")).await;
     assert_eq!(google.labels("slow"), "");
 
-    held.heal();
+    held.clear();
     becomes("team=24", async || google.labels("slow")).await;
     let written = google.proxy.calls(|call| sets_labels(call) && call.mentions("/slow/"));
     assert!(written.iter().map(|call| text(&call.json(), "/labels/team").parse::<u8>().unwrap()).is_sorted());

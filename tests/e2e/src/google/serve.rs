@@ -142,7 +142,7 @@ async fn sigterm_finishes_the_request_in_hand() {
         held.fired(1).await;
         server.signal(Signal::TERM);
         server.logs(&["stopping"]).await;
-        held.heal();
+        held.clear();
     };
     let (status, ()) = tokio::join!(post(&server, None, push(&node_event(&google.launch("vm"), "a"))), stop);
     assert_eq!((status, google.labels("vm").as_str()), (204, "team=a"));

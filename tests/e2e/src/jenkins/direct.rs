@@ -167,16 +167,16 @@ async fn fault_15_edits_between_our_read_and_our_write_survive() {
     ci.declare("deploy", json!({})).await;
     let [finalizer, script] =
         [&site.kube.proxy, &site.jenkins.proxy].map(|proxy| proxy.inject(is_write, Fault::Delay).times(1));
-    let meddle = async {
+    let edit_meanwhile = async {
         finalizer.fired(1).await;
         ci.edit("deploy", json!({"metadata": {"finalizers": ["example.org/theirs"]}})).await;
-        finalizer.heal();
+        finalizer.clear();
         script.fired(1).await;
         site.jenkins.add_by_hand("legacy", "").await;
         ci.edit("deploy", json!({"spec": {"tag": "v4"}})).await;
-        script.heal();
+        script.clear();
     };
-    tokio::join!(ci.handle(&direct, "", "deploy"), meddle);
+    tokio::join!(ci.handle(&direct, "", "deploy"), edit_meanwhile);
     assert_eq!(ci.finalizers("deploy").await, json!(["example.org/theirs", FINALIZER]));
     assert_eq!(site.jenkins.summary().await, "legacy@old base@main deploy@v4");
     assert_eq!(ci.handle(&direct, "", "deploy").await["outcome"], "unchanged");

@@ -24,7 +24,7 @@ impl Namespace<'_> {
             let map = kube.get(&self.map_path(text(&script, "/spec/sourceConfigMapName"))).await.unwrap();
             jenkins.run(text(&map, "/data/context")).await;
             let done = json!({"metadata": {"resourceVersion": script["metadata"]["resourceVersion"]}, "status": {"executed": true}});
-            // It may have been replaced meanwhile.
+            // The object may have been replaced meanwhile.
             kube.call(watchpost_lab::kube::Method::PATCH, &format!("{}/status", self.script_path()), Some(done))
                 .await
                 .ok();
@@ -109,12 +109,12 @@ async fn fault_15_an_edit_to_the_config_map_between_our_read_and_our_write_survi
     ci.handle(RELAY, "", "deploy").await;
     ci.edit("deploy", json!({"spec": {"tag": "v4"}})).await;
     let held = site.kube.proxy.inject(is_write, Fault::Delay).times(1);
-    let meddle = async {
+    let edit_meanwhile = async {
         held.fired(1).await;
         site.kube.patch(&ci.map_path(NAME), json!({"data": {"theirs": "1"}})).await;
-        held.heal();
+        held.clear();
     };
-    let (lost_race, ()) = tokio::join!(ci.handle(RELAY, "", "deploy"), meddle);
+    let (lost_race, ()) = tokio::join!(ci.handle(RELAY, "", "deploy"), edit_meanwhile);
     assert_eq!(lost_race["outcome"], "failed");
 
     ci.handle(RELAY, "", "deploy").await;

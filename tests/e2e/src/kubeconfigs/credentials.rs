@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use watchpost_lab::{
     Call, Edit, Fault, Lab, Proxy, Reply, Watchpost, becomes,
     kube::{CONFIG_MAPS, Kube},
-    pki::{Draft, Identity},
+    pki::{Identity, Unsigned},
 };
 
 use super::{Case, admin, base64, cluster, kubeconfig, script, with};
@@ -20,7 +20,7 @@ const EXEC_API: &str = "client.authentication.k8s.io/v1";
 
 /// A cluster that takes the client certificates of the authority that comes with it.
 async fn with_client_authority(lab: &Lab) -> (Kube, Identity) {
-    let authority = Draft::named("clients").authority().self_signed();
+    let authority = Unsigned::named("clients").authority().self_signed();
     (Kube::start_with(lab, &["--client-ca-file", &lab.write("ca.crt", &authority.certificate)]).await, authority)
 }
 
@@ -40,7 +40,7 @@ fn as_status(identity: &Identity) -> Value {
 async fn each_kind_of_user_signs_in_as_with_kubectl() {
     let lab = Lab::default();
     let (kube, authority) = with_client_authority(&lab).await;
-    let jane = Draft::named("jane").signed_by(&authority);
+    let jane = Unsigned::named("jane").signed_by(&authority);
     let inline = |identity: &Identity| json!({"client-certificate-data": base64(&identity.certificate), "client-key-data": base64(&identity.key)});
     let both = lab.write("both.pem", format!("{}{}", jane.key, jane.certificate));
     let printing = |status: &Value| script(&lab, &format!("cat {}", lab.write("answer", answer(status))));
@@ -71,7 +71,7 @@ async fn each_kind_of_user_signs_in_as_with_kubectl() {
         Case::of(&lab, &cluster(&kube), &user).signs_in_as(expected, about).await;
     }
 
-    let stranger = Draft::named("stranger").self_signed();
+    let stranger = Unsigned::named("stranger").self_signed();
     for (user, cause) in [
         (with(&inline(&jane), &json!({"client-key-data": base64(&stranger.key)})), "does not belong"),
         (with(&inline(&jane), &json!({"client-key-data": null})), "no client-key"),
@@ -94,8 +94,8 @@ async fn after_a_401_it_signs_in_afresh() {
     let lab = Lab::default();
     let (kube, authority) = with_client_authority(&lab).await;
     kube.create(CONFIG_MAPS, config_map("a", "1")).await;
-    let expired = Draft::named("jane").administrator().expired().signed_by(&authority);
-    let renewed = Draft::named("jane").administrator().signed_by(&authority);
+    let expired = Unsigned::named("jane").administrator().expired().signed_by(&authority);
+    let renewed = Unsigned::named("jane").administrator().signed_by(&authority);
 
     // No answer has an expiry, so only the 401 can tell.
     for (refused, good) in [(json!({"token": "revoked"}), admin(&kube)), (as_status(&expired), as_status(&renewed))] {

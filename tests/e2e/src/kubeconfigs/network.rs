@@ -1,21 +1,21 @@
 //! Which servers are trusted, and the way to them.
 
 use serde_json::{Value, json};
-use watchpost_lab::{Lab, kube::Kube, pki::Draft, tunnel::Tunnel};
+use watchpost_lab::{Lab, kube::Kube, pki::Unsigned, tunnel::Tunnel};
 
 use super::{Case, admin, base64, cluster, with};
 
 #[tokio::test]
 async fn a_server_is_never_trusted_more_than_kubectl_trusts_it() {
     let lab = Lab::default();
-    let authority = Draft::named("ca").authority().self_signed();
-    let old_authority = Draft::named("old-ca").authority().expired().self_signed();
-    let signed = Draft::named("signed.test").signed_by(&authority);
-    let own = Draft::named("own.test").authority().self_signed();
-    let expired = Draft::named("expired.test").expired().signed_by(&authority);
-    let orphan = Draft::named("orphan.test").signed_by(&old_authority);
-    let deputy = Draft::named("deputy.test").authority().signed_by(&authority);
-    let forged = Draft::named("forged.test").signed_by(&signed);
+    let authority = Unsigned::named("ca").authority().self_signed();
+    let old_authority = Unsigned::named("old-ca").authority().expired().self_signed();
+    let signed = Unsigned::named("signed.test").signed_by(&authority);
+    let own = Unsigned::named("own.test").authority().self_signed();
+    let expired = Unsigned::named("expired.test").expired().signed_by(&authority);
+    let orphan = Unsigned::named("orphan.test").signed_by(&old_authority);
+    let deputy = Unsigned::named("deputy.test").authority().signed_by(&authority);
+    let forged = Unsigned::named("forged.test").signed_by(&signed);
 
     // The server shows the certificate for the name that it is asked for.
     let served = [

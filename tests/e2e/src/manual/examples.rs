@@ -9,7 +9,7 @@ use regex::Regex;
 use watchpost_lab::repository;
 
 pub struct Example {
-    /// Its file, and for a block in a page its line.
+    /// The example's file, and for a block in a page its line.
     pub place: String,
     pub text: String,
     /// Where the programs that it names are. A block in a page has none.

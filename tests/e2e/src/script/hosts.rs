@@ -1,4 +1,4 @@
-//! What each host adds: retries, dead letters, limits and signals.
+//! Scripts on each host: retries, dead letters, limits and signals.
 
 use std::{fs, path::Path};
 

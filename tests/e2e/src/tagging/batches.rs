@@ -92,7 +92,7 @@ async fn lambda_replies_before_its_deadline_with_what_is_unfinished() {
     let (vms, events) = ten_nodes(&lab, &kube, &ec2).await;
     let tagger = Lambda::deploy(&lab, &sqs, "node-tagger", &config(STDOUT, KEYS), 10).await;
     let slow = vms[1].id.clone();
-    let hang = ec2.proxy.inject(move |call| call.mentions(&slow), Fault::Swallow);
+    let hang = ec2.proxy.inject(move |call| call.mentions(&slow), Fault::Hang);
 
     let one_group: Vec<_> = events[..3].iter().map(|event| ("all", event.to_string())).collect();
     assert_eq!(tagger.invoke(&sqs, &one_group).await, [1, 2]);

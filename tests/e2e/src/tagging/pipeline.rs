@@ -139,7 +139,7 @@ async fn a_function_that_fails_inside_the_forwarder_stays_owed_and_delays_no_oth
 
     let run = lab.watchpost(&kube, &config, "run");
     run.logs(&["Node/bad", "UnauthorizedOperation", "will try again"]).await;
-    denied.heal();
+    denied.clear();
     becomes("Name=vm team=a", async || ec2.tags(&bad).await).await;
 }
 
@@ -181,7 +181,7 @@ async fn a_throttled_local_function_slows_its_sink_and_no_message_is_blamed() {
     let forwarder = lab.watchpost(&kube, config, "run --listen 127.0.0.1:0");
     forwarder.logs(&["not sent; will try again", "slow down"]).await;
 
-    throttled.heal();
+    throttled.clear();
     becomes("Name=vm team=a", async || ec2.tags(&vm).await).await;
     assert!(forwarder.metric("events_failed").await > 0.0);
     assert!(forwarder.metric("events_refused").await == 0.0);

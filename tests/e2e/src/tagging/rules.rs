@@ -152,7 +152,7 @@ async fn an_error_is_retried_only_where_a_retry_can_help() {
         let fault = ec2.proxy.inject(ec2::is_write, Fault::Answer(ec2::error(status, code, "from the lab")));
         let outcome = tag(&lab, KEYS, &event).await;
         assert!(outcome["outcome"] == expected && text(&outcome, "/reason").contains(code), "{outcome}");
-        fault.heal();
+        fault.clear();
     }
 }
 

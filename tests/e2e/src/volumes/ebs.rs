@@ -141,12 +141,12 @@ async fn fault_15_anothers_tag_survives_and_a_repeat_writes_nothing() {
     let handle = async || invoke(&lab, &config, "volume-tagger", None, &[&event]).await.remove(0)["outcome"].take();
 
     let held = ec2.proxy.inject(ec2::is_write, Fault::Delay).times(1);
-    let meddle = async {
+    let edit_meanwhile = async {
         held.fired(1).await;
         ec2.set_tag(&volume, "theirs", "1").await;
-        held.heal();
+        held.clear();
     };
-    assert_eq!(tokio::join!(handle(), meddle).0, "changed");
+    assert_eq!(tokio::join!(handle(), edit_meanwhile).0, "changed");
     assert_eq!(ec2.tags(&volume).await, "team=a theirs=1");
     let writes = ec2.writes().len();
     assert_eq!((handle().await, ec2.writes().len()), (json!("unchanged"), writes));

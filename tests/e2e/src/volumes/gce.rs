@@ -18,18 +18,18 @@ async fn fault_15_a_label_written_between_our_read_and_our_write_survives_on_a_r
     let config = config(&kube, "{stdout: {}}");
     let event = claim_event("data");
     let held = google.proxy.inject(sets_labels, Fault::Delay).times(1);
-    let meddle = async {
+    let edit_meanwhile = async {
         held.fired(1).await;
         google.set_label("disk", "theirs", "1");
-        held.heal();
+        held.clear();
     };
     let twice = [&event; 2];
-    let (outcomes, ()) = tokio::join!(invoke(&lab, &config, "volume-tagger", None, &twice), meddle);
+    let (outcomes, ()) = tokio::join!(invoke(&lab, &config, "volume-tagger", None, &twice), edit_meanwhile);
     assert_eq!(statuses(&outcomes), ["changed", "unchanged"]);
     assert_eq!(google.labels("disk"), "team=a theirs=1");
 }
 
-/// These need Google's emulator.
+/// These tests need Google's emulator.
 mod pubsub {
     use watchpost_lab::{becomes, pubsub::PubSub};
 

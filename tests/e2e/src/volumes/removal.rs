@@ -64,7 +64,7 @@ async fn a_tag_that_is_written_just_after_the_other_objects_label_went_is_taken_
     let unlabel = async {
         held.fired(1).await;
         label_namespace(&kube, json!({"centre": null})).await;
-        held.heal();
+        held.clear();
     };
     let events = [&claim_event("data")];
     tokio::join!(invoke(&lab, &config, "volume-tagger", None, &events), unlabel);
@@ -75,7 +75,7 @@ async fn a_tag_that_is_written_just_after_the_other_objects_label_went_is_taken_
     let unlabel = async {
         held.fired(1).await;
         label_claim(&kube, "data", json!({"team": null})).await;
-        held.heal();
+        held.clear();
     };
     let events = [&event_for("Namespace", None, "default")];
     tokio::join!(invoke(&lab, &config, "volume-tagger", None, &events), unlabel);

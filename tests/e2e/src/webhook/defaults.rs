@@ -1,4 +1,4 @@
-//! What a hook does, and does not do, where its file says nothing.
+//! A hook's behaviour where its file says nothing.
 
 use std::fs;
 

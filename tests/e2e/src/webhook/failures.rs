@@ -1,4 +1,4 @@
-//! What fails past the sink can be seen, and arrives as it was once it is mended.
+//! An event that fails past the sink shows as stuck, and arrives as it was once the cause is mended.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -101,7 +101,7 @@ async fn dlq_lists_shows_replays_and_drops_a_local_hooks_failing_events() {
     let drop = format!("drop webhook.h {} --yes", text(&listed[1], "/id"));
     assert_eq!(dlq(&drop).await.stdout(), "1 dead letter dropped\n");
     assert_eq!(dlq("replay webhook").await.stdout(), "the forwarder is trying 1 dead letter again\n");
-    refusal.heal();
+    refusal.clear();
     becomes(["kept: 1 -> 2"], async || texts(&endpoint)).await;
     becomes(0, async || dlq("list webhook").await.printed().len()).await;
     set_key(&kube, "dropped", "3").await;
@@ -121,7 +121,7 @@ async fn a_deletion_that_is_refused_once_still_goes_before_the_object_that_took_
     kube.delete(&format!("{CONFIG_MAPS}/a")).await;
     kube.create(CONFIG_MAPS, config_map("a", "2")).await;
     conflict.fired(2).await;
-    conflict.heal();
+    conflict.clear();
     becomes(["PUT", "DELETE", "PUT"], methods).await;
 }
 

@@ -1,4 +1,4 @@
-//! What a target is told is true, comes in order, and is not lost.
+//! Reports are true, come in order, and are not lost.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -63,7 +63,7 @@ async fn three_thousand_reports_outlive_their_objects_an_outage_a_reload_and_a_c
     forwarder.signal(Signal::HUP);
     forwarder.logs(&["opened the checkpoint"]).await;
     forwarder.kill().await;
-    down.heal();
+    down.clear();
     lab.watchpost_on(&kube, &file, "run --once").succeeds().await;
     assert_eq!(sorted(texts(&endpoint)), sorted((0..OBJECTS).map(|number| format!("m{number} 1000")).collect()));
 }

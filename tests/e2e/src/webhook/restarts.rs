@@ -1,4 +1,4 @@
-//! What a hook keeps through an edit, a restart and a crash.
+//! The state that a hook keeps through an edit, a restart and a crash.
 
 use std::time::{Duration, Instant};
 

@@ -179,7 +179,7 @@ async fn the_module_deploys_a_folder_of_scripts_and_lets_a_consumer_in_and_liste
         assert_eq!(review["status"]["allowed"], expected, "{name} {resource}");
     }
 
-    // Its log group is made at its first invocation.
+    // A function's log group is made at its first invocation.
     consumer.invoke(&sqs, &[("a", as_change(&event_for("Pod", None, "web"), "deleted").to_string())]).await;
     let _forwarder = release.run().await;
     let is_a_beat = |line: &Value| line.get("Heartbeats").is_some();
