@@ -138,10 +138,12 @@ impl Forwarder {
         }
     }
 
-    /// Whether this forwarder has ever written its checkpoint. It sends nothing before that, unless it has no
-    /// checkpoint or found no room to save one.
-    pub fn has_saved(&self) -> bool {
-        self.shared.health().written_saves > 0
+    /// Whether the forwarder has got past its start: it has saved, or with no checkpoint it has listed every watch.
+    pub fn has_started(&self) -> bool {
+        if self.checkpoint().is_some() {
+            return self.shared.health().written_saves > 0;
+        }
+        self.shared.state().watchers.iter().all(|watcher| watcher.position().is_some())
     }
 
     /// A line for each route whose `when` fails on some objects.

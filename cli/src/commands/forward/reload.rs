@@ -69,8 +69,8 @@ pub async fn run<C: Catalog>(
             return Ok(());
         };
         // Some configuration errors show only at startup, such as a checkpoint that can't be opened. If a reloaded
-        // forwarder fails before its first save, go back to the previous configuration.
-        let Some(earlier) = earlier_setup.take().filter(|_| !forwarder.has_saved()) else { return Err(error) };
+        // forwarder fails as it starts, go back to the previous configuration.
+        let Some(earlier) = earlier_setup.take().filter(|_| !forwarder.has_started()) else { return Err(error) };
         error!(reason = format!("{error:#}"), "the new configuration can't start; going back to the old one");
         setup = earlier;
         forwarder = build(&setup).await?;
