@@ -15,6 +15,7 @@ use watchpost_kubernetes::{
 use crate::{
     flags::default_lease,
     output::{age, count},
+    routes,
     setup::Setup,
 };
 
@@ -86,6 +87,12 @@ impl ForwarderStatus {
             not_running: not_running.map(|sign| format!("no forwarder is running: {sign}")),
         })
     }
+}
+
+/// How much of the checkpoint shows which objects are pending. A summary doesn't, and only a route with `for` has any.
+pub fn extent_for_pending(setup: &Setup) -> Extent {
+    let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
+    if has_for { Extent::Whole } else { Extent::Summary }
 }
 
 impl Leadership {

@@ -9,7 +9,7 @@ use crate::{
     coverage::Audit,
     diff::Diff,
     fields,
-    forwarder_status::ForwarderStatus,
+    forwarder_status::{self, ForwarderStatus},
     object::Object,
     output::{self, Output},
     routes,
@@ -99,6 +99,8 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 /// Reads the forwarder's checkpoint to learn which objects are pending. `None` if no route has a `for`, or if the
 /// checkpoint can't be read.
 async fn pending_progress(setup: &Setup, survey: &Survey<'_>) -> Option<Progress> {
-    routes::all(setup).iter().find(|route| route.selected_for.is_some())?;
+    if forwarder_status::extent_for_pending(setup) == Extent::Summary {
+        return None;
+    }
     ForwarderStatus::read(setup, &survey.connection, None, Extent::Whole).await.ok()?.progress.ok()
 }

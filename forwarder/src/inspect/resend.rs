@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{task::yield_now, time::sleep};
 use tracing::{debug, info, warn};
 
-use watchpost_event::Cause;
+use watchpost_event::{Cause, Identity};
 
 use crate::{
     checkpoint::store,
@@ -50,6 +50,12 @@ pub struct Letter {
     pub action: Action,
     /// Each as `NAMESPACE/NAME/UID`.
     pub objects: Vec<String>,
+}
+
+impl Letter {
+    pub fn new(action: Action, objects: Vec<&Identity>) -> Self {
+        Self { action, objects: objects.into_iter().map(|object| ObjectId::of(object).as_str().into()).collect() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

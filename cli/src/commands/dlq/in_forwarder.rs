@@ -9,7 +9,6 @@ use std::{
 use anyhow::Context;
 use jiff::Timestamp;
 use watchpost_config::Route;
-use watchpost_event::Event;
 use watchpost_forwarder::inspect::{Action, Extent, FailingEvent, Inbox, Letter, Resend};
 use watchpost_queue::Delivery;
 
@@ -63,16 +62,12 @@ impl Failing {
             anyhow::bail!("{not_running}. Start one: it tries every failing event at once");
         }
         let chosen: BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
-        let mut by_route = BTreeMap::<&str, Vec<String>>::new();
+        let mut by_route = BTreeMap::<&str, Vec<_>>::new();
         for event in self.events.iter().map(|failing| &failing.event).filter(|event| chosen.contains(&event.id)) {
-            by_route.entry(&event.route).or_default().push(object_id(event));
+            by_route.entry(&event.route).or_default().push(&event.object);
         }
-        let request = |(route, objects): (&str, _)| Resend::about_letters(route, Letter { action, objects });
+        let request = |(route, objects): (&str, _)| Resend::about_letters(route, Letter::new(action, objects));
         let requests: Vec<_> = by_route.into_iter().map(request).collect();
         requests::deliver(setup, &self.inbox, &requests, TIMEOUT).await
     }
-}
-
-fn object_id(Event { object, .. }: &Event) -> String {
-    format!("{}/{}/{}", object.namespace.as_deref().unwrap_or_default(), object.name, object.uid)
 }

@@ -8,12 +8,18 @@ use serde_json::json;
 use watchpost_cloud::Fleet;
 use watchpost_config::{History, Route};
 use watchpost_event::{Change, Event, REQUESTED_AT, digest};
-use watchpost_forwarder::inspect::{Extent, Inbox, Progress, Resend};
+use watchpost_forwarder::inspect::{Inbox, Progress, Resend};
 use watchpost_kubernetes::Connection;
 use watchpost_queue::{Content, Delivery, Message, Sink, Transport, Verdict};
 use watchpost_runtime::Settings;
 
-use crate::{forwarder_status::ForwarderStatus, output::warn, routes, setup::Setup, survey::Survey};
+use crate::{
+    forwarder_status::{self, ForwarderStatus},
+    output::warn,
+    routes,
+    setup::Setup,
+    survey::Survey,
+};
 
 pub struct Replayer<'a> {
     setup: &'a Setup,
@@ -25,9 +31,7 @@ pub struct Replayer<'a> {
 
 async fn forwarder_that_takes_requests(setup: &Setup) -> Option<(Inbox, Progress)> {
     let connection = setup.connection().await.ok()?;
-    // A checkpoint's summary doesn't say which objects are pending, so a route with `for` needs the whole checkpoint.
-    let has_for = routes::all(setup).iter().any(|route| route.selected_for.is_some());
-    let extent = if has_for { Extent::Whole } else { Extent::Summary };
+    let extent = forwarder_status::extent_for_pending(setup);
     let ForwarderStatus { place, progress, not_running, .. } =
         ForwarderStatus::read(setup, &connection, None, extent).await.ok()?;
     let place = place?;
