@@ -8,10 +8,11 @@ use kube::{client::ConfigExt, config::Cluster};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
+        WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+        verify_server_name,
     },
-    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
+    crypto::{self, CryptoProvider},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
@@ -48,7 +49,7 @@ pub(super) fn config(url: &Uri, cluster: &Cluster, ours: Option<&ClientCertifica
 
     let provider = config.crypto_provider().clone();
     if let Some(pem) = authority {
-        config.dangerous().set_certificate_verifier(Arc::new(Authorities::new(&pem, &provider)?));
+        config.dangerous().set_certificate_verifier(Arc::new(Authorities::new(&pem, provider.clone())?));
     }
     if let Some(ours) = ours {
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certified_key(ours, &provider)?));
@@ -75,16 +76,16 @@ fn certified_key(ours: &ClientCertificate, provider: &CryptoProvider) -> anyhow:
 
 /// A cluster's `certificate-authority`.
 ///
-/// Go trusts a server whose own certificate is in the bundle, which rustls doesn't. It also checks
-/// that a signer in the bundle is a CA and has not expired, which rustls takes for granted.
+/// rustls' own verifier decides, with two of Go's rules around it. A signer in the bundle counts only if it is a CA and
+/// has not expired. A server that rustls refuses is still trusted if its own certificate is in the bundle.
 #[derive(Debug)]
 struct Authorities {
     bundle: Vec<(CertificateDer<'static>, TbsCertificate)>,
-    algorithms: WebPkiSupportedAlgorithms,
+    provider: Arc<CryptoProvider>,
 }
 
 impl Authorities {
-    fn new(pem: &[u8], provider: &CryptoProvider) -> anyhow::Result<Self> {
+    fn new(pem: &[u8], provider: Arc<CryptoProvider>) -> anyhow::Result<Self> {
         let mut bundle = Vec::new();
         for der in CertificateDer::pem_slice_iter(pem).flatten() {
             if let Ok(parsed) = Certificate::from_der(&der) {
@@ -92,14 +93,17 @@ impl Authorities {
             }
         }
         ensure!(!bundle.is_empty(), "the certificate authority holds no PEM certificate");
-        Ok(Self { bundle, algorithms: provider.signature_verification_algorithms })
+        Ok(Self { bundle, provider })
     }
 
-    fn signers(&self, now: UnixTime) -> RootCertStore {
+    /// rustls' verifier, for the signers that are good at this time.
+    fn stock_verifier(&self, now: UnixTime) -> Result<Arc<WebPkiServerVerifier>, rustls::Error> {
         let usable = self.bundle.iter().filter(|(_, parsed)| may_sign(parsed) && check_dates(parsed, now).is_ok());
         let mut signers = RootCertStore::empty();
         signers.add_parsable_certificates(usable.map(|(der, _)| der.clone()));
-        signers
+        let verifier = WebPkiServerVerifier::builder_with_provider(signers.into(), self.provider.clone()).build();
+        // Building fails only if there is no signer.
+        verifier.map_err(|_| CertificateError::UnknownIssuer.into())
     }
 }
 
@@ -138,18 +142,19 @@ impl ServerCertVerifier for Authorities {
         theirs: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp_response: &[u8],
+        ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed = ParsedCertificate::try_from(theirs)?;
-        if let Some((_, listed)) = self.bundle.iter().find(|(der, _)| der == theirs) {
-            check_dates(listed, now)?;
-            check_purpose(listed)?;
-        } else {
-            let signers = self.signers(now);
-            verify_server_cert_signed_by_trust_anchor(&parsed, &signers, intermediates, now, self.algorithms.all)?;
-        }
-        verify_server_name(&parsed, name)?;
+        let stock = self.stock_verifier(now);
+        let refusal = match stock.and_then(|it| it.verify_server_cert(theirs, intermediates, name, ocsp_response, now))
+        {
+            Ok(verified) => return Ok(verified),
+            Err(refusal) => refusal,
+        };
+        let (_, listed) = self.bundle.iter().find(|(der, _)| der == theirs).ok_or(refusal)?;
+        check_dates(listed, now)?;
+        check_purpose(listed)?;
+        verify_server_name(&ParsedCertificate::try_from(theirs)?, name)?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -159,7 +164,7 @@ impl ServerCertVerifier for Authorities {
         theirs: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, theirs, signature, &self.algorithms)
+        crypto::verify_tls12_signature(message, theirs, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -168,10 +173,10 @@ impl ServerCertVerifier for Authorities {
         theirs: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, theirs, signature, &self.algorithms)
+        crypto::verify_tls13_signature(message, theirs, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }
