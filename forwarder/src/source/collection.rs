@@ -8,6 +8,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::io::StreamReader;
+use url::form_urlencoded;
 use watchpost_kubernetes::{Api, Error};
 
 use super::{WatchError, page_budget::MAX_BYTES, wire::Frame};
@@ -76,7 +77,10 @@ impl<'a> Collection<'a> {
     }
 
     async fn open(&self, query: &[(&str, &str)], metadata_only: &str) -> Result<Body, Error> {
-        let url = self.api.url(&[&[("labelSelector", self.labels), ("fieldSelector", &self.fields)], query].concat());
+        let selectors = [("labelSelector", self.labels), ("fieldSelector", &self.fields)];
+        let given = selectors.iter().chain(query).filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let url = format!("{}?{query}", self.api.path());
         let chunks = self.shared.connection.stream(&url, if self.metadata_only { metadata_only } else { JSON }).await?;
         Ok(Box::pin(StreamReader::new(chunks.map_err(io::Error::other))))
     }

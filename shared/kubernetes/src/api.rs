@@ -1,28 +1,34 @@
 //! Reads and writes on one resource.
+//!
+//! kube builds each request, as it does for [`kube::Api`], and our [`Connection`] sends it. `kube::Api` itself logs a
+//! body that it can't parse, which may be a Secret, and drops the `Retry-After` of a refusal.
 
 use std::collections::BTreeMap;
 
-use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::{
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{Request, request},
+};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::{Value, json};
-use url::form_urlencoded;
+use serde_json::Value;
 use watchpost_event::Identity;
 
 use crate::{
     Connection, Error,
-    connection::JSON,
     paths::{escape, group_path},
 };
 
 /// The name under which our writes appear in `managedFields`.
 pub const FIELD_MANAGER: &str = "watchpost";
 const PAGE_SIZE: u32 = 100;
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// A request, or the reason why kube would not build it.
+type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
 /// The parts of an object's metadata that functions decide on.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -78,27 +84,27 @@ impl Api {
         Self { namespace: namespace.into().map(Into::into), ..self }
     }
 
-    /// The collection's path with a query. Parameters with no value are left out.
-    pub fn url(&self, query: &[(&str, &str)]) -> String {
-        self.url_of(&[], query)
+    /// The path of the collection.
+    pub fn path(&self) -> String {
+        let scope = self.namespace.as_ref().map(|namespace| format!("/namespaces/{}", escape(namespace)));
+        format!("{}{}/{}", self.group_path, scope.unwrap_or_default(), escape(&self.plural))
     }
 
-    fn url_of(&self, below: &[&str], query: &[(&str, &str)]) -> String {
-        let scope = self.namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
-        let segments = scope.chain([self.plural.as_str()]).chain(below.iter().copied());
-        let path = segments.fold(self.group_path.clone(), |path, segment| format!("{path}/{}", escape(segment)));
-        let mut encoded = form_urlencoded::Serializer::new(String::new());
-        let query = encoded.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty())).finish();
-        if query.is_empty() { path } else { format!("{path}?{query}") }
+    fn request(&self) -> Request {
+        Request::new(self.path())
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<T, Error> {
+        self.connection.call(request.map_err(Error::unreachable)?).await
     }
 
     /// The object, or `None` if there is none of that name.
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
-        // No object has such a name, and in a path it would mean another resource.
-        if matches!(name, "" | "." | "..") || name.contains('/') {
-            return Ok(None);
+        match self.request().get(name, &GetParams::default()) {
+            // No object can have the name, as with `..`.
+            Err(request::Error::Validation(_)) => Ok(None),
+            request => unless_missing(self.send(request).await),
         }
-        unless_missing(self.connection.call(Method::GET, &self.url_of(&[name], &[]), JSON, None).await)
     }
 
     /// The object's metadata, or `None` if there is none of that name.
@@ -108,38 +114,38 @@ impl Api {
 
     /// Every object that a label selector matches; an empty one matches all.
     pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> Result<Vec<T>, Error> {
-        self.pages(PAGE_SIZE, selector, JSON).await
+        self.list_in_pages_of(PAGE_SIZE, selector).await
     }
 
     /// Like [`Api::list`], for objects so large that fewer should be in one reply.
     pub async fn list_in_pages_of<T: DeserializeOwned>(&self, size: u32, selector: &str) -> Result<Vec<T>, Error> {
-        self.pages(size, selector, JSON).await
+        self.pages(Request::list, size, selector).await
     }
 
     /// Like [`Api::list`], but the server sends nothing beyond metadata.
     pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
-        Ok(self
-            .pages::<OnlyMetadata>(PAGE_SIZE, selector, METADATA_LIST)
-            .await?
-            .into_iter()
-            .map(|item| item.metadata)
-            .collect())
+        let items: Vec<OnlyMetadata> = self.pages(Request::list_metadata, PAGE_SIZE, selector).await?;
+        Ok(items.into_iter().map(|item| item.metadata).collect())
     }
 
-    async fn pages<T: DeserializeOwned>(&self, size: u32, selector: &str, accept: &str) -> Result<Vec<T>, Error> {
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        list: fn(&Request, &ListParams) -> Built,
+        size: u32,
+        selector: &str,
+    ) -> Result<Vec<T>, Error> {
         #[derive(Deserialize)]
         struct Page<T> {
             items: Option<Vec<T>>,
             metadata: ListMeta,
         }
         let mut all = Vec::new();
-        let mut token = String::new();
+        let mut params = ListParams::default().labels(selector).limit(size);
         loop {
-            let url = self.url(&[("labelSelector", selector), ("limit", &size.to_string()), ("continue", &token)]);
-            let page: Page<T> = self.connection.call(Method::GET, &url, accept, None).await?;
+            let page: Page<T> = self.send(list(&self.request(), &params)).await?;
             all.extend(page.items.into_iter().flatten());
-            token = page.metadata.continue_.unwrap_or_default();
-            if token.is_empty() {
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
                 return Ok(all);
             }
         }
@@ -147,61 +153,54 @@ impl Api {
 
     /// Creates an object. A 409 means that the name is taken.
     pub async fn create<T: DeserializeOwned>(&self, object: &impl Serialize) -> Result<T, Error> {
-        self.write(Method::POST, &[], JSON, object).await
+        self.send(self.request().create(&post_as_watchpost(), to_json(object)?)).await
     }
 
     /// Replaces an object. A 409 means that it has moved past its `resourceVersion`.
     pub async fn replace<T: DeserializeOwned>(&self, name: &str, object: &impl Serialize) -> Result<T, Error> {
-        self.write(Method::PUT, &[name], JSON, object).await
+        self.send(self.request().replace(name, &post_as_watchpost(), to_json(object)?)).await
     }
 
     /// Sends a JSON merge patch. With `metadata.resourceVersion` in it, a 409 means a lost race.
     pub async fn patch<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
-        self.write(Method::PATCH, &[name], "application/merge-patch+json", patch).await
+        self.send(self.request().patch(name, &patch_as_watchpost(), &Patch::Merge(patch))).await
     }
 
     /// Sends a JSON merge patch to the status subresource.
     pub async fn patch_status<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
-        self.write(Method::PATCH, &[name, "status"], "application/merge-patch+json", patch).await
+        self.send(self.request().patch_subresource("status", name, &patch_as_watchpost(), &Patch::Merge(patch))).await
     }
 
     /// A server-side apply that overrides other managers. With `dry_run` the server only says what would result.
     pub async fn apply(&self, name: &str, object: &Value, manager: &str, dry_run: bool) -> Result<Value, Error> {
-        let url = self.url_of(
-            &[name],
-            &[("fieldManager", manager), ("force", "true"), ("dryRun", if dry_run { "All" } else { "" })],
-        );
-        self.connection
-            .call(Method::PATCH, &url, JSON, Some(("application/apply-patch+yaml", object.to_string().into())))
-            .await
+        let params = PatchParams { dry_run, ..PatchParams::apply(manager).force() };
+        self.send(self.request().patch(name, &params, &Patch::Apply(object))).await
     }
 
     /// Posts through the API server's proxy to `target`, a Service as `NAME:PORT`, and ignores the reply's body.
     pub async fn post_through(&self, target: &str, body: &Value) -> Result<(), Error> {
-        let url = self.url_of(&[target, "proxy", ""], &[]);
-        self.connection.fetch(Method::POST, &url, "*/*", Some((JSON, body.to_string().into()))).await.map(drop)
+        let request = self.request().create_subresource("proxy/", target, &PostParams::default(), to_json(body)?);
+        self.connection.fetch(request.map_err(Error::unreachable)?).await.map(drop)
     }
 
     /// Deletes the object with this uid. It succeeds if the object is gone, and is a conflict if another has its name.
     pub async fn delete(&self, object: &Meta) -> Result<(), Error> {
-        let body = json!({"preconditions": {"uid": object.uid}}).to_string().into_bytes();
-        let url = self.url_of(&[&object.name], &[]);
-        unless_missing::<IgnoredAny>(self.connection.call(Method::DELETE, &url, JSON, Some((JSON, body))).await)
-            .map(drop)
+        let same_object = Preconditions { uid: Some(object.uid.clone()), resource_version: None };
+        let request = self.request().delete(&object.name, &DeleteParams::default().preconditions(same_object));
+        unless_missing::<IgnoredAny>(self.send(request).await).map(drop)
     }
+}
 
-    async fn write<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        below: &[&str],
-        content_type: &str,
-        body: &impl Serialize,
-    ) -> Result<T, Error> {
-        let body = serde_json::to_vec(body).map_err(Error::unreachable)?;
-        self.connection
-            .call(method, &self.url_of(below, &[("fieldManager", FIELD_MANAGER)]), JSON, Some((content_type, body)))
-            .await
-    }
+fn post_as_watchpost() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
+}
+
+fn patch_as_watchpost() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
+}
+
+fn to_json(body: &impl Serialize) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(body).map_err(Error::unreachable)
 }
 
 fn unless_missing<T>(reply: Result<T, Error>) -> Result<Option<T>, Error> {

@@ -14,13 +14,13 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream};
 use http::{
     Method, Request, Response,
-    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
+    header::{ACCEPT, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
 use kube::{client::Body, config::Cluster};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use watchpost_event::digest;
 
 use crate::{
@@ -133,7 +133,7 @@ impl Connection {
     /// Makes a call for the sake of [`Connection::by_server_clock`], unless one has been answered.
     pub async fn learn_the_time(&self) {
         if !self.clock.is_known() {
-            self.fetch(Method::GET, "/version", JSON, None).await.ok();
+            self.get::<IgnoredAny>("/version").await.ok();
         }
     }
 
@@ -167,35 +167,27 @@ impl Connection {
         accept: &str,
     ) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
         let login = self.login().await?;
-        Ok(in_time(self.send(&login, Method::GET, path, accept, None)).await?.into_data_stream())
+        Ok(in_time(self.send(&login, get_request(path, accept)?)).await?.into_data_stream())
     }
 
-    pub(crate) async fn call<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        accept: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<T, Error> {
-        serde_json::from_slice(&self.fetch(method, path, accept, body).await?)
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.call(get_request(path, JSON)?).await
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Error> {
+        let path = request.uri().path().to_owned();
+        serde_json::from_slice(&self.fetch(request).await?)
             .map_err(|error| Error::Unreachable(format!("can't read the reply to {path}: {error}")))
     }
 
-    pub(crate) async fn fetch(
-        &self,
-        method: Method,
-        path: &str,
-        accept: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<Bytes, Error> {
+    pub(crate) async fn fetch(&self, request: Request<Vec<u8>>) -> Result<Bytes, Error> {
         let login = self.login().await?;
+        // A process that was frozen wakes to dead sockets, so a read gets a second try.
+        let repeat = (request.method() == Method::GET).then(|| request.clone());
         in_time(async {
-            let reply = match self.send(&login, method.clone(), path, accept, body).await {
-                // A process that was frozen wakes to dead sockets.
-                Err(Error::Unreachable(_)) if method == Method::GET => {
-                    self.send(&login, method, path, accept, None).await
-                }
-                reply => reply,
+            let reply = match (self.send(&login, request).await, repeat) {
+                (Err(Error::Unreachable(_)), Some(repeat)) => self.send(&login, repeat).await,
+                (reply, _) => reply,
             };
             read(reply?).await
         })
@@ -211,20 +203,8 @@ impl Connection {
         login.map_err(sign_in_error)
     }
 
-    async fn send(
-        &self,
-        login: &Login,
-        method: Method,
-        path: &str,
-        accept: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<Body, Error> {
-        let request = Request::builder().method(method).uri(path).header(ACCEPT, accept);
-        let request = match body {
-            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
-            None => request.body(Body::empty()),
-        };
-        let (head, body) = self.exchange(login, request.map_err(Error::unreachable)?).await?.into_parts();
+    async fn send(&self, login: &Login, request: Request<Vec<u8>>) -> Result<Body, Error> {
+        let (head, body) = self.exchange(login, request.map(Body::from)).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
@@ -247,6 +227,10 @@ impl Connection {
         }
         reply.map_err(|error| Error::unreachable(anyhow::Error::new(error).context("can't reach the API server")))
     }
+}
+
+fn get_request(path: &str, accept: &str) -> Result<Request<Vec<u8>>, Error> {
+    Request::get(path).header(ACCEPT, accept).body(Vec::new()).map_err(Error::unreachable)
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use futures::{Stream, future::join_all};
-use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList};
 use serde::Deserialize;
 use watchpost_config::did_you_mean;
@@ -87,7 +86,7 @@ impl Connection {
         struct Served {
             resources: Vec<Resource>,
         }
-        let served = match self.call::<Served>(Method::GET, &group_path(api_version), JSON, None).await {
+        let served = match self.get::<Served>(&group_path(api_version)).await {
             Err(error) if error.is(404) => Vec::new(),
             reply => reply?.resources,
         };
@@ -116,7 +115,7 @@ impl Connection {
     async fn other_versions(&self, api_version: &str, kind: &str) -> Option<String> {
         let path = group_path(api_version);
         let (group_root, _) = path.rsplit_once('/')?;
-        let group: APIGroup = self.call(Method::GET, group_root, JSON, None).await.ok()?;
+        let group: APIGroup = self.get(group_root).await.ok()?;
         let mut others = Vec::new();
         for version in group.versions {
             let served = self.served(&version.group_version).await.ok()?;
@@ -137,7 +136,7 @@ impl Connection {
     ///
     /// A category such as `all` gives each of its kinds. The result is never empty.
     pub async fn resolve_all(&self, typed: &str) -> Result<Vec<Resource>, Error> {
-        let listed: APIGroupList = self.call(Method::GET, "/apis", JSON, None).await?;
+        let listed: APIGroupList = self.get("/apis").await?;
         let mut api_versions = vec!["v1".to_owned()];
         api_versions.extend(listed.groups.into_iter().flat_map(preferred_first));
         // An aggregated API that is down hides only its own kinds.
