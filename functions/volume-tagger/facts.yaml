@@ -5,7 +5,7 @@ connection: true
 kubernetes:
   - rules:
       - {resource: persistentvolumeclaims, verbs: get}
-      - {resource: persistentvolumes, verbs: get}
+      - {resource: persistentvolumes, verbs: get list}
       - {group: events.k8s.io, resource: events, verbs: create}
   - if: [{namespaceLabels: true}]
     rules:

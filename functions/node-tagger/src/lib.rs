@@ -7,7 +7,7 @@ use serde::Deserialize;
 use watchpost_event::{Change, Event};
 use watchpost_kubernetes::Meta;
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
-use watchpost_tagging::{Finder, Job, Keys, Kind, Prune, Request, past_states};
+use watchpost_tagging::{Finder, Job, Keys, Kind, Page, Prune, Request, past_states};
 
 pub use settings::Settings;
 
@@ -34,7 +34,7 @@ impl Finder for VmFinder {
     const FUNCTION: &str = Settings::NAME;
     const KIND: Kind = Kind::Instance;
 
-    async fn jobs(&self, event: &Event, keys: &Keys, context: &Context) -> Result<Vec<Job>, Outcome> {
+    async fn jobs(&self, event: &Event, _after: &str, keys: &Keys, context: &Context) -> Result<Page, Outcome> {
         if event.object.kind != "Node" {
             return Err(Outcome::skipped("not a Node"));
         }
@@ -55,7 +55,7 @@ impl Finder for VmFinder {
             created: node.metadata.creation_timestamp,
         };
         let resource = provider_id::parse(&node.spec.provider_id).map_err(Outcome::skipped)?;
-        Ok(vec![Job { cluster: event.cluster.clone(), resource, request }])
+        Ok(Job { cluster: event.cluster.clone(), resource, request }.into())
     }
 }
 

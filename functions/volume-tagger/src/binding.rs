@@ -36,13 +36,21 @@ impl Claim {
 }
 
 impl Volume {
+    pub fn is_bound(&self) -> bool {
+        self.spec.claim_ref.is_some() && !self.is_released()
+    }
+
+    fn is_released(&self) -> bool {
+        matches!(self.status.phase.as_deref(), Some("Released" | "Failed"))
+    }
+
     pub fn check_bound_to(&self, claim: &Claim) -> Result<(), Outcome> {
         let name = &self.metadata.name;
         let owner = self.spec.claim_ref.as_ref().and_then(|reference| reference.uid.as_deref());
         if owner != Some(&claim.metadata.uid) {
             return Err(Outcome::skipped(format_args!("the PersistentVolume {name} is not bound to this claim")));
         }
-        if matches!(self.status.phase.as_deref(), Some("Released" | "Failed")) {
+        if self.is_released() {
             return Err(Outcome::skipped(format_args!("the PersistentVolume {name} is released, and keeps its tags")));
         }
         Ok(())

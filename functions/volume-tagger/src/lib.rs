@@ -16,13 +16,19 @@ use watchpost_config::Cluster;
 use watchpost_event::{Change, Event};
 use watchpost_kubernetes::{Api, Connection, Meta};
 use watchpost_runtime::{Context, Failure, Named, Outcome, async_trait};
-use watchpost_tagging::{Finder, Job, Keys, Kind, PastState, PastValues, Prune, Request, past_states};
+use watchpost_tagging::{
+    Ec2Resource, Finder, Job, Keys, Kind, Page, PastState, PastValues, Prune, Request, Resource, past_states,
+};
 
 use binding::{Claim, Volume};
 pub use settings::Settings;
 
 /// How many of a Namespace's PersistentVolumes are read at once.
 const READS_AT_ONCE: usize = 16;
+/// How many of a Namespace's claims are tagged before the next are read.
+const CLAIMS_A_PAGE: usize = 400;
+/// How many PersistentVolumes the self-check looks through for one on EBS.
+const SAMPLES: u32 = 100;
 
 struct DiskFinder;
 
@@ -44,7 +50,7 @@ impl Finder for DiskFinder {
     const FUNCTION: &str = Settings::NAME;
     const KIND: Kind = Kind::Volume;
 
-    async fn jobs(&self, event: &Event, keys: &Keys, context: &Context) -> Result<Vec<Job>, Outcome> {
+    async fn jobs(&self, event: &Event, after: &str, keys: &Keys, context: &Context) -> Result<Page, Outcome> {
         if event.change == Change::Deleted {
             return Err(Outcome::skipped("a released volume keeps its tags"));
         }
@@ -55,14 +61,24 @@ impl Finder for DiskFinder {
                 let claim =
                     claims(&claim_context.connection, namespace).get(&object.name).await.map_err(Failure::from)?;
                 let claim = claim.ok_or_else(|| Outcome::skipped("the claim is gone"))?;
-                Ok(vec![claim_context.job(&claim).await?])
+                Ok(claim_context.job(&claim).await?.into())
             }
             ("Namespace", _) if reads_namespaces(keys) => {
                 let claim_context = ClaimContext::read(event, &object.name, keys, context).await?;
-                claim_context.jobs_of_a_namespace(&object.name).await
+                claim_context.jobs_of_a_namespace(&object.name, after).await
             }
             _ => Err(Outcome::skipped("not a PersistentVolumeClaim")),
         }
+    }
+
+    async fn sample(&self, cluster: &str, context: &Context) -> Option<Ec2Resource> {
+        let connection = context.fleet.connection(cluster).await.ok()??;
+        let volumes: Vec<Volume> = connection.api("v1", "persistentvolumes").first(SAMPLES).await.ok()?;
+        let mut bound = volumes.iter().filter(|volume| volume.is_bound());
+        bound.find_map(|volume| match handle::resource(volume, None) {
+            Ok(Resource::Ec2(resource)) => Some(resource),
+            _ => None,
+        })
     }
 
     fn shares_resources(keys: &Keys) -> bool {
@@ -84,10 +100,15 @@ impl<'a> ClaimContext<'a> {
         Ok(Self { event, connection, project, keys, namespace, namespace_past })
     }
 
-    /// Returns a job for each claim in a namespace. A claim with no disk to tag is skipped, since its own event says
-    /// why.
-    async fn jobs_of_a_namespace(&self, namespace: &str) -> Result<Vec<Job>, Outcome> {
-        let all: Vec<Claim> = claims(&self.connection, namespace).list("").await.map_err(Failure::from)?;
+    /// Returns a job for each claim of the page that begins just after the name `after`. A claim with no disk to tag is
+    /// skipped, since its own event says why.
+    async fn jobs_of_a_namespace(&self, namespace: &str, after: &str) -> Result<Page, Outcome> {
+        let mut all: Vec<Claim> = claims(&self.connection, namespace).list("").await.map_err(Failure::from)?;
+        all.retain(|claim| claim.metadata.name.as_str() > after);
+        all.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let last = (all.len() > CLAIMS_A_PAGE).then(|| all[CLAIMS_A_PAGE - 1].metadata.name.clone());
+        all.truncate(CLAIMS_A_PAGE);
+
         let reads: Vec<_> = all.iter().map(|claim| self.job(claim)).collect();
         let mut reads = stream::iter(reads).buffered(READS_AT_ONCE);
         let mut jobs = Vec::new();
@@ -98,7 +119,7 @@ impl<'a> ClaimContext<'a> {
                 Err(failed) => return Err(failed),
             }
         }
-        Ok(jobs)
+        Ok(Page { jobs, last })
     }
 
     async fn job(&self, claim: &Claim) -> Result<Job, Outcome> {

@@ -61,6 +61,12 @@ struct OnlyMetadata {
     metadata: Meta,
 }
 
+#[derive(Deserialize)]
+struct Page<T> {
+    items: Option<Vec<T>>,
+    metadata: ListMeta,
+}
+
 /// One resource on one connection. Every call has a deadline. Writes other than `apply` are by the manager `watchpost`.
 #[derive(Clone)]
 pub struct Api {
@@ -122,6 +128,12 @@ impl Api {
         self.pages(Request::list, size, selector).await
     }
 
+    /// Up to `count` of the objects.
+    pub async fn first<T: DeserializeOwned>(&self, count: u32) -> Result<Vec<T>, Error> {
+        let page: Page<T> = self.send(self.request().list(&ListParams::default().limit(count))).await?;
+        Ok(page.items.unwrap_or_default())
+    }
+
     /// Like [`Api::list`], but the server sends nothing beyond metadata.
     pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
         let items: Vec<OnlyMetadata> = self.pages(Request::list_metadata, PAGE_SIZE, selector).await?;
@@ -134,11 +146,6 @@ impl Api {
         size: u32,
         selector: &str,
     ) -> Result<Vec<T>, Error> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            items: Option<Vec<T>>,
-            metadata: ListMeta,
-        }
         let mut all = Vec::new();
         let mut params = ListParams::default().labels(selector).limit(size);
         loop {

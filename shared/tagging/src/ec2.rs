@@ -1,4 +1,4 @@
-//! Tags a batch of EC2 resources in as few calls as possible. A shared call that fails is retried for each resource.
+//! Tags a batch of EC2 resources in as few calls as possible. A shared call that is refused is retried for each resource.
 
 mod api;
 mod attachments;
@@ -95,14 +95,14 @@ async fn apply(api: &Api<'_>, write: Write, resources: Vec<&mut Progress<'_>>) {
     join_all(finishing).await;
 }
 
-/// Makes one call for all the resources. If that fails other than by throttling, makes one call for each. Returns a
-/// result for each resource.
+/// Makes one call for all the resources. If one of them may have made that fail, makes one call for each. Returns
+/// a result for each resource.
 async fn together_or_singly<'a, T: Clone, F: Future<Output = Result<T, api::Error>>>(
     ids: &[&'a str],
     call: impl Fn(Vec<&'a str>) -> F,
 ) -> Vec<Result<T, api::Error>> {
     match call(ids.into()).await {
-        Err(error) if ids.len() > 1 && error.cause != Cause::Throttled => {
+        Err(error) if ids.len() > 1 && error.may_concern_one_resource() => {
             join_all(ids.iter().map(|&id| call(vec![id]))).await
         }
         shared => vec![shared; ids.len()],

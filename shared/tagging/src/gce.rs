@@ -3,11 +3,12 @@
 mod operation;
 mod plan;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::sleep;
 use watchpost_checkup::Coverage;
 use watchpost_cloud::google::Service;
 use watchpost_kubernetes::Error;
@@ -23,6 +24,11 @@ const COMPUTE: Service = Service { name: "COMPUTE", url: "https://compute.google
 const MAX_TRIES: usize = 5;
 /// How many jobs run at once. Each resource needs its own calls, and one Namespace may have thousands of disks.
 const AT_ONCE: usize = 16;
+/// The waits for a rate limit or a busy resource start at the first, and double up to the second.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// The time that must be left after a pause, for a write and its operation.
+const TIME_FOR_A_WRITE: Duration = Duration::from_secs(5);
 /// Text that the CSI and in-tree drivers write in the description of each disk that they create.
 const MARK_OF_A_DRIVER: &str = "kubernetes.io/created-for/";
 
@@ -75,7 +81,7 @@ async fn label_with_its_disks(task: &Task<'_>, keys: &Keys, also: &[Also], conte
 /// Labels one resource. For an instance, also returns the disks that are deleted with it.
 async fn label_one(task: &Task<'_>, keys: &Keys, context: &Context) -> (Report, Vec<GceResource>) {
     for _ in 0..MAX_TRIES {
-        let report = match try_to_label(task, keys, context).await {
+        let report = match label_patiently(task, keys, context).await {
             Ok(done) => return done,
             // Someone else wrote since we read, so our map must be merged again, never resent.
             Err(error) if error.is(412) => continue,
@@ -83,6 +89,7 @@ async fn label_one(task: &Task<'_>, keys: &Keys, context: &Context) -> (Report, 
                 let description = format!("{} {}", task.resource.kind.noun(), task.resource.name);
                 task.not_found(&description, &error.to_string())
             }
+            Err(error) if is_not_ready(&error) => task.failed(Failure::of_message(error)),
             Err(error) if error.is(400) => task.failed(Failure::reject(error)),
             Err(error) if is_throttling(&error) => task.failed(Failure::throttled(error)),
             Err(error) => task.failed(Failure::retry(error)),
@@ -92,10 +99,34 @@ async fn label_one(task: &Task<'_>, keys: &Keys, context: &Context) -> (Report, 
     (task.failed(Failure::retry(format!("the labels of {} keep changing", task.resource.name))), Vec::new())
 }
 
+/// Waits out a rate limit or a busy resource, for as long as the deadline allows.
+async fn label_patiently(task: &Task<'_>, keys: &Keys, context: &Context) -> Result<(Report, Vec<GceResource>), Error> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let result = try_to_label(task, keys, context).await;
+        let is_passing = result.as_ref().is_err_and(|error| is_throttling(error) || is_not_ready(error));
+        if !is_passing || pause + TIME_FOR_A_WRITE > context.time_left() {
+            return result;
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Compute Engine answers 400 for a resource that is being created, resized or snapshotted. A call spells the reason
+/// `resourceNotReady`, and an operation `RESOURCE_NOT_READY`.
+fn is_not_ready(error: &Error) -> bool {
+    error.is(400) && has_reason(error, "resourcenotready")
+}
+
+/// Whether the error's message has this text, whatever its case, spaces and underscores.
+fn has_reason(error: &Error, reason: &str) -> bool {
+    error.to_string().to_lowercase().replace([' ', '_'], "").contains(reason)
+}
+
 /// Compute Engine answers 403 both to an exceeded rate quota and to a denial, so the message must tell them apart.
 fn is_throttling(error: &Error) -> bool {
-    let message = error.to_string().to_lowercase();
-    let names_a_limit = message.contains("rate limit exceeded") || message.contains("quota exceeded");
+    let names_a_limit = has_reason(error, "ratelimitexceeded") || has_reason(error, "quotaexceeded");
     error.is(429) || (error.is(403) && names_a_limit)
 }
 

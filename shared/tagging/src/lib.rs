@@ -15,6 +15,7 @@ mod gce;
 mod history;
 mod job;
 mod keys;
+mod pages;
 mod protected;
 mod prune;
 mod recheck;
@@ -32,6 +33,8 @@ pub use history::{PastState, past_states};
 use job::Task;
 pub use job::{Also, Job, Request};
 pub use keys::{Keys, Pattern, Selection, Tags, Wanted};
+use pages::Bookmarks;
+pub use pages::Page;
 pub use prune::{PastValues, Prune};
 use report::Report;
 pub use resource::{Ec2Resource, GceResource, Kind, Location, Resource};
@@ -45,7 +48,14 @@ pub trait Finder: Send + Sync {
     const KIND: Kind;
 
     /// Returns the jobs for an event. An `Err` is the outcome of an event that needs no cloud call.
-    async fn jobs(&self, event: &Event, keys: &Keys, context: &Context) -> Result<Vec<Job>, Outcome>;
+    ///
+    /// `after` is empty, or the [`Page::last`] of the page before.
+    async fn jobs(&self, event: &Event, after: &str, keys: &Keys, context: &Context) -> Result<Page, Outcome>;
+
+    /// One of the cluster's resources, for the self-check to try its writes on.
+    async fn sample(&self, _cluster: &str, _context: &Context) -> Option<Ec2Resource> {
+        None
+    }
 
     /// Whether the events of two objects can write to one resource at the same time.
     fn shares_resources(_keys: &Keys) -> bool {
@@ -59,6 +69,7 @@ pub struct Tagger<F> {
     keys: Keys,
     also: Vec<Also>,
     prune: Prune,
+    bookmarks: Bookmarks,
     #[cfg(feature = "aws")]
     ec2: ec2::Clients,
 }
@@ -74,17 +85,10 @@ impl<F: Finder> Function for Tagger<F> {
     }
 
     async fn handle_batch(&self, events: &[&Event], context: &Context) -> Vec<Outcome> {
-        let jobs = join_all(events.iter().map(|event| self.jobs(event, context))).await;
-        let mut outcomes = self.tag(&jobs, context).await;
-        if self.prune == Prune::WhenItsLabelGoes && F::shares_resources(&self.keys) && !context.dry_run {
-            let handled = events.iter().zip(&jobs).zip(&mut outcomes);
-            let rechecks = handled.filter_map(|((event, jobs), outcome)| {
-                let jobs = jobs.as_ref().ok().filter(|_| !outcome.changes.is_empty())?;
-                Some(self.recheck(event, jobs, outcome, context))
-            });
-            join_all(rechecks.collect::<Vec<_>>()).await;
-        }
-        outcomes
+        let starts: Vec<_> = events.iter().map(|event| (*event, self.bookmarks.get(event))).collect();
+        let first_pages = self.handle_pages(&starts, context).await;
+        let finishing = events.iter().zip(starts).zip(first_pages);
+        join_all(finishing.map(|((event, (_, start)), first)| self.finish(event, start, first, context))).await
     }
 
     fn merge(&self, earlier: &Event, later: &mut Event) -> bool {
@@ -100,7 +104,7 @@ impl<F: Finder> Function for Tagger<F> {
                 .note(format_args!("its cloud is unknown; set clusters.{cluster}.aws.clusterName or .google.project"));
         }
         #[cfg(feature = "aws")]
-        self.ec2.examine::<F>(cluster, &self.keys, self.prune, context, checkup).await;
+        self.ec2.examine(&self.finder, cluster, &self.keys, self.prune, context, checkup).await;
     }
 
     async fn clean_up(&self, event: &Event, context: &Context, purge: bool) -> Result<Outcome, Failure> {
@@ -110,11 +114,17 @@ impl<F: Finder> Function for Tagger<F> {
         if self.prune == Prune::Never {
             return Err(Failure::reject("with `prune: false` no tag is deleted, since others may set the same keys"));
         }
-        let mut jobs = self.finder.jobs(event, &self.keys, context).await;
-        for job in jobs.iter_mut().flatten() {
-            job.request.wanted = Wanted::default();
+        let mut outcome = Outcome::skipped("");
+        let mut after = Some(String::new());
+        while let Some(start) = after {
+            let mut jobs;
+            (jobs, after) = pages::split(self.finder.jobs(event, &start, &self.keys, context).await);
+            for job in jobs.iter_mut().flatten() {
+                job.request.wanted = Wanted::default();
+            }
+            outcome = pages::combine(outcome, self.tag(slice::from_ref(&jobs), context).await.remove(0));
         }
-        Ok(self.tag(slice::from_ref(&jobs), context).await.remove(0))
+        Ok(outcome)
     }
 }
 
@@ -126,24 +136,66 @@ impl<F: Finder> Tagger<F> {
             keys,
             also,
             prune,
+            bookmarks: Bookmarks::default(),
             #[cfg(feature = "aws")]
             ec2: ec2::Clients::default(),
         }
     }
 
-    async fn jobs(&self, event: &Event, context: &Context) -> Result<Vec<Job>, Outcome> {
-        let mut jobs = self.finder.jobs(event, &self.keys, context).await?;
-        for job in &mut jobs {
+    async fn jobs(&self, event: &Event, after: &str, context: &Context) -> Result<Page, Outcome> {
+        let mut page = self.finder.jobs(event, after, &self.keys, context).await?;
+        for job in &mut page.jobs {
             job.request.prune = job.request.prune.min(self.prune);
         }
-        Ok(jobs)
+        Ok(page)
+    }
+
+    /// Handles one page of each event, from just after the given place. Returns each page's outcome and its
+    /// [`Page::last`].
+    async fn handle_pages(&self, starts: &[(&Event, String)], context: &Context) -> Vec<(Outcome, Option<String>)> {
+        let found = join_all(starts.iter().map(|(event, after)| self.jobs(event, after, context))).await;
+        let (jobs, lasts): (Vec<_>, Vec<_>) = found.into_iter().map(pages::split).unzip();
+        let mut outcomes = self.tag(&jobs, context).await;
+        if self.prune == Prune::WhenItsLabelGoes && F::shares_resources(&self.keys) && !context.dry_run {
+            let handled = starts.iter().zip(&jobs).zip(&mut outcomes);
+            let rechecks = handled.filter_map(|(((event, after), jobs), outcome)| {
+                let jobs = jobs.as_ref().ok().filter(|_| !outcome.changes.is_empty())?;
+                Some(self.recheck(event, after, jobs, outcome, context))
+            });
+            join_all(rechecks.collect::<Vec<_>>()).await;
+        }
+        outcomes.into_iter().zip(lasts).collect()
+    }
+
+    /// Handles the rest of an event's pages. `first` is what came of the page that began after `start`.
+    async fn finish(
+        &self,
+        event: &Event,
+        start: String,
+        first: (Outcome, Option<String>),
+        context: &Context,
+    ) -> Outcome {
+        let (mut outcome, mut last) = first;
+        let mut done_up_to = start;
+        while let Some(after) = last {
+            if outcome.is_acknowledged() {
+                done_up_to.clone_from(&after);
+            }
+            // The deadline may end this future at any await, so the bookmark is always in place.
+            self.bookmarks.set(event, &done_up_to);
+            let next;
+            (next, last) = self.handle_pages(&[(event, after)], context).await.remove(0);
+            outcome = pages::combine(outcome, next);
+        }
+        self.bookmarks.set(event, if outcome.is_acknowledged() { "" } else { &done_up_to });
+        outcome
     }
 
     /// Reads the cluster again after a write, and corrects what has changed meanwhile. See [`recheck`].
-    async fn recheck(&self, event: &Event, done: &[Job], outcome: &mut Outcome, context: &Context) {
+    async fn recheck(&self, event: &Event, after: &str, done: &[Job], outcome: &mut Outcome, context: &Context) {
         // The write has been made, so a slow or failed second read must not fail the event.
-        let Ok(Ok(fresh)) = timeout(context.time_left() / 2, self.jobs(event, context)).await else { return };
-        let corrections = recheck::corrections(done, fresh);
+        let Ok(Ok(fresh)) = timeout(context.time_left() / 2, self.jobs(event, after, context)).await else { return };
+        let corrections = recheck::corrections(done, fresh.jobs);
         if corrections.is_empty() {
             return;
         }

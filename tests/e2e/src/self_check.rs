@@ -14,13 +14,13 @@ use crate::support::{is_write, text};
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/prod";
 
-fn serve(lab: &Lab, function: &str, settings: &str, cluster: &str) -> Watchpost {
+pub fn serve(lab: &Lab, function: &str, settings: &str, cluster: &str) -> Watchpost {
     let config = format!("{{functions: {{{function}: {{{settings}}}}}, clusters: {{lab: {cluster}}}}}");
     lab.start(&mut lab.watchpost_command(&config, &format!("serve {function} --auth none --listen 127.0.0.1:0")))
 }
 
 /// Sends a heartbeat, and gives every problem that has been logged, as `FAULT => FIX`.
-async fn beat(server: &Watchpost) -> Vec<String> {
+pub async fn beat(server: &Watchpost) -> Vec<String> {
     let heartbeat = watchpost_event::Heartbeat::new("lab", "out", "2026-12-25T10:00:00Z".parse().unwrap());
     let request = http_client().build().unwrap().post(format!("http://{}/", server.address().await));
     let request = request.header("content-type", "application/cloudevents+json").body(heartbeat.to_json());
@@ -35,7 +35,7 @@ async fn beat(server: &Watchpost) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_only(problems: &[String], fault: &str, fix: &str) {
+pub fn assert_only(problems: &[String], fault: &str, fix: &str) {
     let [problem] = problems else { panic!("{problems:?}") };
     assert!(problem.split_once(" => ").is_some_and(|said| said.0.contains(fault) && said.1.contains(fix)), "{problem}");
 }
@@ -64,6 +64,26 @@ async fn the_tagger_has_ec2_judge_its_writes_once_an_hour() {
     assert_only(&beat(&tagger).await, "it is denied ec2:DeleteTags", "watchpost iam");
     assert_eq!(denied.count(), 1, "the second heartbeat started no check");
     assert_eq!(tagger.stderr().matches(r#""failed_checks":1"#).count(), 2, "but it keeps the alarm up");
+}
+
+#[tokio::test]
+async fn the_tagger_passes_over_a_departed_instance_and_finds_one_that_auto_mode_hides() {
+    let lab = Lab::default();
+    let ec2 = Ec2::start(&lab).await;
+    let [departed, hidden] = ec2.launch().await;
+    for vm in [&departed, &hidden] {
+        ec2.set_tag(vm, CLUSTER_TAG, "owned").await;
+    }
+    ec2.require_tag(CLUSTER_TAG);
+    ec2.terminate(&departed).await;
+    ec2.manage_by_auto_mode(&hidden);
+    let cluster = format!("{{aws: {{region: {REGION}, clusterName: prod}}}}");
+    assert_eq!(beat(&serve(&lab, "node-tagger", "labels: [team]", &cluster)).await, [""; 0]);
+    assert!(
+        ec2.proxy.calls(|call| call.param("Action") == "DescribeInstanceStatus" && call.mentions(&departed.id)).len()
+            == 1
+    );
+    assert_eq!(ec2::numbered(&ec2.proxy.calls(ec2::is_write_or_dry_run)[0], "ResourceId.", ""), [hidden.id]);
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 mod ebs;
 mod gce;
 mod removal;
+mod scale;
+mod self_check;
 
 use serde_json::{Value, json};
 use watchpost_lab::kube::Kube;

@@ -36,6 +36,10 @@ pub struct Ec2 {
 struct Rules {
     with_metadata_tags: BTreeSet<String>,
     required_tag: Option<String>,
+    /// Terminated instances. `DescribeTags` still shows their tags, and IAM no longer sees them.
+    terminated: BTreeSet<String>,
+    /// The instances and volumes that EKS Auto Mode manages.
+    managed: BTreeSet<String>,
     buckets: Buckets,
 }
 
@@ -139,6 +143,16 @@ impl Ec2 {
     /// has no tags, so writes to it are denied too.
     pub fn require_tag(&self, key: &str) {
         self.rules.lock().unwrap().required_tag = Some(key.into());
+    }
+
+    pub async fn terminate(&self, Instance { id, account, region }: &Instance) {
+        self.call(account, region, &[("Action", "TerminateInstances"), ("InstanceId.1", id)]).await;
+        self.rules.lock().unwrap().terminated.insert(id.clone());
+    }
+
+    /// Hides an instance or a volume from the calls that describe it, unless they set `IncludeManagedResources`.
+    pub fn manage_by_auto_mode(&self, resource: &Instance) {
+        self.rules.lock().unwrap().managed.insert(resource.id.clone());
     }
 
     /// Uses up the rate limit of `CreateTags`, as another caller in the account might.
@@ -266,11 +280,22 @@ impl Strict {
         for id in ids {
             let body = format!("Action=DescribeTags&Filter.1.Name=resource-id&Filter.1.Value.1={id}").into();
             let tags = Reply::of(self.moto.answer(Call { body, ..call.clone() }).await).await;
-            if !elements(tags.text(), "key").any(|key| key == required) {
+            let is_terminated = self.rules.lock().unwrap().terminated.contains(id);
+            if is_terminated || !elements(tags.text(), "key").any(|key| key == required) {
                 return false;
             }
         }
         true
+    }
+
+    fn hidden_by_auto_mode(&self, call: &Call) -> Option<Reply> {
+        let (parameter, code) = match call.param("Action").as_str() {
+            "DescribeInstanceStatus" => ("InstanceId.1", "InvalidInstanceID.NotFound"),
+            "DescribeVolumes" => ("VolumeId.1", "InvalidVolume.NotFound"),
+            _ => return None,
+        };
+        let is_managed = self.rules.lock().unwrap().managed.contains(&call.param(parameter));
+        (is_managed && call.param("IncludeManagedResources") != "true").then(|| error(400, code, "It does not exist"))
     }
 
     async fn page(&self, call: Call) -> Reply {
@@ -307,6 +332,9 @@ impl Backend for Strict {
         }
         if call.param("Action") == "DescribeTags" {
             return self.page(call).await.into();
+        }
+        if let Some(refusal) = self.hidden_by_auto_mode(&call) {
+            return refusal.into();
         }
         if is_write_or_dry_run(&call)
             && let Some(refusal) = self.refusal(&call).await

@@ -50,6 +50,8 @@ struct Resource {
     labels: Labels,
     /// The number of writes to the labels, from which their fingerprint is made.
     writes: u32,
+    /// How many more writes find the resource busy, as it is while it is created, resized or snapshotted.
+    busy_for: u32,
     description: String,
     disks: Vec<Value>,
 }
@@ -114,6 +116,10 @@ impl Google {
     pub fn labels(&self, name: &str) -> String {
         let cloud = self.cloud();
         cloud.resources[name].labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn keep_busy(&self, name: &str, writes: u32) {
+        self.cloud.lock().unwrap().resources.get_mut(name).unwrap().busy_for = writes;
     }
 
     pub fn fail_next_operation(&self) {
@@ -219,6 +225,10 @@ impl Cloud {
     }
 
     fn set_labels(&mut self, name: &str, writes: u32, request: &Value) -> Reply {
+        if let Some(resource) = self.resources.get_mut(name).filter(|resource| resource.busy_for > 0) {
+            resource.busy_for -= 1;
+            return error(400, "resourceNotReady", &format!("The resource '{name}' is not ready"));
+        }
         let labels: Labels = serde_json::from_value(request["labels"].clone()).unwrap_or_default();
         let is_valid = |text: &str| {
             text.chars().count() <= 63 && text.chars().all(|c| c.is_lowercase() || c.is_numeric() || "_-".contains(c))

@@ -1,10 +1,13 @@
 //! Our calls to EC2.
+//!
+//! Each call that describes instances or volumes sets `IncludeManagedResources`. Without it, EC2 may hide those that
+//! EKS Auto Mode manages, and they would seem to be gone.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use aws_sdk_ec2::{
     Client,
-    error::ProvideErrorMetadata,
+    error::{ProvideErrorMetadata, SdkError},
     types::{Filter, Instance, InstanceStateName, Tag, VolumeState},
 };
 use tokio::time::timeout;
@@ -18,8 +21,9 @@ const TIME_TO_REPORT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Cause {
-    /// EC2 is throttling us, or the deadline passed. Splitting the call would only make that worse.
     Throttled,
+    /// EC2 is down, or gave no answer in time.
+    Unavailable,
     /// The resource is deleted, or too new for EC2 to find.
     NotFound,
     /// EC2 will never take this input.
@@ -27,7 +31,7 @@ pub(super) enum Cause {
     Denied,
     /// EC2's answer to a dry run that it would have carried out.
     WouldSucceed,
-    /// EC2 is down or slow, or gave an error that we don't know.
+    /// EC2 refused the call with an error that we don't know.
     Other,
 }
 
@@ -38,6 +42,11 @@ pub(super) struct Error {
 }
 
 impl Error {
+    /// Whether one resource of a shared call may be to blame. If not, a call for each would only add to EC2's trouble.
+    pub fn may_concern_one_resource(&self) -> bool {
+        !matches!(self.cause, Cause::Throttled | Cause::Unavailable)
+    }
+
     pub fn worth_retrying(&self) -> Failure {
         match self.cause {
             Cause::Throttled => Failure::throttled(&self.message),
@@ -46,7 +55,8 @@ impl Error {
     }
 }
 
-fn classify(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> Error {
+fn classify(error: SdkError<impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>) -> Error {
+    let is_refusal = error.raw_response().is_some_and(|response| response.status().is_client_error());
     let cause = match error.code().unwrap_or_default() {
         "RequestLimitExceeded" | "Throttling" => Cause::Throttled,
         "InvalidInstanceID.NotFound" | "InvalidNetworkInterfaceID.NotFound" | "InvalidVolume.NotFound" => {
@@ -60,7 +70,8 @@ fn classify(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync +
         | "TagPolicyViolation" => Cause::Invalid,
         "UnauthorizedOperation" => Cause::Denied,
         "DryRunOperation" => Cause::WouldSucceed,
-        _ => Cause::Other,
+        _ if is_refusal => Cause::Other,
+        _ => Cause::Unavailable,
     };
     Error { cause, message: describe(error) }
 }
@@ -105,17 +116,17 @@ impl Api<'_> {
         &self,
         call: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let mut message = "stopped at the deadline".to_owned();
+        let mut last_error = Error { cause: Cause::Unavailable, message: "stopped at the deadline".into() };
         let trying = async {
             loop {
                 match call().await {
-                    Err(error) if error.cause == Cause::Throttled => message = error.message,
+                    Err(error) if error.cause == Cause::Throttled => last_error = error,
                     result => return result,
                 }
             }
         };
         let finished = timeout(self.context.time_left().saturating_sub(TIME_TO_REPORT), Box::pin(trying)).await;
-        finished.unwrap_or(Err(Error { cause: Cause::Throttled, message }))
+        finished.unwrap_or(Err(last_error))
     }
 
     /// Returns the tags of each resource, by id. An unknown resource is not an error, and has no entry.
@@ -137,7 +148,6 @@ impl Api<'_> {
     /// the call.
     pub async fn instances(&self, ids: &[&str]) -> Result<Vec<Instance>, Error> {
         self.retry_if_throttled(|| async {
-            // Without this flag, EC2 omits the instances that EKS Auto Mode manages.
             let call = self.client.describe_instances().include_managed_resources(true);
             let pages = call.filters(filter("instance-id", ids)).max_results(1000).into_paginator().items().send();
             let reservations = pages.try_collect().await.map_err(classify)?;
@@ -146,11 +156,20 @@ impl Api<'_> {
         .await
     }
 
-    /// Returns the id of any one instance or volume that has this tag.
-    pub async fn find_tagged(&self, kind: Kind, key: &str) -> Result<Option<String>, Error> {
+    /// Returns any one instance or volume that has this tag. The tags of a deleted one linger for up to an hour, so
+    /// each is asked whether it is gone.
+    pub async fn find_tagged(&self, kind: Kind, key: &str) -> Result<Option<Ec2Resource>, Error> {
         let call = self.client.describe_tags().filters(filter("resource-type", &[kind.noun()]));
         let mut tags = call.filters(filter("key", &[key])).max_results(1000).into_paginator().items().send();
-        Ok(tags.try_next().await.map_err(classify)?.and_then(|tag| tag.resource_id))
+        while let Some(tag) = tags.try_next().await.map_err(classify)? {
+            let resource = tag.resource_id().and_then(|id| Ec2Resource::new(kind, id, None));
+            if let Some(resource) = resource
+                && !self.is_gone(&resource).await
+            {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether EC2 reports the resource as deleted or not found.
@@ -166,13 +185,14 @@ impl Api<'_> {
 
     async fn is_terminated(&self, instance: &str) -> Result<bool, Error> {
         let call = self.client.describe_instance_status().instance_ids(instance).include_all_instances(true);
-        let reply = call.send().await.map_err(classify)?;
+        let reply = call.include_managed_resources(true).send().await.map_err(classify)?;
         let mut states = reply.instance_statuses().iter().filter_map(|status| status.instance_state()?.name());
         Ok(states.all(|state| *state == InstanceStateName::Terminated))
     }
 
     async fn is_deleted(&self, volume: &str) -> Result<bool, Error> {
-        let reply = self.client.describe_volumes().volume_ids(volume).send().await.map_err(classify)?;
+        let call = self.client.describe_volumes().volume_ids(volume);
+        let reply = call.include_managed_resources(true).send().await.map_err(classify)?;
         let mut states = reply.volumes().iter().filter_map(|volume| volume.state());
         Ok(states.all(|state| matches!(state, VolumeState::Deleting | VolumeState::Deleted)))
     }

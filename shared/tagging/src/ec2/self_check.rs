@@ -4,19 +4,22 @@ use watchpost_runtime::{Checkup, Context};
 
 use super::{
     Clients,
-    api::{Cause, Write},
+    api::{Api, Cause, Write},
     clients::Scope,
 };
-use crate::{Finder, Keys, Kind, Pattern, Prune};
+use crate::{Ec2Resource, Finder, Keys, Kind, Pattern, Prune};
 
 /// The value of each sample tag, and the text that replaces the `*` in a tag pattern.
 const SAMPLE: &str = "watchpost-check";
 /// The most tags that an instance can have.
 const MAX_TAGS: usize = 50;
+const TAG_VOLUMES: &str = "set controller.k8sTagClusterId to the cluster's name in the EBS CSI driver's Helm values, \
+    and give that tag to the volumes that exist";
 
 impl Clients {
     pub async fn examine<F: Finder>(
         &self,
+        finder: &F,
         cluster: &str,
         keys: &Keys,
         prune: Prune,
@@ -34,11 +37,17 @@ impl Clients {
             None => ("give its role the policy from `watchpost iam`".into(), "allow its role ec2:DescribeTags".into()),
         };
 
-        let api = self.api(Scope { cluster: cluster.into(), region: None }, context).await;
-        let found = api.find_tagged(F::KIND, &cluster_tag).await;
+        // A resource that the cluster names is the better sample, since it may lack the tag that the policy asks for.
+        let sample = finder.sample(cluster, context).await;
+        let region = sample.as_ref().and_then(|sample| sample.region.clone());
+        let api = self.api(Scope { cluster: cluster.into(), region }, context).await;
+        let found = match sample {
+            Some(sample) if !api.is_gone(&sample).await => Ok(Some(sample)),
+            _ => api.find_tagged(F::KIND, &cluster_tag).await,
+        };
         let found = found.map_err(|error| format!("it can't read tags: {}", error.message));
         let Some(found) = checkup.require(found, fix_for_reading) else { return };
-        let Some(id) = found else {
+        let Some(Ec2Resource { id, .. }) = found else {
             let fact = format!("no {} has the tag {cluster_tag}", F::KIND.noun());
             return match name_in_aws {
                 // A cluster may have no volumes, so this is not a problem.
@@ -52,12 +61,24 @@ impl Clients {
             match api.try_dry_run(&id, &write).await {
                 Ok(()) => checkup.fine(format_args!("it may call {action} for its tags on {id}")),
                 Err(error) if error.cause == Cause::Denied => {
-                    checkup.problem(format_args!("it is denied {action} for its tags on {id}"), &grant);
+                    let fault = format!("it is denied {action} for its tags on {id}");
+                    if F::KIND == Kind::Volume && lacks_cluster_tag(&api, &id, &cluster_tag).await {
+                        return checkup
+                            .problem(format_args!("{fault}, which lacks the tag {cluster_tag}"), TAG_VOLUMES);
+                    }
+                    checkup.problem(fault, &grant);
                 }
                 Err(error) => checkup.note(format_args!("EC2 did not judge {action}: {}", error.message)),
             }
         }
     }
+}
+
+/// Whether a volume has neither of the tags by which the IAM policy knows the cluster's volumes.
+async fn lacks_cluster_tag(api: &Api<'_>, id: &str, cluster_tag: &str) -> bool {
+    let Ok(mut read) = api.read(&[id]).await else { return false };
+    let tags = read.remove(id).unwrap_or_default();
+    !tags.contains_key(cluster_tag) && !tags.contains_key("eks:eks-cluster-name")
 }
 
 fn sample_writes(keys: &Keys, prune: Prune) -> Vec<(&'static str, Write)> {

@@ -46,16 +46,14 @@ async fn a_label_written_by_someone_else_between_our_read_and_our_write_survives
 }
 
 #[tokio::test]
-async fn a_failed_operation_or_a_rate_limit_is_retried_and_bad_input_is_not() {
+async fn a_failed_operation_or_a_denial_is_retried_and_bad_input_is_not() {
     let lab = Lab::default();
     let google = Google::start(&lab).await;
     let event = node_event(&google.launch("vm"), "a");
     google.fail_next_operation();
     assert_eq!(label(&lab, "", &event).await, ("failed".into(), "INTERNAL_ERROR: Please try again (HTTP 503)".into()));
 
-    for (status, reason, outcome) in
-        [(403, "rateLimitExceeded", "failed"), (403, "forbidden", "failed"), (400, "invalid", "rejected")]
-    {
+    for (status, reason, outcome) in [(403, "forbidden", "failed"), (400, "invalid", "rejected")] {
         google.proxy.inject(sets_labels, Fault::Answer(google::error(status, reason, "no"))).times(1);
         assert_eq!(label(&lab, "", &event).await, (outcome.into(), format!("{reason}: no (HTTP {status})")));
     }
@@ -65,6 +63,27 @@ async fn a_failed_operation_or_a_rate_limit_is_retried_and_bad_input_is_not() {
         google.set_label("vm", &format!("theirs{number}"), "");
     }
     assert_eq!(label(&lab, "", &event).await, ("rejected".into(), "team: the VM already has 64 labels".into()));
+}
+
+#[tokio::test]
+async fn a_rate_limit_and_a_busy_resource_are_waited_out_until_the_deadline() {
+    let lab = Lab::default();
+    let google = Google::start(&lab).await;
+    let provider_id = google.launch("vm");
+    let rate_limit = || Fault::Answer(google::error(403, "rateLimitExceeded", "no"));
+    let limited = google.proxy.inject(sets_labels, rate_limit()).times(1);
+    google.keep_busy("vm", 1);
+    assert_eq!(label(&lab, "", &node_event(&provider_id, "a")).await.0, "changed");
+    assert_eq!((google.labels("vm").as_str(), limited.count()), ("team=a", 1));
+
+    let hurried = "{functions: {node-tagger: {labels: [team]}}, tuning: {functionTimeout: 5s}}";
+    let event = node_event(&provider_id, "b");
+    google.proxy.inject(sets_labels, rate_limit()).times(1);
+    google.keep_busy("vm", 1);
+    for reason in ["rateLimitExceeded: no (HTTP 403)", "resourceNotReady: The resource 'vm' is not ready (HTTP 400)"] {
+        let outcome = invoke(&lab, hurried, "node-tagger", None, &[&event]).await.remove(0);
+        assert_eq!((text(&outcome, "/outcome"), text(&outcome, "/reason")), ("failed", reason));
+    }
 }
 
 #[tokio::test]

@@ -42,6 +42,17 @@ async fn a_batch_shares_one_read_and_one_write_for_each_set_of_tags() {
 }
 
 #[tokio::test]
+async fn a_shared_call_that_finds_ec2_down_is_not_split() {
+    let lab = Lab::default();
+    let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));
+    let (_, events) = ten_nodes(&lab, &kube, &ec2).await;
+    let tagger = Lambda::deploy(&lab, &sqs, "node-tagger", &config(STDOUT, KEYS), 60).await;
+    let down = ec2.proxy.inject(|_| true, Fault::Answer(ec2::error(500, "InternalError", "oops")));
+    assert_eq!(tagger.invoke(&sqs, &messages(&events)).await.len(), 10);
+    assert_eq!(down.count(), 3, "the SDK's own attempts, and no more");
+}
+
+#[tokio::test]
 async fn a_write_that_is_throttled_until_the_deadline_fails_only_its_own_events() {
     let lab = Lab::default();
     let (kube, sqs, ec2) = tokio::join!(Kube::start(&lab), Sqs::start(&lab), Ec2::start(&lab));

@@ -170,7 +170,7 @@ async fn the_charts_role_is_just_enough_and_a_drivers_tag_is_never_written_or_pu
     release
         .assert_least_privilege(
             forwarder,
-            &["patch /persistentvolumeclaims", "list /persistentvolumes", "get /secrets"],
+            &["patch /persistentvolumeclaims", "watch /persistentvolumes", "patch /persistentvolumes", "get /secrets"],
         )
         .await;
 
