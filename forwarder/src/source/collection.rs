@@ -68,12 +68,19 @@ impl<'a> Collection<'a> {
 
     /// How long to wait for data. A live server ends each watch request on time, so a longer silence means a dead one.
     pub fn read_timeout(&self) -> Duration {
-        let request = Duration::from_secs(self.request_seconds());
+        let request = self.request_time();
         request + (request / 12).max(Duration::from_secs(1))
     }
 
-    fn request_seconds(&self) -> u64 {
-        self.shared.tuning.watch_timeout.as_secs().max(1)
+    /// How long the server is asked to keep a watch request open.
+    pub fn request_time(&self) -> Duration {
+        Duration::from_secs(self.shared.tuning.watch_timeout.as_secs().max(1))
+    }
+
+    /// Bookmarks come from the API server's watch cache, which Events don't have.
+    pub fn lacks_bookmarks(&self) -> bool {
+        ["/api/v1/", "/apis/events.k8s.io/"].iter().any(|group| self.api.path().starts_with(group))
+            && self.plural == "events"
     }
 
     async fn open(&self, query: &[(&str, &str)], metadata_only: &str) -> Result<Body, Error> {
@@ -92,8 +99,8 @@ impl<'a> Collection<'a> {
     }
 
     pub async fn watch(&self, from: &Version) -> Result<Lines, Error> {
-        self.lines(&[("resourceVersion", &from.to_string()), ("timeoutSeconds", &self.request_seconds().to_string())])
-            .await
+        let seconds = self.request_time().as_secs().to_string();
+        self.lines(&[("resourceVersion", &from.to_string()), ("timeoutSeconds", &seconds)]).await
     }
 
     /// Streams every object as an `ADDED` event, then a bookmark. The request has no time limit, since a list may be

@@ -39,6 +39,8 @@ struct Driver<'a> {
     collection: Option<Collection<'a>>,
     backoff: Backoff,
     has_warned_of_crd: bool,
+    /// The server's version, if the request just before this one asked for it.
+    version_before: Option<Version>,
 }
 
 impl<'a> Driver<'a> {
@@ -51,6 +53,7 @@ impl<'a> Driver<'a> {
             collection: None,
             backoff: Backoff::up_to(*shared.tuning.max_backoff),
             has_warned_of_crd: false,
+            version_before: None,
         }
     }
 
@@ -86,14 +89,16 @@ impl<'a> Driver<'a> {
     }
 
     async fn ask(&mut self, request: Request) -> Result<(), WatchError> {
+        let version_before = self.version_before.take();
         match (request, self.collection.clone()) {
             (Request::Discover, _) | (_, None) => self.discover().await?,
             (Request::List, Some(collection)) => self.list(&collection).await?,
             (Request::CurrentVersion, Some(collection)) => {
                 let current = pages::current_version(&collection).await?;
-                self.step(Answer::CurrentVersion(current))?;
+                self.step(Answer::CurrentVersion(current.clone()))?;
+                self.version_before = Some(current);
             }
-            (Request::Watch(from), Some(collection)) => self.follow(&collection, &from).await?,
+            (Request::Watch(from), Some(collection)) => self.follow(&collection, &from, version_before).await?,
         }
         self.shared.wake();
         Ok(())
@@ -251,7 +256,17 @@ impl<'a> Driver<'a> {
     }
 
     /// Reads one watch request to its end.
-    async fn follow(&mut self, collection: &Collection<'_>, from: &Version) -> Result<(), WatchError> {
+    ///
+    /// Events get no bookmarks, so a quiet watch on them would fall behind etcd's compaction and have to list again. But
+    /// a request that ran for its whole time and brought nothing shows that nothing happened up to `version_before`,
+    /// which the server had reached when the request began. That version stands in for a bookmark.
+    async fn follow(
+        &mut self,
+        collection: &Collection<'_>,
+        from: &Version,
+        version_before: Option<Version>,
+    ) -> Result<(), WatchError> {
+        let mut implied_bookmark = version_before.filter(|_| collection.lacks_bookmarks());
         let began = Instant::now();
         let mut lines = collection.watch(from).await?;
         self.shared.health().watches[self.watch].watch_error = None;
@@ -266,6 +281,7 @@ impl<'a> Driver<'a> {
                 Err(WatchError::Silent) => {
                     warn!(route = self.routes, "the watch went silent; replacing it");
                     is_silent = true;
+                    implied_bookmark = None;
                     break;
                 }
                 Err(watch_error) => return Err(watch_error),
@@ -276,6 +292,9 @@ impl<'a> Driver<'a> {
         }
         self.backoff.reset();
         if is_silent {
+            if let Some(version) = implied_bookmark.filter(|_| began.elapsed() >= collection.request_time()) {
+                self.step(Answer::Bookmark(version))?;
+            }
             self.step(Answer::Silence)?;
         }
         Ok(())

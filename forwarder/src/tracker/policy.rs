@@ -22,6 +22,7 @@ pub(crate) struct Policy {
     pub selected_for: Option<Duration>,
     pub cooldown: Option<Duration>,
     pub follow_up: Vec<Duration>,
+    pub follows_up_deletions: bool,
     pub changes_only: bool,
     pub keeps_previous: bool,
     /// Whether `metadata.resourceVersion` is one of the fields.
@@ -57,6 +58,7 @@ impl Policy {
             selected_for: route.selected_for.as_deref().copied(),
             cooldown: route.cooldown.as_deref().copied(),
             follow_up: route.follow_up.iter().map(|period| **period).collect(),
+            follows_up_deletions: route.target.follows_up_deletions,
             changes_only: route.changes_only,
             keeps_previous: route.previous,
             keeps_version: projection.counts_every_version(),

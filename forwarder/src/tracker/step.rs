@@ -266,6 +266,10 @@ impl Step<'_> {
         }
         self.owe(News { change: Change::Deleted, cause }, TargetHas::LastTold);
         self.allow_for_a_predecessor(via);
+        if self.policy.follows_up_deletions {
+            let follow_up = FollowUp::next(self.now, &self.policy.follow_up, self.now);
+            self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = follow_up);
+        }
         self.entry.owed.last_mut()
     }
 
@@ -306,9 +310,7 @@ impl Step<'_> {
             self.entry.set_clocks(|clocks| clocks.cooldown = Some(Countdown::Up(cooldown.started())));
         }
         if let Some(FollowUp { changed, .. }) = follow_up.filter(|follow_up| follow_up.due <= now) {
-            let next = FollowUp::next(changed, &self.policy.follow_up, now);
-            self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = next);
-            self.resend(Cause::FollowUp);
+            self.follow_up(changed);
         }
         if let Some(LateSend { is_outdated, .. }) = late_send.filter(|late_send| late_send.until <= now) {
             self.set_clocks(Urgency::Changes, |clocks| clocks.late_send = None);
@@ -317,6 +319,17 @@ impl Step<'_> {
             } else if is_outdated {
                 self.undo_a_late_send();
             }
+        }
+    }
+
+    fn follow_up(&mut self, changed: Time) {
+        let is_selected = self.entry.is_selected();
+        let next = FollowUp::next(changed, &self.policy.follow_up, self.now).filter(|_| is_selected);
+        self.set_clocks(Urgency::Changes, |clocks| clocks.follow_up = next);
+        if is_selected {
+            self.resend(Cause::FollowUp);
+        } else if self.policy.follows_up_deletions {
+            self.owe(News { change: Change::Deleted, cause: Some(Cause::FollowUp) }, TargetHas::Unknown);
         }
     }
 

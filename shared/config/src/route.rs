@@ -101,6 +101,8 @@ pub struct Target {
     /// The function skips events by a condition of its own.
     pub has_own_condition: bool,
     pub history: History,
+    /// The route's first `followUp` also repeats a deletion, since the function has a grace period for those too.
+    pub follows_up_deletions: bool,
 }
 
 /// What a function needs of an object's earlier states, on a route with `previous`.

@@ -135,3 +135,27 @@ async fn a_large_page_that_waits_for_a_stuck_sink_is_given_up_for_other_routes()
     let received = || sorted(hook.calls(|_| true).iter().map(|call| name(&call.json()).to_owned()).collect());
     becomes(sorted((0..40).map(|number| format!("m{number}")).collect()), async || received()).await;
 }
+
+#[tokio::test]
+async fn a_quiet_route_on_events_watches_from_a_recent_version_and_misses_nothing() {
+    const EVENTS: &str = "/api/v1/namespaces/default/events";
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let route = "{name: warnings, watch: {apiVersion: v1, kind: Event, fieldSelector: type=Warning}, sink: out}";
+    let config =
+        format!("{{cluster: lab, sinks: {{out: {{stdout: {{}}}}}}, routes: [{route}], tuning: {{watchTimeout: 1s}}}}");
+    let forwarder = lab.watchpost(&kube, &config, "forward");
+    forwarder.logs(&["listed"]).await;
+    let event =
+        |name, kind| json!({"metadata": {"name": name}, "type": kind, "involvedObject": {"namespace": "default"}});
+
+    let normal = kube.create(EVENTS, event("normal", "Normal")).await;
+    let number = |version: &str| version.parse::<u64>().unwrap_or_default();
+    let unseen = number(normal["metadata"]["resourceVersion"].as_str().unwrap());
+    let is_past_it = |call: &Call| call.path().ends_with("/events") && number(&call.param("resourceVersion")) >= unseen;
+    becomes(true, async || !kube.proxy.calls(is_past_it).is_empty()).await;
+
+    kube.create(EVENTS, event("warning", "Warning")).await;
+    assert_eq!(summary(&printed(&forwarder, 1).await), ["added warning"]);
+    assert_eq!(forwarder.stderr().matches("listed").count(), 1);
+}
