@@ -166,7 +166,7 @@ pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -
         Command::Work(function) => host::work(&setup()?, &function).await?,
         Command::Serve { function, serving } => host::serve(&setup()?, &function, &serving).await?,
         Command::Invoke { function, file } => return until_interrupted(invoke::run(&setup()?, &function, &file)).await,
-        Command::Doctor(args) => return until_interrupted(doctor::run(&setup()?, &args)).await,
+        Command::Doctor(args) => return until_interrupted(Box::pin(doctor::run(&setup()?, &args))).await,
         Command::Status(args) => return status::run(&setup()?, &args).await,
         Command::Explain(args) => return until_interrupted(Box::pin(explain::run(&setup()?, &args))).await,
         Command::Resend(args) => resend::run(&setup()?, &args).await?,

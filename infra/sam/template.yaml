@@ -138,12 +138,12 @@ Parameters:
     Description: A managed runtime on Amazon Linux 2023, which has your programs' language.
     Type: String
     Default: python3.13
-    AllowedPattern: '(?!provided|python3\.([89]|1[01])$|nodejs1\d\.x$|ruby3\.2$|java(8.*|11|17)$|dotnet6$)[a-z][a-z0-9.]+'
-    ConstraintDescription: A provided runtime starts no wrapper, and one on Amazon Linux 2 has too old a C library.
+    AllowedPattern: '(?!provided|python3\.([89]|1[01])$|nodejs1\d\.x$|ruby3\.2$|java(8|8\.al2|11|17)$|dotnet)[a-z][a-z0-9.]+'
+    ConstraintDescription: A provided runtime starts no wrapper, a .NET one starts none without its own assembly, and one on Amazon Linux 2 has too old a C library.
   ScriptMemorySize:
-    Description: In MB, for all the programs that run at once.
+    Description: In MB, for all the programs that run at once. Less than the default gets only part of a vCPU.
     Type: Number
-    Default: 1024
+    Default: 1769
   ScriptPolicyArn:
     Description: Optional, a managed policy with what your programs do in AWS.
     Type: String
@@ -686,6 +686,8 @@ Resources:
         Variables:
           # The runtime starts our program, from the layer, in place of its own.
           AWS_LAMBDA_EXEC_WRAPPER: /opt/bootstrap
+          # The zip's times void its .pyc files, and the code's folder is read-only.
+          PYTHONPYCACHEPREFIX: /tmp/pycache
           WATCHPOST_CONFIG_YAML: !Sub |
             sinks: {script: {sqs: {queueUrl: '${ScriptParts.Outputs.QueueUrl}', heartbeat: 5m}}}
             functions: {script: {sink: script, ${ScriptSettings}}}

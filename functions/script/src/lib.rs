@@ -76,9 +76,11 @@ impl Function for Scripts {
             };
             checkup.check(found, "provide that here as where it runs, or correct its `command` or `env`");
             for source in script.secret_sources() {
-                if let Err(lack) = source.read(&context.fleet).await {
-                    let fix = "provide its secrets here as where it runs, or correct its `env`";
-                    checkup.problem(format_args!("script {name}: {lack}"), fix);
+                let read = source.read(&context.fleet).await.map_err(|lack| format!("script {name}: {lack}"));
+                let value = checkup.require(read, "provide its secrets here as where it runs, or correct its `env`");
+                // A program may well expect JSON.
+                if let Some(fact) = value.and_then(|value| source.unpicked_object(&value)) {
+                    checkup.note(format_args!("script {name}: {fact}; `key: NAME` would pick one entry"));
                 }
             }
         }

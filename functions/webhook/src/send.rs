@@ -132,6 +132,11 @@ fn judge(method: &Method, reply: &Reply) -> Result<StatusCode, Failure> {
 pub(crate) async fn examine(hook: &Hook, context: &Context) -> Result<String, String> {
     let secrets =
         Secrets::read(hook.secret_sources().collect(), &context.fleet).await.map_err(|failure| failure.to_string())?;
+    for source in hook.secret_sources() {
+        if let Some(fact) = source.unpicked_object(&secrets.get(source).unwrap_or_default().into()) {
+            return Err(format!("{fact}; add `key: NAME` to pick one entry"));
+        }
+    }
     match &hook.usual.url {
         TextOr::Text(address) => client::connects(address.start(), false).await,
         TextOr::Map(source) => client::connects(&*parse_url(secrets.get(source).unwrap_or_default())?, true).await,

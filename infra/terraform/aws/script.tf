@@ -6,6 +6,8 @@ locals {
   script_environment = {
     AWS_LAMBDA_EXEC_WRAPPER = "/opt/bootstrap"
     WATCHPOST_SCRIPT_FOLDER = "."
+    # The zip's times void its .pyc files, and the code's folder is read-only. Python would compile at every event.
+    PYTHONPYCACHEPREFIX = "/tmp/pycache"
   }
 
   code_hash = { for name in local.scripts_on_lambda : name => sha256(jsonencode({

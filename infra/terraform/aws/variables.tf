@@ -82,7 +82,7 @@ variable "script" {
   type = object({
     code              = optional(string)
     runtime           = optional(string, "python3.13")
-    memory_size       = optional(number, 1024) # for all the programs that run at once
+    memory_size       = optional(number, 1769) # for all the programs that run at once; less gets only part of a vCPU
     cloud_permissions = optional(any, [])
   })
   default  = {}
@@ -94,8 +94,8 @@ variable "script" {
   }
 
   validation {
-    condition     = !can(regex("^(provided.*|python3\\.([89]|1[01])|nodejs1\\d\\.x|ruby3\\.2|java(8.*|11|17)|dotnet6)$", var.script.runtime))
-    error_message = "Give a managed runtime on Amazon Linux 2023, such as python3.13. A provided runtime starts no wrapper, and an older one has too old a C library."
+    condition     = !can(regex("^(provided.*|python3\\.([89]|1[01])|nodejs1\\d\\.x|ruby3\\.2|java(8|8\\.al2|11|17)|dotnet.*)$", var.script.runtime))
+    error_message = "Give a managed runtime on Amazon Linux 2023, such as python3.13. A provided runtime starts no wrapper, a .NET one starts none without its own assembly, and an older one has too old a C library."
   }
 
   validation {

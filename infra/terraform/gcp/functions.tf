@@ -17,6 +17,9 @@ locals {
     ) }
   }) }
 
+  # Each of the other scripts keeps one slot to itself.
+  slots_for_one_script = try(max(1, var.functions.script.concurrency - length(var.functions.script.scripts) + 1), 4)
+
   consumer_config = { for name in keys(module.settings.consumer_permissions) : name => jsonencode({
     clusters = { for key in keys(local.clusters) : key => { api = { gke = local.gke[key] } } }
   }) }
@@ -35,6 +38,9 @@ resource "google_cloud_run_v2_service" "this" {
     service_account = local.function_accounts[each.key]
     encryption_key  = try(var.kms.key, null)
     timeout         = "${local.ack_deadline}s"
+
+    # A request that waits for a script's slot would use up its deadline, and with that one of its attempts.
+    max_instance_request_concurrency = each.key == "script" ? local.slots_for_one_script : null
 
     scaling {
       max_instance_count = var.max_instances

@@ -172,7 +172,7 @@ output "secrets" {
 output "secrets_in" {
   description = "For `awsSecret` and `gcpSecret`, the secrets that each function names there."
   value = { for store in ["awsSecret", "gcpSecret"] : store => { for name, setting in local.secret_settings : name => distinct([
-    for found in regexall("\\{\"${store}\":(\"[^\"]*\")\\}", jsonencode(setting)) : jsondecode(found[0])
+    for found in regexall("\\{\"${store}\":(\"[^\"]*\")(?:,\"key\":\"[^\"]*\")?\\}", jsonencode(setting)) : jsondecode(found[0])
   ]) } }
 }
 

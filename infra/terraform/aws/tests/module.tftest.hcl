@@ -181,6 +181,17 @@ run "a_local_script_has_its_cloud_permissions_through_the_forwarder" {
   }
 }
 
+run "a_dotnet_runtime_is_refused" {
+  command = plan
+  variables { script = { runtime = "dotnet8" } }
+  expect_failures = [var.script]
+}
+
+run "java_8_on_amazon_linux_2023_is_taken" {
+  command = plan
+  variables { script = { runtime = "java8.al2023" } }
+}
+
 run "a_runtime_that_starts_no_wrapper_is_refused" {
   command = plan
   variables { script = { runtime = "provided.al2023" } }

@@ -160,6 +160,10 @@ run "a_script_has_its_own_image_and_a_consumer_is_its_equal" {
     error_message = "A script runs in the user's image."
   }
   assert {
+    condition     = google_cloud_run_v2_service.this["script"].template[0].max_instance_request_concurrency == 4
+    error_message = "An instance takes no more requests than it has slots."
+  }
+  assert {
     condition = { for key, role in google_project_iam_custom_role.function : key => join(" ", role.permissions) } == {
       "images/acme-hub" = "container.clusters.get", "script/acme-hub" = "container.clusters.get storage.objects.create"
     }

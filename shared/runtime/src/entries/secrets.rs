@@ -15,9 +15,9 @@ impl EntrySecrets {
     pub fn missing(&self) -> Option<String> {
         self.sources.iter().find_map(|source| {
             let lack = source.check_machine().err()?;
-            Some(match source {
-                SecretSource::Env(_) => format!("{lack}; set it, and start again"),
-                _ => format!("{lack}; put the secret there"),
+            Some(match source.in_store() {
+                None => format!("{lack}; set it, and start again"),
+                Some(_) => format!("{lack}; put the secret there"),
             })
         })
     }
