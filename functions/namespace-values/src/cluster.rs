@@ -20,7 +20,7 @@ pub(crate) type ReleaseName = (String, String);
 
 /// What pacing needs to know about all the selected releases of a cluster.
 pub(crate) struct SelectedReleases {
-    /// The releases that need a patch, sorted by namespace and name.
+    /// The installed releases that need a patch, sorted by namespace and name.
     pub waiting: Vec<ReleaseName>,
     pub patched_at: Vec<Timestamp>,
 }
@@ -73,11 +73,12 @@ impl Cluster<'_> {
         let releases = self.selected(&self.releases()).await?;
         let waits = |release: &Release| {
             let namespace = namespaces.get(release.metadata.namespace.as_ref()?)?;
-            self.plan(namespace, release)?.patch.map(|_| (namespace.name.clone(), release.metadata.name.clone()))
+            let plan = self.plan(namespace, release)?;
+            (plan.patch.is_some() && plan.is_upgrade).then(|| (namespace.name.clone(), release.metadata.name.clone()))
         };
         let mut waiting: Vec<_> = releases.iter().filter_map(waits).collect();
         waiting.sort();
-        Ok(SelectedReleases { waiting, patched_at: releases.iter().filter_map(Release::patched_at).collect() })
+        Ok(SelectedReleases { waiting, patched_at: releases.iter().filter_map(Release::upgraded_at).collect() })
     }
 
     /// Takes our values out of a release.

@@ -1,6 +1,6 @@
 //! Copies a Namespace's prefixed annotations or labels into the values of its Flux HelmReleases.
 //!
-//! Each patch makes Flux run a Helm upgrade, so none is sent that isn't needed, and they are paced.
+//! A patch to an installed release makes Flux run a Helm upgrade, so none is sent that isn't needed, and they are paced.
 
 mod cluster;
 mod pace;
@@ -41,11 +41,14 @@ impl Function for NamespaceValues {
         let mut edits = Vec::new();
         let mut failures = Vec::new();
         for (release, plan) in plans {
-            if plan.patch.is_some() && !context.dry_run {
-                own.push(release);
-            } else {
+            if plan.patch.is_none() || context.dry_run {
                 edits.extend(plan.edits);
                 failures.extend(plan.conflict);
+            } else if plan.is_upgrade {
+                own.push(release);
+            } else {
+                // Flux is installing the release now, and the chart may fail without these values.
+                failures.extend(cluster.settle(&release, &mut edits).await.err());
             }
         }
 

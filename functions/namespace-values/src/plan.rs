@@ -22,12 +22,38 @@ pub(crate) struct Release {
     pub metadata: Meta,
     #[serde(default)]
     spec: Spec,
+    #[serde(default)]
+    status: Status,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
-    #[serde(default)]
     values: Verbatim,
+    values_from: Vec<ValuesReference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ValuesReference {
+    kind: String,
+    name: String,
+    /// Where the value goes, in the syntax of `helm --set`. Such a value outranks `spec.values`.
+    target_path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    history: Vec<Snapshot>,
+}
+
+/// One revision, as helm-controller recorded it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Snapshot {
+    status: String,
+    first_deployed: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -36,6 +62,8 @@ pub(crate) struct ReleasePlan {
     pub edits: Vec<Edit>,
     /// Why some values are left uncorrected, if any are.
     pub conflict: Option<Failure>,
+    /// Whether a patch causes a Helm upgrade, and so must be paced.
+    pub is_upgrade: bool,
 }
 
 /// One value to write: an entry of our map, or with no `entry` the map itself. Null removes.
@@ -48,11 +76,35 @@ struct Difference {
 }
 
 impl Release {
-    /// When we last patched the release, according to `managedFields`. A patch that only removes values is not
+    /// When the release's first install began. `None` until some revision has been deployed.
+    fn installed_at(&self) -> Option<Timestamp> {
+        let mut history = self.status.history.iter();
+        let deployed = history.find(|snapshot| matches!(snapshot.status.as_str(), "deployed" | "superseded"))?;
+        Some(deployed.first_deployed.unwrap_or_default())
+    }
+
+    /// When a patch of ours last caused an upgrade, according to `managedFields`. A patch that only removes values is not
     /// recorded.
-    pub fn patched_at(&self) -> Option<Timestamp> {
+    pub fn upgraded_at(&self) -> Option<Timestamp> {
+        let installed_at = self.installed_at()?;
         let ours = self.metadata.managed_fields.iter().filter(|entry| entry["manager"] == FIELD_MANAGER);
-        ours.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
+        let patched_at: Timestamp = ours.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()?;
+        // Both times are in whole seconds, and an install often begins in the second of the patch that it waited for.
+        (patched_at > installed_at).then_some(patched_at)
+    }
+
+    /// The conflict with an entry of `valuesFrom` whose `targetPath` replaces a value that we write.
+    fn outranked(&self, key: &str, wanted: &BTreeMap<String, String>) -> Option<Failure> {
+        let replaces_ours = |reference: &&ValuesReference| match &keys_in(&reference.target_path)[..] {
+            [map] => map == key && !wanted.is_empty(),
+            [map, entry, ..] => map == key && wanted.contains_key(entry),
+            [] => false,
+        };
+        let ValuesReference { kind, name, target_path } = self.spec.values_from.iter().find(replaces_ours)?;
+        let reason = format!(
+            "spec.valuesFrom sets {target_path} from the {kind} {name}, which outranks the Namespace's value; remove one"
+        );
+        Some(Failure::reject(reason).about(self.target()))
     }
 
     /// The field managers that own an entry of our map, or with no `entry` any part of the map.
@@ -122,7 +174,7 @@ impl Release {
             let path = format!("spec.values.{key}.{entry}");
             edits.push(Edit::new(self.target(), &path, redacted(&path, value), Value::Null));
         }
-        ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, conflict: None }
+        ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, ..ReleasePlan::default() }
     }
 
     pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> ReleasePlan {
@@ -142,7 +194,7 @@ impl Release {
         // The hash of the contested values and their replacements, if any are contested.
         let mark = contested().next().map(|_| digest(contested().map(|d| json!([d.entry, d.from, d.to]).to_string())));
         let mut metadata = json!({"resourceVersion": resource_version});
-        let mut conflict = None;
+        let mut conflict = self.outranked(key, wanted);
         if mark.is_some() && annotations.get(OVERWROTE) == mark.as_ref() {
             let owned = contested()
                 .map(|d| format!("{} is owned by {}", path(d), Vec::from_iter(d.other_owners.clone()).join(" and ")));
@@ -164,8 +216,15 @@ impl Release {
             Edit::new(&target, &path, redacted(&path, &difference.from), redacted(&path, &difference.to))
         };
         let edits = differences.iter().map(edit).collect();
-        ReleasePlan { patch: Some(json!({"metadata": metadata, "spec": {"values": {key: value}}})), edits, conflict }
+        let patch = json!({"metadata": metadata, "spec": {"values": {key: value}}});
+        ReleasePlan { patch: Some(patch), edits, conflict, is_upgrade: self.installed_at().is_some() }
     }
+}
+
+/// The keys of a path such as `a.b\.c[0]`. A backslash makes a dot part of its key, and an index is left out.
+fn keys_in(path: &str) -> Vec<String> {
+    let keys = path.replace(r"\.", "\0");
+    keys.split('.').map(|key| key.split('[').next().unwrap_or_default().replace('\0', ".")).collect()
 }
 
 #[cfg(test)]
@@ -240,6 +299,41 @@ mod tests {
             r#"HelmRelease/n/r -spec.values._namespace.password (was "(hidden)")"#,
         ];
         assert_eq!(edits.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_target_path_that_replaces_one_of_our_values_is_a_conflict() {
+        let wanted = BTreeMap::from([("host".into(), "a".into()), ("a.b".into(), "c".into())]);
+        for (path, is_conflict) in [
+            ("_namespace.host", true),
+            ("_namespace", true),
+            (r"_namespace.a\.b", true),
+            ("_namespace.host[0]", true),
+            ("_namespace.other", false),
+            ("_namespaces.host", false),
+            ("", false),
+        ] {
+            let spec = json!({"valuesFrom": [{"kind": "Secret", "name": "s", "targetPath": path}]});
+            let plan = Release::deserialize(json!({"metadata": {}, "spec": spec})).unwrap().plan("_namespace", &wanted);
+            assert_eq!((plan.conflict.is_some(), plan.patch.is_some()), (is_conflict, true), "{path}");
+        }
+    }
+
+    #[test]
+    fn only_a_patch_after_the_first_install_is_an_upgrade() {
+        const NOON: &str = "2026-01-01T12:00:00Z";
+        let snapshot = |status, time| json!([{"status": status, "firstDeployed": time}]);
+        for (history, is_upgrade, is_counted) in [
+            (json!([]), false, false),
+            (snapshot("failed", "2026-01-01T11:00:00Z"), false, false),
+            (snapshot("deployed", NOON), true, false),
+            (snapshot("deployed", "2026-01-01T11:00:00Z"), true, true),
+        ] {
+            let metadata = json!({"managedFields": [{"manager": "watchpost", "time": NOON}]});
+            let release = Release::deserialize(json!({"metadata": metadata, "status": {"history": history}})).unwrap();
+            let plan = release.plan("_namespace", &[("host".into(), "a".into())].into());
+            assert_eq!((plan.is_upgrade, release.upgraded_at().is_some()), (is_upgrade, is_counted), "{history}");
+        }
     }
 
     #[test]

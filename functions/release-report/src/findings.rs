@@ -5,14 +5,17 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::{release::Release, storage::Revision};
+use crate::{
+    release::Release,
+    storage::{Origin, Revision},
+};
 
 /// The kinds of disagreement. Each is also an Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum FindingKind {
     /// The latest revision has been pending for longer than its action may take.
     StuckPending,
-    /// Something other than Flux made a newer revision.
+    /// Something other than Flux made a newer revision, or replaced Flux's.
     OutOfBandChange,
     /// The revision that Flux deployed is gone or uninstalled.
     ReleaseMissing,
@@ -47,10 +50,19 @@ pub(crate) fn find(release: &Release, stored: Option<&[Revision]>, grace: Signed
     let found = [
         latest.and_then(|latest| stuck_pending(release, latest, grace)),
         stored.and_then(|stored| out_of_band(release, stored, grace)),
+        latest.and_then(|latest| replaced(release, latest, grace)),
         stored.and_then(|stored| missing(release, stored, grace)),
         stale_ready(release, latest, grace),
     ];
     found.into_iter().flatten().collect()
+}
+
+/// Starts the grace period of a missing release at `storage_changed`, which may be when its revisions were deleted.
+pub(crate) fn allow_for_a_deletion(found: &mut [Finding], storage_changed: Option<Timestamp>, grace: SignedDuration) {
+    let Some(changed) = storage_changed else { return };
+    for finding in found.iter_mut().filter(|finding| finding.kind == FindingKind::ReleaseMissing) {
+        finding.due = finding.due.max(after(changed, grace));
+    }
 }
 
 fn after(time: Timestamp, wait: SignedDuration) -> Timestamp {
@@ -83,6 +95,24 @@ fn out_of_band(release: &Release, stored: &[Revision], grace: SignedDuration) ->
     let message =
         format!("Helm has v{}{rollback}, but Flux last made v{}{suspended}", latest.version, snapshot.version);
     (latest.version > snapshot.version && !is_running).then(|| Finding {
+        kind: FindingKind::OutOfBandChange,
+        revision: latest.version,
+        message,
+        due: after(latest.time, grace),
+    })
+}
+
+/// Finds a revision that has the number of Flux's latest but is another, as after an uninstall and an install by hand.
+fn replaced(release: &Release, latest: &Revision, grace: SignedDuration) -> Option<Finding> {
+    let snapshot = release.latest().filter(|snapshot| snapshot.version == latest.version)?;
+    let Origin { deployed, chart_version } = latest.origin.as_ref()?;
+    let is_another = deployed.as_second() != snapshot.last_deployed?.as_second();
+    let is_running = release.is("Reconciling").is_some() || latest.is_pending();
+    let message = format!(
+        "Helm's v{} is not the one that Flux made: it has the chart version {chart_version}, and Flux's had {}",
+        latest.version, snapshot.chart_version
+    );
+    (is_another && !is_running).then(|| Finding {
         kind: FindingKind::OutOfBandChange,
         revision: latest.version,
         message,
@@ -165,6 +195,7 @@ mod tests {
                 time: Timestamp::UNIX_EPOCH,
                 rollback_to: None,
                 hooks: 0,
+                origin: None,
             }
         };
         let stored: Vec<_> = stored.split_whitespace().map(revision).collect();
@@ -212,6 +243,7 @@ mod tests {
             time: Timestamp::UNIX_EPOCH,
             rollback_to: None,
             hooks: 0,
+            origin: None,
         }];
         assert!(find(&release(&json!({}), "", &json!([])), Some(&stored), SignedDuration::ZERO).is_empty());
         assert!(
@@ -222,8 +254,14 @@ mod tests {
 
     #[test]
     fn each_hook_has_a_timeout_of_its_own_and_a_failure_after_the_deployed_revision_is_not_stale() {
-        let revision =
-            |status: &str, time| Revision { version: 9, status: status.into(), time, rollback_to: None, hooks: 4 };
+        let revision = |status: &str, time| Revision {
+            version: 9,
+            status: status.into(),
+            time,
+            rollback_to: None,
+            hooks: 4,
+            origin: None,
+        };
         let history = json!([{"version": 9, "status": "deployed", "chartVersion": "1.0.0"}]);
         let failed = release(&json!({}), "Ready=False@2:UpgradeFailed Stalled=True@2", &history);
 

@@ -10,8 +10,9 @@ mod report;
 mod settings;
 mod storage;
 
+use jiff::Timestamp;
 use serde_json::Value;
-use watchpost_event::{Change, Event};
+use watchpost_event::{Cause, Change, Event};
 use watchpost_kubernetes::{Connection, Notice};
 use watchpost_runtime::{Context, Edit, Failure, Function, Named, Outcome, async_trait};
 
@@ -43,7 +44,7 @@ impl Function for ReleaseReport {
         let mut failures = Vec::new();
         let mut in_grace = false;
         for release in &releases {
-            let report = Report::on(&connection, release, *self.settings.grace).await?;
+            let report = Report::on(&connection, release, *self.settings.grace, storage_changed(event)).await?;
             for finding in &report.findings {
                 let notice = alert::notice(release, finding);
                 edits.extend(record(&connection, &notice, context.dry_run).await?);
@@ -61,6 +62,12 @@ impl Function for ReleaseReport {
         outcome.reason = headlines.join("; ");
         Ok(outcome)
     }
+}
+
+/// When Helm's storage changed, if that is what the event tells of. A deleted revision leaves no other trace of its time.
+fn storage_changed(event: &Event) -> Option<Timestamp> {
+    let is_reminder = event.change == Change::Resynced || event.cause == Some(Cause::FollowUp);
+    event.time.filter(|_| event.object.kind == "Secret" && !is_reminder)
 }
 
 /// Records a finding as an Event, unless it already is. This is done before posting, so that the finding is visible

@@ -81,6 +81,9 @@ pub struct Snapshot {
     pub app_version: String,
     pub config_digest: String,
     pub oci_digest: String,
+    /// When Helm made the revision.
+    #[serde(skip_serializing)]
+    pub(crate) last_deployed: Option<Timestamp>,
     /// The test results. `None` means that no tests have run, and an empty map that they ran but the chart has none.
     pub test_hooks: Option<BTreeMap<String, TestHook>>,
 }

@@ -40,11 +40,19 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) async fn on(connection: &Connection, release: &Release, grace: Duration) -> Result<Self, Error> {
+    /// `storage_changed` is when Helm last changed the release's storage, if the caller has just been told of that.
+    pub(crate) async fn on(
+        connection: &Connection,
+        release: &Release,
+        grace: Duration,
+        storage_changed: Option<Timestamp>,
+    ) -> Result<Self, Error> {
         let mut notes = Vec::new();
         let stored = storage::revisions(connection, release, &mut notes).await?;
         let now = Timestamp::now();
-        let mut found = findings::find(release, stored.as_deref(), grace.try_into().unwrap_or(SignedDuration::MAX));
+        let grace = grace.try_into().unwrap_or(SignedDuration::MAX);
+        let mut found = findings::find(release, stored.as_deref(), grace);
+        findings::allow_for_a_deletion(&mut found, storage_changed, grace);
         // A release that is being deleted is meant to lose its storage.
         found.retain(|_| release.metadata.deletion_timestamp.is_none());
         let (findings, unconfirmed) = found.into_iter().partition(|finding| finding.due <= now);
@@ -78,7 +86,11 @@ impl Report {
             Some(name) => Vec::from_iter(api.get(name).await?),
             None => api.list("").await?,
         };
-        stream::iter(&releases).map(|release| Self::on(connection, release, grace)).buffered(8).try_collect().await
+        stream::iter(&releases)
+            .map(|release| Self::on(connection, release, grace, None))
+            .buffered(8)
+            .try_collect()
+            .await
     }
 
     /// The report in one line, for a log.

@@ -76,6 +76,7 @@ impl watchpost_runtime::Settings for Settings {
         // Select only labels, so that the API server never sends us a Secret's payload.
         let mut storage = Route::new("release-report.storage", "v1", "Secret", &["metadata.labels"]);
         storage.watch.label_selector = "owner=helm".parse().expect("a valid selector");
+        storage.target.follows_up_deletions = true;
 
         // Follow up just after the grace period and the usual timeouts. The resync covers longer timeouts.
         let waits = [self.grace, Period::seconds(5 * 60), Period::seconds(15 * 60)];

@@ -1,5 +1,6 @@
 //! Helm's storage: one Secret for each revision. Its payload holds passwords, so all that leaves
-//! this module is the labels, the number that a rollback went back to, and a count of hooks.
+//! this module is the labels, the number that a rollback went back to, a count of hooks, and a revision's time
+//! and chart version.
 
 use std::io::{BufReader, Read};
 
@@ -32,6 +33,17 @@ pub struct Revision {
     /// How many hooks the revision's pending action runs. Known for the latest revision only.
     #[serde(skip)]
     pub(crate) hooks: usize,
+    /// Known for the latest revision only.
+    #[serde(skip)]
+    pub(crate) origin: Option<Origin>,
+}
+
+/// What tells a revision from another of the same number.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    /// When Helm made the revision. helm-controller copies this time into its history.
+    pub deployed: Timestamp,
+    pub chart_version: String,
 }
 
 impl Revision {
@@ -42,6 +54,7 @@ impl Revision {
             time: secret.creation_timestamp?,
             rollback_to: None,
             hooks: 0,
+            origin: None,
         };
         if !revision.is_pending() {
             revision.time = payload_written_at(secret).unwrap_or(revision.time);
@@ -103,6 +116,7 @@ pub(crate) async fn revisions(
         match decoded {
             Ok(stored) => {
                 latest.rollback_to = stored.rollback_to();
+                latest.origin = stored.origin();
                 latest.hooks = stored.hooks_of(latest.status.trim_start_matches("pending-"));
             }
             Err(problem) => notes.push(format!("v{} is reported from its labels alone: {problem}", latest.version)),
@@ -116,12 +130,27 @@ pub(crate) async fn revisions(
 struct Stored {
     info: Info,
     hooks: Option<Vec<Hook>>,
+    chart: Option<Chart>,
+}
+
+#[derive(Deserialize)]
+struct Chart {
+    metadata: Option<ChartMetadata>,
+}
+
+#[derive(Deserialize)]
+struct ChartMetadata {
+    #[serde(default)]
+    version: String,
 }
 
 #[derive(Deserialize)]
 struct Info {
     #[serde(default)]
     description: String,
+    /// A time, or empty.
+    #[serde(default)]
+    last_deployed: String,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +171,11 @@ impl Stored {
             Err(_) if limited.limit() == 0 => Err("it unpacks past the limit of 32 MiB"),
             Err(_) => Err("its payload does not decode"),
         }
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        let chart_version = self.chart.as_ref()?.metadata.as_ref()?.version.clone();
+        Some(Origin { deployed: self.info.last_deployed.parse().ok()?, chart_version })
     }
 
     fn rollback_to(&self) -> Option<u64> {

@@ -44,6 +44,20 @@ pub async fn tenant(kube: &Kube, namespace: &str, releases: &[&str]) {
     }
 }
 
+/// Like [`tenant`], with the history that helm-controller writes for a release that it has installed.
+async fn installed_tenant(kube: &Kube, namespace: &str, releases: &[&str]) {
+    const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+    tenant(kube, namespace, releases).await;
+    for name in releases {
+        let snapshot = json!({
+            "name": name, "namespace": namespace, "version": 1, "status": "deployed", "chartName": name, "chartVersion": "1.0.0",
+            "digest": "sha256:d", "configDigest": "sha256:c", "firstDeployed": LONG_AGO, "lastDeployed": LONG_AGO,
+        });
+        let path = format!("{}/{name}/status?fieldManager=helm-controller", helm_releases(namespace));
+        kube.patch(&path, json!({"status": {"history": [snapshot]}})).await;
+    }
+}
+
 /// The value at a JSON pointer in each release, in order of name.
 async fn each(kube: &Kube, namespace: &str, pointer: &str) -> Value {
     kube.list(&helm_releases(namespace)).await.iter().map(|release| release.pointer(pointer).cloned()).collect()
@@ -172,12 +186,13 @@ async fn one_failing_release_stops_no_neighbour_and_the_retry_writes_only_that_o
 }
 
 #[tokio::test]
-async fn a_first_install_is_paced_and_finishes_by_itself() {
+async fn upgrades_are_paced_and_finish_by_themselves() {
     let lab = Lab::default();
     let kube = cluster(&lab).await;
     for namespace in ["blue", "green"] {
-        tenant(&kube, namespace, &["a", "b", "c"]).await;
+        installed_tenant(&kube, namespace, &["a", "b", "c"]).await;
     }
+    tenant(&kube, "new", &["a", "b", "c"]).await;
     // However often and however many at once: a process has no allowance of its own.
     let slow = local(&kube, "pace: {patches: 2, per: 1h}");
     for once in [(); 3].map(|()| lab.watchpost(&kube, &slow, "run --once")) {
@@ -187,6 +202,7 @@ async fn a_first_install_is_paced_and_finishes_by_itself() {
         [hosts(&kube, "blue").await, hosts(&kube, "green").await],
         [json!(["a", "a", null]), json!([null, null, null])]
     );
+    assert_eq!(hosts(&kube, "new").await, json!(["a", "a", "a"]), "an install neither waits nor takes a turn");
 
     let _run = lab.watchpost(&kube, &local(&kube, "pace: {patches: 1, per: 2s}"), "run");
     becomes(json!(["a", "a", "a"]), async || hosts(&kube, "green").await).await;
@@ -197,8 +213,8 @@ async fn a_first_install_is_paced_and_finishes_by_itself() {
 async fn releases_that_cannot_be_patched_keep_no_place_in_the_line() {
     let lab = Lab::default();
     let kube = cluster(&lab).await;
-    tenant(&kube, "blue", &["a", "b"]).await;
-    tenant(&kube, "green", &["a", "b", "c"]).await;
+    installed_tenant(&kube, "blue", &["a", "b"]).await;
+    installed_tenant(&kube, "green", &["a", "b", "c"]).await;
     kube.proxy
         .inject(|call| is_write(call) && call.mentions("/blue/"), Fault::Answer(Reply::new(403, "a webhook says no")));
     let config = local(&kube, "pace: {patches: 2, per: 1h}");

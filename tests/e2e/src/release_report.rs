@@ -4,11 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Call, Fault, Lab, Lambda, Process, Proxy, Reply, Watchpost, becomes,
+    Call, Fault, Lab, Lambda, Proxy, Reply, Watchpost, becomes,
     chart::Release,
     kube::{Kube, SECRETS, helm_release, helm_releases},
     sqs::Sqs,
-    tool,
 };
 
 use crate::support::{QUICK, connection_to, event_for, invoke, is_write, notices, text};
@@ -47,16 +46,21 @@ impl Shop {
             })
         };
         let mut history = [snapshot(2, "deployed"), snapshot(1, "superseded")];
+        history[0]["lastDeployed"] = shop.last_deployed().await;
         history[0]["testHooks"] = json!({"smoke": {"phase": "Succeeded"}});
         shop.set_status(json!({"storageNamespace": "default", "history": history, "conditions": conditions("True")}))
             .await;
         shop
     }
 
-    async fn helm(&self, args: &str) {
-        let mut command = self.lab.command(tool("helm"));
-        command.args(args.split(' ')).env("KUBECONFIG", self.lab.write("kubeconfig", self.kube.direct_kubeconfig()));
-        assert!(Process::start(&self.lab, &mut command).exit().await.success());
+    async fn helm(&self, args: &str) -> String {
+        self.lab.helm_by_hand(&self.kube, args).await
+    }
+
+    /// The time of the latest revision, which helm-controller copies into its history.
+    async fn last_deployed(&self) -> Value {
+        serde_json::from_str::<Value>(&self.helm("status shop --output json").await).unwrap()["info"]["last_deployed"]
+            .take()
     }
 
     async fn set_status(&self, status: Value) {
@@ -183,6 +187,19 @@ async fn each_finding_waits_out_its_grace_and_is_raised_once() {
     let expected =
         ["ReleaseMissing: Flux deployed v2, but it is uninstalled", "StaleReady: Ready is Unknown, but v2 is deployed"];
     assert_eq!(notices(&shop.kube).await, expected);
+}
+
+#[tokio::test]
+async fn an_uninstall_of_an_old_release_waits_out_its_grace_and_is_then_found_with_no_further_change() {
+    let shop = Shop::start().await;
+    let run = shop.lab.watchpost(&shop.kube, &shop.config("{stdout: {}}", "grace: 5s"), "run");
+    // The follow-ups of the first list must be over, since they can't know when a revision went.
+    becomes(6, async || run.outcomes().len()).await;
+    shop.helm("uninstall shop").await;
+    becomes(["ReleaseMissing: Flux deployed v2, but Helm no longer has it"], async || notices(&shop.kube).await).await;
+    let outcomes = run.outcomes();
+    let first = outcomes.iter().find(|line| text(line, "/reason").contains("ReleaseMissing")).unwrap();
+    assert_eq!(first["outcome"], "waiting");
 }
 
 #[tokio::test]
