@@ -1,9 +1,10 @@
 # The one image, for the forwarder and for Cloud Run. From the repository's root, after infra/package:
 #   docker build --file infra/Dockerfile --tag REPOSITORY:VERSION .
 
-ARG TARGETARCH
+# buildah needs this declared. With no value here, BuildKit before 0.17 would blank it.
+ARG TARGETARCH=${TARGETARCH}
 # glibc and root certificates, and no shell.
-ARG BASE=gcr.io/distroless/cc-debian12:nonroot
+ARG BASE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM scratch AS amd64
 COPY dist/x86_64/watchpost dist/x86_64/watchpost-forward /

@@ -25,10 +25,9 @@ jobs:
           key: watchpost-${{ hashFiles('Cargo.lock', 'tests/lab/tool') }}
           restore-keys: watchpost-
       - run: rustup toolchain install 1.95.0 --component clippy,rustfmt && rustup default 1.95.0
-      - name: The tag is the chart's version
+      - name: The tag is the version of the programs and of the chart
         if: github.ref_type == 'tag'
-        run: |
-          grep -x "appVersion: \"${GITHUB_REF_NAME#v}\"" infra/helm/watchpost/Chart.yaml
+        run: infra/check-version "$GITHUB_REF_NAME"
       - name: Allow the user namespaces that the image is built and run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
@@ -102,12 +101,15 @@ jobs:
           sha256sum lambda-zips.tar watchpost-*.tgz sbom.spdx.json >SHA256SUMS
           cosign sign-blob --yes --bundle SHA256SUMS.sigstore.json SHA256SUMS
 
+      # GitHub stores attestations for a private repository only on its Enterprise Cloud plan.
       - uses: actions/attest-build-provenance@v3
+        if: ${{ !github.event.repository.private }}
         with:
           subject-name: ${{ steps.publish.outputs.image }}
           subject-digest: ${{ steps.publish.outputs.digest }}
           push-to-registry: true
       - uses: actions/attest-build-provenance@v3
+        if: ${{ !github.event.repository.private }}
         with:
           subject-checksums: SHA256SUMS
 

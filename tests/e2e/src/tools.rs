@@ -26,3 +26,13 @@ fn every_generated_file_is_fresh() {
     let mut generate = std::process::Command::new(watchpost_lab::binary("examples/generate"));
     assert!(generate.arg("--check").current_dir(watchpost_lab::repository()).status().unwrap().success());
 }
+
+#[tokio::test]
+async fn a_release_is_refused_unless_its_tag_is_every_version() {
+    let lab = Lab::default();
+    let check = |tag: &str| Process::start(&lab, lab.command(repository().join("infra/check-version")).arg(tag));
+    assert!(check(concat!("v", env!("CARGO_PKG_VERSION"))).exit().await.success());
+    let mut ahead = check("v99.0.0");
+    assert_eq!(ahead.exit().await.code(), Some(1));
+    assert!(ahead.stderr().contains("Chart.yaml must have the line: version: 99.0.0"), "{}", ahead.stderr());
+}

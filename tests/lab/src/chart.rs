@@ -25,6 +25,12 @@ impl Lab {
         command
     }
 
+    /// Runs `helm ARGS` as the cluster's administrator, and returns its output. Arguments are split at spaces.
+    pub async fn helm_by_hand(&self, kube: &Kube, args: &str) -> String {
+        let kubeconfig = self.write("kubeconfig", kube.direct_kubeconfig());
+        self.run(self.command(tool("helm")).args(args.split(' ')).env("KUBECONFIG", kubeconfig)).await
+    }
+
     /// Runs a Helm command to its end, along with the Job that it waits for. `Err` holds the logs of both.
     pub async fn run_helm(&self, kube: &Kube, helm: &mut Command) -> Result<(), String> {
         let mut helm = Process::start(self, helm.env("KUBECONFIG", self.write("kubeconfig", kube.direct_kubeconfig())));
@@ -54,6 +60,21 @@ fn program_of(lab: &Lab, pod: &Value, config: &str) -> Command {
     let mut command = lab.command(binary(program));
     command.args(args).env("WATCHPOST_CONFIG", lab.write("watchpost.yaml", config));
     command
+}
+
+impl Lab {
+    /// Starts `watchpost ARGS` with no rights but those that `watchpost rbac` prints for `config`.
+    pub async fn watchpost_under_its_roles(&self, kube: &Kube, config: &str, args: &str) -> Watchpost {
+        let roles = self.run(&mut self.watchpost_command(config, "rbac --user user")).await;
+        self.kubectl(kube, &format!("apply --filename {}", self.write("roles.yaml", roles))).await;
+        self.start(self.watchpost_command(config, args).env("KUBECONFIG", &kube.user_kubeconfig))
+    }
+
+    /// Runs `kubectl ARGS` as the cluster's administrator, and returns its output. Arguments are split at spaces.
+    pub async fn kubectl(&self, kube: &Kube, args: &str) -> String {
+        let kubeconfig = self.write("kubeconfig", kube.direct_kubeconfig());
+        self.run(self.command(tool("kubectl")).args(args.split(' ')).env("KUBECONFIG", kubeconfig)).await
+    }
 }
 
 pub struct Release<'a> {

@@ -1,6 +1,6 @@
-//! A real etcd and kube-apiserver, with no kubelet and no controllers.
+//! A real etcd and kube-apiserver. [`Living`](crate::living::Living) adds the controllers.
 
-use std::{env, fmt::Display, fs, process::Command};
+use std::{env, fmt::Display, fs, ops::Deref, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Certificate;
@@ -21,18 +21,32 @@ pub const PAGED: &[&str] = &["--feature-gates=WatchList=false"];
 pub struct Kube {
     /// The proxy through which watchpost reaches the server. The tests' own requests bypass it.
     pub proxy: Proxy,
-    pub url: String,
+    admin: Admin,
     /// The server's certificate, as PEM.
     pub certificate: String,
-    pub admin_token: String,
     /// The path of an administrator's kubeconfig, which goes through the proxy.
     pub kubeconfig: String,
     /// The path of a kubeconfig for `user`, who has no permissions until [`Kube::grant`] is called.
     pub user_kubeconfig: String,
-    client: reqwest::Client,
     command: Command,
     server: Process,
     etcd: Etcd,
+}
+
+/// Calls the API server directly, as its administrator.
+#[derive(Clone)]
+pub struct Admin {
+    pub url: String,
+    pub admin_token: String,
+    client: reqwest::Client,
+}
+
+impl Deref for Kube {
+    type Target = Admin;
+
+    fn deref(&self) -> &Admin {
+        &self.admin
+    }
 }
 
 impl Kube {
@@ -92,15 +106,15 @@ impl Kube {
         let proxy = Proxy::start(Upstream { client: client.clone(), url: url.clone() }).await;
         let [kubeconfig, user_kubeconfig] =
             [&admin_token, &user_token].map(|token| lab.write("kubeconfig", kubeconfig(&proxy.url, None, token)));
-        let mut kube =
-            Self { proxy, url, certificate, admin_token, kubeconfig, user_kubeconfig, client, command, server, etcd };
+        let admin = Admin { url, admin_token, client };
+        let mut kube = Self { proxy, admin, certificate, kubeconfig, user_kubeconfig, command, server, etcd };
         kube.ready().await;
         kube
     }
 
     async fn ready(&mut self) {
         for path in ["/readyz", "/api/v1/namespaces/default"] {
-            self.server.answers(|| self.client.get(format!("{}{path}", self.url)).bearer_auth(&self.admin_token)).await;
+            self.server.answers(|| self.admin.prepare(Method::GET, path)).await;
         }
     }
 
@@ -142,6 +156,12 @@ impl Kube {
         self.etcd.restore(lab, snapshot, is_bumped).await;
         self.restart(lab).await;
     }
+}
+
+impl Admin {
+    pub(crate) fn prepare(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.admin_token)
+    }
 
     /// `Err` holds the server's `Status`.
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Value> {
@@ -150,8 +170,7 @@ impl Kube {
     }
 
     async fn request(&self, method: Method, path: &str, content_type: &str, body: String) -> Result<Value, Value> {
-        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.admin_token);
-        let reply = request.header("content-type", content_type).body(body).send().await.unwrap();
+        let reply = self.prepare(method, path).header("content-type", content_type).body(body).send().await.unwrap();
         if reply.status().is_success() {
             Ok(reply.json::<Verbatim>().await.unwrap().0)
         } else {

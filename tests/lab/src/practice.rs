@@ -10,15 +10,17 @@ use crate::{
     ec2::{Ec2, Instance},
     endpoints::Slack,
     kube::Kube,
+    living::Living,
     tool,
 };
 
 /// Each Node's name, label and value. The second has a deliberate typo, `Team`, which the guide goes on to diagnose.
 const NODES: [(&str, &str, &str); 2] = [("worker-1", "team", "payments"), ("worker-2", "Team", "search")];
 
-/// Two Nodes with a VM each, a chat channel, and an empty folder to work in.
+/// A living cluster of two Nodes with a VM each, a chat channel, and an empty folder to work in.
 pub struct Practice {
     pub folder: PathBuf,
+    _living: Living,
     _kube: Kube,
     ec2: Ec2,
     slack: Slack,
@@ -32,6 +34,7 @@ impl Practice {
         for ((name, key, value), instance) in NODES.iter().zip(&instances) {
             kube.create_node(name, &instance.provider_id(), json!({*key: value})).await;
         }
+        let living = Living::start(lab, &kube).await;
 
         let programs = PathBuf::from(lab.path("bin"));
         fs::create_dir(&programs).unwrap();
@@ -43,7 +46,7 @@ impl Practice {
 
         let folder = PathBuf::from(lab.path("practice"));
         fs::create_dir(&folder).unwrap();
-        Self { folder, _kube: kube, ec2, slack, instances }
+        Self { folder, _living: living, _kube: kube, ec2, slack, instances }
     }
 
     /// A shell in the folder, which reaches nothing but this cluster.

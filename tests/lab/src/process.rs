@@ -62,6 +62,11 @@ impl Process {
         self.child.try_wait().unwrap().is_none()
     }
 
+    pub fn assert_running(&mut self) {
+        let is_running = self.is_running();
+        assert!(is_running, "{} has ended: {}", self.name, self.stderr().lines().last().unwrap_or("it said nothing"));
+    }
+
     pub async fn exit(&mut self) -> ExitStatus {
         eventually(&format!("{} to exit", self.name), async || self.child.try_wait().unwrap()).await
     }
@@ -79,7 +84,7 @@ impl Process {
 
     pub(crate) async fn answers(&mut self, request: impl Fn() -> reqwest::RequestBuilder) {
         eventually(&format!("{} to answer", self.name), async || {
-            assert!(self.is_running(), "{} has ended", self.name);
+            self.assert_running();
             request().send().await.ok().filter(|reply| reply.status().is_success())
         })
         .await;

@@ -56,13 +56,14 @@ async fn main() -> ExitCode {
 
 /// Starts the practice cluster and an interactive shell. Returns when the user leaves the shell.
 async fn practise() {
-    println!("Starting etcd, kube-apiserver and stand-ins for EC2 and Slack, on 127.0.0.1");
+    println!("Starting a cluster with its controllers, and stand-ins for its kubelets, EC2 and Slack, on 127.0.0.1");
     let lab = Lab::default();
     let practice = Practice::start(&lab).await;
     let startup = lab.write("bashrc", "PS1='practice$ '\ntrap 'kill $(jobs -p) 2>/dev/null; wait' EXIT\n");
     let mut shell = tokio::process::Command::from(practice.shell(&lab));
     shell.args(["--noprofile", "--rcfile", &startup, "-i"]).envs(std::env::var("TERM").map(|term| ("TERM", term)));
     println!("This shell has kubectl and watchpost, and none of your credentials. Leave it with `exit`.");
+    println!("No container really runs. One whose image ends in :crash, :oom, :missing or :unready fails in that way.");
     tokio::select! {
         ended = shell.status() => drop(ended.expect("bash is installed")),
         never = practice.mirror() => match never {},

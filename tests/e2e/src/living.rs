@@ -1,0 +1,3 @@
+//! Tests on the living cluster, whose controllers are real.
+
+mod cluster;
