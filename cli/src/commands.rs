@@ -10,6 +10,8 @@ mod host;
 mod iam;
 mod init;
 mod invoke;
+#[cfg(feature = "webhook")]
+mod notify;
 mod plan;
 mod rbac;
 #[cfg(feature = "release-report")]
@@ -50,10 +52,10 @@ pub struct Args {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a commented starting file
-    #[command(after_help = "Example:\n  watchpost init image-changes -c prod.yaml")]
+    #[command(after_help = "Example:\n  watchpost init crashes rollouts -c prod.yaml")]
     Init {
-        /// Start from one of these [default: a file that shows every function]
-        recipe: Option<init::Recipe>,
+        /// Start from one or more of these [default: a file that shows every function]
+        recipes: Vec<init::Recipe>,
     },
 
     /// Validate the configuration, offline
@@ -64,6 +66,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  watchpost plan node-tagger --exit-code")]
     Plan(plan::Args),
 
+    /// Send a test message to a channel
+    #[command(after_help = "Example:\n  watchpost notify alerts")]
+    #[cfg(feature = "webhook")]
+    Notify(notify::Args),
     /// Show live what a route would send. It needs no configuration file
     #[command(
         after_help = "Example:\n  watchpost tail deploy -A --fields spec.replicas\n  watchpost tail --route images"
@@ -157,9 +163,11 @@ impl Command {
 pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -> anyhow::Result<ExitCode> {
     let setup = || Setup::load(config.as_deref(), context.clone());
     match command {
-        Command::Init { recipe } => init::run(config.as_deref(), recipe)?,
+        Command::Init { recipes } => init::run(config.as_deref(), &recipes)?,
         Command::Check => check::run(&setup()?)?,
         Command::Plan(args) => return until_interrupted(Box::pin(plan::run(&setup()?, &args))).await,
+        #[cfg(feature = "webhook")]
+        Command::Notify(args) => return Box::pin(notify::run(&setup()?, &args)).await,
         Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
         Command::Run(args) => forward::run(setup()?, &args, Placement::Local).await?,
         Command::Forward(args) => forward::run(setup()?, &args, Placement::AsConfigured).await?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use watchpost_config::Route;
 use watchpost_event::FieldPath;
-use watchpost_expression::Condition;
+use watchpost_expression::{Condition, RouteKey};
 use watchpost_forwarder::{
     Plan,
     inspect::{self, WrongPath},
@@ -13,10 +13,14 @@ use watchpost_kubernetes::Connection;
 
 use crate::lint;
 
-/// The paths in a route's `fields`, its `when` and its templates.
+/// A route's `when`, `until`, `at` and `groupBy`, where they are given and compile.
+pub fn conditions(route: &Route) -> impl Iterator<Item = Condition> {
+    RouteKey::ALL.into_iter().filter_map(|key| Condition::compile(key, key.of(route)?).ok())
+}
+
+/// The paths in a route's `fields`, its conditions and its templates.
 pub fn of(route: &Route) -> BTreeSet<FieldPath> {
-    let when = route.when.as_ref().and_then(|when| Condition::compile(when).ok());
-    let in_when = when.iter().flat_map(Condition::fields);
+    let in_when = conditions(route).flat_map(|condition| condition.fields());
     let in_templates = route.reads.iter().map(|(path, _)| path.clone());
     route.fields.iter().cloned().chain(in_when).chain(in_templates).collect()
 }

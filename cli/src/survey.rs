@@ -1,13 +1,13 @@
 //! Runs a temporary forwarder to get events for the cluster's current objects, and runs functions on those events.
 
-use std::{cell::RefCell, sync::mpsc};
+use std::{cell::RefCell, collections::BTreeMap, sync::mpsc};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use watchpost_cloud::Fleet;
 use watchpost_config::{Name, Route, Tuning};
-use watchpost_event::Event;
+use watchpost_event::{Change, Event};
 use watchpost_forwarder::{Forwarder, Options, Plan, inspect::Progress};
 use watchpost_kubernetes::Connection;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
@@ -61,18 +61,33 @@ impl<'a> Survey<'a> {
         Ok(Forwarder::new(plan, vec![sink], self.connection.clone(), self.tuning.clone(), options))
     }
 
-    /// An `added` event for each object that the routes select, sorted by object. A route's `for` is ignored.
+    /// An `added` event for each object or group that the routes select, sorted by object. A route's `for` is ignored.
     pub async fn events(&self, routes: &[Route]) -> anyhow::Result<Vec<Event>> {
         let mut routes = routes.to_vec();
         for route in &mut routes {
             route.selected_for = None;
+            // A group grows as the list goes on.
+            if route.group_by.is_some() && !is_silent_at_first(route) {
+                route.events = [Change::Added, Change::Changed].into_iter().collect();
+            }
         }
         let (sender, seen) = mpsc::channel();
         let tap = Tap(move |event: &Event| drop(sender.send(event.clone())));
         let forwarder = self.forwarder(&routes, Box::new(tap), true)?;
         forwarder.run(&CancellationToken::new()).await?;
         self.when_failures.borrow_mut().extend(forwarder.when_failures());
-        let mut events: Vec<_> = seen.try_iter().collect();
+        let mut events = Vec::new();
+        let mut latest_of_groups = BTreeMap::new();
+        for mut event in seen.try_iter() {
+            let is_grouped = routes.iter().any(|route| route.group_by.is_some() && **route.name == event.route);
+            if let Some(group) = is_grouped.then(|| event.group()).flatten() {
+                event.change = Change::Added;
+                latest_of_groups.insert((event.route.clone(), event.object.namespace.clone(), group.key), event);
+            } else {
+                events.push(event);
+            }
+        }
+        events.extend(latest_of_groups.into_values());
         events.sort_by_cached_key(|event| event.object.to_string());
         Ok(events)
     }
@@ -101,6 +116,11 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// Whether a route sends nothing for the objects that exist when it first starts.
+pub fn is_silent_at_first(route: &Route) -> bool {
+    route.changes_only || !route.events.contains(&Change::Added)
+}
+
 /// Which of a function's objects to look at.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
@@ -121,6 +141,22 @@ pub async fn examine(
     progress: Option<&Progress>,
     diff: &mut Diff,
 ) -> anyhow::Result<usize> {
+    let routes = routes_in(scope, setup, survey, function).await?;
+    let events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
+    for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
+        let waiting = progress.and_then(|progress| pending_outcome(progress, event));
+        diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
+    }
+    Ok(events.len())
+}
+
+/// A function's routes, narrowed to a scope.
+pub async fn routes_in(
+    scope: Scope<'_>,
+    setup: &Setup,
+    survey: &Survey<'_>,
+    function: &str,
+) -> anyhow::Result<Vec<Route>> {
     let mut routes = Vec::new();
     for route in setup.function(function)?.routes() {
         routes.extend(match scope {
@@ -129,12 +165,7 @@ pub async fn examine(
             Scope::Only(object) => object.narrow(&route),
         });
     }
-    let events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
-    for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
-        let waiting = progress.and_then(|progress| pending_outcome(progress, event));
-        diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
-    }
-    Ok(events.len())
+    Ok(routes)
 }
 
 fn pending_outcome(progress: &Progress, Event { route, object, .. }: &Event) -> Option<Outcome> {

@@ -40,7 +40,7 @@ pub(crate) async fn before_start(shared: &Shared, sinks: &Sinks) -> anyhow::Resu
     check_secrets(shared, sinks);
     check_paths(shared, shared.plan.routes.keys()).await;
     let holds = shared.holds();
-    anyhow::ensure!(holds.len() < shared.plan.routes.len(), "no route can run\n{}", holds.join("\n"));
+    anyhow::ensure!(holds.len() < shared.plan.senders().count(), "no route can run\n{}", holds.join("\n"));
     Ok(())
 }
 
@@ -81,7 +81,7 @@ pub(crate) async fn check_paths(shared: &Shared, routes: impl IntoIterator<Item 
 }
 
 fn check_secrets(shared: &Shared, sinks: &Sinks) {
-    let routes = shared.plan.routes.iter_enumerated();
+    let routes = shared.plan.senders();
     let missing: BTreeMap<_, _> =
         routes.filter_map(|(id, route)| Some((id, sinks[route.sink].missing_secret()?))).collect();
     shared.note_problem(|problems| {
@@ -104,7 +104,7 @@ pub(crate) async fn find_missing_namespaces(shared: &Shared) {
 }
 
 /// Holds each of these routes that names a namespace which doesn't exist. True if there is one.
-pub(crate) async fn hold_misspelled_namespaces(shared: &Shared, routes: Vec<RouteId>) -> bool {
+pub(crate) async fn hold_misspelled_namespaces(shared: &Shared, routes: BTreeSet<RouteId>) -> bool {
     let mut holds_any = false;
     for route in routes {
         let named: BTreeSet<_> = shared.plan.namespaces_of(route).flatten().map(String::from).collect();

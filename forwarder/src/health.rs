@@ -79,7 +79,7 @@ fn measure(shared: &Shared) -> Registry {
     let health = shared.health();
     let mut registry = Registry::with_prefix("watchpost");
     let routes = || {
-        let all = plan.routes.iter_enumerated();
+        let all = plan.senders();
         all.map(|(id, route)| (id, vec![("route", route.name.clone()), ("sink", plan.sinks[route.sink].clone())]))
     };
 
@@ -113,12 +113,12 @@ fn measure(shared: &Shared) -> Registry {
         registry.register(name, help, family);
     };
     let by_route = |read: &dyn Fn(RouteId) -> f64| routes().map(|(route, labels)| (labels, read(route))).collect();
-    let tally = |route| state.tracker.table(route).tally();
+    let tally = |route| state.tracker.tally(route);
     let age = |time: Option<_>| time.map_or(0.0, |time| now.since(time).as_secs_f64());
     let watch_healths = |route| {
         let is_watching = leader && !state.held.contains(&route);
         (plan.watches.iter().zip(&health.watches))
-            .filter(move |(watch, _)| is_watching && watch.routes.contains(&route))
+            .filter(move |(watch, _)| is_watching && watch.routes.contains(&plan.watcher(route)))
             .map(|(_, watch_health)| watch_health)
     };
     gauge(
@@ -129,7 +129,7 @@ fn measure(shared: &Shared) -> Registry {
     gauge("objects", "Objects that the route selects", by_route(&|route| tally(route).objects as f64));
     gauge(
         "objects_pending",
-        "Of those, the ones whose `for` is running",
+        "Objects or groups that wait for their `for` or `at`",
         by_route(&|route| tally(route).pending as f64),
     );
     gauge(

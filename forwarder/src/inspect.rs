@@ -4,15 +4,17 @@ pub(crate) mod problems;
 mod progress;
 pub(crate) mod resend;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use watchpost_kubernetes::Connection;
 
 use crate::{
-    Location,
+    Location, Plan,
     checkpoint::{
         self,
         store::{self, Stored},
     },
+    plan::Match,
     time,
 };
 pub use crate::{
@@ -26,6 +28,26 @@ pub use resend::{Action, Letter, Resend, inbox::Inbox};
 
 /// A new snapshot may remove the parts that we are reading.
 const TRIES: usize = 3;
+
+/// What a route's `when`, `until` and `at` say of an object as it is now.
+pub enum Judgement {
+    Selected,
+    /// Neither `when` nor `until` holds.
+    AsBefore,
+    NotSelected,
+    Failed(String),
+}
+
+/// Judges an object as a forwarder would.
+pub fn judge(plan: &Plan, route: &str, json: &[u8]) -> anyhow::Result<Judgement> {
+    let route = plan.route_named(route).context("there is no such route")?;
+    Ok(match plan.sight_quietly(route, json)?.matches {
+        Match::Yes(_) => Judgement::Selected,
+        Match::AsBefore(_) => Judgement::AsBefore,
+        Match::No => Judgement::NotSelected,
+        Match::Failed(reason) => Judgement::Failed(reason),
+    })
+}
 
 /// Where a forwarder for this cluster keeps its checkpoint, whether or not one has run.
 pub async fn locate(location: &Location, connection: &Connection, cluster: &str) -> anyhow::Result<Place> {

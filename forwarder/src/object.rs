@@ -4,9 +4,14 @@ use std::{borrow::Borrow, cmp::Ordering, fmt};
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
-use watchpost_event::Identity;
+use watchpost_event::{Identity, digest};
 
 use crate::ids::RouteId;
+
+/// What a group's id has in place of a uid.
+const GROUP: &str = "group";
+/// A group's key comes from an object, and a longer one is cut.
+const MAX_KEY_BYTES: usize = 320;
 
 /// One object on one route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +35,22 @@ pub(crate) struct ObjectId(ArcStr);
 impl ObjectId {
     pub fn of(Identity { namespace, name, uid, .. }: &Identity) -> Self {
         Self([namespace.as_deref().unwrap_or_default(), name, uid].join("/").into())
+    }
+
+    /// The id of a group, whose name is its key with each slash escaped.
+    pub fn of_group(namespace: Option<&str>, key: &str) -> Self {
+        let mut key = key.to_owned();
+        if key.len() > MAX_KEY_BYTES {
+            let hash = digest([&key]);
+            key.replace_range(key.floor_char_boundary(MAX_KEY_BYTES - hash.len()).., &hash);
+        }
+        let name = key.replace('%', "%25").replace('/', "%2F");
+        Self([namespace.unwrap_or_default(), &name, GROUP].join("/").into())
+    }
+
+    /// The key of the group that has this id. `None` for an object.
+    pub fn group_key(&self) -> Option<String> {
+        (self.uid() == GROUP).then(|| self.name().replace("%2F", "/").replace("%25", "%"))
     }
 
     /// An id with no uid, which stands for whichever object has the name.
@@ -61,6 +82,17 @@ impl ObjectId {
 
     pub fn uid(&self) -> &str {
         self.part(2)
+    }
+
+    pub fn identity(&self, api_version: &str, kind: &str, version: &Version) -> Identity {
+        Identity {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: self.namespace().map(Into::into),
+            name: self.name().into(),
+            uid: self.uid().into(),
+            resource_version: version.to_string(),
+        }
     }
 
     /// The `NAMESPACE/NAME/` prefix, which all objects with this name share.

@@ -47,8 +47,10 @@ pub(crate) async fn finished(shared: &Shared) {
             best = (progress, now);
         }
         let deadline = best.1 + shared.tuning.once_timeout();
-        let is_confirming =
-            state.tracker.routes.iter().any(|route| route.table.wanting(Read::State, None).next().is_some());
+        let is_confirming = shared
+            .plan
+            .senders()
+            .any(|(id, _)| state.tracker.to_read(shared.plan.watcher(id), Read::State, None).next().is_some());
         let is_done = listed && backlog == 0 && !is_confirming;
         if is_done || now >= deadline { Ok(()) } else { Err(Wait(Some(deadline))) }
     };
@@ -60,7 +62,7 @@ pub(crate) fn verdict(shared: &Shared) -> anyhow::Result<()> {
     let state = shared.state();
     let mut problems = shared.watch_problems(|watch| state.watchers[watch].position().is_none());
     problems.extend(shared.holds());
-    for (id, route) in shared.plan.routes.iter_enumerated() {
+    for (id, route) in shared.plan.senders() {
         let Tracked { table, counts, .. } = &state.tracker.routes[id];
         let counts =
             [(table.tally().backlog as u64, "still owed"), (counts.rejected, "rejected"), (counts.let_go, "let go")];

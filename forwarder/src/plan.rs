@@ -1,26 +1,36 @@
 //! The configured routes, compiled and grouped into the watches that serve them.
+//!
+//! A route with `groupBy` is compiled to two routes with one name. One watches objects and sends nothing. The other
+//! has no watch, and sends the groups that those objects form. See [`Role`].
 
 mod definition;
+mod selector;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use typed_index_collections::TiVec;
 use watchpost_config::{Diagnostic, LOCAL_SINK, Name, OrderBy};
-use watchpost_event::{FieldPath, Projected, Projection, View};
-use watchpost_expression::Condition;
+use watchpost_event::{FieldPath, Projected, Projection};
 
 use crate::{
     checks::paths::Paths,
     ids::{RouteId, SinkId, WatchId},
     object::{Key, ObjectId, Version},
     time::Time,
-    tracker::Policy,
+    tracker::{Policy, Role},
 };
 use definition::definitions;
 pub(crate) use definition::{Aspects, RouteEdit};
+use selector::Selector;
+pub(crate) use selector::{Match, Placement};
 
 /// What a forwarder will watch, and where each change goes. Making one needs no cluster.
 pub struct Plan {
@@ -38,6 +48,7 @@ impl fmt::Debug for Plan {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Route {
     pub name: String,
     pub api_version: String,
@@ -49,9 +60,7 @@ pub(crate) struct Route {
     pub projection: Projection,
     pub optional: bool,
     pub paths: Paths,
-    when: Option<Condition>,
-    /// The part of the object that `when` is evaluated on. `None` if `projection` will do.
-    view: Option<View>,
+    selector: Arc<Selector>,
     pub policy: Policy,
     order_by: OrderBy,
     pub resync: Option<Duration>,
@@ -82,12 +91,20 @@ pub(crate) struct Selection {
 pub(crate) struct Sighting {
     pub route: RouteId,
     pub object: Projected,
-    /// Whether the object passes the route's `when`, or the error from evaluating it.
-    pub passes: Result<bool, String>,
-    /// The object's fields could not be read, so only its identity can be sent.
-    pub unreadable: bool,
+    pub matches: Match,
+    pub content: Content,
     /// The object's `creationTimestamp`, which is read only for a route with `changesOnly`.
     pub created: Option<Time>,
+}
+
+/// How much of an object's fields a sighting has.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Content {
+    Whole,
+    /// The fields could not be read, so only the identity can be sent.
+    Unreadable,
+    /// A group has changed size, and no member's fields are at hand.
+    Unread,
 }
 
 impl Sighting {
@@ -121,49 +138,65 @@ impl Plan {
                 .diagnostic(format!("a function already has a route named `{name}`; rename this one")));
         }
         route.check().map_err(|problem| route.name.diagnostic(problem))?;
-        let compile = |source: &str| {
-            let when = Condition::compile(source)?;
-            if route.projection().blanks_secrets() {
-                when.check_reads_no_secret_value()?;
-            }
-            when.check_indexes(&route.fields).map(|()| when)
-        };
-        let when =
-            route.when.as_ref().map(|when| compile(when).map_err(|problem| when.diagnostic(problem))).transpose()?;
-
+        let selector = Arc::new(Selector::compile(route)?);
         let selections = selections(&route.watch);
         let projection = route.projection();
-        let view = when.as_ref().and_then(|when| view(route, &projection, when));
         let (definition, former_definition) = definitions(route, &selections, &projection, address);
-        let aspects = Aspects::of(route, &selections, &projection);
-        for selection in selections {
-            let new_watch =
-                || self.watches.push_and_get_key(Watch { selection: selection.clone(), routes: Vec::new() });
-            let watch = *self.watch_of.entry(selection.clone()).or_insert_with(new_watch);
-            self.watches[watch].routes.push(self.routes.next_key());
-        }
         let known_sink = self.sinks.position(|known| known == sink);
         let sink = known_sink.unwrap_or_else(|| self.sinks.push_and_get_key(sink.into()));
-        self.routes.push(Route {
+
+        let mut watching = self.routes.push_and_get_key(Route {
             name,
             api_version: route.watch.api_version.clone(),
             kind: route.watch.kind.clone(),
             definition,
             former_definition,
+            aspects: Aspects::of(route, &selections, &projection),
             policy: Policy::of(route, &projection),
             projection,
             optional: route.watch.optional,
-            paths: Paths::of(route, when.as_ref()),
-            when,
-            view,
+            paths: Paths::of(route, selector.conditions()),
+            selector,
             order_by: route.order_by,
             resync: route.resync.as_deref().copied(),
-            aspects,
             is_independent: route.origin.is_independent(),
             sink,
             is_local: address == LOCAL_SINK,
         });
+        if route.group_by.is_some() {
+            watching = self.add_members(watching);
+        }
+        for selection in selections {
+            let new_watch =
+                || self.watches.push_and_get_key(Watch { selection: selection.clone(), routes: Vec::new() });
+            let watch = *self.watch_of.entry(selection.clone()).or_insert_with(new_watch);
+            self.watches[watch].routes.push(watching);
+        }
         Ok(())
+    }
+
+    /// Makes a route send groups, and adds the route that watches their members.
+    fn add_members(&mut self, groups: RouteId) -> RouteId {
+        let whole = self.routes[groups].clone();
+        let policy = whole.policy.for_members(groups);
+        let members = self.routes.push_and_get_key(Route { policy, paths: Paths::default(), resync: None, ..whole });
+        self.routes[groups].policy = self.routes[groups].policy.for_groups(members);
+        members
+    }
+
+    /// The routes as users know them, which leaves out those of groups' members.
+    pub(crate) fn senders(&self) -> impl Iterator<Item = (RouteId, &Route)> + Clone {
+        self.routes.iter_enumerated().filter(|(_, route)| !route.has_members())
+    }
+
+    /// The route that sends what this one sees.
+    pub(crate) fn sender(&self, route: RouteId) -> RouteId {
+        if let Role::Members { groups } = self.routes[route].policy.role { groups } else { route }
+    }
+
+    /// The route that watches for this one.
+    pub(crate) fn watcher(&self, route: RouteId) -> RouteId {
+        if let Role::Groups { members } = self.routes[route].policy.role { members } else { route }
     }
 
     /// The sinks that some route sends to, in the order that [`crate::Forwarder`] wants them.
@@ -175,14 +208,9 @@ impl Plan {
         self.routes.position(|route| route.name == name)
     }
 
-    /// Evaluates a route's `when` on an object, as a forwarder would.
-    pub fn when_holds(&self, route: &str, json: &[u8]) -> Result<bool, String> {
-        let route = &self.routes[self.route_named(route).ok_or("there is no such route")?];
-        route.selects(route.projection.skim(json).ok().as_ref(), json)
-    }
-
     /// The namespace of each of a route's watches. `None` stands for all.
     pub(crate) fn namespaces_of(&self, route: RouteId) -> impl Iterator<Item = Option<&str>> {
+        let route = self.watcher(route);
         let its_watches = self.watches.iter().filter(move |watch| watch.routes.contains(&route));
         its_watches.map(|watch| watch.selection.namespace.as_deref())
     }
@@ -192,26 +220,36 @@ impl Plan {
         self.watches[watch].routes.iter().map(|&route| self.routes[route].name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    /// Prunes one object for one route.
+    /// Prunes one object for one route, and logs a failure of its `when`.
     pub(crate) fn sight(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
-        let Route { name, api_version, kind, projection, policy, .. } = &self.routes[route];
+        let sighting = self.sight_quietly(route, json)?;
+        if let Some(error) = sighting.matches.failure() {
+            let object = sighting.object.identity().to_string();
+            tracing::warn!(
+                route = self.routes[route].name,
+                object,
+                error,
+                "`when` failed, so the object stays as it was"
+            );
+        }
+        Ok(sighting)
+    }
+
+    pub(crate) fn sight_quietly(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
+        let Route { name, api_version, kind, projection, policy, selector, .. } = &self.routes[route];
         let created = if policy.changes_only { time_of_creation(json) } else { None };
-        let (object, unreadable) = match projection.skim(json) {
-            Ok(object) => (object, false),
+        let (object, content) = match projection.skim(json) {
+            Ok(object) => (object, Content::Whole),
             // A chosen field may nest too deep to read. One such object must not block all that come after it.
             Err(error) => {
                 let object = Projection::new(api_version, kind, &[FieldPath::of(["metadata", "resourceVersion"])])
                     .apply(json)?;
                 tracing::warn!(route = name, object = object.identity().to_string(), %error, "can't read its fields, so only its identity is sent");
-                (object, true)
+                (object, Content::Unreadable)
             }
         };
-        let passes = self.routes[route].selects((!unreadable).then_some(&object), json);
-        if let Err(error) = &passes {
-            let object = object.identity().to_string();
-            tracing::warn!(route = name, object, error, "`when` failed, so the object stays as it was");
-        }
-        Ok(Sighting { route, object, passes, unreadable, created })
+        let matches = selector.judge(object.identity(), (content == Content::Whole).then_some(&object), json);
+        Ok(Sighting { route, object, matches, content, created })
     }
 
     /// Prunes one object for every route of a watch.
@@ -235,19 +273,14 @@ impl Plan {
 }
 
 impl Route {
-    /// Evaluates `when` on an object, given as it came and, if that could be done, pruned.
-    fn selects(&self, pruned: Option<&Projected>, json: &[u8]) -> Result<bool, String> {
-        let Some(when) = &self.when else { return Ok(true) };
-        let unreadable = || "the fields that it reads nest too deep".to_owned();
-        match &self.view {
-            Some(view) => when.holds(&view.apply(json).map_err(|_| unreadable())?),
-            None => when.holds(pruned.ok_or_else(unreadable)?.object()),
-        }
+    /// Whether the route's entries are the members of another route's groups.
+    pub fn has_members(&self) -> bool {
+        matches!(self.policy.role, Role::Members { .. })
     }
 
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        self.projection.needs_only_metadata() && self.view.as_ref().is_none_or(View::needs_only_metadata)
+        self.projection.needs_only_metadata() && self.selector.needs_only_metadata()
     }
 
     /// Names the kind whatever its version, since objects keep their identity across versions.
@@ -262,13 +295,6 @@ impl Route {
         let scope = object.namespace().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         format!("/{root}/{}{scope}/{plural}/{}", self.api_version, object.name())
     }
-}
-
-/// The part of an object that `when` is evaluated on. `None` if the payload will do, which saves a second pass.
-fn view(route: &watchpost_config::Route, payload: &Projection, when: &Condition) -> Option<View> {
-    let needs_its_own = payload.blanks_secrets() || !when.is_served_by(&route.fields);
-    needs_its_own
-        .then(|| View::new(&route.watch.api_version, &route.watch.kind, when.paths(), payload.blanks_secrets()))
 }
 
 fn sorted(names: &[Name]) -> Vec<String> {
@@ -304,5 +330,5 @@ fn time_of_creation(json: &[u8]) -> Option<Time> {
         LazyLock::new(|| Projection::new("", "", &[FieldPath::of(["metadata", "creationTimestamp"])]));
     let object = CREATION.skim(json).ok()?;
     let created: Timestamp = object.object()["metadata"]["creationTimestamp"].as_str()?.parse().ok()?;
-    created.as_millisecond().try_into().ok().map(Time)
+    Some(created.into())
 }

@@ -17,7 +17,7 @@ use crate::{
     checkpoint::store::Place,
     ids::{RouteId, SinkId, WatchId},
     inspect::problems::Problems,
-    plan::Plan,
+    plan::{Plan, Sighting},
     source::PageBudget,
     state::State,
     time::{self, Clock, Time, Wait},
@@ -196,13 +196,14 @@ impl Shared {
     /// The routes that the state should hold, by what is known of their paths and namespaces now.
     pub fn to_hold(&self) -> BTreeSet<RouteId> {
         let problems = &self.health().problems;
-        problems.wrong_paths.keys().chain(problems.awaited_namespaces.keys()).copied().collect()
+        let senders = problems.wrong_paths.keys().chain(problems.awaited_namespaces.keys());
+        senders.flat_map(|&route| [route, self.plan.watcher(route)]).collect()
     }
 
     /// A line for each route that can send nothing.
     pub fn holds(&self) -> Vec<String> {
         let problems = &self.health().problems;
-        let routes = self.plan.routes.iter_enumerated();
+        let routes = self.plan.senders();
         routes.filter_map(|(id, route)| Some(format!("route {} is held: {}", route.name, problems.hold(id)?))).collect()
     }
 
@@ -222,6 +223,13 @@ impl Shared {
                 Some(format!("route {}: {}", self.plan.route_names(watch), watch_health.watch_error?))
             })
             .collect()
+    }
+
+    /// Prunes one object for one route, with its `at` by our clock.
+    pub fn sight(&self, route: RouteId, json: &[u8]) -> serde_json::Result<Sighting> {
+        let mut sighting = self.plan.sight(route, json)?;
+        sighting.matches.set_clock(|| self.lag());
+        Ok(sighting)
     }
 
     /// How many milliseconds our clock is behind the API server's.

@@ -144,12 +144,12 @@ impl State {
     pub fn to_read(&self, watch: WatchId, route: RouteId, read: Read, at_most: usize) -> Vec<ObjectId> {
         // A watch that has yet to list is left out, since its list brings every payload anyway.
         let has_listed = self.watchers[watch].position().is_some();
-        let has_room = read != Read::Payload || self.tracker.room(route).is_worth_a_read();
+        let has_room = read != Read::Payload || self.tracker.room(self.plan().sender(route)).is_worth_a_read();
         if !(has_listed && has_room) {
             return Vec::new();
         }
         let namespace = self.plan().watches[watch].selection.namespace.as_deref();
-        self.tracker.table(route).wanting(read, namespace).take(at_most).cloned().collect()
+        self.tracker.to_read(route, read, namespace).take(at_most).cloned().collect()
     }
 
     // ---- Time, sends and saves ----

@@ -28,6 +28,12 @@ impl Time {
     }
 }
 
+impl From<Timestamp> for Time {
+    fn from(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_millisecond().try_into().unwrap_or_default())
+    }
+}
+
 impl Add<Duration> for Time {
     type Output = Self;
 

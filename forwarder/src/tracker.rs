@@ -11,13 +11,14 @@
 //! each thing that happened, as it was. An object is *live* while it exists and its route selects it.
 //!
 //! [`step`](step::step) makes every decision about one object. This module hands it its inputs, passes what each entry
-//! needs on to the outbox and the checkpoint, and sees to the two things that take several entries: namesakes, and limits.
+//! needs on to the outbox and the checkpoint, and sees to what takes several entries: namesakes, limits and [`groups`].
 
 mod entries;
 mod entry;
 pub(crate) mod event;
 mod fields;
 pub(crate) mod fingerprint;
+mod groups;
 mod input;
 mod message;
 mod policy;
@@ -40,12 +41,12 @@ use crate::{
     time::{Time, Wait},
 };
 pub(crate) use entries::{Entries, Half};
-pub(crate) use entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Read, Seen};
+pub(crate) use entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Lingering, Phase, Read, Seen};
 pub(crate) use fields::Fields;
 pub(crate) use input::{Departure, FirstList, Input, ResendScope, Via};
 use input::{Effect, Now};
 pub(crate) use message::{LastTry, Message, Payload, Stage, TargetHas};
-pub(crate) use policy::Policy;
+pub(crate) use policy::{Policy, Role};
 use table::Updated;
 pub(crate) use table::{Table, Tally};
 pub(crate) use unsaved::{Unsaved, Urgency};
@@ -62,7 +63,7 @@ const LEAST_REPORT_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tracker {
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     pub routes: TiVec<RouteId, Tracked>,
     pub outboxes: TiVec<SinkId, Outbox>,
     pub unsaved: Unsaved,
@@ -134,7 +135,9 @@ impl Tracker {
     /// Runs one step of one entry, and all that follows from it.
     pub fn apply(&mut self, key: &Key, input: Input, now: Time) -> Effect {
         let updated = self.step(key, input, now);
-        self.follow_through(key.route, &updated, now)
+        let effect = self.follow_through(key.route, &updated, now);
+        self.regroup(key.route, &updated, input, now);
+        effect
     }
 
     /// Runs one step of one entry. The caller must pass the result on to the outbox and the checkpoint.
@@ -173,6 +176,9 @@ impl Tracker {
     pub fn offer(&mut self, sighting: &Sighting, now: Time) -> bool {
         let key = sighting.key();
         self.apply(&key, Input::Read(sighting), now);
+        if let Some(of_group) = self.read_of_group(sighting) {
+            return self.offer(&of_group, now);
+        }
         let table = self.table(key.route);
         let shows_its_state =
             || table.entries().get(&key.object).is_some_and(|entry| entry.is_in_state_of(table.policy(), sighting));
@@ -181,7 +187,8 @@ impl Tracker {
         !must_wait
     }
 
-    /// Sends a route's objects again: all, those of a namespace, or the one with a name. Gives how many there are.
+    /// Sends a route's objects again: all, those of a namespace, or the one with a name or its group. Gives how many
+    /// there are.
     pub fn resend(
         &mut self,
         route: RouteId,
@@ -190,17 +197,15 @@ impl Tracker {
         cause: Cause,
         now: Time,
     ) -> usize {
-        let entries = self.table(route).entries();
-        let objects: Vec<_> = match name {
-            Some(name) => entries
-                .holder_of_name(&ObjectId::named(namespace, name))
-                .map(|(id, _)| id.clone())
-                .into_iter()
-                .collect(),
-            None => entries.within(namespace).map(|(id, _)| id.clone()).collect(),
+        let keys: Vec<_> = if let Some(name) = name {
+            let route = self.plan.watcher(route);
+            let holder = self.table(route).entries().holder_of_name(&ObjectId::named(namespace, name));
+            let named = holder.map(|(object, _)| Key { route, object: object.clone() });
+            named.map(|key| self.group_of(&key).unwrap_or(key)).into_iter().collect()
+        } else {
+            self.table(route).entries().within(namespace).map(|(id, _)| Key { route, object: id.clone() }).collect()
         };
-        let resend = |object| self.apply(&Key { route, object }, Input::Resend(cause), now);
-        objects.into_iter().map(resend).filter(|effect| effect.is_news).count()
+        keys.iter().filter(|key| self.apply(key, Input::Resend(cause), now).is_news).count()
     }
 
     /// Takes over a route's entries from a checkpoint.
@@ -251,7 +256,8 @@ impl Tracker {
             while let Some((_, object)) = self.table(route).next_timer().filter(|(time, _)| *time <= now).cloned() {
                 let holder = self.table(route).entries().holder_of_name(&object);
                 let has_namesake = holder.is_some_and(|(id, seen)| *id != object && seen.phase == Phase::Selected);
-                self.apply(&Key { route, object }, Input::Timer { has_namesake }, now);
+                let key = Key { route, object };
+                self.apply(&key, Input::Timer { has_namesake, has_company: self.has_company(&key) }, now);
             }
         }
         Ok(())
@@ -452,6 +458,11 @@ impl Tracker {
         let used = table.bytes().cached;
         let of_others = self.report_bytes - used;
         Room { used, budget: MAX_REPORT_BYTES.saturating_sub(of_others).max(LEAST_REPORT_BYTES) }
+    }
+
+    /// A sending route's tally, as users see it.
+    pub fn tally(&self, route: RouteId) -> Tally {
+        self.table(route).tally().with_members(self.table(self.plan.watcher(route)).tally())
     }
 
     /// How many objects have a message that is due.

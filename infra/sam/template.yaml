@@ -57,7 +57,7 @@ Parameters:
     AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
     ConstraintDescription: Give a role's ARN.
   JenkinsSecretArn:
-    Description: The secret that an `awsSecret` in `credentials` names, if any. With a `*`, it covers several.
+    Description: The secret that an `awsSecret` in its settings names, if any. With a `*`, it covers several.
     Type: String
     Default: ""
 
@@ -157,7 +157,7 @@ Parameters:
     AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
     ConstraintDescription: Give a role's ARN.
   ScriptSecretArn:
-    Description: The secret that an `awsSecret` in `scripts` names, if any. With a `*`, it covers several.
+    Description: The secret that an `awsSecret` in its settings names, if any. With a `*`, it covers several.
     Type: String
     Default: ""
 
@@ -210,8 +210,13 @@ Parameters:
     Default: ""
     AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
     ConstraintDescription: Give a role's ARN.
+  WebhookReadsCluster:
+    Description: Whether its settings name involvedObject or logs or namespaceObject or workloadObject, so that it must reach the cluster.
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
   WebhookSecretArn:
-    Description: The secret that an `awsSecret` in `hooks` names, if any. With a `*`, it covers several.
+    Description: The secret that an `awsSecret` in its settings names, if any. With a `*`, it covers several.
     Type: String
     Default: ""
 
@@ -340,6 +345,8 @@ Conditions:
   HasVolumeTaggerTagNames: !Not [!Equals [!Ref VolumeTaggerTagNames, ""]]
   HasWebhook: !Equals [!Ref EnableWebhook, "true"]
   MakesWebhookRole: !And [!Condition HasWebhook, !Equals [!Ref WebhookRoleArn, ""]]
+  WebhookReachesBack: !Equals [!Ref WebhookReadsCluster, "true"]
+  WebhookInVpc: !And [!Condition WebhookReachesBack, !Condition InVpc]
   HasWebhookSecret: !And [!Condition MakesWebhookRole, !Not [!Equals [!Ref WebhookSecretArn, ""]]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   HasIamPath: !Not [!Equals [!Ref IamPath, ""]]
@@ -815,12 +822,15 @@ Resources:
       CodeUri: .
       FunctionName: !Sub ${AWS::StackName}-webhook
       Role: !GetAtt WebhookParts.Outputs.RoleArn
+      VpcConfig: !If [WebhookInVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
-          WATCHPOST_CONFIG_YAML: !Sub |
-            sinks: {webhook: {sqs: {queueUrl: '${WebhookParts.Outputs.QueueUrl}', heartbeat: 5m}}}
-            functions: {webhook: {sink: webhook, ${WebhookSettings}}}
-            clusters: {'${ClusterName}': {aws: {clusterName: '${ClusterName}'}}}
+          WATCHPOST_CONFIG_YAML: !Sub
+            - |
+              sinks: {webhook: {sqs: {queueUrl: '${WebhookParts.Outputs.QueueUrl}', heartbeat: 5m}}}
+              functions: {webhook: {sink: webhook, ${WebhookSettings}}}
+              clusters: {'${ClusterName}': ${Cluster}}
+            - Cluster: !If [WebhookReachesBack, !Sub "{aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}", !Sub "{aws: {clusterName: '${ClusterName}'}}"]
       Events:
         Queue:
           Type: SQS
@@ -846,7 +856,9 @@ Resources:
         IamPath: !Ref IamPath
         KmsKeyArn: !Ref KmsKeyArn
         AlarmActions: !Ref AlarmActions
-        NeedsConnection: "false"
+        NeedsConnection: !Ref WebhookReadsCluster
+        AccessEntries: !If [WebhookReachesBack, !Ref AccessEntries, "false"]
+        SubnetIds: !If [WebhookReachesBack, !Ref SubnetIds, ""]
 
   WebhookSecretPolicy:
     Type: AWS::IAM::Policy

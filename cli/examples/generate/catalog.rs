@@ -35,6 +35,7 @@ pub struct Facts {
     google: Vec<String>,
     pub also: BTreeMap<String, CloudRights>,
     secret: String,
+    reads: BTreeMap<String, Vec<Value>>,
     pub deployment: Deployment,
     /// The permissions that the forwarder needs to watch this function's routes, in the format of `kubernetes`.
     #[serde(skip_deserializing)]

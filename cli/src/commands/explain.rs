@@ -12,7 +12,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use watchpost_config::{LabelSelector, Name, Route};
 use watchpost_event::{Change, Event};
-use watchpost_forwarder::{Plan, inspect::Extent};
+use watchpost_forwarder::{
+    Plan,
+    inspect::{self, Extent},
+};
 use watchpost_kubernetes::Meta;
 
 use crate::{
@@ -119,7 +122,9 @@ impl Explainer<'_> {
         };
         let json = json.get().as_bytes();
 
-        let mut findings = selection::of(&self.object, route, &metadata.labels, json, &self.plans[0])?;
+        let judgement = inspect::judge(&self.plans[0], &route.name, json)?;
+        let was_selected = sending::is_selected(self, route);
+        let mut findings = selection::of(&self.object, route, &metadata.labels, json, judgement, was_selected)?;
         for (_, path) in fields::wrong(&self.survey.connection, slice::from_ref(route)).await? {
             findings.push(Check::Fields.stop(format!("the route is held, since {path}")));
         }
@@ -156,7 +161,7 @@ impl Explainer<'_> {
     async fn event(&self, route: &Route) -> Option<anyhow::Result<Option<Event>>> {
         let mut route = self.object.narrow(route)?;
         route.watch.label_selector = LabelSelector::default();
-        route.when = None;
+        (route.when, route.until, route.keep_for, route.at) = (None, None, None, None);
         route.events = [Change::Added, Change::Changed, Change::Deleted].into_iter().collect();
         route.changes_only = false;
         route.check_paths = false;

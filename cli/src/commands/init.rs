@@ -1,5 +1,7 @@
 //! `watchpost init`
 
+mod merge;
+
 use std::{fs::File, io::Write, path::Path};
 
 use anyhow::Context;
@@ -7,44 +9,59 @@ use watchpost_config::Source;
 
 use crate::output::say;
 
-/// A whole file that does one job.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Recipe {
-    /// Tell Slack when a Deployment's images change
-    ImageChanges,
-    /// Tell Slack of OOMKilled containers and crash loops
-    Crashes,
-    /// Tell Slack when a Node has not been Ready for five minutes, and when it recovers
-    NotReady,
-    /// Tell Slack of Warning Events
-    WarningEvents,
-    /// Tell Slack of failed Jobs
-    FailedJobs,
-    /// Keep an inventory equal to the Ingresses, with PUT and DELETE
-    Inventory,
-    /// Raise a PagerDuty alert for an unavailable Deployment, and resolve it
-    Pagerduty,
-}
-
-impl Recipe {
-    fn text(self) -> &'static str {
-        match self {
-            Self::ImageChanges => include_str!("../../../docs/examples/recipes/image-changes.yaml"),
-            Self::Crashes => include_str!("../../../docs/examples/recipes/crashes.yaml"),
-            Self::NotReady => include_str!("../../../docs/examples/recipes/not-ready.yaml"),
-            Self::WarningEvents => include_str!("../../../docs/examples/recipes/warning-events.yaml"),
-            Self::FailedJobs => include_str!("../../../docs/examples/recipes/failed-jobs.yaml"),
-            Self::Inventory => include_str!("../../../docs/examples/recipes/inventory.yaml"),
-            Self::Pagerduty => include_str!("../../../docs/examples/recipes/pagerduty.yaml"),
+/// Declares the recipes, each with the name of its file.
+macro_rules! recipes {
+    ($($(#[$about:meta])* $recipe:ident => $file:literal,)+) => {
+        /// A whole file that does one job.
+        #[derive(Clone, Copy, clap::ValueEnum)]
+        pub enum Recipe {
+            $($(#[$about])* #[value(name = $file)] $recipe,)+
         }
-    }
+
+        impl Recipe {
+            fn text(self) -> &'static str {
+                match self {
+                    $(Self::$recipe => include_str!(concat!("../../../docs/examples/recipes/", $file, ".yaml")),)+
+                }
+            }
+        }
+    };
 }
 
-pub fn run(path: Option<&Path>, recipe: Option<Recipe>) -> anyhow::Result<()> {
+recipes! {
+    /// Report workloads whose containers keep failing, with the reason and logs
+    Crashes => "crashes",
+    /// Report workloads that have run out of memory
+    OutOfMemory => "out-of-memory",
+    /// Report rollouts that have finished or are stuck
+    Rollouts => "rollouts",
+    /// Report changes to a Deployment's images
+    ImageChanges => "image-changes",
+    /// Report failed Jobs
+    FailedJobs => "failed-jobs",
+    /// Report Nodes that have not been Ready for five minutes
+    NotReady => "not-ready",
+    /// Report Warning Events, once for each workload and reason
+    WarningEvents => "warning-events",
+    /// Report HelmReleases that fail and recover
+    HelmReleases => "helm-releases",
+    /// Report Certificates that expire within 14 days
+    Certificates => "certificates",
+    /// Raise an alert in Alertmanager for each failing workload
+    Alertmanager => "alertmanager",
+    /// Raise a PagerDuty alert for a Deployment with no Pod to serve
+    Pagerduty => "pagerduty",
+    /// Keep an inventory equal to the Ingresses, with PUT and DELETE
+    Inventory => "inventory",
+}
+
+pub fn run(path: Option<&Path>, recipes: &[Recipe]) -> anyhow::Result<()> {
     let path = path.unwrap_or(Source::DEFAULT_PATH.as_ref());
-    let (text, next) = match recipe {
-        Some(recipe) => (recipe.text(), "its first lines say what to do next"),
-        None => (include_str!("init.yaml"), "edit it, and then try `watchpost plan`"),
+    let (text, next) = if recipes.is_empty() {
+        (include_str!("init.yaml").into(), "edit it, and then try `watchpost plan`")
+    } else {
+        let text = merge::merged(recipes.iter().map(|recipe| recipe.text()));
+        (text, "do what its first lines say, and then try `watchpost plan` and `watchpost run`")
     };
     let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("can't create {}", path.display()))?;

@@ -1,6 +1,8 @@
 //! `watchpost plan`
 
-use std::{process::ExitCode, slice};
+mod preview;
+
+use std::{collections::BTreeSet, process::ExitCode, slice};
 
 use serde::Serialize;
 use watchpost_forwarder::inspect::{Extent, Progress};
@@ -14,8 +16,9 @@ use crate::{
     output::{self, Output},
     routes,
     setup::Setup,
-    survey::{Scope, Survey, examine},
+    survey::{Scope, Survey, examine, routes_in},
 };
+use preview::Preview;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +44,8 @@ struct Report<'a> {
     #[serde(flatten)]
     diff: &'a Diff,
     coverage: Audit,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    previews: Vec<Preview>,
 }
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
@@ -64,16 +69,23 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let progress = pending_progress(setup, &survey).await;
     let progress = progress.as_ref();
     let mut diff = Diff::default();
-    let mut events_for = vec![0; objects.len()];
+    let mut previews = Vec::new();
+    let mut scopes: Vec<_> = objects.iter().map(Scope::Only).collect();
+    if scopes.is_empty() {
+        scopes.push(Scope::Within(args.namespace.as_deref()));
+    }
+    let mut events_for = vec![0; scopes.len()];
     let chosen = setup.config.functions.iter().filter(|(name, _)| functions.is_empty() || functions.contains(&name));
     for (name, settings) in chosen {
-        let runner = survey.runner(setup, name, settings.start(), true);
-        if objects.is_empty() {
-            examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), progress, &mut diff)
-                .await?;
-        }
-        for (object, events) in objects.iter().zip(&mut events_for) {
-            *events += examine(setup, &survey, name, &runner, Scope::Only(object), progress, &mut diff).await?;
+        let function = settings.start();
+        // Only a function that compares with no target, as a hook does, has anything to say of a made-up event.
+        let has_previews = !function.dry_run_reaches_target();
+        let runner = survey.runner(setup, name, function, true);
+        for (scope, events) in scopes.iter().zip(&mut events_for) {
+            *events += examine(setup, &survey, name, &runner, *scope, progress, &mut diff).await?;
+            if has_previews {
+                previews.extend(preview::of(routes_in(*scope, setup, &survey, name).await?, &survey, &runner).await?);
+            }
         }
     }
     for (object, _) in objects.iter().zip(events_for).filter(|(_, events)| *events == 0) {
@@ -83,10 +95,13 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 
     let coverage = diff.inventory.audit();
     let report = match args.output {
-        Output::Text => diff.render("Plan", ["to add", "to change", "to remove"]) + &coverage.render(),
-        Output::Json => serde_json::to_string_pretty(&Report { diff: &diff, coverage })?,
+        Output::Text => {
+            let previews: String = previews.iter().map(Preview::render).collect();
+            previews + &diff.render("Plan", ["to add", "to change", "to remove"]) + &coverage.render()
+        }
+        Output::Json => serde_json::to_string_pretty(&Report { diff: &diff, coverage, previews })?,
     };
-    let when_failures = survey.when_failures.take();
+    let when_failures = BTreeSet::from_iter(survey.when_failures.take());
     when_failures.iter().for_each(output::warn);
     let code = match diff.summary {
         summary if summary.failed > 0 || !when_failures.is_empty() => ExitCode::FAILURE,

@@ -143,9 +143,17 @@ impl Status {
 
     fn route_table(&self) -> anyhow::Result<String> {
         let head = ["ROUTE", "OBJECTS", "PENDING", "COOLING", "BACKLOG"].map(String::from);
-        let rows = self.routes.iter().map(|RouteProgress { name, objects, pending, cooling, backlog, .. }| {
-            [name.clone(), objects.to_string(), pending.to_string(), cooling.to_string(), backlog.to_string()]
-        });
+        let rows =
+            self.routes.iter().map(|RouteProgress { name, objects, groups, pending, cooling, backlog, .. }| {
+                let in_groups = groups.map(|groups| format!(" in {}", count(groups, "group"))).unwrap_or_default();
+                [
+                    name.clone(),
+                    format!("{objects}{in_groups}"),
+                    pending.to_string(),
+                    cooling.to_string(),
+                    backlog.to_string(),
+                ]
+            });
         table([head].into_iter().chain(rows))
     }
 

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use serde::de::IgnoredAny;
 use watchpost_config::{Config, FieldSelector, LabelSelector, Name, Route, Source, Tuning};
 use watchpost_event::{Change, Event, FieldPath};
-use watchpost_expression::Condition;
+use watchpost_expression::{Condition, RouteKey};
 use watchpost_kubernetes::Connection;
 use watchpost_queue::{Sink, stdout::Stdout};
 use watchpost_runtime::program::stop_on_signal;
@@ -114,7 +114,7 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
 }
 
 fn condition(text: &str) -> Result<String, String> {
-    Condition::compile(text).map(|_| text.into())
+    Condition::compile(RouteKey::When, text).map(|_| text.into())
 }
 
 /// Warns if a route will print nothing under `--once`, since that would look as if it selected no objects.

@@ -1,42 +1,22 @@
-# Tells Slack of containers that run out of memory or keep crashing, at most twice an hour for each Pod.
-# Set SLACK_URL to the address of an incoming webhook, and start `watchpost run`.
-
+# Reports each workload whose containers keep failing, with the reason and the last log lines, and says when that is over.
+# Set SLACK_URL to the address of an incoming webhook.
 cluster: my-cluster
-
 functions:
   webhook:
     sink: local
+    channels:
+      alerts: {slack: {env: SLACK_URL}}
     hooks:
-      out-of-memory:
+      crashes:
         watch: {apiVersion: v1, kind: Pod}
-        fields:
-          - status.containerStatuses[*].name
-          - status.containerStatuses[*].restartCount
-          - status.containerStatuses[*].lastState.terminated.reason
-          - status.containerStatuses[*].state.terminated.reason
-        when: >-
-          object.status.containerStatuses.exists(c,
-            c.?state.?terminated.?reason.orValue("") == "OOMKilled" ||
-            c.?lastState.?terminated.?reason.orValue("") == "OOMKilled")
-        events: [added, changed]
-        changesOnly: true
-        cooldown: 30m
-        url: {env: SLACK_URL}
-        slack: >-
-          {{ object.metadata.namespace }}/{{ object.metadata.name }} ran out of memory in
-          {{ object.status.containerStatuses.filter(c,
-            c.?state.?terminated.?reason.orValue("") == "OOMKilled" ||
-            c.?lastState.?terminated.?reason.orValue("") == "OOMKilled").map(c, c.name).join(", ") }}
-
-      crash-loops:
-        watch: {apiVersion: v1, kind: Pod}
-        fields: ["status.containerStatuses[*].restartCount"]
-        when: object.status.containerStatuses.exists(c, c.?state.?waiting.?reason.orValue("") == "CrashLoopBackOff")
-        events: [added, changed]
-        changesOnly: true
-        # A Pod leaves the selection each time that its container starts again, and the cooldown runs on.
-        cooldown: 30m
-        url: {env: SLACK_URL}
-        slack: >-
-          {{ object.metadata.namespace }}/{{ object.metadata.name }} keeps crashing:
-          {{ math.greatest(object.status.containerStatuses.map(c, c.restartCount)) }} restarts
+        when: failure.down
+        # A crashing container runs for a while between its crashes.
+        keepFor: 5m
+        groupBy: workload
+        to: alerts
+        # Logs can hold secrets. If the channel's readers should not see them, remove the last line.
+        text: |-
+          {{ workload.title }} keeps failing in {{ event.cluster }}, in {{ group.size }} {{ group.size == 1 ? "Pod" : "Pods" }}.
+          Container {{ failure.container }}: {{ failure.why }}
+          {{ logs }}
+        onDeleted: {text: "{{ workload.title }} has no failing Pods any more in {{ event.cluster }}."}

@@ -1,19 +1,18 @@
-# Tells Slack when a Job has failed for good.
-# Set SLACK_URL to the address of an incoming webhook, and start `watchpost run`.
-
+# Reports each Job that has failed for good.
+# Set SLACK_URL to the address of an incoming webhook.
 cluster: my-cluster
-
 functions:
   webhook:
     sink: local
+    channels:
+      alerts: {slack: {env: SLACK_URL}}
     hooks:
       failed-jobs:
         watch: {apiVersion: batch/v1, kind: Job}
-        fields: ["status.conditions[type=Failed].status", "status.conditions[type=Failed].reason"]
-        when: object.status.conditions.exists(c, c.type == "Failed" && c.status == "True")
+        when: condition(object, "Failed").status == "True"
         events: [added]
         changesOnly: true
-        url: {env: SLACK_URL}
-        slack: >-
-          Job {{ object.metadata.namespace }}/{{ object.metadata.name }} failed:
-          {{ object.status.conditions[0].?reason.orValue("no reason given") }}
+        to: alerts
+        text: >-
+          Job {{ object.metadata.namespace }}/{{ object.metadata.name }} has failed in {{ event.cluster }}:
+          {{ condition(object, "Failed").message }}

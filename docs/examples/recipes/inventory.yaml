@@ -1,5 +1,5 @@
 # Keeps an inventory equal to the cluster's Ingresses, with a PUT for each and a DELETE when it goes.
-# Correct the URL, set INVENTORY_TOKEN, and start `watchpost run`.
+# Correct the inventory's URL, and set INVENTORY_TOKEN.
 
 cluster: my-cluster
 

@@ -1,18 +1,19 @@
-# Tells Slack of each new Warning Event. A repeat only raises the Event's count, which is no field here.
-# Set SLACK_URL to the address of an incoming webhook, and start `watchpost run`.
-
+# Reports new Warning Events, once for each workload and reason.
+# Set SLACK_URL to the address of an incoming webhook.
 cluster: my-cluster
-
 functions:
   webhook:
     sink: local
+    channels:
+      alerts: {slack: {env: SLACK_URL}}
     hooks:
       warning-events:
         watch: {apiVersion: v1, kind: Event, fieldSelector: type=Warning}
-        fields: [reason, message, involvedObject.kind, involvedObject.name]
-        events: [added]
+        # Healthy rollouts cause a few of these.
+        when: >-
+          !(object.?reason.orValue("") in ["Unhealthy", "FailedToUpdateEndpoint", "FailedToUpdateEndpointSlices"])
+          || object.count >= 10
+        groupBy: '[workload, object.?reason.orValue("")]'
         changesOnly: true
-        url: {env: SLACK_URL}
-        slack: >-
-          {{ object.?reason.orValue("Warning") }} on {{ object.involvedObject.kind }}
-          {{ object.metadata.namespace }}/{{ object.involvedObject.name }}: {{ object.?message.orValue("") }}
+        to: alerts
+        text: '{{ object.?reason.orValue("Warning") }} on {{ workload.title }} in {{ event.cluster }}: {{ object.?message }}'

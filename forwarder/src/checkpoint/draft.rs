@@ -121,6 +121,7 @@ pub(super) fn route_records(state: &State) -> impl Iterator<Item = RouteRecord> 
     running.map(|(route, planned)| RouteRecord {
         number: route.into(),
         name: planned.name.clone(),
+        members: planned.has_members(),
         kind: planned.group_kind(),
         plural: state.tracker.routes[route].plural.clone(),
         definition: planned.definition.clone(),

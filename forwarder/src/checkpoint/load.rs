@@ -41,9 +41,7 @@ pub(crate) fn load(state: &mut State, saved: Saved, now: Time) -> Loaded {
     let has_crashed = saved.has_crashed();
     let mut pasts = BTreeMap::new();
     for route in saved.routes.into_values() {
-        let record = &route.record;
-        let is_it = |ours: &crate::plan::Route| ours.name == record.name && ours.group_kind() == record.kind;
-        if let Some(id) = state.plan().routes.position(is_it) {
+        if let Some(id) = state.plan().routes.position(|ours| route.record.is_of(ours)) {
             pasts.insert(id, load_route(state, id, route, has_crashed, now));
         }
     }
@@ -53,6 +51,8 @@ pub(crate) fn load(state: &mut State, saved: Saved, now: Time) -> Loaded {
             take_edit(state, route, edit, now);
         }
     }
+
+    state.tracker.match_groups_with_members(now);
 
     let age = last_save.map(|time| now.since(time));
     let is_suspect = has_crashed && age.is_some_and(|age| age > state.journal.idle_interval() * MISSED_SAVES);
@@ -78,7 +78,7 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
     }
     // A route that has just been given `previous` must learn what its target holds.
     let lacks_previous = |entry: &tracker::Entry| entry.is_selected() && entry.owed.is_empty() && entry.told.is_none();
-    let needs_list = planned.policy.keeps_previous && entries.all().any(|(_, entry)| lacks_previous(&entry));
+    let needs_list = planned.policy.keeps_previous() && entries.all().any(|(_, entry)| lacks_previous(&entry));
 
     let edit = planned.edit_since(&record.definition, record.aspects.as_ref());
     let has_new_evaluator = planned.has_new_evaluator(record.aspects.as_ref());
@@ -100,15 +100,16 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
 
 fn take_edit(state: &mut State, route: RouteId, edit: RouteEdit, now: Time) {
     let watched: Vec<_> = state.config.plan.namespaces_of(route).collect();
+    let has_groups = state.tracker.table(route).policy().has_groups();
     let entries = state.tracker.table(route).entries().all();
     let objects: Vec<_> = entries.map(|(object, _)| object.clone()).collect();
     for object in objects {
-        let is_watched = watched.contains(&None) || watched.contains(&object.namespace());
+        let is_in_scope = watched.contains(&None) || watched.contains(&object.namespace());
+        let is_watched = is_in_scope && object.group_key().is_some() == has_groups;
         let key = Key { route, object };
         if !is_watched && let Some(entry) = state.tracker.table(route).entries().get(&key.object) {
             let version = entry.seen.version.clone();
-            let left =
-                Input::Left { how: Departure::NamespaceDropped, version: &version, last_state: None, via: Via::Watch };
+            let left = Input::Left { how: Departure::Dropped, version: &version, last_state: None, via: Via::Watch };
             state.tracker.apply(&key, left, now);
         }
         state.tracker.apply(&key, Input::Edited(edit), now);

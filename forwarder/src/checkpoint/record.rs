@@ -39,6 +39,9 @@ pub(crate) struct RouteRecord {
     /// What the other records know the route by.
     pub number: usize,
     pub name: String,
+    /// The route's entries are the members of groups, which another route with this name has.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub members: bool,
     pub kind: String,
     pub plural: String,
     pub definition: String,

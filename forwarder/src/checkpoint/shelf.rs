@@ -48,10 +48,14 @@ pub(crate) enum Move {
 type RouteMatcher = fn(&RouteRecord, &Route) -> bool;
 
 /// The ways to recognise a route, best first. A route that was only renamed has the same definition.
-const ROUTE_MATCHERS: [RouteMatcher; 2] = [
-    |saved, ours| saved.name == ours.name && saved.kind == ours.group_kind(),
-    |saved, ours| ours.has_definition(&saved.definition),
-];
+const ROUTE_MATCHERS: [RouteMatcher; 2] =
+    [RouteRecord::is_of, |saved, ours| ours.has_definition(&saved.definition) && saved.members == ours.has_members()];
+
+impl RouteRecord {
+    pub(super) fn is_of(&self, route: &Route) -> bool {
+        self.name == route.name && self.kind == route.group_kind() && self.members == route.has_members()
+    }
+}
 
 impl Saved {
     /// Leaves only routes that will run, under their present names. The rest go on the shelf.
@@ -64,21 +68,23 @@ impl Saved {
                     continue;
                 }
                 let is_its_own = |saved: &RouteRecord| is_like(saved, ours) && !is_for_held(saved, plan, held);
+                let mut its_moves = Vec::new();
                 let mut found = unclaimed.extract_if(.., |saved| is_its_own(&saved.record)).next();
                 if found.is_none() {
                     found = self.shelf.take(is_its_own);
-                    moves.extend(found.is_some().then(|| Move::Unshelved(ours.name.clone())));
+                    its_moves.extend(found.is_some().then(|| Move::Unshelved(ours.name.clone())));
                 }
                 let Some(mut route) = found else { continue };
                 let from = mem::replace(&mut route.record.name, ours.name.clone());
                 if from != ours.name {
-                    moves.push(Move::Renamed { from, to: ours.name.clone() });
+                    its_moves.push(Move::Renamed { from, to: ours.name.clone() });
                 }
+                moves.extend(its_moves.into_iter().filter(|_| !ours.has_members()));
                 self.routes.insert(id.into(), route);
             }
         }
         for route in unclaimed {
-            moves.push(Move::Shelved(route.record.name.clone()));
+            moves.extend((!route.record.members).then(|| Move::Shelved(route.record.name.clone())));
             let has_crashed = self.has_crashed();
             self.shelf.put(route, has_crashed, now);
         }
@@ -100,13 +106,13 @@ impl Saved {
     }
 
     /// After [`Saved::match_routes`]: the routes that have objects in a namespace which they no longer watch.
-    pub fn routes_that_drop_objects(&self, plan: &Plan) -> Vec<RouteId> {
+    pub fn routes_that_drop_objects(&self, plan: &Plan) -> BTreeSet<RouteId> {
         let drops_objects = |&(&route, saved): &(&usize, &SavedRoute)| {
             let watched: Vec<_> = plan.namespaces_of(route.into()).collect();
             !watched.contains(&None)
                 && saved.entries.within(None).any(|(object, _)| !watched.contains(&object.namespace()))
         };
-        self.routes.iter().filter(drops_objects).map(|(&route, _)| route.into()).collect()
+        self.routes.iter().filter(drops_objects).map(|(&route, _)| plan.sender(route.into())).collect()
     }
 }
 
@@ -132,7 +138,7 @@ impl Shelf {
             shelved.since = now;
         }
         let expired = self.0.extract_if(.., |shelved| now.since(shelved.since) > KEPT_FOR);
-        expired.map(|shelved| shelved.route.name).collect()
+        expired.filter(|shelved| !shelved.route.members).map(|shelved| shelved.route.name).collect()
     }
 
     fn put(&mut self, mut route: SavedRoute, has_crashed: bool, now: Time) {

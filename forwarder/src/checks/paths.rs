@@ -29,7 +29,7 @@ const TRIES: usize = 3;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The paths in a route's `fields` and expressions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Paths {
     all: BTreeSet<FieldPath>,
     /// Paths under `has`, `in` or `.?`, which may be meant for a newer cluster.
@@ -53,13 +53,13 @@ impl fmt::Display for WrongPath {
 
 impl Paths {
     /// Collects a route's paths. Empty under `checkPaths: false`.
-    pub fn of(route: &watchpost_config::Route, when: Option<&Condition>) -> Self {
+    pub fn of<'a>(route: &watchpost_config::Route, conditions: impl Iterator<Item = &'a Condition>) -> Self {
         let mut paths = Self::default();
         if !route.check_paths {
             return paths;
         }
         paths.all.extend(route.fields.iter().cloned());
-        for (path, is_guarded) in when.into_iter().flat_map(Condition::reads).chain(route.reads.iter().cloned()) {
+        for (path, is_guarded) in conditions.flat_map(Condition::reads).chain(route.reads.iter().cloned()) {
             if is_guarded {
                 paths.guarded.insert(path.clone());
             }

@@ -11,6 +11,7 @@ use crate::{
     Plan,
     checkpoint::{OLDEST, Rejection, Report, RouteRecord, Saved, SavedRoute},
     object::{Key, ObjectId},
+    time::Time,
     tracker::{self, Message, Phase, Tally, fingerprint},
 };
 
@@ -39,7 +40,10 @@ pub struct LastSave {
 pub struct RouteProgress {
     pub name: String,
     pub objects: usize,
-    /// Objects whose `for` is running.
+    /// On a route with `groupBy`: how many groups the objects form. The counts below are then of groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<usize>,
+    /// Objects that wait for their `for` or `at`.
     pub pending: usize,
     /// Events that wait for a cooldown.
     pub cooling: usize,
@@ -103,6 +107,12 @@ pub struct ObjectProgress {
     pub uid: Option<String>,
     /// The version at which that object was last saved.
     pub version: Option<String>,
+    /// The time that `at` gives, if that is still to come.
+    pub not_before: Option<Timestamp>,
+    /// Since when the object has stayed only for its `keepFor`.
+    pub lingering_since: Option<Timestamp>,
+    /// The key and size of the object's group. The fields below are then about that group.
+    pub group: Option<(String, usize)>,
     pub pending_since: Option<Timestamp>,
     /// Set only if the cooldown holds an event back.
     pub cooling_since: Option<Timestamp>,
@@ -137,7 +147,16 @@ impl Progress {
     }
 
     fn saved_route(&self, name: &str) -> Option<&SavedRoute> {
-        self.saved.routes.values().find(|route| route.record.name == name)
+        self.senders().find(|route| route.record.name == name)
+    }
+
+    fn senders(&self) -> impl Iterator<Item = &SavedRoute> {
+        self.saved.routes.values().filter(|route| !route.record.members)
+    }
+
+    /// On a route with `groupBy`: the saved route that has its objects.
+    fn members(&self, route: &SavedRoute) -> Option<&SavedRoute> {
+        self.saved.routes.values().find(|other| other.record.members && other.record.name == route.record.name)
     }
 
     pub fn has_route(&self, name: &str) -> bool {
@@ -145,7 +164,7 @@ impl Progress {
     }
 
     pub fn routes(&self) -> Vec<RouteProgress> {
-        self.saved.routes.values().map(|route| self.summary(route)).collect()
+        self.senders().map(|route| self.summary(route)).collect()
     }
 
     /// How many objects each route still owed when it left the configuration, by its name.
@@ -162,19 +181,19 @@ impl Progress {
         let mut backlog: Vec<_> = route.entries.full().filter_map(|(id, entry)| Some((id, entry.due()?))).collect();
         backlog
             .sort_by_key(|(id, message)| (self.last_error(route, id).is_none(), !message.has_failed(), message.since));
-        let tally = route.record.tally.unwrap_or_else(|| {
-            let add =
-                |sum: Tally, (_, entry): (_, std::borrow::Cow<_>)| sum.replacing(Tally::default(), Tally::of(&entry));
-            route.entries.all().fold(Tally::default(), add)
-        });
+        let members = self.members(route);
+        let watcher = members.unwrap_or(route);
+        let own_tally = tally_of(route);
+        let tally = own_tally.with_members(tally_of(watcher));
         let when_failure = |(id, entry): (_, &tracker::Entry)| {
             Some(WhenFailure { reason: entry.when_failure()?.into(), object: spelled(route, id) })
         };
         RouteProgress {
             unanswered: tally.unanswered,
-            when_failures: route.entries.full().filter_map(when_failure).take(OLDEST).collect(),
+            when_failures: watcher.entries.full().filter_map(when_failure).take(OLDEST).collect(),
             name: name.clone(),
             objects: tally.objects,
+            groups: members.map(|_| own_tally.objects),
             pending: tally.pending,
             cooling: tally.cooling,
             backlog: tally.backlog,
@@ -216,15 +235,34 @@ impl Progress {
     pub fn object(&self, route: &str, namespace: Option<&str>, name: &str) -> ObjectProgress {
         let Some(route) = self.saved_route(route) else { return ObjectProgress::default() };
         let named = ObjectId::named(namespace, name);
-        let holders: Vec<_> = route.entries.named(&named).collect();
+        let Some(members) = self.members(route) else { return self.entry_progress(route, &named) };
+
+        let member = self.entry_progress(members, &named);
+        let Some(group) = members.entries.named(&named).find_map(|(_, entry)| Some(entry.membership()?.group)) else {
+            return member;
+        };
+        let size =
+            members.entries.full().filter(|(_, entry)| entry.is_selected() && entry.group() == Some(&group)).count();
+        let ObjectProgress { pending_since, cooling_since, owed, rejected, .. } = self.entry_progress(route, &group);
+        let group = group.group_key().map(|key| (key, size));
+        ObjectProgress { group, pending_since, cooling_since, owed, rejected, ..member }
+    }
+
+    /// What a route keeps under the name in `named`.
+    fn entry_progress(&self, route: &SavedRoute, named: &ObjectId) -> ObjectProgress {
+        let holders: Vec<_> = route.entries.named(named).collect();
         let selected = holders.iter().find(|(_, entry)| matches!(entry.phase(), Phase::Pending | Phase::Selected));
+        let clocks = selected.map(|(_, entry)| entry.clocks().clone()).unwrap_or_default();
         let with_messages = holders.iter().filter_map(|(id, entry)| Some((*id, entry, entry.owed.first()?)));
         let oldest = with_messages.min_by_key(|(.., message)| message.order);
-        let rejection = self.rejections(route).find(|rejection| rejection.object.without_uid() == named.as_str());
+        let rejection = self.rejections(route).find(|rejection| rejection.object.without_uid() == named.without_uid());
         ObjectProgress {
             uid: selected.map(|(id, _)| id.uid().into()),
             version: selected.map(|(_, entry)| entry.seen.version.to_string()),
-            pending_since: selected.and_then(|(_, entry)| entry.clocks().pending?.started().timestamp()),
+            not_before: clocks.not_before.and_then(Time::timestamp),
+            lingering_since: clocks.lingering.and_then(|lingering| lingering.countdown.started().timestamp()),
+            group: None,
+            pending_since: clocks.pending.and_then(|pending| pending.started().timestamp()),
             cooling_since: oldest.and_then(|(_, entry, _)| entry.clocks().cooldown?.started().timestamp()),
             owed: oldest.map(|(id, _, message)| self.owed_object(route, id, message)),
             rejected: rejection.map(|rejection| rejected_event(route, rejection)),
@@ -260,9 +298,18 @@ impl Progress {
     pub fn has_seen(&self, plan: &Plan, route: &str, json: &[u8]) -> bool {
         let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return false };
         let Ok(object) = plan.routes[id].projection.skim(json) else { return false };
-        let stored = saved.entries.get(&ObjectId::of(object.identity())).and_then(|entry| entry.seen.fingerprint);
-        stored.is_some_and(|stored| fingerprint::is_same_state(&plan.routes[id].policy, stored, &object))
+        let entries = &self.members(saved).unwrap_or(saved).entries;
+        let stored = entries.get(&ObjectId::of(object.identity())).and_then(|entry| entry.seen.fingerprint);
+        stored.is_some_and(|stored| fingerprint::is_same_state(&plan.routes[plan.watcher(id)].policy, stored, &object))
     }
+}
+
+fn tally_of(route: &SavedRoute) -> Tally {
+    let tallies = || route.entries.all().map(|(_, entry)| Tally::of(&entry));
+    route
+        .record
+        .tally
+        .unwrap_or_else(|| tallies().fold(Tally::default(), |sum, one| sum.replacing(Tally::default(), one)))
 }
 
 fn rejected_event(route: &SavedRoute, Rejection { object, change, time, reason }: &Rejection) -> RejectedEvent {
@@ -270,8 +317,12 @@ fn rejected_event(route: &SavedRoute, Rejection { object, change, time, reason }
     RejectedEvent { object: spelled(route, object), change: *change, time, reason: reason.clone() }
 }
 
-/// Such as `Pod/shop/web`.
+/// Such as `Pod/shop/web`, or `the group Deployment/web in shop`.
 fn spelled(route: &SavedRoute, id: &ObjectId) -> String {
+    if let Some(key) = id.group_key() {
+        let place = id.namespace().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        return format!("the group {key}{place}");
+    }
     let kind = route.record.kind.split('.').next();
     [kind, id.namespace(), Some(id.name())].into_iter().flatten().collect::<Vec<_>>().join("/")
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{task::yield_now, time::sleep};
 use tracing::{debug, info, warn};
 
-use watchpost_event::{Cause, Identity};
+use watchpost_event::{Cause, Event};
 
 use crate::{
     checkpoint::store,
@@ -53,8 +53,12 @@ pub struct Letter {
 }
 
 impl Letter {
-    pub fn new(action: Action, objects: Vec<&Identity>) -> Self {
-        Self { action, objects: objects.into_iter().map(|object| ObjectId::of(object).as_str().into()).collect() }
+    pub fn new(action: Action, events: Vec<&Event>) -> Self {
+        let id = |event: &Event| match event.group() {
+            Some(group) => ObjectId::of_group(event.object.namespace.as_deref(), &group.key),
+            None => ObjectId::of(&event.object),
+        };
+        Self { action, objects: events.into_iter().map(|event| id(event).as_str().into()).collect() }
     }
 }
 

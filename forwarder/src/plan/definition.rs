@@ -15,7 +15,7 @@ const FORMER_MARK: &str = "when sees what it names";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Aspects {
-    /// A hash of `watch` and `when`.
+    /// A hash of `watch`, `when`, `until`, `at` and `groupBy`.
     selection: String,
     /// A hash of `fields`, and of the version that gives them their shape.
     fields: String,
@@ -54,7 +54,8 @@ pub(super) fn definitions(
     let secrets = if route.reveal_secrets { "revealed" } else { "blank" };
     let always = [projection.fieldset(), when_of(route), &sent, secrets, address];
     let marked = |mark: Option<&str>| {
-        digest(always.into_iter().chain(spelled(selections)).chain(mark).chain(route.origin.action_hash()))
+        let rest = mark.into_iter().chain(route.origin.action_hash()).chain(beside_when(route));
+        digest(always.into_iter().chain(spelled(selections)).chain(rest))
     };
     (marked(None), route.when.is_some().then(|| marked(Some(FORMER_MARK))))
 }
@@ -62,7 +63,7 @@ pub(super) fn definitions(
 impl Aspects {
     pub(super) fn of(route: &watchpost_config::Route, selections: &[Selection], projection: &Projection) -> Self {
         Self {
-            selection: digest(spelled(selections).chain([when_of(route)])),
+            selection: digest(spelled(selections).chain([when_of(route)]).chain(beside_when(route))),
             fields: digest([&route.watch.api_version, projection.fieldset()]),
             changes_only: route.changes_only,
             extras: extras(route),
@@ -125,11 +126,18 @@ fn timing(route: &watchpost_config::Route) -> String {
         OrderBy::Namespace => "namespace",
         OrderBy::Cluster => "cluster",
     };
-    digest(lengths.chain([route.previous.to_string(), route.changes_only.to_string(), order.into()]))
+    let keep_for = route.keep_for.map(|period| period.as_millis().to_string());
+    digest(lengths.chain([route.previous.to_string(), route.changes_only.to_string(), order.into()]).chain(keep_for))
 }
 
 fn when_of(route: &watchpost_config::Route) -> &str {
     route.when.as_ref().map_or("", |when| when.as_str())
+}
+
+/// The other keys that select objects, each with its name. A route without them hashes as if they didn't exist.
+fn beside_when(route: &watchpost_config::Route) -> impl Iterator<Item = &str> {
+    let keys = [("until", &route.until), ("at", &route.at), ("groupBy", &route.group_by)];
+    keys.into_iter().filter_map(|(key, source)| Some([key, source.as_ref()?.as_str()])).flatten()
 }
 
 fn spelled(selections: &[Selection]) -> impl Iterator<Item = &str> {

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use watchpost_config::Route;
+use watchpost_expression::{Condition, RouteKey};
 
-use super::{Condition, Plan, RouteId};
+use super::{Match, Plan, RouteId};
 
 fn pod() -> Value {
     json!({
@@ -16,7 +17,7 @@ fn pod() -> Value {
 }
 
 fn holds(source: &str) -> Result<bool, String> {
-    Condition::compile(source)?.holds(&pod())
+    Condition::compile(RouteKey::When, source)?.holds(&pod())
 }
 
 fn plan(fields: &[&'static str], when: &str) -> Plan {
@@ -28,7 +29,9 @@ fn plan(fields: &[&'static str], when: &str) -> Plan {
 }
 
 fn selects(fields: &[&'static str], when: &str) -> bool {
-    plan(fields, when).sight(RouteId::FIRST, pod().to_string().as_bytes()).unwrap().passes.unwrap()
+    let matches = plan(fields, when).sight(RouteId::FIRST, pod().to_string().as_bytes()).unwrap().matches;
+    assert_eq!(matches.failure(), None);
+    matches != Match::No
 }
 
 /// Conditions that are true of [`pod`].

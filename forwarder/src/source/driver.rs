@@ -180,7 +180,8 @@ impl<'a> Driver<'a> {
     /// Checks the paths of a kind that had no schema at the start. If one is wrong this never returns, since the term
     /// is about to end so that the route can be held.
     async fn check_paths(&self) {
-        checks::check_paths(self.shared, self.running.clone()).await;
+        let senders: Vec<_> = self.running.iter().map(|&route| self.shared.plan.sender(route)).collect();
+        checks::check_paths(self.shared, senders).await;
         let wrong = self.shared.to_hold();
         if self.running.iter().any(|route| wrong.contains(route)) {
             pending::<()>().await;
@@ -314,7 +315,7 @@ impl<'a> Driver<'a> {
 
     /// An object as each route sees it, and its version.
     fn sight(&self, object: &[u8]) -> Result<(Vec<Sighting>, Version), WatchError> {
-        let sightings = self.running.iter().map(|&route| self.shared.plan.sight(route, object));
+        let sightings = self.running.iter().map(|&route| self.shared.sight(route, object));
         let mut sightings = sightings.collect::<Result<Vec<_>, _>>()?;
         let first = sightings.first().expect("a watch has a route");
         let version = first.version();

@@ -121,7 +121,8 @@ impl<'a> Reader<'a> {
             };
             pages.put_back();
             self.offer(&refused).await;
-            self.shared.when(|state, _| state.tracker.room(self.route).is_worth_a_read()).await;
+            let sender = self.shared.plan.sender(self.route);
+            self.shared.when(|state, _| state.tracker.room(sender).is_worth_a_read()).await;
         }
         Ok(objects)
     }
@@ -130,7 +131,7 @@ impl<'a> Reader<'a> {
     async fn offer_page(&self, items: &[&[u8]]) -> Result<Option<Sighting>, WatchError> {
         let deadline = Instant::now() + PAGE_TIMEOUT;
         for item in items {
-            let sighting = self.shared.plan.sight(self.route, item)?;
+            let sighting = self.shared.sight(self.route, item)?;
             if timeout_at(deadline, self.offer(&sighting)).await.is_err() {
                 return Ok(Some(sighting));
             }

@@ -1,10 +1,13 @@
 //! What a watch's events and lists do to the entries of its routes.
 
+use watchpost_event::Cause;
+
 use crate::{
+    ids::RouteId,
     object::{Key, Version},
-    plan::{Sighting, Watch},
+    plan::{Match, Sighting, Watch},
     time::Time,
-    tracker::{Departure, Input, Read, Tracker, Urgency, Via},
+    tracker::{Departure, Input, Read, ResendScope, Role, Tracker, Urgency, Via},
 };
 
 /// The part of the tracker that one watch feeds, at one moment.
@@ -19,7 +22,9 @@ pub(crate) struct Scope<'a> {
 impl Scope<'_> {
     pub(super) fn set_plural(&mut self, plural: &str) {
         for &route in &self.watch.routes {
-            self.tracker.routes[route].plural = plural.into();
+            for route in [route, self.tracker.plan.sender(route)] {
+                self.tracker.routes[route].plural = plural.into();
+            }
         }
     }
 
@@ -58,8 +63,21 @@ impl Scope<'_> {
         }
     }
 
+    /// After a list of a route's members: sends its groups again if the list would have sent objects again.
+    pub(super) fn resend_groups(&mut self, route: RouteId, via: Via) {
+        let Role::Members { groups } = self.tracker.table(route).policy().role else { return };
+        let cause = match via {
+            _ if self.tracker.table(groups).policy().reports() => return,
+            Via::List { resend_scope: ResendScope::WhatMoved | ResendScope::Everything, .. } => Cause::Recovery,
+            Via::List { resend_scope: ResendScope::Drift, .. } => Cause::Resync,
+            _ => return,
+        };
+        self.tracker.resend(groups, self.watch.selection.namespace.as_deref(), None, cause, self.now);
+    }
+
     fn count(&mut self, sighting: &Sighting, is_news: bool) -> bool {
-        let counts = &mut self.tracker.routes[sighting.route].counts;
+        let route = self.tracker.plan.sender(sighting.route);
+        let counts = &mut self.tracker.routes[route].counts;
         counts.seen += 1;
         counts.suppressed += u64::from(!is_news);
         is_news
@@ -73,7 +91,7 @@ impl Scope<'_> {
             Some((_, seen)) => version < seen.version,
             // The route's `when` selects this object and it is older than the floor, yet it has no entry. So it had been
             // deleted by then.
-            None => sighting.passes == Ok(true) && version <= *floor,
+            None => matches!(sighting.matches, Match::Yes(_)) && version <= *floor,
         }
     }
 

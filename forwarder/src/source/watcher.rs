@@ -308,6 +308,9 @@ impl Watcher {
         for (key, _) in unlisted {
             scope.miss(&key, Departure::Vanished, &version, self.via_list(key.route, scope));
         }
+        for &route in &scope.watch.routes {
+            scope.resend_groups(route, self.via_list(route, scope));
+        }
         self.first_lists.clear();
         self.is_mid_list = false;
         self.trust = Trust::Whole;

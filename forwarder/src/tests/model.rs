@@ -163,7 +163,7 @@ impl<'a> World<'a> {
         let now = Time(1_000_000);
         let mut routes = editions.iter().flat_map(|edition| &edition.config.plan.routes);
         let has_promises = |policy: &Policy| {
-            policy.keeps_previous || policy.changes_only || policy.selected_for.or(policy.cooldown).is_some()
+            policy.sends_previous || policy.changes_only || policy.selected_for.or(policy.cooldown).is_some()
         };
         let mut consumer = Consumer::default();
         consumer.witness = routes.any(|route| has_promises(&route.policy)).then(Witness::default);

@@ -3,14 +3,14 @@
 use std::{num::NonZeroU64, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use watchpost_event::Change;
+use watchpost_event::{Cause, Change};
 
 use super::{
     Fields, Policy, fingerprint,
     message::{LastTry, Message, Owed, Stage, TargetHas},
 };
 use crate::{
-    object::Version,
+    object::{ObjectId, Version},
     outbox::{Claim, Ticket, TicketState},
     plan::Sighting,
     time::Time,
@@ -22,22 +22,18 @@ pub(crate) struct Entry {
     pub owed: Owed,
     /// On a route with `previous`: the last state that was settled with the target, or withheld from it.
     pub told: Option<Fields>,
-    /// `None` while no clock runs and `when` has not failed.
+    /// `None` while it would hold nothing.
     rare: Option<Box<Rare>>,
 }
 
 /// The fields that most entries don't need, boxed to keep an entry small.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Rare {
     clocks: Clocks,
     /// Why `when` has no answer for the object as it is now.
     when_failure: Option<Box<str>>,
-}
-
-impl Rare {
-    fn boxed(clocks: Clocks, when_failure: Option<Box<str>>) -> Option<Box<Self>> {
-        (clocks != Clocks::NONE || when_failure.is_some()).then(|| Self { clocks, when_failure }.into())
-    }
+    /// The group that the object belongs to while it is selected.
+    group: Option<ObjectId>,
 }
 
 /// The object as its watch last showed it: a fingerprint, not a copy.
@@ -56,7 +52,7 @@ pub(crate) struct Seen {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
-    /// The object passes `when`, and its `for` is running.
+    /// The object passes `when`, and waits for its `for` or its `at`.
     Pending,
     Selected,
     /// The watch shows the object, but it does not pass `when`.
@@ -73,10 +69,13 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Clocks {
     /// The route's `for`.
     pub pending: Option<Countdown>,
+    /// The time that `at` gives, before which `pending` doesn't end.
+    pub not_before: Option<Time>,
+    pub lingering: Option<Lingering>,
     /// While the cooldown runs, the object's messages wait. It belongs to the uid, so it runs on outside the selection.
     pub cooldown: Option<Countdown>,
     pub follow_up: Option<FollowUp>,
@@ -84,7 +83,42 @@ pub(crate) struct Clocks {
 }
 
 impl Clocks {
-    pub const NONE: Self = Self { pending: None, cooldown: None, follow_up: None, late_send: None };
+    pub const NONE: Self =
+        Self { pending: None, not_before: None, lingering: None, cooldown: None, follow_up: None, late_send: None };
+
+    pub fn end_of_pending(&self, policy: &Policy) -> Option<Time> {
+        self.pending?.end(policy.selected_for).map(|end| end.max(self.not_before.unwrap_or_default()))
+    }
+
+    pub fn end_of_lingering(&self, policy: &Policy) -> Option<Time> {
+        self.lingering?.countdown.end(policy.keep_for)
+    }
+
+    /// Whether the wait is over, and only a read must confirm it. An object that lingers is not announced until `when`
+    /// holds again, or a fault of one second would count as one that has lasted.
+    pub fn has_waited(&self) -> bool {
+        self.pending.is_some_and(Countdown::is_up) && self.lingering.is_none()
+    }
+
+    pub fn countdowns(&mut self) -> impl Iterator<Item = &mut Countdown> {
+        let lingering = self.lingering.as_mut().map(|lingering| &mut lingering.countdown);
+        [self.pending.as_mut(), self.cooldown.as_mut(), lingering].into_iter().flatten()
+    }
+}
+
+/// An object no longer passes `when`, or a group is empty, and it stays until the countdown ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Lingering {
+    pub countdown: Countdown,
+    /// The cause of the `deleted` event that will follow.
+    pub cause: Option<Cause>,
+}
+
+/// A selected object's place in its group.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Membership {
+    pub group: ObjectId,
+    pub is_lingering: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -155,7 +189,9 @@ impl From<Seen> for Entry {
 
 impl Entry {
     pub fn new(seen: Seen, owed: Owed, told: Option<Fields>, clocks: Clocks) -> Self {
-        Self { seen, owed, told, rare: Rare::boxed(clocks, None) }
+        let mut entry = Self { seen, owed, told, rare: None };
+        entry.set_rare(|rare| rare.clocks = clocks);
+        entry
     }
 
     pub fn phase(&self) -> Phase {
@@ -175,7 +211,26 @@ impl Entry {
     }
 
     pub fn set_when_failure(&mut self, reason: Option<Box<str>>) {
-        self.rare = Rare::boxed(self.clocks().clone(), reason);
+        self.set_rare(|rare| rare.when_failure = reason);
+    }
+
+    pub fn group(&self) -> Option<&ObjectId> {
+        self.rare.as_ref()?.group.as_ref()
+    }
+
+    pub fn set_group(&mut self, group: Option<ObjectId>) {
+        self.set_rare(|rare| rare.group = group);
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        let group = self.group().filter(|_| self.is_selected())?.clone();
+        Some(Membership { group, is_lingering: self.clocks().lingering.is_some() })
+    }
+
+    fn set_rare(&mut self, change: impl FnOnce(&mut Rare)) {
+        let mut rare = self.rare.take().map(|rare| *rare).unwrap_or_default();
+        change(&mut rare);
+        self.rare = (rare != Rare::default()).then(|| rare.into());
     }
 
     /// Changes the clocks, which take memory only while one runs. True if that made a difference.
@@ -184,7 +239,7 @@ impl Entry {
         change(&mut clocks);
         let has_changed = clocks != *self.clocks();
         if has_changed {
-            self.rare = Rare::boxed(clocks, self.rare.take().and_then(|rare| rare.when_failure));
+            self.set_rare(|rare| rare.clocks = clocks);
         }
         has_changed
     }
@@ -226,7 +281,8 @@ impl Entry {
     pub fn next_timer(&self, policy: &Policy) -> Option<Time> {
         let clocks = &self.rare.as_ref()?.clocks;
         let times = [
-            clocks.pending.and_then(|pending| pending.end(policy.selected_for)),
+            clocks.end_of_pending(policy),
+            clocks.end_of_lingering(policy),
             clocks.cooldown.and_then(|cooldown| cooldown.end(policy.cooldown)),
             clocks.follow_up.map(|follow_up| follow_up.due),
             clocks.late_send.map(|late_send| late_send.until),
@@ -251,7 +307,7 @@ impl Entry {
     /// Frees the payload that can be read again, if there is one.
     pub fn shed_payload(&mut self, policy: &Policy) {
         // A payload that is in flight becomes the object's `previous`.
-        let is_needed = |message: &Message| message.is_in_flight() && policy.keeps_previous;
+        let is_needed = |message: &Message| message.is_in_flight() && policy.keeps_previous();
         if let Some(message) = self.current_message().filter(|message| !is_needed(message)) {
             message.payload = None;
         }
@@ -285,8 +341,9 @@ impl Entry {
         if self.owed.iter().any(|message| message.stage == Stage::Unverified) {
             return Some(Read::Existence);
         }
-        let Clocks { pending, cooldown, .. } = self.clocks();
-        if pending.is_some_and(Countdown::is_up) || cooldown.is_some_and(Countdown::is_up) {
+        let clocks @ Clocks { cooldown, lingering, .. } = self.clocks();
+        let has_lingered = lingering.is_some_and(|lingering| lingering.countdown.is_up());
+        if clocks.has_waited() || has_lingered || cooldown.is_some_and(Countdown::is_up) {
             return Some(Read::State);
         }
         let message = self.unhindered().filter(|_| self.lacks_payload())?;
@@ -336,9 +393,10 @@ impl Entry {
             message.time = message.time.shifted(millis);
         }
         self.set_clocks(|clocks| {
-            for countdown in [&mut clocks.pending, &mut clocks.cooldown].into_iter().flatten() {
+            for countdown in clocks.countdowns() {
                 *countdown = Countdown::Running(countdown.started().shifted(millis));
             }
+            clocks.not_before = clocks.not_before.map(|time| time.shifted(millis));
             if let Some(FollowUp { changed, due }) = &mut clocks.follow_up {
                 *changed = changed.shifted(millis);
                 *due = due.shifted(millis);

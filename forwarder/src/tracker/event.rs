@@ -1,9 +1,12 @@
 //! Turns an entry's message into an event.
 
-use watchpost_event::{Change, Event, Identity, digest};
+use watchpost_event::{Change, Event, Group, digest};
 
 use super::{Entry, Fields, Message};
-use crate::{object::Key, plan::Plan};
+use crate::{
+    object::{Key, ObjectId},
+    plan::{Plan, Route},
+};
 
 /// The event for an entry's first message. `plural` is its kind's name in API paths.
 pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<Event> {
@@ -18,7 +21,11 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
     if event.data.is_some() && message.fingerprint().is_none() {
         event.fieldset.clear();
     }
-    if route.policy.keeps_previous && !event.truncated {
+    if let Some(group) = key.object.group_key() {
+        name_a_member(&mut event, group, entry, route);
+        event.subject = route.subject(plural, &ObjectId::of(&event.object));
+    }
+    if route.policy.sends_previous && !event.truncated {
         let previous = previous(entry, message).and_then(|fields| fields.with_identity(&event.object));
         // With no earlier state, this removes any `previous` field of the object's own, which would be mistaken for
         // ours.
@@ -29,6 +36,18 @@ pub(crate) fn of(plan: &Plan, plural: &str, key: &Key, entry: &Entry) -> Option<
         event.set_interim(&states.collect::<Vec<_>>());
     }
     Some(event)
+}
+
+/// Gives a group's event the identity of the member whose fields it holds. A deletion holds the member that the target
+/// last heard of.
+fn name_a_member(event: &mut Event, key: String, entry: &Entry, route: &Route) {
+    if let Some(message) = entry.owed.first().filter(|message| message.is_deletion()) {
+        event.data = previous(entry, message).and_then(|fields| fields.with_identity(&event.object));
+        event.set_group(&Group { key, ..Group::default() });
+    }
+    if let Some(member) = event.data.as_ref().and_then(|data| route.projection.skim(data.get().as_bytes()).ok()) {
+        event.object = member.identity().clone();
+    }
 }
 
 /// The state that the target last heard of. If it may have heard either of two, pick the one that differs from the
@@ -50,17 +69,12 @@ fn envelope(plan: &Plan, plural: &str, key: &Key, message: &Message) -> Event {
     let object = &key.object;
     let change = message.news.change;
     let version = message.version.to_string();
-    let round = if message.is_resend() { message.time.0.to_string() } else { String::new() };
+    // A group changes with no new version when a member's `keepFor` ends.
+    let can_share_its_version = message.is_resend() || (route.policy.has_groups() && change == Change::Changed);
+    let round = if can_share_its_version { message.time.0.to_string() } else { String::new() };
     let id =
         digest([&plan.cluster, &route.name, &route.definition, object.as_str(), &version, change.as_str(), &round]);
-    let identity = Identity {
-        api_version: route.api_version.clone(),
-        kind: route.kind.clone(),
-        namespace: object.namespace().map(Into::into),
-        name: object.name().into(),
-        uid: object.uid().into(),
-        resource_version: version,
-    };
+    let identity = object.identity(&route.api_version, &route.kind, &message.version);
     let mut event = Event::new(id, plan.cluster.clone(), change, identity);
     event.cause = message.news.cause;
     event.subject = route.subject(plural, object);

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use watchpost_event::{Identity, PREVIOUS, Projection, Verbatim};
 
+use super::Policy;
+
 /// An object's chosen fields. A copy is kept for every object, so the identity, which is known anyway, is left out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fields {
@@ -17,13 +19,15 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    pub fn new(mut object: Value, fingerprint: Option<NonZeroU64>, keeps_version: bool) -> Option<Self> {
+    pub fn new(mut object: Value, fingerprint: Option<NonZeroU64>, policy: &Policy) -> Option<Self> {
         let top = object.as_object_mut()?;
         top.retain(|key, _| !["apiVersion", "kind", PREVIOUS].contains(&key.as_str()));
         let metadata = top.get_mut("metadata")?.as_object_mut()?;
         metadata.retain(|key, _| match key.as_str() {
+            // A group's id doesn't say which member this is.
+            _ if policy.has_groups() => true,
             "name" | "namespace" | "uid" => false,
-            "resourceVersion" => keeps_version,
+            "resourceVersion" => policy.keeps_version,
             _ => true,
         });
         if metadata.is_empty() {
@@ -49,8 +53,8 @@ impl Fields {
         object.insert("apiVersion".into(), identity.api_version.as_str().into());
         object.insert("kind".into(), identity.kind.as_str().into());
         let metadata = object.entry("metadata").or_insert(json!({})).as_object_mut()?;
-        metadata.insert("name".into(), identity.name.as_str().into());
-        metadata.insert("uid".into(), identity.uid.as_str().into());
+        metadata.entry("name").or_insert(identity.name.as_str().into());
+        metadata.entry("uid").or_insert(identity.uid.as_str().into());
         if let Some(namespace) = &identity.namespace {
             metadata.insert("namespace".into(), namespace.as_str().into());
         }

@@ -30,7 +30,7 @@ pub(crate) fn has_new_request(policy: &Policy, stored: NonZeroU64, object: &Proj
 }
 
 fn hash_of_request(policy: &Policy, object: &Projected) -> Option<u64> {
-    if policy.sends(Change::Changed) {
+    if policy.sends(Change::Changed) || policy.has_groups() {
         return None;
     }
     let request = object.object()["metadata"]["annotations"][REQUESTED_AT].as_str()?;

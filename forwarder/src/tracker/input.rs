@@ -16,12 +16,14 @@ pub(crate) enum Input<'a> {
     Seen { sighting: &'a Sighting, via: Via, list: u32 },
     /// The object has left its watch. A watch event has its last state, and a list has none.
     Left { how: Departure, version: &'a Version, last_state: Option<&'a Sighting>, via: Via },
+    /// A group has lost its last member. `last_state` is the group as it was with that member.
+    Emptied { cause: Option<Cause>, last_state: Option<&'a Sighting> },
     /// A read that the entry may have asked for. It may be older or newer than the watch.
     Read(&'a Sighting),
     /// Whether an object that has left its watch is still in the cluster.
     Exists(bool),
-    /// One of the entry's clocks has run out.
-    Timer { has_namesake: bool },
+    /// One of the entry's clocks has run out. `has_company` says that it is in a group with other members.
+    Timer { has_namesake: bool, has_company: bool },
     /// A resync or a request asks for the object's state to be sent again.
     Resend(Cause),
 
@@ -92,8 +94,8 @@ pub(crate) enum Departure {
     Deleted,
     /// The watch no longer shows the object. The API server reports a deletion and leaving a selector in the same way.
     Vanished,
-    /// An edit has taken the object's namespace out of the route.
-    NamespaceDropped,
+    /// An edit has removed the object's namespace from the route, or has added or removed `groupBy`.
+    Dropped,
 }
 
 /// The time, and the number for a new message.
@@ -108,6 +110,8 @@ pub(crate) struct Now {
 pub(crate) struct Effect {
     /// The object's state, its selection or the failure of its `when` has changed.
     pub is_news: bool,
+    /// If the object has just left the selection or its group: why. `None` if it has gone.
+    pub cause: Option<Cause>,
     /// How soon the checkpoint needs the entry.
     pub save: Urgency,
     /// An event of this object may have overwritten that of a newer one with its name, which must be sent again.
@@ -119,7 +123,7 @@ impl<'a> Input<'a> {
     pub fn sighting(self) -> Option<&'a Sighting> {
         match self {
             Self::Seen { sighting, .. } | Self::Read(sighting) => Some(sighting),
-            Self::Left { last_state, .. } => last_state,
+            Self::Left { last_state, .. } | Self::Emptied { last_state, .. } => last_state,
             _ => None,
         }
     }

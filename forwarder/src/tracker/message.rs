@@ -140,11 +140,11 @@ impl Message {
 
     /// The state that the message carries, in the form that is kept for `previous`.
     pub fn fields(&self, policy: &Policy) -> Option<Fields> {
-        if !policy.keeps_previous {
+        if !policy.keeps_previous() {
             return None;
         }
         let Verbatim(object) = serde_json::from_str(self.json()?.get()).ok()?;
-        Fields::new(object, self.fingerprint(), policy.keeps_version)
+        Fields::new(object, self.fingerprint(), policy)
     }
 
     /// Whether one message may stand for this one and the next.
@@ -170,7 +170,7 @@ impl Message {
     fn absorb(&mut self, later: Self, policy: &Policy) {
         // Keep this message's state, since the deletion may have no other to be made from.
         if later.is_deletion()
-            && policy.keeps_last_delivered()
+            && (policy.keeps_last_delivered() || policy.has_groups())
             && let Some(fields) = self.fields(policy).filter(|_| self.maybe_told.is_empty())
         {
             self.maybe_told.push(fields);

@@ -5,6 +5,8 @@ use std::{fmt, time::Duration};
 use watchpost_config::{History, OrderBy, Route};
 use watchpost_event::{Change, Projection};
 
+use crate::ids::RouteId;
+
 /// The two sorts of route.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sort {
@@ -14,17 +16,33 @@ pub(crate) enum Sort {
     Report,
 }
 
+/// What a route's entries stand for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Objects,
+    /// Objects that are never sent. Each selected one belongs to an entry of the route `groups`.
+    Members {
+        groups: RouteId,
+    },
+    /// Groups, which no watch shows. The entries of the route `members` say what becomes of them.
+    Groups {
+        members: RouteId,
+    },
+}
+
 #[derive(Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub(crate) struct Policy {
     pub sort: Sort,
+    pub role: Role,
     events: Vec<Change>,
     pub selected_for: Option<Duration>,
+    pub keep_for: Option<Duration>,
     pub cooldown: Option<Duration>,
     pub follow_up: Vec<Duration>,
     pub follows_up_deletions: bool,
     pub changes_only: bool,
-    pub keeps_previous: bool,
+    pub sends_previous: bool,
     /// Whether `metadata.resourceVersion` is one of the fields.
     pub keeps_version: bool,
     /// Whether a payload holds fields that trigger nothing.
@@ -54,13 +72,15 @@ impl Policy {
         let has_field_selector = route.watch.field_selector.as_str().split(',').any(can_change);
         Self {
             sort: if route.reports() { Sort::Report } else { Sort::Mirror },
+            role: Role::Objects,
             events: route.events.to_vec(),
             selected_for: route.selected_for.as_deref().copied(),
+            keep_for: route.keep_for.as_deref().copied(),
             cooldown: route.cooldown.as_deref().copied(),
             follow_up: route.follow_up.iter().map(|period| **period).collect(),
             follows_up_deletions: route.target.follows_up_deletions,
             changes_only: route.changes_only,
-            keeps_previous: route.previous,
+            sends_previous: route.previous,
             keeps_version: projection.counts_every_version(),
             has_extras: projection.has_extras(),
             has_selector: has_field_selector || !route.watch.label_selector.as_str().is_empty(),
@@ -71,6 +91,34 @@ impl Policy {
             reveals_secrets: route.reveal_secrets,
             order_by: route.order_by,
         }
+    }
+
+    /// The part of a route with `groupBy` that applies to the objects.
+    pub fn for_members(&self, groups: RouteId) -> Self {
+        Self {
+            role: Role::Members { groups },
+            events: Vec::new(),
+            selected_for: None,
+            cooldown: None,
+            follow_up: Vec::new(),
+            sends_previous: false,
+            has_extras: false,
+            ..self.clone()
+        }
+    }
+
+    /// The part of a route with `groupBy` that applies to the groups. One ends when it has been empty for its `for`.
+    pub fn for_groups(&self, members: RouteId) -> Self {
+        Self { role: Role::Groups { members }, keep_for: self.selected_for, has_extras: false, ..self.clone() }
+    }
+
+    pub fn has_groups(&self) -> bool {
+        matches!(self.role, Role::Groups { .. })
+    }
+
+    /// Whether entries keep what their target was told. A group's deletion takes its member from there.
+    pub fn keeps_previous(&self) -> bool {
+        self.sends_previous || (self.has_groups() && self.sends(Change::Deleted))
     }
 
     pub fn reports(&self) -> bool {
@@ -105,8 +153,11 @@ impl Policy {
     /// Whether an owed event's fields go into the checkpoint. A plain mirror reads a live object again instead.
     pub fn saves_payload(&self, can_be_read_again: bool) -> bool {
         // After a crash, a tagger must learn which value it may have written.
-        let may_be_interim = self.sends_interim() && self.keeps_previous;
-        let is_needed = self.reports() || may_be_interim || (self.events_outlive_objects() && !can_be_read_again);
+        let may_be_interim = self.sends_interim() && self.sends_previous;
+        let is_needed = self.reports()
+            || may_be_interim
+            || self.has_groups()
+            || (self.events_outlive_objects() && !can_be_read_again);
         is_needed && !self.reveals_secrets
     }
 
@@ -135,7 +186,7 @@ impl Policy {
 
     /// Whether an object that stops passing `when` keeps what its target was told, and comes back as `changed`.
     pub fn remembers_unselected(&self) -> bool {
-        self.keeps_previous && self.sends(Change::Changed) && !self.sends(Change::Added) && !self.sends(Change::Deleted)
+        self.sends_previous && self.sends(Change::Changed) && !self.sends(Change::Added) && !self.sends(Change::Deleted)
     }
 
     /// Whether a live object that an edit takes out of the route is sent as `deleted`.

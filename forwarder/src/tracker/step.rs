@@ -9,6 +9,9 @@
 //!           left to do                                          deleted
 //! ```
 //!
+//! Under `keepFor`, a pending or selected object *lingers* before it leaves. A group is one more entry, whose
+//! fingerprint is its size, and which lingers while it is empty.
+//!
 //! Each arrow with an event's name *owes* a message, if the route sends such events. A message then goes through its
 //! [stages](Stage) until a verdict settles it. While a cooldown runs, messages only *wait*, and are withdrawn if their
 //! object leaves. At any other time they are *due*, and a report that is due outlives its object.
@@ -22,15 +25,15 @@ use watchpost_event::{Cause, Change, News};
 use watchpost_queue::Verdict;
 
 use super::{
-    Fields, Policy, Urgency,
-    entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Phase, Seen},
+    Fields, Policy, Role, Urgency,
+    entry::{Clocks, Countdown, Entry, FollowUp, LateSend, Lingering, Phase, Seen},
     fingerprint,
     input::{Departure, Effect, Input, Now, ResendScope, Via},
     message::{LastTry, MaybeTold, Message, Payload, Stage, TargetHas},
 };
 use crate::{
-    object::Version,
-    plan::{RouteEdit, Sighting},
+    object::{ObjectId, Version},
+    plan::{Content, Match, Placement, RouteEdit, Sighting},
     time::Time,
 };
 
@@ -44,9 +47,10 @@ pub(crate) fn step(policy: &Policy, entry: &mut Entry, input: Input, now: Now) -
     match input {
         Input::Seen { sighting, via, list } => step.seen(sighting, via, list),
         Input::Left { how, version, via, .. } => step.left_the_watch(how, version, via),
+        Input::Emptied { cause, .. } => step.emptied(cause),
         Input::Read(sighting) => step.read(sighting),
         Input::Exists(exists) => step.verify(exists),
-        Input::Timer { has_namesake } => step.timer(has_namesake),
+        Input::Timer { has_namesake, has_company } => step.timer(has_namesake, has_company),
         Input::Resend(cause) => step.resend(cause),
         Input::Drafted => step.advance(Stage::Unsaved, Stage::Saving),
         Input::Saved => step.advance(Stage::Saving, Stage::Ready),
@@ -79,26 +83,32 @@ impl Step<'_> {
         let before = self.entry.seen.clone();
         self.entry.seen.version = sighting.version();
         self.entry.seen.list = list;
-        self.set_when_failure(sighting.passes.as_ref().err().map(String::as_str));
+        self.set_when_failure(sighting.matches.failure());
         let first_list = via.first_list();
         let is_evaluated_anew =
             first_list.evaluated_up_to.is_some_and(|seen| sighting.version() <= Version::Number(seen));
-        // If `when` fails, the object keeps its last result.
+        let cause = if first_list.follows_edit || is_evaluated_anew { Cause::RouteEdited } else { Cause::Unselected };
         let was_passing = matches!(before.phase, Phase::Pending | Phase::Selected);
-        if !*sighting.passes.as_ref().unwrap_or(&was_passing) {
-            let cause =
-                if first_list.follows_edit || is_evaluated_anew { Cause::RouteEdited } else { Cause::Unselected };
-            return self.leave(Phase::Unselected, Some(cause), via);
+        match sighting.matches {
+            Match::Yes(_) => self.set_lingering(None),
+            Match::AsBefore(_) | Match::Failed(_) if was_passing => {}
+            Match::No if was_passing && self.policy.keep_for.is_some() => self.linger(Some(cause)),
+            _ => return self.leave(Phase::Unselected, Some(cause), via),
+        }
+        if let Some(placement) = sighting.matches.placement() {
+            self.place(placement, cause, via);
         }
 
         self.entry.seen.fingerprint = Some(fingerprint::of(self.policy, &sighting.object));
         let is_created_by = |time| sighting.created.is_none_or(|created| created <= time);
         let is_in_baseline =
             first_list.baseline.is_some_and(is_created_by) || (is_evaluated_anew && self.policy.changes_only);
-        match before.phase {
+        match self.entry.phase() {
+            Phase::Selected if is_in_baseline && self.policy.has_groups() => self.withhold(),
             Phase::Selected => self.compare(&before, sighting, via),
             // Even a new version alone is saved, since it is what the confirming read is compared with.
             Phase::Pending => self.request_save(Urgency::Changes),
+            _ if self.entry.clocks().not_before.is_some() => self.begin_pending(),
             _ if is_in_baseline => {
                 self.set_phase(Phase::Selected);
                 self.withhold();
@@ -108,6 +118,23 @@ impl Step<'_> {
         }
         self.attach_payload(Some(sighting));
         self.allow_for_a_predecessor(via);
+    }
+
+    /// Applies `at` and `groupBy`. If that takes the object out of the selection or its group, `cause` says why.
+    fn place(&mut self, placement: &Placement, cause: Cause, via: Via) {
+        let not_before = placement.not_before.filter(|time| *time > self.now);
+        if not_before.is_some() && self.entry.is_selected() {
+            self.leave(Phase::Unselected, Some(cause), via);
+        }
+        if not_before != self.entry.clocks().not_before {
+            self.effect.is_news = true;
+            self.set_clocks(Urgency::Changes, |clocks| {
+                clocks.not_before = not_before;
+                clocks.pending = clocks.pending.map(|pending| Countdown::Running(pending.started()));
+            });
+        }
+        self.effect.cause = Some(cause);
+        self.set_group(placement.group.as_ref());
     }
 
     fn begin_pending(&mut self) {
@@ -212,11 +239,25 @@ impl Step<'_> {
 
     // ---- The object leaves ----
 
+    /// Starts the `keepFor`, unless it is running.
+    fn linger(&mut self, cause: Option<Cause>) {
+        let lingering = Lingering { countdown: Countdown::Running(self.now), cause };
+        self.set_lingering(self.entry.clocks().lingering.or(Some(lingering)));
+    }
+
+    fn emptied(&mut self, cause: Option<Cause>) {
+        match self.entry.phase() {
+            Phase::Selected if self.policy.keep_for.is_some() => self.linger(cause),
+            Phase::Selected | Phase::Pending => self.leave(Phase::Unselected, cause, Via::Watch),
+            _ => {}
+        }
+    }
+
     fn left_the_watch(&mut self, how: Departure, version: &Version, via: Via) {
         self.entry.seen.version = version.clone();
         let cause_if_alive = match how {
             Departure::Deleted => None,
-            Departure::NamespaceDropped => return self.namespace_dropped(),
+            Departure::Dropped => return self.dropped(),
             Departure::Vanished if via.first_list().follows_edit => Some(Cause::RouteEdited),
             Departure::Vanished => self.policy.has_selector.then_some(Cause::Unselected),
         };
@@ -225,15 +266,17 @@ impl Step<'_> {
             return self.verify(false);
         };
         let was_selected = self.entry.is_selected();
+        // No read checks on a group's member, so one that has left a selector counts as gone.
+        self.effect.cause = Some(cause).filter(|cause| *cause == Cause::RouteEdited);
         self.stop_selecting(Phase::Unwatched);
         if was_selected && let Some(message) = self.owe_leaving(Some(cause), via) {
             message.stage = Stage::Unverified;
         }
     }
 
-    /// Handles an edit that removed the object's namespace. We may have lost the right to read there, so the object is
+    /// Handles an edit after which no list would show the object. We may have lost the right to read it, so it is
     /// assumed to exist.
-    fn namespace_dropped(&mut self) {
+    fn dropped(&mut self) {
         self.verify(true);
         if self.entry.phase().is_watched() {
             self.leave(Phase::Unwatched, Some(Cause::RouteEdited), Via::Watch);
@@ -243,6 +286,7 @@ impl Step<'_> {
     /// Takes the object out of the selection. With no `cause`, the object was really deleted.
     fn leave(&mut self, phase: Phase, cause: Option<Cause>, via: Via) {
         let was_selected = self.entry.is_selected();
+        self.effect.cause = cause;
         self.stop_selecting(phase);
         let is_silent = cause == Some(Cause::RouteEdited) && !self.policy.closes_on_edit();
         if was_selected && !is_silent {
@@ -254,9 +298,9 @@ impl Step<'_> {
         self.effect.is_news |= self.entry.is_selected();
         self.set_phase(phase);
         self.set_clocks(Urgency::Changes, |clocks| {
-            clocks.pending = None;
-            clocks.follow_up = None;
+            *clocks = Clocks { cooldown: clocks.cooldown, late_send: clocks.late_send, ..Clocks::NONE };
         });
+        self.set_group(None);
     }
 
     /// Owes a `deleted` event and returns its message, if the route sends deletions.
@@ -298,12 +342,12 @@ impl Step<'_> {
 
     // ---- Time passes ----
 
-    fn timer(&mut self, has_namesake: bool) {
-        let Clocks { pending, cooldown, follow_up, late_send } = self.entry.clocks().clone();
+    fn timer(&mut self, has_namesake: bool, has_company: bool) {
+        let clocks @ Clocks { pending, lingering, cooldown, follow_up, late_send, .. } = self.entry.clocks().clone();
         let now = self.now;
         let has_come = |time: Option<Time>| time.is_some_and(|time| time <= now);
 
-        if let Some(pending) = pending.filter(|pending| has_come(pending.end(self.policy.selected_for))) {
+        if let Some(pending) = pending.filter(|_| has_come(clocks.end_of_pending(self.policy))) {
             self.entry.set_clocks(|clocks| clocks.pending = Some(Countdown::Up(pending.started())));
         }
         if let Some(cooldown) = cooldown.filter(|cooldown| has_come(cooldown.end(self.policy.cooldown))) {
@@ -319,6 +363,24 @@ impl Step<'_> {
             } else if is_outdated {
                 self.undo_a_late_send();
             }
+        }
+        if let Some(lingering) = lingering.filter(|_| has_come(clocks.end_of_lingering(self.policy))) {
+            self.end_lingering(lingering, has_company);
+        }
+    }
+
+    /// The watch may be down, so a read must confirm an all-clear. In a group, that is the last member's.
+    fn end_lingering(&mut self, Lingering { countdown, cause }: Lingering, has_company: bool) {
+        let needs_a_read = match self.policy.role {
+            Role::Objects => true,
+            Role::Members { .. } => !has_company,
+            Role::Groups { .. } => false,
+        };
+        if needs_a_read {
+            let countdown = Countdown::Up(countdown.started());
+            self.entry.set_clocks(|clocks| clocks.lingering = Some(Lingering { countdown, cause }));
+        } else {
+            self.leave(Phase::Unselected, cause, Via::Watch);
         }
     }
 
@@ -353,13 +415,17 @@ impl Step<'_> {
             self.seen(sighting, Via::Watch, seen.list);
         }
 
-        let is_watch_level = sighting.passes != Ok(false) && version <= seen.version;
-        let has_waited = is_watch_level && self.entry.clocks().pending.is_some_and(Countdown::is_up);
+        let lingering = self.entry.clocks().lingering;
+        let is_watch_level = version <= seen.version && (sighting.matches != Match::No || lingering.is_some());
+        if let Some(Lingering { cause, .. }) = lingering.filter(|it| is_watch_level && it.countdown.is_up()) {
+            return self.leave(Phase::Unselected, cause, Via::Watch);
+        }
+        let has_waited = is_watch_level && self.entry.clocks().has_waited();
         if has_waited && self.entry.when_failure().is_some() {
             // `when` fails on the object, so its `for` starts again.
             self.begin_pending();
         } else if has_waited {
-            self.set_clocks(Urgency::Changes, |clocks| clocks.pending = None);
+            self.set_clocks(Urgency::Changes, |clocks| (clocks.pending, clocks.not_before) = (None, None));
             self.announce(Via::Watch);
         }
         if is_watch_level && self.entry.clocks().cooldown.is_some_and(Countdown::is_up) {
@@ -535,8 +601,12 @@ impl Step<'_> {
         // A clock that was saved by a machine whose time was ahead must not run for longer than its length.
         let now = self.now;
         self.entry.set_clocks(|clocks| {
-            for countdown in [&mut clocks.pending, &mut clocks.cooldown].into_iter().flatten() {
+            for countdown in clocks.countdowns() {
                 *countdown = Countdown::Running(countdown.started().min(now));
+            }
+            // An empty group waits afresh, so that the watch can show the members that it gained while we were down.
+            if let Some(lingering) = clocks.lingering.as_mut().filter(|_| policy.has_groups()) {
+                lingering.countdown = Countdown::Running(now);
             }
         });
 
@@ -573,7 +643,8 @@ impl Step<'_> {
                 told.fingerprint = None;
             }
         }
-        if edit.of_fields || !reports {
+        // A group's fingerprint is its size, which no edit changes.
+        if (edit.of_fields || !reports) && !self.policy.has_groups() {
             self.entry.seen.fingerprint = None;
         }
         // The `for` starts again, since its time so far was spent under another selection.
@@ -652,7 +723,7 @@ impl Step<'_> {
 
     /// While nothing is owed, `told` is the object's present state. So a state that the route withholds counts as told.
     fn keep_told_current(&mut self, sighting: Option<&Sighting>) {
-        if !self.policy.keeps_previous {
+        if !self.policy.keeps_previous() {
             return self.set_told(None);
         }
         // A state from before an edit of `fields` serves only a deletion.
@@ -682,7 +753,7 @@ impl Step<'_> {
     }
 
     fn shows_its_state(&self, sighting: &Sighting) -> bool {
-        self.entry.is_in_state_of(self.policy, sighting)
+        sighting.content != Content::Unread && self.entry.is_in_state_of(self.policy, sighting)
     }
 
     /// Gives the current message its payload, if it lacks one and `sighting` shows the state that it tells of.
@@ -691,15 +762,19 @@ impl Step<'_> {
         let Some(sighting) = sighting.filter(|sighting| lacks_one && self.shows_its_state(sighting)) else { return };
         let fingerprint = self.entry.seen.fingerprint;
         if let Some(message) = self.entry.current_message() {
-            let readable = (!sighting.unreadable).then_some(&sighting.object);
+            let readable = (sighting.content == Content::Whole).then_some(&sighting.object);
             let json = readable.and_then(|object| object.to_data(&message.version.to_string()));
             message.payload = Some(Payload { fingerprint, json }.into());
         }
     }
 
     fn fields_of(&self, sighting: &Sighting) -> Option<Fields> {
-        let fingerprint = self.entry.seen.fingerprint.filter(|_| self.policy.keeps_previous && !sighting.unreadable)?;
-        Fields::new(sighting.object.object().clone(), Some(fingerprint), self.policy.keeps_version)
+        let fingerprint = self
+            .entry
+            .seen
+            .fingerprint
+            .filter(|_| self.policy.keeps_previous() && sighting.content == Content::Whole)?;
+        Fields::new(sighting.object.object().clone(), Some(fingerprint), self.policy)
     }
 
     fn set_told(&mut self, told: Option<Fields>) {
@@ -712,6 +787,14 @@ impl Step<'_> {
     fn set_when_failure(&mut self, reason: Option<&str>) {
         if reason != self.entry.when_failure() {
             self.entry.set_when_failure(reason.map(Into::into));
+            self.effect.is_news = true;
+            self.request_save(Urgency::Changes);
+        }
+    }
+
+    fn set_group(&mut self, group: Option<&ObjectId>) {
+        if group != self.entry.group() {
+            self.entry.set_group(group.cloned());
             self.effect.is_news = true;
             self.request_save(Urgency::Changes);
         }
@@ -730,6 +813,11 @@ impl Step<'_> {
         if self.entry.set_clocks(change) {
             self.request_save(urgency);
         }
+    }
+
+    fn set_lingering(&mut self, lingering: Option<Lingering>) {
+        self.effect.is_news |= lingering != self.entry.clocks().lingering;
+        self.set_clocks(Urgency::Changes, |clocks| clocks.lingering = lingering);
     }
 
     fn request_save(&mut self, urgency: Urgency) {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Entries, Fields, Policy,
-    entry::{Entry, Phase, Read},
+    entry::{Entry, Membership, Phase, Read},
+    groups::Members,
     message::{Message, Stage},
 };
 use crate::{
@@ -37,6 +38,8 @@ struct Index {
     /// The departed objects whose events must go before those of a newer object with the same name, by name and then
     /// oldest first.
     departures: BTreeMap<(ObjectId, u64), ObjectId>,
+    /// On a route of members: each group that has any.
+    groups: BTreeMap<ObjectId, Members>,
     tally: Tally,
     bytes: Bytes,
 }
@@ -68,7 +71,7 @@ pub(crate) struct Bytes {
 }
 
 /// What an entry needs of the table, the outbox and the checkpoint.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Needs {
     timer: Option<Time>,
     read: Option<Read>,
@@ -78,6 +81,7 @@ pub(super) struct Needs {
     pub last_message: Option<u64>,
     pub ticket: Option<Ticket>,
     pub awaits_save: bool,
+    pub membership: Option<Membership>,
     pub bytes: Bytes,
     tally: Tally,
 }
@@ -101,6 +105,11 @@ impl Tally {
             failing: due.is_some_and(Message::has_failed).into(),
             unanswered: entry.when_failure().is_some().into(),
         }
+    }
+
+    /// A route's tally as users see it: its objects are its groups' members, and the rest is about the groups.
+    pub fn with_members(self, members: Self) -> Self {
+        Self { objects: members.objects, unanswered: members.unanswered, ..self }
     }
 
     /// The total, with one part of it replaced.
@@ -138,6 +147,7 @@ impl Needs {
             last_message: entry.owed.iter().map(|message| message.order).max(),
             ticket: entry.ticket(policy),
             awaits_save: entry.owed.iter().any(|message| message.stage == Stage::Unsaved),
+            membership: entry.membership(),
             bytes: Bytes::of(entry, policy),
             tally: Tally::of(entry),
         }
@@ -222,6 +232,10 @@ impl Table {
         self.index.timers.first()
     }
 
+    pub(super) fn groups(&self) -> &BTreeMap<ObjectId, Members> {
+        &self.index.groups
+    }
+
     pub fn wanted_reads(&self) -> usize {
         self.index.reads.len()
     }
@@ -271,6 +285,20 @@ impl Index {
         message.waits_for_namesake = first_other.is_some_and(|(order, _)| is_watched || order < message.order);
     }
 
+    fn regroup(&mut self, id: &ObjectId, before: Option<&Membership>, after: Option<&Membership>) {
+        if let Some(Membership { group, .. }) = before
+            && let Some(members) = self.groups.get_mut(group)
+        {
+            members.remove(id);
+            if members.len() == 0 {
+                self.groups.remove(group);
+            }
+        }
+        if let Some(Membership { group, is_lingering }) = after {
+            self.groups.entry(group.clone()).or_default().insert(id, *is_lingering);
+        }
+    }
+
     fn refile(&mut self, id: &ObjectId, before: &Needs, after: &Needs) {
         refile(&mut self.timers, id, before.timer, after.timer);
         refile(&mut self.reads, id, before.read, after.read);
@@ -280,6 +308,9 @@ impl Index {
         }
         if let Some(order) = after.holds_back_namesakes {
             self.departures.insert((id.before_namesakes(), order), id.clone());
+        }
+        if before.membership != after.membership {
+            self.regroup(id, before.membership.as_ref(), after.membership.as_ref());
         }
         self.tally = self.tally.replacing(before.tally, after.tally);
         self.bytes.cached = self.bytes.cached + after.bytes.cached - before.bytes.cached;

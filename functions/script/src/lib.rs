@@ -10,7 +10,6 @@ mod command;
 mod ending;
 mod group;
 mod output;
-mod permission;
 mod process;
 mod reaper;
 mod scratch;

@@ -5,11 +5,10 @@ use std::{collections::BTreeMap, env, ffi::OsString, path::Path};
 use serde::Deserialize;
 use watchpost_config::{Origin, Route, with_route_keys};
 use watchpost_event::digest;
-use watchpost_runtime::entries::SecretSource;
+use watchpost_runtime::entries::{Permission, SecretSource};
 
 use crate::{
     command::CommandLine,
-    permission::Permission,
     variables::{self, Setting},
 };
 

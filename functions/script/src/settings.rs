@@ -13,13 +13,12 @@ use serde::{Deserialize, Deserializer, de};
 use watchpost_config::{LOCAL_SINK, Located, Name, Route};
 use watchpost_runtime::{
     Function, Named, Needs,
-    entries::{EntrySecrets, SecretSource},
+    entries::{EntrySecrets, Permission, SecretSource},
     facts,
 };
 
 use crate::{
     NAMING, Scripts,
-    permission::Permission,
     scratch::Scratch,
     script::{Script, WrittenScript},
     slots::Slots,

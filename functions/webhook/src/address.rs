@@ -58,5 +58,9 @@ pub(crate) fn encode(url_so_far: &str, value: &str) -> Result<String, &'static s
     if is_in_path && ["", ".", ".."].contains(&value) {
         return Err("a value in a URL's path can't be empty, `.` or `..`");
     }
-    Ok(utf8_percent_encode(value, ENCODED).to_string())
+    Ok(percent_encoded(value))
+}
+
+pub(crate) fn percent_encoded(value: &str) -> String {
+    utf8_percent_encode(value, ENCODED).to_string()
 }

@@ -1,20 +1,27 @@
 //! One validated hook: a route, and the requests to make for its events.
 
+mod checks;
 mod defaults;
 mod written;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use reqwest::{Method, header::HeaderName};
 use serde::Deserialize;
 use watchpost_config::{Route, TextOr};
 use watchpost_event::Change;
 use watchpost_expression::Expression;
-use watchpost_runtime::entries::SecretSource;
+use watchpost_runtime::{Rule, entries::SecretSource};
 
 pub(crate) use defaults::tells_events_apart;
 
-use crate::{address::Address, body::Body, template::Template};
+use crate::{
+    address::Address,
+    body::Body,
+    channel::{Channels, Choice},
+    format::Format,
+    template::Template,
+};
 pub(crate) use written::WrittenHook;
 
 pub(crate) type Url = TextOr<Address, SecretSource>;
@@ -28,6 +35,15 @@ pub(crate) struct Hook {
     pub test: Option<Expression>,
     pub headers: Vec<(HeaderName, Header)>,
     pub secrets: BTreeMap<String, SecretSource>,
+    pub format: Format,
+    pub expect: Option<Expression>,
+    /// All of the configuration's channels, which `Settings` fills in.
+    pub channels: Arc<Channels>,
+    /// What the hook may read of the cluster.
+    pub rules: Vec<Rule>,
+    /// If the hook reads an object that another refers to: an expression that reads those references, so that events
+    /// carry them.
+    references: Option<Expression>,
     pub usual: Action,
     pub on_deleted: Action,
     /// Whether a deletion's `object` is the state that was last sent. Its route then keeps `previous`.
@@ -38,16 +54,22 @@ pub(crate) struct Hook {
 
 /// What a request is made from, besides its headers.
 pub(crate) struct Action {
-    pub url: Url,
+    pub destination: Destination,
     pub method: Method,
     pub content: Sends,
+}
+
+#[derive(Clone)]
+pub(crate) enum Destination {
+    Url(Url),
+    Channel(Choice),
 }
 
 #[derive(Clone)]
 pub(crate) enum Sends {
     Nothing,
     Event,
-    Json(Body),
+    Body(Body),
     Chat(Template),
 }
 
@@ -60,47 +82,71 @@ impl Hook {
         matches!(self.usual.content, Sends::Chat(_))
     }
 
+    /// For a hook with `to`: how it picks its channel.
+    pub fn choice(&self) -> Option<&Choice> {
+        if let Destination::Channel(choice) = &self.usual.destination { Some(choice) } else { None }
+    }
+
+    pub fn uses(&self, change: Change, variable: &str) -> bool {
+        self.expressions_for(change).any(|expression| expression.uses(variable))
+    }
+
     /// The expressions that are evaluated for an event with this change.
     pub fn expressions_for(&self, change: Change) -> impl Iterator<Item = &Expression> {
         let in_headers = self.headers.iter().filter_map(|(_, value)| value.text()).flat_map(Template::expressions);
-        self.test.iter().chain(in_headers).chain(self.action(change).expressions())
+        self.test.iter().chain(&self.references).chain(in_headers).chain(self.action(change).expressions())
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.expressions_for(Change::Changed).chain(self.on_deleted.expressions())
     }
 
-    /// Where the secrets for an event with this change are kept.
+    /// Where the secrets for an event with this change are kept, except its channel's URL.
     pub fn secret_sources_for(&self, change: Change) -> impl Iterator<Item = &SecretSource> {
         let of_headers = self.headers.iter().filter_map(|(_, value)| value.map());
-        self.secrets.values().chain(of_headers).chain(self.action(change).url.map())
+        self.secrets.values().chain(of_headers).chain(self.action(change).url().and_then(Url::map))
     }
 
+    /// The secrets without which the hook can send nothing.
     pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
-        self.secret_sources_for(Change::Changed).chain(self.on_deleted.url.map())
+        let only_channel = match self.choice() {
+            Some(Choice::Always(name)) => self.channels.get(name),
+            _ => None,
+        };
+        let urls = self.on_deleted.url().and_then(Url::map).into_iter().chain(only_channel.map(|channel| &channel.url));
+        self.secret_sources_for(Change::Changed).chain(urls)
     }
 }
 
 impl Action {
+    pub fn url(&self) -> Option<&Url> {
+        if let Destination::Url(url) = &self.destination { Some(url) } else { None }
+    }
+
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let in_destination = match &self.destination {
+            Destination::Url(url) => url.text().map(Address::template),
+            Destination::Channel(choice) => choice.template(),
+        };
         let in_content = match &self.content {
             Sends::Nothing | Sends::Event => Vec::new(),
-            Sends::Json(body) => body.templates(),
+            Sends::Body(body) => body.templates(),
             Sends::Chat(message) => vec![message],
         };
-        self.url.text().map(Address::template).into_iter().chain(in_content).flat_map(Template::expressions)
+        in_destination.into_iter().chain(in_content).flat_map(Template::expressions)
     }
 
     /// The action as text. Checkpoints store a hash of this text, so its format must not change.
     fn spelled(&self) -> String {
-        let url = match &self.url {
-            TextOr::Text(address) => address.template().source().into(),
-            TextOr::Map(source) => source.to_string(),
+        let url = match &self.destination {
+            Destination::Url(TextOr::Text(address)) => address.template().source().into(),
+            Destination::Url(TextOr::Map(source)) => source.to_string(),
+            Destination::Channel(_) => "channel".into(),
         };
         let content = match &self.content {
             Sends::Nothing => "nothing".into(),
             Sends::Event => "event".into(),
-            Sends::Json(body) => format!("body {}", body.source()),
+            Sends::Body(body) => format!("body {}", body.source()),
             Sends::Chat(message) => format!("slack {}", message.source()),
         };
         format!("{} {url} {content}", self.method)

@@ -12,6 +12,31 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 /// The limit of the exponential backoff that is used when the endpoint gives no `Retry-After`.
 const LONGEST_GUESS: Duration = Duration::from_secs(16);
 
+/// How long a message waits for a channel that is busy, if messages for other channels may be waiting behind it.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Lets a channel's messages go one at a time, and turns away those that would wait long.
+#[derive(Default)]
+pub(crate) struct Turns {
+    current: tokio::sync::Mutex<()>,
+    began: Mutex<Option<Instant>>,
+}
+
+impl Turns {
+    /// `None` at once if the message before is slow, and after [`PATIENCE`] if many are ahead.
+    pub async fn take(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        let began = || self.began.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_slow = began().is_some_and(|began| began.elapsed() > PATIENCE);
+        let turn = match self.current.try_lock() {
+            Ok(turn) => turn,
+            Err(_) if is_slow => return None,
+            Err(_) => tokio::time::timeout(PATIENCE, self.current.lock()).await.ok()?,
+        };
+        *began() = Some(Instant::now());
+        Some(turn)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Pace {
     latest_pause: Mutex<Option<Pause>>,

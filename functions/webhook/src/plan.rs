@@ -3,18 +3,23 @@
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use watchpost_config::TextOr;
-use watchpost_event::{Cause, Change, Event, PREVIOUS, Verbatim};
+use watchpost_event::{Change, Event, GROUP, PREVIOUS, Verbatim};
 use watchpost_expression::{Expression, OBJECT};
 use watchpost_runtime::{Failure, entries::SecretSource};
 
 use crate::{
     address,
-    hook::{Header, Hook, Sends, Url, tells_events_apart},
+    body::Body,
+    channel,
+    chat::{Piece, Service},
+    format::Format,
+    hook::{Action, Destination, Header, Hook, Sends, Url, tells_events_apart},
     no_change::is_no_news,
     request::Request,
     secrets::{HIDDEN, Secrets},
     shown,
-    template::{EVENT, SECRETS, as_text},
+    template::{Part, Template, as_text},
+    variables::{LOGS, SECRETS, Variables},
 };
 
 pub(crate) enum Plan {
@@ -29,39 +34,31 @@ enum Stop {
     Fail(String),
 }
 
-/// What expressions see of one event.
+/// What a request is filled in from.
 struct Inputs<'a> {
-    object: &'a Value,
-    previous: Option<&'a Value>,
-    attributes: Value,
+    variables: &'a Variables,
     named_secrets: Value,
     secrets: &'a Secrets,
 }
 
-pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan, Failure> {
+/// Why the event needs no request, whatever the related objects say.
+pub(crate) fn reason_to_skip(hook: &Hook, event: &Event, variables: &Variables) -> Option<&'static str> {
     // A deletion may have been queued before the hook was edited to stop taking deletions.
     if event.change == Change::Deleted && !hook.route.events.contains(&Change::Deleted) {
-        return Ok(Plan::Skip("the hook takes no deletions"));
+        return Some("the hook takes no deletions");
     }
-    let Verbatim(mut object) = event.decode()?;
-    // Unless the route keeps `previous`, a field with that name belongs to the object itself.
-    let previous = object.as_object_mut().filter(|_| hook.route.previous).and_then(|object| object.remove(PREVIOUS));
-    if is_no_news(hook, event, &object, previous.as_ref()) {
-        return Ok(Plan::Skip("nothing has changed"));
-    }
-    let wants_last_state = event.change == Change::Deleted && hook.deletes_from_last_state;
-    if wants_last_state && let Some(last_state @ Value::Object(_)) = &previous {
-        object = last_state.clone();
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.insert("resourceVersion".into(), event.object.resource_version.as_str().into());
-        }
-    }
+    let previous = Some(variables.get(PREVIOUS)).filter(|previous| !previous.is_null());
+    is_no_news(hook, event, variables.get(OBJECT), previous).then_some("nothing has changed")
+}
 
-    let inputs = Inputs::new(hook, event, &object, previous.as_ref(), secrets);
+pub(crate) fn plan(hook: &Hook, event: &Event, variables: &Variables, secrets: &Secrets) -> Result<Plan, Failure> {
+    let named = hook.secrets.iter().map(|(name, source)| (name.clone(), secrets.get(source).unwrap_or(HIDDEN)));
+    let inputs = Inputs { variables, named_secrets: named.collect(), secrets };
+    let wants_last_state = event.change == Change::Deleted && hook.deletes_from_last_state;
     match check_whole(hook, event).and_then(|()| inputs.test(hook, event)).and_then(|()| inputs.request(hook, event)) {
         Ok(request) => Ok(Plan::Send(request)),
         // No edit of the hook can recover the state, so a retry can't help. This is the only rejection in a plan.
-        Err(_) if wants_last_state && previous.is_none() => Err(Failure::reject(
+        Err(_) if wants_last_state && variables.get(PREVIOUS).is_null() => Err(Failure::reject(
             "the deletion needs the object's last state, which was not kept; if the target has the object, remove it by hand",
         )),
         Err(Stop::Skip(reason)) => Ok(Plan::Skip(reason)),
@@ -71,7 +68,8 @@ pub(crate) fn plan(hook: &Hook, event: &Event, secrets: &Secrets) -> Result<Plan
 
 /// Stops a truncated event if the hook reads its missing fields. A request without them could erase the target's data.
 fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
-    if !event.truncated || !hook.expressions_for(event.change).any(Expression::reads_beyond_identity) {
+    let needs_fields = |expression: &Expression| expression.reads_beyond_identity() || expression.uses(GROUP);
+    if !event.truncated || !hook.expressions_for(event.change).any(needs_fields) {
         return Ok(());
     }
     if event.gone {
@@ -80,22 +78,9 @@ fn check_whole(hook: &Hook, event: &Event) -> Result<(), Stop> {
     Err(Stop::Fail("the event came without its fields, which are too large or can't be read; choose fewer".into()))
 }
 
-impl<'a> Inputs<'a> {
-    fn new(hook: &Hook, event: &Event, object: &'a Value, previous: Option<&'a Value>, secrets: &'a Secrets) -> Self {
-        let attributes = json!({
-            "type": event.change.as_str(),
-            "cause": event.cause.map_or("", Cause::as_str),
-            "cluster": event.cluster,
-            "id": event.id,
-            "time": event.time.map(|time| time.to_string()).unwrap_or_default(),
-        });
-        let named = hook.secrets.iter().map(|(name, source)| (name.clone(), secrets.get(source).unwrap_or(HIDDEN)));
-        Self { object, previous, attributes, named_secrets: named.collect(), secrets }
-    }
-
-    fn variables(&self) -> [(&str, &Value); 4] {
-        let previous = self.previous.unwrap_or(&Value::Null);
-        [(OBJECT, self.object), (PREVIOUS, previous), (EVENT, &self.attributes), (SECRETS, &self.named_secrets)]
+impl Inputs<'_> {
+    fn variables(&self) -> Vec<(&str, &Value)> {
+        [self.variables.all(), vec![(SECRETS, &self.named_secrets)]].concat()
     }
 
     fn test(&self, hook: &Hook, event: &Event) -> Result<(), Stop> {
@@ -113,26 +98,61 @@ impl<'a> Inputs<'a> {
 
     fn request(&self, hook: &Hook, event: &Event) -> Result<Request, Stop> {
         let action = hook.action(event.change);
-        let url = self.url(hook, &action.url)?;
-        let headers = hook.headers.iter().map(|(name, value)| Ok((name.clone(), self.header(hook, name, value)?)));
-        let body = match &action.content {
-            Sends::Nothing => None,
-            Sends::Event => event_as_body(hook, event),
-            Sends::Json(body) => Some(body.fill(&|expression| self.value(expression))?),
-            Sends::Chat(message) => {
-                let text = message.fill(|_, expression| self.text(expression).map(|text| escape_for_chat(&text)))?;
-                Some(json!({"text": text}))
+        let request = match (&action.destination, &action.content) {
+            (Destination::Channel(choice), Sends::Chat(text)) => {
+                let name = choice.pick(&hook.channels, self.variables);
+                let channel = channel::find(&hook.channels, name).map_err(Stop::Fail)?;
+                Request::to_channel(
+                    channel.service,
+                    self.secret(&channel.url),
+                    channel.service.body(&self.pieces(text)?),
+                )
             }
+            (Destination::Channel(_), _) => unreachable!("a hook with `to` has `text`"),
+            (Destination::Url(url), _) => self.request_to(url, action, hook, event)?,
+        };
+        let holds_logs = hook.uses(event.change, LOGS) && !self.is_only_shown();
+        Ok(Request { is_body_secret: hook.route.reveal_secrets || holds_logs, ..request })
+    }
+
+    fn request_to(&self, url: &Url, action: &Action, hook: &Hook, event: &Event) -> Result<Request, Stop> {
+        let filled_url = self.url(hook, url)?;
+        let headers = hook.headers.iter().map(|(name, value)| Ok((name.clone(), self.header(hook, name, value)?)));
+        let (body, format) = match &action.content {
+            Sends::Nothing => (None, Format::Json),
+            Sends::Event => (event_as_body(hook, event), Format::Json),
+            Sends::Body(body) => (Some(self.body(body, hook.format)?), hook.format),
+            Sends::Chat(text) => (Some(json!({"text": Service::Slack.markup(&self.pieces(text)?)})), hook.format),
         };
         Ok(Request {
             method: action.method.clone(),
-            url,
-            is_url_secret: action.url.map().is_some(),
+            url: filled_url,
+            is_url_secret: url.map().is_some(),
+            service: None,
             headers: headers.collect::<Result<_, Stop>>()?,
             body,
+            format,
             is_event: matches!(action.content, Sends::Event),
-            is_body_secret: hook.route.reveal_secrets,
+            is_body_secret: false,
         })
+    }
+
+    fn body(&self, body: &Body, format: Format) -> Result<Value, Stop> {
+        match body {
+            Body::Text(template) if format != Format::Json => {
+                template.fill(|_, expression| self.text(expression).map(|text| format.escaped(text))).map(Value::String)
+            }
+            _ => body.fill(&|expression| self.value(expression)),
+        }
+    }
+
+    fn pieces(&self, text: &Template) -> Result<Vec<Piece>, Stop> {
+        let piece = |part: &Part| match part {
+            Part::Text(written) => Ok(Piece::Written(written.clone())),
+            Part::Value(expression) if expression.uses(LOGS) => self.text(expression).map(Piece::Log),
+            Part::Value(expression) => self.text(expression).map(Piece::Value),
+        };
+        text.parts.iter().map(piece).collect()
     }
 
     fn is_only_shown(&self) -> bool {
@@ -183,7 +203,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn stop_at(&self, failed: &Expression, reason: &str) -> Stop {
-        if self.previous.is_none() && !failed.fields_of(PREVIOUS).is_empty() {
+        if self.variables.get(PREVIOUS).is_null() && failed.uses(PREVIOUS) {
             return Stop::Skip("it has no previous state");
         }
         failure_of(failed, reason)
@@ -204,9 +224,4 @@ fn event_as_body(hook: &Hook, event: &Event) -> Option<Value> {
 
 fn failure_of(expression: &Expression, reason: &str) -> Stop {
     Stop::Fail(format!("`{}` failed: {reason}", expression.source()))
-}
-
-/// Escapes Slack's three control characters, so that an inserted value can't create a mention or a link.
-fn escape_for_chat(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

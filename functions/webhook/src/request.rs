@@ -3,21 +3,39 @@
 use reqwest::{Method, header::HeaderName};
 use serde_json::{Map, Value};
 
-use crate::secrets::HIDDEN;
+use crate::{chat::Service, format::Format, secrets::HIDDEN};
 
 pub(crate) struct Request {
     pub method: Method,
     pub url: String,
     pub is_url_secret: bool,
+    /// Set for a message to a channel.
+    pub service: Option<Service>,
     pub headers: Vec<(HeaderName, String)>,
     pub body: Option<Value>,
+    pub format: Format,
     /// The body is the event itself.
     pub is_event: bool,
-    /// Whether the body may contain a Secret's values, and so must never be shown.
+    /// Whether the body may contain a Secret's values or a container's logs, and so must never be shown.
     pub is_body_secret: bool,
 }
 
 impl Request {
+    /// A message to a channel, whose URL is a secret.
+    pub fn to_channel(service: Service, url: String, body: Value) -> Self {
+        Self {
+            method: Method::POST,
+            url,
+            is_url_secret: true,
+            service: Some(service),
+            headers: Vec::new(),
+            body: Some(body),
+            format: Format::Json,
+            is_event: false,
+            is_body_secret: false,
+        }
+    }
+
     /// Describes the headers and body for a dry run. The request must have been planned with `Secrets::Hidden`.
     pub fn describe(&self) -> Value {
         let mut described = Map::new();
@@ -26,7 +44,12 @@ impl Request {
             described.insert("headers".into(), self.headers.iter().map(shown).collect());
         }
         if let Some(body) = &self.body {
-            described.insert("body".into(), if self.is_body_secret { HIDDEN.into() } else { body.clone() });
+            let shown = match self.format {
+                _ if self.is_body_secret => HIDDEN.into(),
+                Format::Json => body.clone(),
+                other => other.write(body).into(),
+            };
+            described.insert("body".into(), shown);
         }
         described.into()
     }

@@ -17,9 +17,9 @@ pub(crate) enum Secrets {
 }
 
 impl Secrets {
-    pub async fn read(sources: Vec<&SecretSource>, fleet: &Fleet) -> Result<Self, Failure> {
+    pub async fn read(sources: &[&SecretSource], fleet: &Fleet) -> Result<Self, Failure> {
         let mut secrets = BTreeMap::new();
-        for source in sources {
+        for &source in sources {
             if !secrets.contains_key(source) {
                 secrets.insert(source.clone(), source.read(fleet).await.map_err(Failure::retry)?);
             }

@@ -1,20 +1,26 @@
-//! Makes one hook's requests, and waits out its endpoint's throttling for as long as the deadline allows.
+//! Makes the requests of one hook or one channel, and waits out its endpoint's throttling for as long as the deadline allows.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use reqwest::{
-    Client, Method, RequestBuilder, StatusCode,
+    Client, RequestBuilder, StatusCode,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
 use tokio::{sync::OnceCell, time::sleep};
 use watchpost_config::{TextOr, WebUrl};
-use watchpost_http::client::{self, CLOUD_EVENT, Reply};
-use watchpost_runtime::{Context, Failure};
+use watchpost_expression::Expression;
+use watchpost_http::client::{self, CLOUD_EVENT};
+use watchpost_runtime::{Context, Failure, entries::SecretSource};
 
 use crate::{
-    hook::Hook,
-    pace::{self, Pace},
+    answer,
+    chat::Service,
+    hook::Url,
+    pace::{self, PATIENCE, Pace, Turns},
     request::Request,
     secrets::Secrets,
 };
@@ -30,16 +36,38 @@ pub(crate) struct Sender {
     /// The HTTP client, created on first use because loading the system's root certificates is slow.
     client: Arc<OnceCell<Client>>,
     pace: Pace,
+    turns: Turns,
     is_chat: bool,
 }
 
 impl Sender {
     pub fn new(client: &Arc<OnceCell<Client>>, is_chat: bool) -> Self {
-        Self { client: client.clone(), pace: Pace::default(), is_chat }
+        Self { client: client.clone(), pace: Pace::default(), turns: Turns::default(), is_chat }
+    }
+
+    /// Like [`Sender::send`], for a hook whose other messages go to other channels. So that those go on, it waits
+    /// little.
+    pub async fn send_briefly(
+        &self,
+        request: &Request,
+        secrets: &Secrets,
+        expect: Option<&Expression>,
+    ) -> Result<StatusCode, Failure> {
+        let _turn = self.turns.take().await.ok_or_else(|| Failure::of_message("it is busy with earlier messages"))?;
+        let began = Instant::now();
+        let time_left = || (PATIENCE + TIME_FOR_A_REQUEST).saturating_sub(began.elapsed());
+        self.send(request, secrets, expect, time_left).await
     }
 
     /// Sends a request, and sends it again while it is throttled and time remains. Returns the status on success.
-    pub async fn send(&self, request: &Request, secrets: &Secrets, context: &Context) -> Result<StatusCode, Failure> {
+    pub async fn send(
+        &self,
+        request: &Request,
+        secrets: &Secrets,
+        expect: Option<&Expression>,
+        time_left: impl Fn() -> Duration,
+    ) -> Result<StatusCode, Failure> {
+        let url = parse_url(&request.url).map_err(Failure::retry)?;
         let client = self.client.get_or_try_init(async || new_client()).await.map_err(Failure::retry)?;
         let mut turn = None;
         let mut refusals = 0;
@@ -50,7 +78,7 @@ impl Sender {
             }
             let pause = self.pace.pause_left();
             if !pause.is_zero() {
-                if pause + TIME_FOR_A_REQUEST > context.time_left() {
+                if pause + TIME_FOR_A_REQUEST > time_left() {
                     return Err(Failure::throttled_for(pause, reason));
                 }
                 sleep(pause).await;
@@ -58,15 +86,15 @@ impl Sender {
                 continue;
             }
 
-            let (prepared, to_hide) = prepare(client, request, secrets)?;
+            let (prepared, to_hide) = prepare(client, request, &url, secrets)?;
             let reply = client::exchange(prepared, &to_hide).await.map_err(Failure::retry)?;
-            if !is_throttling(&reply) {
+            if !answer::is_throttling(&reply) {
                 if self.is_chat && turn.is_some() {
                     self.pace.pause(CHAT_GAP);
                 }
-                return judge(&request.method, &reply);
+                return answer::judge(&request.method, expect, &reply);
             }
-            self.pace.pause(pace::pause_after_refusal(reply.retry_after, refusals));
+            self.pace.pause(pace::pause_after_refusal(answer::pause_asked(request, &url, &reply), refusals));
             refusals += 1;
             reason = reply.to_string();
         }
@@ -81,9 +109,9 @@ fn new_client() -> reqwest::Result<Client> {
 fn prepare(
     client: &Client,
     request: &Request,
+    url: &WebUrl,
     secrets: &Secrets,
 ) -> Result<(RequestBuilder, client::Redactions), Failure> {
-    let url = parse_url(&request.url).map_err(Failure::retry)?;
     let mut headers = HeaderMap::new();
     for (name, text) in &request.headers {
         let invalid = |_| Failure::retry(format!("the secret for the header {name} holds a line break"));
@@ -92,17 +120,22 @@ fn prepare(
         headers.insert(name, value);
     }
 
-    let mut to_hide = client::Redactions::of_request(&url, request.is_url_secret, &headers);
+    let mut to_hide = client::Redactions::of_request(url, request.is_url_secret, &headers);
     secrets.all().into_iter().for_each(|secret| to_hide.include(secret));
     if request.is_body_secret {
         to_hide.include_the_body();
     }
 
-    let mut prepared = client.request(request.method.clone(), url.as_str());
+    let mut url = reqwest::Url::clone(url);
+    // Otherwise Discord answers before it has saved the message, and reports no failure to do so.
+    if request.service == Some(Service::Discord) && url.query_pairs().all(|(name, _)| name != "wait") {
+        url.query_pairs_mut().append_pair("wait", "true");
+    }
+    let mut prepared = client.request(request.method.clone(), url);
     if let Some(body) = &request.body {
         let content_type = if request.is_event { CLOUD_EVENT } else { "application/json" };
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-        prepared = prepared.body(body.to_string());
+        prepared = prepared.body(request.format.write(body));
     }
     Ok((prepared.headers(headers), to_hide))
 }
@@ -112,32 +145,15 @@ fn parse_url(text: &str) -> Result<WebUrl, String> {
     text.parse().map_err(|problem| format!("url: {problem}"))
 }
 
-fn is_throttling(reply: &Reply) -> bool {
-    reply.status == StatusCode::TOO_MANY_REQUESTS || (reply.status.is_server_error() && reply.retry_after.is_some())
-}
-
-fn judge(method: &Method, reply: &Reply) -> Result<StatusCode, Failure> {
-    let is_gone_already = method == Method::DELETE && matches!(reply.status, StatusCode::NOT_FOUND | StatusCode::GONE);
-    if reply.status.is_success() || is_gone_already {
-        Ok(reply.status)
-    } else if reply.blames_the_message() {
-        // A 400 can mean a wrong API key as easily as a bad object, so the event is retried and not rejected.
-        Err(Failure::of_message(reply))
-    } else {
-        Err(Failure::retry(reply))
-    }
-}
-
-/// Reads a hook's secrets and connects to its host, and sends nothing.
-pub(crate) async fn examine(hook: &Hook, context: &Context) -> Result<String, String> {
-    let secrets =
-        Secrets::read(hook.secret_sources().collect(), &context.fleet).await.map_err(|failure| failure.to_string())?;
-    for source in hook.secret_sources() {
+/// Reads some secrets and connects to a URL's host, and sends nothing.
+pub(crate) async fn examine(sources: &[&SecretSource], url: &Url, context: &Context) -> Result<String, String> {
+    let secrets = Secrets::read(sources, &context.fleet).await.map_err(|failure| failure.to_string())?;
+    for source in sources {
         if let Some(fact) = source.unpicked_object(&secrets.get(source).unwrap_or_default().into()) {
             return Err(format!("{fact}; add `key: NAME` to pick one entry"));
         }
     }
-    match &hook.usual.url {
+    match url {
         TextOr::Text(address) => client::connects(address.start(), false).await,
         TextOr::Map(source) => client::connects(&*parse_url(secrets.get(source).unwrap_or_default())?, true).await,
     }

@@ -1,41 +1,120 @@
 //! `functions.webhook`
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{Located, Name, Route};
+use watchpost_config::{LOCAL_SINK, Located, Name, Route};
 use watchpost_runtime::{
-    Function, Named, Needs,
+    Context, Failure, Function, Named, Needs,
     entries::{EntrySecrets, SecretSource},
     facts,
 };
 
 use crate::{
-    NAMING, Webhook,
+    FACTS, NAMING, Started, Webhook,
+    channel::{self, Channel, Channels},
+    chat::Piece,
     hook::{Hook, WrittenHook},
+    related,
+    request::Request,
+    secrets::Secrets,
     send::Sender,
 };
+
+/// How long a test message waits out a channel's throttling.
+const TIME_FOR_A_TEST: Duration = Duration::from_secs(10);
+
+/// The settings of the function `webhook`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "WrittenSettings")]
+#[schemars(with = "WrittenSettings")]
+pub struct Settings {
+    sink: Option<Located<String>>,
+    channels: Arc<Channels>,
+    hooks: BTreeMap<Name, Arc<Hook>>,
+    started: OnceLock<Arc<Webhook>>,
+}
 
 /// Makes an HTTP request from each event.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Settings {
+#[schemars(inline)]
+struct WrittenSettings {
     /// Where its events go.
     sink: Option<Located<String>>,
+    /// By name. Each is a chat that hooks can send to.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Channel>")]
+    channels: BTreeMap<Name, Channel>,
     /// By name. Each is a route, and the request to make of its events.
     #[serde(deserialize_with = "hooks")]
     #[schemars(with = "BTreeMap<String, WrittenHook>")]
-    hooks: BTreeMap<Name, Arc<Hook>>,
+    hooks: BTreeMap<Name, Hook>,
 }
 
-fn hooks<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Arc<Hook>>, D::Error> {
-    let hooks = BTreeMap::<Name, Arc<Hook>>::deserialize(from)?;
+fn hooks<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Hook>, D::Error> {
+    let hooks = BTreeMap::<Name, Hook>::deserialize(from)?;
     if hooks.is_empty() {
         return Err(de::Error::custom("there is no hook; `watchpost init --help` lists some to start from"));
     }
     NAMING.check(&hooks).map_err(de::Error::custom)?;
     Ok(hooks)
+}
+
+impl TryFrom<WrittenSettings> for Settings {
+    type Error = String;
+
+    fn try_from(written: WrittenSettings) -> Result<Self, String> {
+        let by_name = written.channels.into_iter().map(|(name, channel)| (name.to_string(), channel));
+        let channels = Arc::new(by_name.collect());
+        let mut hooks = BTreeMap::new();
+        for (name, mut hook) in written.hooks {
+            if let Some(choice) = hook.choice() {
+                channel::find(&channels, choice.written())
+                    .map_err(|problem| format!("in the hook {name}, {problem}"))?;
+            }
+            hook.channels = channels.clone();
+            hooks.insert(name, hook.into());
+        }
+        Ok(Self { sink: written.sink, channels, hooks, started: OnceLock::new() })
+    }
+}
+
+impl Settings {
+    /// The names of the channels.
+    pub fn channels(&self) -> impl Iterator<Item = &str> {
+        self.channels.keys().map(String::as_str)
+    }
+
+    /// Sends one message to a channel.
+    pub async fn notify(&self, channel: &str, text: &str, context: &Context) -> Result<(), Failure> {
+        let Channel { service, url } = channel::find(&self.channels, channel).map_err(Failure::reject)?;
+        let secrets = Secrets::read(&[url], &context.fleet).await?;
+        let body = service.body(&[Piece::Value(text.into())]);
+        let request = Request::to_channel(*service, secrets.get(url).unwrap_or_default().into(), body);
+        let began = std::time::Instant::now();
+        let time_left = || TIME_FOR_A_TEST.saturating_sub(began.elapsed());
+        Sender::new(&Arc::default(), true).send(&request, &secrets, None, time_left).await.map(drop)
+    }
+
+    fn webhook(&self) -> Webhook {
+        let client = Arc::default();
+        let with_sender = |(name, hook): (&Name, &Arc<Hook>)| {
+            (name.to_string(), (hook.clone(), Sender::new(&client, hook.is_chat())))
+        };
+        Webhook {
+            hooks: self.hooks.iter().map(with_sender).collect(),
+            channels: self.channels.clone(),
+            senders_by_channel: self.channels().map(|name| (name.into(), Sender::new(&client, true))).collect(),
+            reader: related::Reader::default(),
+            is_local: self.sink.as_ref().is_none_or(|sink| **sink == LOCAL_SINK),
+        }
+    }
 }
 
 impl Named for Settings {
@@ -52,8 +131,11 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn needs(&self, _cluster: &str) -> Needs {
-        let mut needs = facts::needs(include_str!("../facts.yaml"), &serde_json::Value::Null);
-        needs.secrets = SecretSource::stored(self.hooks.values().flat_map(|hook| hook.secret_sources()));
+        let mut needs = facts::needs(FACTS, &serde_json::Value::Null);
+        needs.kubernetes = self.hooks.values().flat_map(|hook| hook.rules.clone()).collect();
+        needs.connection = !needs.kubernetes.is_empty();
+        let of_hooks = self.hooks.values().flat_map(|hook| hook.secret_sources());
+        needs.secrets = SecretSource::stored(of_hooks.chain(self.channels.values().map(|channel| &channel.url)));
         needs
     }
 
@@ -62,10 +144,6 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn start(&self) -> Box<dyn Function> {
-        let client = Arc::default();
-        let start = |(name, hook): (&Name, &Arc<Hook>)| {
-            (name.to_string(), (hook.clone(), Sender::new(&client, hook.is_chat())))
-        };
-        Box::new(Webhook(self.hooks.iter().map(start).collect()))
+        Box::new(Started(self.started.get_or_init(|| self.webhook().into()).clone()))
     }
 }

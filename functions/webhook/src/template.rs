@@ -3,17 +3,9 @@
 use std::{str::FromStr, sync::Arc};
 
 use serde_json::Value;
-use watchpost_event::PREVIOUS;
-use watchpost_expression::{Expression, OBJECT, Scope};
+use watchpost_expression::Expression;
 
-/// The variable for the event's attributes, and its keys.
-pub(crate) const EVENT: &str = "event";
-pub(crate) const EVENT_KEYS: [&str; 5] = ["type", "cause", "cluster", "id", "time"];
-
-/// The variable for a hook's `secrets`.
-pub(crate) const SECRETS: &str = "secrets";
-
-const SCOPE: Scope = Scope { subject: "a template", variables: &[OBJECT, PREVIOUS, EVENT, SECRETS], is_test: false };
+use crate::variables::TEMPLATE;
 
 #[derive(Clone)]
 pub(crate) struct Template {
@@ -42,7 +34,7 @@ impl FromStr for Template {
                 return Err("`{{ }}` holds CEL and no Go template; write it like {{ object.metadata.name }}".into());
             }
             parts.push(Part::Text(text.into()));
-            parts.push(Part::Value(Expression::compile(expression.trim(), SCOPE)?.into()));
+            parts.push(Part::Value(Expression::compile(expression.trim(), TEMPLATE)?.into()));
             rest = &from_end["}}".len()..];
         }
         parts.push(Part::Text(rest.into()));

@@ -76,18 +76,27 @@ locals {
 
   facts = { for name in keys(var.functions) : name => local.catalog[name] }
 
-  # Either a function always reaches back, or one of the routes that its user writes has `permissions`.
-  reaches_back = { for name, facts in local.facts : name => anytrue(concat([facts.connection], [
-    for route in values(lookup(var.functions[name], facts.deployment.routesFrom, {})) : try(length(route.permissions), 0) > 0
-  ])) }
+  written_routes = { for name, facts in local.facts : name => values(lookup(var.functions[name], facts.deployment.routesFrom, {})) }
+
+  # The CEL in the `if` and the templates of each function's routes, as JSON and without its quoted texts.
+  expressions = { for name, routes in local.written_routes : name => replace(join(" ", flatten([
+    for route in routes : [trimprefix(jsonencode(try(route["if"], "")), "\""), regexall("\\{\\{.*?\\}\\}", jsonencode(route))]
+  ])), "/\\\\\".*?\\\\\"|'.*?'|\\\\(n|t|u[0-9a-f]{4})/", " ") }
+
+  # A function always reaches back, or one of its routes has `permissions` or reads a related object.
+  reaches_back = { for name, facts in local.facts : name => anytrue(concat(
+    [facts.connection],
+    [for route in local.written_routes[name] : try(length(route.permissions), 0) > 0],
+    [for variable in keys(facts.reads) : can(regex("(^|[^.?\\w])${variable}\\b", local.expressions[name]))],
+  )) }
 
   # The words in each function's `also`, which may be comma-separated text.
   also = { for name, settings in var.functions : name => compact([
     for word in try(split(",", join(",", flatten([settings.also]))), []) : trimspace(word)
   ]) }
 
-  # A secret may be at any depth in such a setting, so it is looked for in the setting's JSON.
-  secret_settings = { for name, facts in local.facts : name => try(var.functions[name][facts.secret], null) }
+  # A secret may be at any depth, so it is looked for in the settings' JSON.
+  with_secrets = { for name, facts in local.facts : name => facts.secret == "" ? "" : jsonencode(var.functions[name]) }
 }
 
 module "tags" {
@@ -164,15 +173,10 @@ output "also" {
   }
 }
 
-output "secrets" {
-  description = "Each function's credential as its settings give it, such as `{awsSecret = ID}`, or null."
-  value       = local.secret_settings
-}
-
 output "secrets_in" {
   description = "For `awsSecret` and `gcpSecret`, the secrets that each function names there."
-  value = { for store in ["awsSecret", "gcpSecret"] : store => { for name, setting in local.secret_settings : name => distinct([
-    for found in regexall("\\{\"${store}\":(\"[^\"]*\")(?:,\"key\":\"[^\"]*\")?\\}", jsonencode(setting)) : jsondecode(found[0])
+  value = { for store in ["awsSecret", "gcpSecret"] : store => { for name, json in local.with_secrets : name => distinct([
+    for found in regexall("\\{\"${store}\":(\"[^\"]*\")(?:,\"key\":\"[^\"]*\")?\\}", json) : jsondecode(found[0])
   ]) } }
 }
 

@@ -10,6 +10,8 @@ use crate::{FieldSelector, LOCAL_SINK, LabelSelector, List, Located, Name, Perio
 
 /// Every object that is watched is matched against each of a route's fields.
 const MAX_FIELDS: usize = 1000;
+/// A group's `for`, unless one is given. It is the time for a workload's other Pods to fail too.
+const GROUP_WAIT: Period = Period::seconds(30);
 
 with_route_keys! {
     /// One entry of `routes:`.
@@ -32,6 +34,10 @@ pub struct Route {
     pub watch: Watch,
     pub fields: List<FieldPath>,
     pub when: Option<Located<String>>,
+    pub until: Option<Located<String>>,
+    pub keep_for: Option<Period>,
+    pub at: Option<Located<String>>,
+    pub group_by: Option<Located<String>>,
     /// The key `for`.
     pub selected_for: Option<Period>,
     pub cooldown: Option<Period>,
@@ -137,6 +143,10 @@ impl Route {
             watch: Watch { api_version: api_version.into(), kind: kind.into(), ..Watch::default() },
             fields: fields.iter().map(|field| field.parse().expect("a route's field is valid")).collect(),
             when: None,
+            until: None,
+            keep_for: None,
+            at: None,
+            group_by: None,
             selected_for: None,
             cooldown: None,
             previous: false,
@@ -160,7 +170,15 @@ impl Route {
     /// Leaves out `deleted` events.
     #[must_use]
     pub fn without_deletions(self) -> Self {
-        Self { events: [Change::Added, Change::Changed].into_iter().collect(), ..self }
+        Self { events: self.events.iter().copied().filter(|change| *change != Change::Deleted).collect(), ..self }
+    }
+
+    /// Sets `groupBy`, and the defaults that go with it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn grouped_by(self, key: Located<String>) -> Self {
+        let events = [Change::Added, Change::Deleted].into_iter().collect();
+        Self { group_by: Some(key), selected_for: Some(GROUP_WAIT), events, ..self }
     }
 
     /// Whether the route is a report, which tells its target of changes. Otherwise it is a mirror, whose target holds a
@@ -187,8 +205,15 @@ impl Route {
                 "`resync` and `followUp` send live objects, and `events` asks only for deletions; remove them".into()
             );
         }
-        if self.previous && self.reveal_secrets {
-            return Err("`previous` with `revealSecrets` would put a Secret's values in the checkpoint".into());
+        for (key, is_given) in [("previous", self.previous), ("groupBy", self.group_by.is_some())] {
+            if is_given && self.reveal_secrets {
+                return Err(format!("`{key}` with `revealSecrets` would put a Secret's values in the checkpoint"));
+            }
+        }
+        for (key, is_given) in [("until", self.until.is_some()), ("keepFor", self.keep_for.is_some())] {
+            if is_given && self.when.is_none() {
+                return Err(format!("`{key}` says how long an object stays after `when` turns false; add a `when`"));
+            }
         }
         Ok(())
     }

@@ -18,6 +18,14 @@ macro_rules! with_route_keys {
             fields: $crate::List<::watchpost_event::FieldPath>,
             /// A CEL condition on the object, which narrows the selection.
             when: Option<$crate::Located<String>>,
+            /// A CEL condition. An object that `when` has selected stays selected until it holds.
+            until: Option<$crate::Located<String>>,
+            /// How long an object stays selected after `when` has turned false.
+            keep_for: Option<$crate::Period>,
+            /// A CEL timestamp from the object, before which it doesn't count.
+            at: Option<$crate::Located<String>>,
+            /// A CEL value, such as `workload`. The objects of a namespace that share it are sent as one group.
+            group_by: Option<$crate::Located<String>>,
             /// How long an object must stay selected before it counts.
             #[serde(rename = "for")]
             selected_for: Option<$crate::Period>,
@@ -51,7 +59,13 @@ macro_rules! with_route_keys {
                 route.watch = self.watch.clone();
                 route.fields = self.fields.clone();
                 route.when = self.when.clone();
-                route.selected_for = self.selected_for;
+                route.until = self.until.clone();
+                route.keep_for = self.keep_for;
+                route.at = self.at.clone();
+                if let Some(group_by) = &self.group_by {
+                    route = route.grouped_by(group_by.clone());
+                }
+                route.selected_for = self.selected_for.or(route.selected_for);
                 route.cooldown = self.cooldown;
                 route.previous = self.previous;
                 route.changes_only = self.changes_only.unwrap_or(route.changes_only);

@@ -6,6 +6,7 @@
 mod cause;
 mod digest;
 mod envelope;
+mod group;
 mod heartbeat;
 mod merge;
 mod path;
@@ -15,6 +16,7 @@ mod verbatim;
 pub use cause::Cause;
 pub use digest::digest;
 pub use envelope::{Change, Event, Identity, Unreadable};
+pub use group::{GROUP, Group};
 pub use heartbeat::Heartbeat;
 pub use merge::{News, PREVIOUS};
 pub use path::Step;

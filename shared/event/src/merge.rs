@@ -61,7 +61,7 @@ impl Event {
         to_raw_value(states).is_ok_and(|states| self.set_in_data("interim", Some(&states)))
     }
 
-    fn set_in_data(&mut self, key: &str, value: Option<&RawValue>) -> bool {
+    pub(crate) fn set_in_data(&mut self, key: &str, value: Option<&RawValue>) -> bool {
         let Ok(mut data) = self.decode::<BTreeMap<String, Box<RawValue>>>() else { return false };
         match value {
             Some(value) => data.insert(key.into(), value.to_owned()),

@@ -202,6 +202,11 @@ pub struct Projected {
 }
 
 impl Projected {
+    /// A state that is no object's own, such as a group's.
+    pub fn new(identity: Identity, fingerprint: NonZeroU64, object: Value) -> Self {
+        Self { identity, fingerprint, object }
+    }
+
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -216,12 +221,12 @@ impl Projected {
         &self.object
     }
 
-    /// An event's `data`, stamped with a version at which the chosen fields had these values.
+    /// An event's `data`, stamped with a version at which the chosen fields had these values, unless it has one.
     ///
     /// Returns `None` if the fields can't be serialized, which only the key that serde_json reserves can cause.
     pub fn to_data(&self, resource_version: &str) -> Option<Box<RawValue>> {
         let mut object = self.object.clone();
-        object["metadata"]["resourceVersion"] = resource_version.into();
+        object["metadata"].as_object_mut()?.entry("resourceVersion").or_insert(resource_version.into());
         to_raw_value(&object).ok()
     }
 }

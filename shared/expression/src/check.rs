@@ -4,11 +4,13 @@
 //! once, which also catches a bad duration or quantity.
 
 use cel::{Value, common::ast::operators};
+use watchpost_config::did_you_mean;
 
 use crate::{
     OBJECT, Scope,
     budget::Budget,
     evaluate::evaluate,
+    helpers::Helper,
     library::{self, Pattern},
     syntax::{Call, IfAbsent, Item, Loop, LoopKind, Node, Select},
     types::{Type, listed},
@@ -54,6 +56,10 @@ impl Checker {
             }
             Node::Loop(each) => self.each(each)?,
             Node::Call(call) => self.call(call)?,
+            Node::Helper(helper, objects) => {
+                objects.iter_mut().try_for_each(|object| self.node(object).map(drop))?;
+                helper.result()
+            }
         };
         self.fold_if_constant(node)?;
         Ok(found)
@@ -92,6 +98,9 @@ impl Checker {
             let hint = if of.as_path().is_some() { r#"; quote a key with dots, as in labels["a.b/c"]"# } else { "" };
             return Err(format!("in {subject}, `{of}` is {container}, which has no field {key}{hint}"));
         }
+        if let (Node::Helper(helper, _), Some(key)) = (&select.of, select.key.as_text()) {
+            self.word_of(helper, key)?;
+        }
         let found = match (select.of.as_path().as_deref(), select.key.as_text()) {
             (Some([OBJECT, "metadata"]), Some("name" | "namespace" | "uid")) => Type::STRING,
             (Some([OBJECT, "metadata"]), Some("labels" | "annotations")) => Type::Map(Type::STRING.into()),
@@ -99,6 +108,16 @@ impl Checker {
         };
         let gives_optional = is_optional || select.if_absent == IfAbsent::EmptyOptional;
         Ok(if gives_optional { Type::Optional(found.into()) } else { found })
+    }
+
+    /// Refuses a key or a value that a helper never gives.
+    fn word_of(&self, helper: &Helper, word: &str) -> Result<(), String> {
+        let words = helper.words();
+        if words.contains(&word) {
+            return Ok(());
+        }
+        let fix = did_you_mean(word, words.iter().copied()).unwrap_or_else(|| format!("it has {}", words.join(", ")));
+        Err(format!("in {}, `{}` has no `{word}`; {fix}", self.subject, helper.name()))
     }
 
     fn each(&mut self, each: &mut Loop) -> Result<Type, String> {
@@ -152,6 +171,11 @@ impl Checker {
     }
 
     fn comparison(&self, call: &Call, left: &Type, right: &Type) -> Result<(), String> {
+        if let [Node::Helper(helper @ Helper::Rollout, _), state] = &call.args[..]
+            && let Some(state) = state.as_text()
+        {
+            self.word_of(helper, state)?;
+        }
         // JSON has no quantities or times, so a field holds one only as text.
         let is_parsed = |found: &Type| {
             matches!(found, Type::Named("quantity" | "semver" | "url" | "ip" | "cidr" | "timestamp" | "duration"))

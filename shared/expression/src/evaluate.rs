@@ -3,15 +3,16 @@
 //! The `cel` crate parses, and runs CEL's standard functions. The walk is ours, since the crate's own copies each value
 //! that it passes, can't be stopped, visits maps in no fixed order, and lets a missing field hide a true failure.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use cel::{Value, common::ast::operators, objects::Key};
 
 use crate::{
     Fault, Variables,
     budget::{self, Budget},
+    helpers::Helper,
     library,
-    operand::{Entries, Operand},
+    operand::{self, Entries, Operand},
     syntax::{Call, IfAbsent, Item, Loop, LoopKind, Node, Select},
 };
 
@@ -86,6 +87,7 @@ impl<'a> Evaluator<'a, '_> {
             }
             Node::Loop(each) => self.each(each),
             Node::Call(call) => self.call(call),
+            Node::Helper(helper, objects) => self.helper(helper, objects),
         }
     }
 
@@ -275,6 +277,20 @@ impl<'a> Evaluator<'a, '_> {
             ("dyn", [same]) => Ok(same.clone()),
             _ => library::call(call, args, self.budget).map(Operand::from),
         }
+    }
+
+    fn helper(&mut self, helper: &Helper, args: &'a [Node]) -> Evaluated<'a> {
+        let mut objects = Vec::new();
+        for arg in args {
+            let object = match self.node(arg)? {
+                Operand::Stored(object) => Cow::Borrowed(object),
+                made => Cow::Owned(made.into_json(self.budget)?),
+            };
+            self.budget.spend(budget::of_json(&object))?;
+            objects.push(object);
+        }
+        let objects: Vec<_> = objects.iter().map(AsRef::as_ref).collect();
+        Ok(Operand::Made(operand::copy_of(&helper.apply(&objects)?)))
     }
 
     fn is_in_list(&mut self, member: &Operand<'a>, list: &Operand<'a>) -> Evaluated<'a> {

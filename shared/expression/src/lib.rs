@@ -9,12 +9,14 @@
 //! | `types`, `check`, `pitfalls` | Refusing what can't work, or is ambiguous |
 //! | `evaluate`, `operand`, `budget` | Walking the tree over an object's JSON, within a limit |
 //! | `library` | Every function: its signature, its cost, and whether `cel` runs it or we do |
+//! | `helpers` | What expressions know of Kubernetes, such as `workload` |
 //! | `reads`, `condition`, `needs` | Which parts of an object an expression must be shown |
 
 mod budget;
 mod check;
 mod condition;
 mod evaluate;
+mod helpers;
 mod library;
 mod needs;
 mod operand;
@@ -30,7 +32,8 @@ use serde_json::Value as Json;
 use watchpost_event::FieldPath;
 
 use budget::Budget;
-pub use condition::Condition;
+pub use condition::{Condition, RouteKey};
+pub use helpers::{Failure, Reference};
 pub use needs::Needs;
 use operand::Operand;
 use reads::{Read, Usage};
@@ -98,9 +101,14 @@ impl Expression {
         self.reads_of(variable).map(Read::field).collect()
     }
 
-    /// Like [`Self::fields_of`], and says for each field whether `has`, `in` or `.?` allows it to be absent.
+    /// Whether the expression reads any of `variable`.
+    pub fn uses(&self, variable: &str) -> bool {
+        self.reads_of(variable).next().is_some()
+    }
+
+    /// The fields of `variable` that are written out, each with whether `has`, `in` or `.?` allows it to be absent.
     pub fn guarded_fields_of(&self, variable: &str) -> Vec<(FieldPath, bool)> {
-        self.reads_of(variable).map(|read| (read.field(), read.is_guarded)).collect()
+        self.reads_of(variable).filter(|read| !read.is_by_helper).map(|read| (read.field(), read.is_guarded)).collect()
     }
 
     /// The fields of `variable` whose content the expression reads, as opposed to only testing for their presence.
@@ -121,11 +129,13 @@ impl Expression {
         !self.reads_of(OBJECT).all(Read::is_in_identity)
     }
 
-    /// Whether the expression reads fields beyond the identity, and allows none of them to be absent.
+    /// Whether the expression reads fields beyond the identity, and allows none of them to be absent. A helper doesn't
+    /// fail without its fields, but its answer is wrong.
     pub fn fails_on_identity_alone(&self) -> bool {
         let is_a_field = |read: &&Read| !read.is_in_identity() && !needs::is_around_identity(&read.steps);
         let fields: Vec<_> = self.reads_of(OBJECT).filter(is_a_field).collect();
-        !fields.is_empty() && fields.iter().all(|read| !read.is_guarded)
+        let requires_all = !fields.is_empty() && fields.iter().all(|read| !read.is_guarded);
+        requires_all || fields.iter().any(|read| read.is_by_helper)
     }
 
     /// Adds to `needs` what the expression reads from the object in `variable`, but a route with these `fields`
@@ -141,9 +151,20 @@ impl Expression {
     /// Evaluates the expression to JSON. An optional becomes its value or null, and any other type that JSON lacks
     /// becomes the text that `string()` gives.
     pub fn value(&self, variables: &Variables) -> Result<Json, String> {
+        self.json(variables).map_err(Fault::into_reason)
+    }
+
+    /// Like [`Self::value`], but a missing field gives null.
+    pub fn value_or_null(&self, variables: &Variables) -> Result<Json, String> {
+        match self.json(variables) {
+            Err(Fault::Missing(_)) => Ok(Json::Null),
+            value => value.map_err(Fault::into_reason),
+        }
+    }
+
+    fn json(&self, variables: &Variables) -> Result<Json, Fault> {
         let mut budget = Budget::default();
-        let value = evaluate::evaluate(&self.tree, variables, &mut budget);
-        value.and_then(|value| value.into_json(&mut budget)).map_err(Fault::into_reason)
+        evaluate::evaluate(&self.tree, variables, &mut budget)?.into_json(&mut budget)
     }
 
     /// Evaluates the expression as a test. A missing field gives false.

@@ -9,7 +9,7 @@ use watchpost_event::{FieldPath, Step};
 
 use crate::reads::{Read, Usage, first_keys};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// What some expressions need that a route's `fields` leave out.
 #[derive(Default)]

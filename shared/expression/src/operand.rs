@@ -195,7 +195,7 @@ impl<'a> Operand<'a> {
 }
 
 /// As in Kubernetes' own CEL, a whole number is an `int`.
-fn copy_of(json: &Json) -> Value {
+pub(crate) fn copy_of(json: &Json) -> Value {
     match json {
         Json::Null => Value::Null,
         Json::Bool(flag) => Value::Bool(*flag),

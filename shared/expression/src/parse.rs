@@ -7,7 +7,9 @@ use cel::{
 use watchpost_config::did_you_mean;
 
 use crate::{
-    OBJECT, Scope, library,
+    OBJECT, Scope,
+    helpers::{self, Helper},
+    library,
     syntax::{Call, IfAbsent, Item, Loop, LoopKind, Node, Select},
 };
 
@@ -81,7 +83,10 @@ impl<'a> Converter<'a> {
         match &parsed.expr {
             Expr::Literal(literal) => Ok(Node::Literal(value_of(literal))),
             Expr::Ident(name) if self.variables().any(|known| known == name) => Ok(Node::Variable(name.clone())),
-            Expr::Ident(name) => Err(self.unknown_variable(name)),
+            Expr::Ident(name) => match self.helper_variables().find(|(known, _)| known == name) {
+                Some((_, helper)) => Ok(Node::Helper(helper, vec![Node::Variable(OBJECT.into())])),
+                None => Err(self.unknown_variable(name)),
+            },
             Expr::Select(select) => {
                 let key = Node::Literal(select.field.as_str().into());
                 Ok(selection(self.node(&select.operand)?, key, IfAbsent::Missing))
@@ -143,8 +148,25 @@ impl<'a> Converter<'a> {
                 Node::Choice([self.node(test)?, self.node(yes)?, self.node(no)?].into())
             }
             (operators::HAS, [field]) => self.has(field)?,
+            _ if let Some((_, example)) = helpers::FUNCTIONS.iter().find(|(known, _)| *known == name) => {
+                self.helper(name, args, example)?
+            }
             _ => self.function(name.into(), args)?,
         })
+    }
+
+    fn helper(&mut self, name: &str, args: &'a [IdedExpr], example: &str) -> Result<Node, String> {
+        let mut args: Vec<_> = args.iter().map(|arg| self.node(arg)).collect::<Result<_, _>>()?;
+        let helper = match (name, &args[..]) {
+            ("condition", [_, kind]) if let Some(kind) = kind.as_text() => Helper::Condition(kind.into()),
+            ("imageChanges", [_, _]) => Helper::ImageChanges,
+            ("rollout", [_]) => Helper::Rollout,
+            _ => return Err(format!("in {}, write `{name}` like {example}", self.scope.subject)),
+        };
+        if matches!(helper, Helper::Condition(_)) {
+            args.pop();
+        }
+        Ok(Node::Helper(helper, args))
     }
 
     fn has(&mut self, field: &'a IdedExpr) -> Result<Node, String> {
@@ -201,6 +223,11 @@ impl<'a> Converter<'a> {
         self.loop_variables.iter().chain(self.scope.variables).copied()
     }
 
+    fn helper_variables(&self) -> impl Iterator<Item = (&'static str, Helper)> + use<> {
+        let has_object = self.scope.variables.contains(&OBJECT);
+        helpers::VARIABLES.into_iter().filter(move |_| has_object)
+    }
+
     /// A dotted name that doesn't begin with a variable, such as `math` or `google.protobuf.Duration`.
     fn unbound_name(&self, parsed: &IdedExpr) -> Option<String> {
         match &parsed.expr {
@@ -223,23 +250,27 @@ impl<'a> Converter<'a> {
             "oldObject" | "oldSelf" | "previous" => format!("it sees only the present state; did you mean `{OBJECT}`?"),
             "self" => format!("did you mean `{OBJECT}`?"),
             "metadata" | "spec" | "status" | "data" => format!("did you mean `{OBJECT}.{name}`?"),
-            "request" | "params" | "variables" | "authorizer" | "namespaceObject" => {
+            "namespaceObject" | "workloadObject" | "involvedObject" | "logs" | "group" => {
+                "a hook's templates have that, and its `if` has all but `logs`".into()
+            }
+            "request" | "params" | "variables" | "authorizer" => {
                 format!("that belongs to admission policies, so write the test with `{OBJECT}` alone")
             }
             "cel" => "there is no `cel.bind`, so repeat the expression".into(),
             "format" => "Kubernetes' named formats are absent, so use `matches`".into(),
-            _ => did_you_mean(name, self.variables()).unwrap_or_else(|| {
-                r#"text needs quotes, and so does a key with `-`, `/` or `.`, as in labels["a-b"]"#.into()
-            }),
+            _ => did_you_mean(name, self.variables().chain(helpers::VARIABLES.map(|(name, _)| name))).unwrap_or_else(
+                || r#"text needs quotes, and so does a key with `-`, `/` or `.`, as in labels["a-b"]"#.into(),
+            ),
         };
         format!("{} has no variable `{name}`; {fix}", self.scope.subject)
     }
 
     fn unknown_function(&self, name: &str) -> String {
         let name = library::plain_name(name);
-        let known = || library::names().chain(LOOPS.map(|(name, ..)| name)).chain([operators::HAS]);
+        let ours = LOOPS.map(|(name, ..)| name).into_iter().chain(helpers::FUNCTIONS.map(|(name, _)| name));
+        let known = || library::names().chain(ours.clone()).chain([operators::HAS]);
         let fix = if name == "now" {
-            "it is evaluated only when an object changes, so it can't depend on the time".into()
+            "it is evaluated only when an object changes, so it can't depend on the time; see the key `at`".into()
         } else if known().any(|known| known == name) {
             "it exists, but is not called in this way, as in size(x), x.startsWith(y) or x.exists(e, test)".into()
         } else {

@@ -8,6 +8,7 @@ use watchpost_event::{FieldPath, REQUESTED_AT, Step};
 
 use crate::{
     Scope,
+    helpers::Helper,
     syntax::{Call, IfAbsent, Loop, LoopKind, Node, Select},
 };
 
@@ -25,6 +26,8 @@ pub(crate) struct Read {
     pub is_guarded: bool,
     /// Where `in` or `.?` needs a map to be there, even if it is empty: the number of steps that lead to that map.
     pub optional_after: Option<usize>,
+    /// A helper reads the path, which nobody wrote and which most kinds lack.
+    pub is_by_helper: bool,
     /// The value is some of this list's elements, or those in another order.
     is_rearranged: bool,
 }
@@ -134,8 +137,22 @@ impl<'a> Finder<'a> {
             }
             Node::Loop(each) => self.places_of_loop(each),
             Node::Call(call) => self.places_of_call(call),
+            Node::Helper(helper, objects) => self.read_by(helper, objects),
             _ => self.read(node.children()),
         }
+    }
+
+    fn read_by(&mut self, helper: &Helper, objects: &'a [Node]) -> Places {
+        let places: Places = objects.iter().flat_map(|object| self.places(object)).collect();
+        for path in helper.paths() {
+            self.reads.extend(places.iter().map(|Read { variable, steps, .. }| Read {
+                variable,
+                steps: [steps, path.steps()].concat(),
+                is_by_helper: true,
+                ..Read::default()
+            }));
+        }
+        Places::new()
     }
 
     fn places_of_variable(&self, name: &str) -> Places {

@@ -4,7 +4,10 @@ use std::fmt;
 
 use cel::{Value, common::ast::operators};
 
-use crate::library::{self, Overload};
+use crate::{
+    helpers::Helper,
+    library::{self, Overload},
+};
 
 pub(crate) enum Node {
     Literal(Value),
@@ -26,6 +29,8 @@ pub(crate) enum Node {
     Choice(Box<[Node; 3]>),
     Loop(Box<Loop>),
     Call(Call),
+    /// A helper, and the objects that it is given.
+    Helper(Helper, Vec<Node>),
 }
 
 /// `of.key` or `of[key]`.
@@ -118,7 +123,7 @@ impl Node {
             Self::Logic { operands, .. } => operands.iter().collect(),
             Self::Choice(operands) => operands.iter().collect(),
             Self::Loop(each) => [&each.range, &each.body].into_iter().chain(&each.filter).collect(),
-            Self::Call(call) => call.args.iter().collect(),
+            Self::Call(Call { args, .. }) | Self::Helper(_, args) => args.iter().collect(),
         }
     }
 }
@@ -153,6 +158,7 @@ impl fmt::Display for Node {
                 }
             }
             Self::Call(call) => call.fmt(f),
+            Self::Helper(helper, _) => f.write_str(helper.name()),
             _ => f.write_str("…"),
         }
     }

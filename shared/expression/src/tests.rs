@@ -5,7 +5,7 @@ mod views;
 
 use serde_json::{Map, Value, json};
 
-use crate::{Condition, Expression, OBJECT, Scope};
+use crate::{Condition, Expression, OBJECT, RouteKey, Scope};
 
 const TEMPLATE: Scope = Scope { subject: "a template", variables: &[OBJECT], is_test: false };
 
@@ -15,7 +15,7 @@ fn pod() -> Value {
 }
 
 fn holds(source: &str) -> Result<bool, String> {
-    Condition::compile(source).unwrap().holds(&pod())
+    Condition::compile(RouteKey::When, source).unwrap().holds(&pod())
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_mistake_that_would_fail_on_every_object_is_refused_with_a_fix() {
         ("object.metadata.name && true", "needs true or false"),
         (&format!("object.a == '{}'", "x".repeat(8 << 10)), "limit of 8 KiB"),
     ] {
-        let error = Condition::compile(source).err().unwrap_or_else(|| panic!("{source} was accepted"));
+        let error = Condition::compile(RouteKey::When, source).err().unwrap_or_else(|| panic!("{source} was accepted"));
         assert!(error.contains(fix), "{source}: {error}");
     }
 }
@@ -66,7 +66,7 @@ fn a_failure_on_one_object_names_the_cause_and_no_value() {
 fn work_that_grows_faster_than_the_object_stops_at_the_limit() {
     let data: Map<_, _> = (0..3000).map(|n| (format!("key-{n}"), json!("value"))).collect();
     let object = json!({"data": data, "list": (0..3000).collect::<Vec<_>>(), "text": "x".repeat(100_000)});
-    let on_object = |source: &str| Condition::compile(source).unwrap().holds(&object);
+    let on_object = |source: &str| Condition::compile(RouteKey::When, source).unwrap().holds(&object);
     for quadratic in [
         "object.data.exists(a, object.data.exists(b, a + b == 'never')) || true",
         "object.list.all(n, n in object.list)",
@@ -105,7 +105,8 @@ fn what_has_two_likely_meanings_is_refused_and_each_rewrite_is_taken() {
         ("object.spec.memory == quantity('1Gi')".into(), ["`quantity(object.spec.memory)`", ""]),
         ("has(object.metadata.labels['a/b'])".into(), [r#""a/b" in object.metadata.labels"#, ""]),
     ] {
-        let refusal = Condition::compile(&source).err().unwrap_or_else(|| panic!("{source} was accepted"));
+        let refusal =
+            Condition::compile(RouteKey::When, &source).err().unwrap_or_else(|| panic!("{source} was accepted"));
         assert!(rewrites.iter().all(|rewrite| refusal.contains(rewrite)), "{source}: {refusal}");
     }
     for (source, answer) in [

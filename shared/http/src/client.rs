@@ -1,6 +1,6 @@
 //! One request to a user's endpoint, and an account of it that is safe to log.
 
-use std::{fmt, time::Duration};
+use std::{fmt, mem, time::Duration};
 
 use hyper_util::client::proxy::matcher::Matcher;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -8,16 +8,21 @@ use reqwest::{
     RequestBuilder, Response, StatusCode, Url,
     header::{HeaderMap, RETRY_AFTER},
 };
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{
+    net::TcpStream,
+    time::{Instant, timeout, timeout_at},
+};
 
 /// The content type of an event in structured mode.
 pub const CLOUD_EVENT: &str = "application/cloudevents+json; charset=utf-8";
 
-/// How much of a failure's body is read, and how much of that goes in the log.
-const READ_BYTES: usize = 8 << 10;
+/// How much of a response's body is read, and how much of that goes in the log.
+const READ_BYTES: usize = 256 << 10;
 const QUOTED_CHARS: usize = 200;
 /// A shorter text is taken for an ordinary word, and isn't redacted.
 const SHORTEST_SECRET: usize = 8;
+/// The status has come by then, so a body that trickles is not waited for.
+const BODY_TIMEOUT: Duration = Duration::from_secs(2);
 /// An endpoint that is slower than this to connect is as good as down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The default for the one scheme whose port the `url` crate doesn't know.
@@ -28,7 +33,10 @@ pub struct Reply {
     pub status: StatusCode,
     /// The wait that the endpoint asked for in `Retry-After`.
     pub retry_after: Option<Duration>,
-    /// The start of a failure's body, without secrets.
+    pub headers: HeaderMap,
+    /// The start of the body, which may repeat a secret.
+    pub body: String,
+    /// A short line of the body, without secrets.
     said: String,
 }
 
@@ -97,13 +105,14 @@ impl fmt::Display for Reply {
 pub async fn exchange(request: RequestBuilder, redactions: &Redactions) -> Result<Reply, String> {
     let describe =
         |error: reqwest::Error| redactions.hide_in(&format!("{:#}", anyhow::Error::from(error.without_url())));
-    let response = request.send().await.map_err(describe)?;
+    let mut response = request.send().await.map_err(describe)?;
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after = retry_after.and_then(|value| delay(value, Timestamp::now()));
-    let is_quotable = !status.is_success() && !redactions.has_secret_body;
-    let body = if is_quotable { start_of_body(response).await } else { String::new() };
-    Ok(Reply { status, retry_after, said: one_short_line(&redactions.hide_in(&body)) })
+    let headers = mem::take(response.headers_mut());
+    let body = start_of_body(response).await;
+    let said = if redactions.has_secret_body { String::new() } else { one_short_line(&redactions.hide_in(&body)) };
+    Ok(Reply { status, retry_after, headers, body, said })
 }
 
 /// Tests a TCP connection to a URL's host, or to the proxy for it. No request is sent, since the endpoint might take
@@ -128,8 +137,9 @@ pub async fn connects(url: &Url, is_url_secret: bool) -> Result<String, String> 
 
 async fn start_of_body(mut response: Response) -> String {
     let mut bytes = Vec::new();
+    let deadline = Instant::now() + BODY_TIMEOUT;
     while bytes.len() < READ_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
+        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
     {
         bytes.extend(chunk);
     }

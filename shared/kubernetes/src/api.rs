@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, GetParams, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions},
     core::{Request, request},
 };
 use serde::{
@@ -116,6 +116,12 @@ impl Api {
     /// The object's metadata, or `None` if there is none of that name.
     pub async fn metadata(&self, name: &str) -> Result<Option<Meta>, Error> {
         Ok(self.get::<OnlyMetadata>(name).await?.map(|object| object.metadata))
+    }
+
+    /// A Pod's log.
+    pub async fn log(&self, name: &str, params: &LogParams) -> Result<String, Error> {
+        let request = self.request().logs(name, params).map_err(Error::unreachable)?;
+        Ok(String::from_utf8_lossy(&self.connection.fetch(request).await?).into_owned())
     }
 
     /// Every object that a label selector matches; an empty one matches all.

@@ -1,5 +1,6 @@
 //! For a function whose user writes a map of entries, such as hooks, each with a route of its own.
 
+mod permission;
 mod secret_source;
 mod secrets;
 
@@ -9,6 +10,7 @@ use watchpost_config::{Name, Route};
 use watchpost_event::Event;
 
 use crate::Failure;
+pub use permission::Permission;
 pub use secret_source::SecretSource;
 pub use secrets::EntrySecrets;
 

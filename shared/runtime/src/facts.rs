@@ -16,7 +16,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use serde_json::{Value, json};
+use watchpost_config::{Name, Watch};
 use watchpost_kubernetes::Rule;
 
 use crate::Needs;
@@ -33,6 +34,8 @@ struct Facts<'a> {
     #[serde(borrow)]
     also: BTreeMap<String, CloudRights<'a>>,
     secret: String,
+    /// The rules that an entry needs if its expressions use a variable, by that variable's name.
+    reads: BTreeMap<String, Vec<RulePattern>>,
     /// Used only to generate the deployment files.
     deployment: IgnoredAny,
 }
@@ -92,6 +95,18 @@ pub fn needs(facts: &'static str, settings: &Value) -> Needs {
         google: facts.google,
         secrets: Vec::from_iter(serde_json::from_value(settings[&facts.secret].clone()).ok()),
     }
+}
+
+/// The rules that an entry needs for the `variables` that its expressions use.
+///
+/// # Panics
+/// Unless `facts` is valid.
+#[doc(hidden)]
+pub fn reads(facts: &'static str, variables: &[&str], watch: &Watch) -> Vec<Rule> {
+    let facts: Facts = serde_saphyr::from_str(facts).expect("a function's own facts");
+    let settings = json!({"namespaces": watch.namespaces.iter().map(Name::to_string).collect::<Vec<_>>()});
+    let patterns = variables.iter().filter_map(|variable| facts.reads.get(*variable)).flatten();
+    patterns.flat_map(|pattern| pattern.rules(&settings)).collect()
 }
 
 impl RuleSet {

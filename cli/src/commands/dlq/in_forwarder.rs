@@ -64,9 +64,9 @@ impl Failing {
         let chosen: BTreeSet<_> = letters.iter().map(|letter| &letter.id).collect();
         let mut by_route = BTreeMap::<&str, Vec<_>>::new();
         for event in self.events.iter().map(|failing| &failing.event).filter(|event| chosen.contains(&event.id)) {
-            by_route.entry(&event.route).or_default().push(&event.object);
+            by_route.entry(&event.route).or_default().push(event);
         }
-        let request = |(route, objects): (&str, _)| Resend::about_letters(route, Letter::new(action, objects));
+        let request = |(route, events): (&str, _)| Resend::about_letters(route, Letter::new(action, events));
         let requests: Vec<_> = by_route.into_iter().map(request).collect();
         requests::deliver(setup, &self.inbox, &requests, TIMEOUT).await
     }

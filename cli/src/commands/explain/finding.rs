@@ -17,6 +17,7 @@ pub enum Check {
     FieldSelector,
     Fields,
     Forwarder,
+    Group,
     For,
     Cooldown,
     Backlog,

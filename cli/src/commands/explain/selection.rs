@@ -1,18 +1,17 @@
 //! Explains whether a route selects an object, and shows the values of the fields that the route reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use watchpost_config::{FieldSelector, LabelSelector, Name, Route, Watch};
+use watchpost_config::{FieldSelector, LabelSelector, Located, Name, Route, Watch};
 use watchpost_event::{Event, FieldPath, Projection, Step};
-use watchpost_expression::Condition;
-use watchpost_forwarder::Plan;
+use watchpost_forwarder::inspect::Judgement;
 
 use super::{
     finding::{Check, Finding},
     near_miss::{is_like, like_path},
 };
-use crate::{leaves, object::Object, output::first_few};
+use crate::{fields, leaves, object::Object, output::first_few};
 
 /// The most values to show for one field path, and the most namespaces to name in one finding.
 const VALUES_SHOWN: usize = 6;
@@ -26,31 +25,41 @@ pub fn like_kind(object: &Object, watch: &Watch) -> Option<Finding> {
     is_like(&watch.kind, &resource.kind).then(|| Check::Kind.stop(text))
 }
 
-/// Checks the object against the route's namespaces, label selector and `when`. `json` is the object as the API server
-/// returned it.
+/// Checks the object against the route's namespaces, label selector and conditions. `json` is the object as the API
+/// server returned it, and `was_selected` comes from the checkpoint.
 pub fn of(
     object: &Object,
     route: &Route,
     labels: &BTreeMap<String, String>,
     json: &[u8],
-    plan: &Plan,
+    judgement: Judgement,
+    was_selected: bool,
 ) -> anyhow::Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(namespace(object, &route.watch));
     findings.extend(label_selector(&route.watch.label_selector, labels));
-    if let Some(when) = &route.when {
-        let source = when.split_whitespace().collect::<Vec<_>>().join(" ");
-        findings.push(match plan.when_holds(&route.name, json) {
-            Ok(true) => Check::When.pass(format!("`when` holds: {source}")),
-            Ok(false) => Check::When.stop(format!("`when` is false: {source}")),
-            Err(error) => Check::When
-                .possible_cause(format!("`when` fails, so the object stays selected or not as it was: {error}")),
-        });
-        let mut named = Condition::compile(when).map_err(anyhow::Error::msg)?.fields();
-        named.sort();
-        named.dedup();
-        findings.extend(values(Check::When, &route.watch, &named, json)?);
-    }
+    findings.extend(conditions(route, judgement, was_selected));
+    let named: BTreeSet<_> = fields::conditions(route).flat_map(|condition| condition.fields()).collect();
+    findings.extend(values(Check::When, &route.watch, &Vec::from_iter(named), json)?);
     Ok(findings)
+}
+
+fn conditions(route: &Route, judgement: Judgement, was_selected: bool) -> Option<Finding> {
+    let one_line = |source: &Located<String>| source.split_whitespace().collect::<Vec<_>>().join(" ");
+    let check = Check::When;
+    Some(match (judgement, route.when.as_ref().map(one_line), route.at.as_ref().map(one_line)) {
+        (Judgement::Failed(error), ..) => {
+            check.possible_cause(format!("`when` fails, so the object stays selected or not as it was: {error}"))
+        }
+        (Judgement::Selected, when, _) => check.pass(format!("`when` holds: {}", when?)),
+        (Judgement::AsBefore, ..) if was_selected => {
+            check.pass("`when` is false, and it stays selected until `until` holds")
+        }
+        (Judgement::NotSelected, None, at) => check.stop(format!("it lacks a field that `at` reads: {}", at?)),
+        (Judgement::NotSelected, Some(when), Some(_)) => {
+            check.stop(format!("it lacks a field that `at` reads, or `when` is false: {when}"))
+        }
+        (Judgement::AsBefore | Judgement::NotSelected, when, _) => check.stop(format!("`when` is false: {}", when?)),
+    })
 }
 
 fn namespace(object: &Object, watch: &Watch) -> Option<Finding> {

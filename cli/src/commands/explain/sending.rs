@@ -40,6 +40,7 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
         summary.and_then(|summary| summary.watch_error).map(|error| format!("the forwarder can't watch: {error}"));
     let mut findings: Vec<_> =
         not_running.cloned().into_iter().chain(watch_error).map(|text| mark(Check::Forwarder, text)).collect();
+    findings.extend(group(&kept(explainer, route, progress)));
     if let Some(reason_unsent) = reason_unsent {
         findings.push(reason_unsent);
         return findings;
@@ -47,7 +48,9 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
 
     let version = kept(explainer, route, progress).version.unwrap_or_default();
     let withheld = withheld(route);
-    findings.push(Check::Backlog.pass(if withheld.is_empty() {
+    findings.push(Check::Backlog.pass(if route.group_by.is_some() {
+        "the route sends groups and not their members, and owes nothing for this group".into()
+    } else if withheld.is_empty() {
         format!("the sink has accepted its fields as they are now, since version {version}")
     } else {
         format!("the forwarder has seen its fields as they are now, since version {version}, and owes nothing")
@@ -66,6 +69,14 @@ pub fn unsent_deletion(explainer: &Explainer, route: &Route) -> Option<Finding> 
     if let Some(rejection) = &kept.rejected {
         return Some(Check::Backlog.stop(rejected(rejection)));
     }
+    if let Some(since) = kept.lingering_since {
+        let period = route.keep_for.map(length).unwrap_or_default();
+        let group = kept.group.map(|(key, _)| format!(" in the group {key}")).unwrap_or_default();
+        let began = age(since);
+        return Some(
+            Check::For.note(format!("it stays{group} until its `keepFor` of {period} is up, which began {began} ago")),
+        );
+    }
     let cause = explainer
         .forwarder_status
         .not_running
@@ -74,6 +85,16 @@ pub fn unsent_deletion(explainer: &Explainer, route: &Route) -> Option<Finding> 
         .unwrap_or_default();
     kept.uid
         .map(|_| Check::Forwarder.stop(format!("the forwarder still selected it {}{cause}", by_last_save(progress))))
+}
+
+/// Whether the forwarder had the object selected or pending at its last save.
+pub fn is_selected(explainer: &Explainer, route: &Route) -> bool {
+    explainer.forwarder_status.progress.as_ref().is_ok_and(|progress| kept(explainer, route, progress).uid.is_some())
+}
+
+fn group(kept: &ObjectProgress) -> Option<Finding> {
+    let (key, size) = kept.group.as_ref()?;
+    Some(Check::Group.note(format!("it is in the group {key}, which has {}", count(*size, "member"))))
 }
 
 fn kept(Explainer { object, .. }: &Explainer, route: &Route, progress: &Progress) -> ObjectProgress {
@@ -104,11 +125,15 @@ fn reason_unsent(
     if kept.uid.as_deref() != Some(uid) {
         return Some(Check::Forwarder.stop(format!("the forwarder had not seen it {}", by_last_save(progress))));
     }
+    if let Some(time) = kept.not_before.filter(|time| *time > Timestamp::now()) {
+        return Some(Check::For.stop(format!("its `at` is {time:.0}, and nothing is sent before then")));
+    }
+    let whose = if kept.group.is_some() { "its group's" } else { "its" };
     if let Some(since) = kept.pending_since {
-        return Some(Check::For.stop(running("for", since, route.selected_for)));
+        return Some(Check::For.stop(running(&format!("{whose} `for`"), since, route.selected_for)));
     }
     if let Some(since) = kept.cooling_since {
-        return Some(Check::Cooldown.stop(running("cooldown", since, route.cooldown)));
+        return Some(Check::Cooldown.stop(running(&format!("{whose} `cooldown`"), since, route.cooldown)));
     }
     if let Some(owed) = &kept.owed {
         return Some(Check::Backlog.stop(still_owed(owed, summary)));
@@ -125,9 +150,9 @@ fn rejected(RejectedEvent { change, time, reason, .. }: &RejectedEvent) -> Strin
     format!("its `{}` event was rejected {} ago: {reason}", change.as_str(), age(*time))
 }
 
-fn running(key: &str, since: Timestamp, period: Option<Period>) -> String {
+fn running(clock: &str, since: Timestamp, period: Option<Period>) -> String {
     let period = period.map(|period| format!(" of {}", length(period))).unwrap_or_default();
-    format!("its `{key}`{period} began {} ago, and nothing is sent until that is up", age(since))
+    format!("{clock}{period} began {} ago, and nothing is sent until that is up", age(since))
 }
 
 fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: &RouteProgress) -> String {
@@ -150,7 +175,7 @@ fn withheld(route: &Route) -> Vec<Finding> {
     } else if route.changes_only {
         reasons.push("under `changesOnly`, an object from before the route's start is not sent until it changes");
     }
-    if !route.events.contains(&Change::Changed) {
+    if !route.events.contains(&Change::Changed) && route.group_by.is_none() {
         reasons.push("`events` lacks `changed`, so a change to its fields is not sent");
     }
     reasons.into_iter().map(|reason| Check::Events.possible_cause(reason)).collect()

@@ -10,8 +10,8 @@ use crate::{
     object::{ObjectId, Version},
     time::Time,
     tracker::{
-        Clocks, Countdown, Entry, Fields, FollowUp, LastTry, LateSend, Message, Payload, Phase, Policy, Seen, Stage,
-        TargetHas,
+        Clocks, Countdown, Entry, Fields, FollowUp, LastTry, LateSend, Lingering, Message, Payload, Phase, Policy,
+        Seen, Stage, TargetHas,
     },
 };
 
@@ -36,6 +36,13 @@ pub(crate) struct ObjectRecord {
     pub follow_up: Option<FollowUp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_since: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
+    /// Since when the object has lingered, and the cause of the `deleted` event that will follow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lingering: Option<(Time, Option<Cause>)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<ObjectId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cooling_since: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,6 +100,9 @@ impl ObjectRecord {
             owed_later: messages.collect(),
             follow_up: clocks.follow_up,
             pending_since: clocks.pending.map(Countdown::started),
+            not_before: clocks.not_before,
+            lingering: clocks.lingering.map(|Lingering { countdown, cause }| (countdown.started(), cause)),
+            group: entry.group().cloned(),
             cooling_since: clocks.cooldown.map(Countdown::started),
             late_send: clocks.late_send,
             accepted: entry.told.clone(),
@@ -125,6 +135,8 @@ impl ObjectRecord {
         };
         let clocks = Clocks {
             pending: self.pending_since.filter(|_| phase == Phase::Pending).map(Countdown::Running),
+            not_before: self.not_before,
+            lingering: self.lingering.map(|(since, cause)| Lingering { countdown: Countdown::Running(since), cause }),
             // An earlier release let a cooldown run on after a true deletion, though it held nothing.
             cooldown: self.cooling_since.filter(|_| phase != Phase::Deleted).map(Countdown::Running),
             follow_up: self.follow_up,
@@ -133,6 +145,7 @@ impl ObjectRecord {
         let seen = Seen { phase, fingerprint, version, list: 0, is_delivered: self.delivered };
         let mut entry = Entry::new(seen, owed.into_iter().collect(), self.accepted, clocks);
         entry.set_when_failure(self.when_failure);
+        entry.set_group(self.group);
         entry
     }
 }

@@ -42,7 +42,7 @@ impl Witness {
             assert!(self.states.contains(&(id.1, previous.to_string())), "an invented state: {event:?}");
         }
         let withholds_nothing_later = route.policy.sends(Change::Changed) && route.policy.sends(Change::Deleted);
-        if route.policy.keeps_previous && withholds_nothing_later && !self.may_repeat && held.is_some() {
+        if route.policy.sends_previous && withholds_nothing_later && !self.may_repeat && held.is_some() {
             assert_eq!(previous, held, "not what the consumer last got: {event:?}");
         }
 

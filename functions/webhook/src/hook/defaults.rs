@@ -1,24 +1,38 @@
 //! The route settings that are inferred from a hook: whether it gets deletions, and which fields its events carry.
 
-use watchpost_config::{Carried, History};
+use watchpost_config::{Carried, History, OrderBy};
 use watchpost_event::{Change, FieldPath, PREVIOUS, Step};
 use watchpost_expression::{Expression, Needs, OBJECT};
 
-use super::{Hook, Sends};
-use crate::template::EVENT;
+use super::{Destination, Hook, Sends};
+use crate::{
+    channel::Choice,
+    variables::{EVENT, INVOLVED_OBJECT, LOGS, NAMESPACE_OBJECT, TEMPLATE, WORKLOAD_OBJECT},
+};
 
 /// The variables that hold a state of the object.
 const STATES: [&str; 2] = [OBJECT, PREVIOUS];
 
 impl Hook {
-    /// Turns off deletions for a hook with a `body` or `slack`, since a message written for a live object would be
+    /// Turns off deletions for a hook with its own content, since a message written for a live object would be
     /// wrong for a deleted one. They stay on if an expression reads the event's type or cause.
     pub(super) fn drop_unexpected_deletions(&mut self) {
-        let has_own_content = matches!(self.usual.content, Sends::Chat(_) | Sends::Json(_));
+        let has_own_content = matches!(self.usual.content, Sends::Chat(_) | Sends::Body(_));
         if has_own_content && !self.expressions().any(tells_events_apart) {
             let written = self.route.events.clone();
             self.route = self.route.clone().without_deletions();
             self.route.written_events = Some(written);
+        }
+    }
+
+    /// Makes events carry the references by which related objects are found. The helper `workload` reads them all.
+    pub(super) fn read_references_if_needed(&mut self) {
+        let follows_reference = |expression: &Expression| {
+            let is_of_event = self.route.watch.kind == "Event" && expression.uses(LOGS);
+            is_of_event || expression.uses(WORKLOAD_OBJECT) || expression.uses(INVOLVED_OBJECT)
+        };
+        if self.expressions().any(follows_reference) {
+            self.references = Expression::compile("workload", TEMPLATE).ok();
         }
     }
 
@@ -29,7 +43,8 @@ impl Hook {
         // An `if` that tolerates missing fields needs the state too, or it could skip the deletion of an object that
         // was delivered.
         let is_needed = failing.is_some() || self.test.as_ref().is_some_and(Expression::reads_beyond_identity);
-        if !is_needed || !self.route.events.contains(&Change::Deleted) {
+        // A group's deletion always holds a member.
+        if !is_needed || !self.route.events.contains(&Change::Deleted) || self.route.group_by.is_some() {
             return Ok(());
         }
         if self.route.reveal_secrets {
@@ -53,6 +68,13 @@ impl Hook {
     /// Makes events carry every field that the templates and `if` read. For a mirror, a change to those fields also
     /// triggers an event, so that the copy stays current. For a report, only `fields` trigger events.
     pub(super) fn carry_what_is_read(&mut self) {
+        // With no `fields`, events carry whole objects. That serves nothing if no change of theirs is sent.
+        let ignores_fields =
+            self.route.group_by.is_some() || (self.choice().is_some() && !self.route.events.contains(&Change::Changed));
+        if self.route.fields.is_empty() && ignores_fields && !matches!(self.usual.content, Sends::Event) {
+            self.route.fields = [FieldPath::of(["metadata", "name"])].into_iter().collect();
+        }
+
         let mut needs = Needs::default();
         let mut reads = Vec::new();
         for expression in self.expressions() {
@@ -83,6 +105,20 @@ impl Hook {
         self.route.carried = carried;
         self.route.reads = reads;
     }
+}
+
+/// A chat accepts about one message a second, so those for one channel are sent one at a time. A burst then waits in
+/// the queue, instead of being received repeatedly and using up its delivery attempts. But no channel may wait for
+/// another.
+pub(super) fn order_of_messages(destination: &Destination) -> OrderBy {
+    let Destination::Channel(Choice::ByEvent { to, .. }) = destination else { return OrderBy::Cluster };
+    let goes_by_namespace = |expression: &Expression| {
+        let mut others = TEMPLATE.variables.iter().filter(|variable| ![OBJECT, NAMESPACE_OBJECT].contains(variable));
+        let namespace = FieldPath::of(["metadata", "namespace"]);
+        !others.any(|variable| expression.uses(variable))
+            && expression.fields_of(OBJECT).iter().all(|field| *field == namespace)
+    };
+    if to.expressions().all(goes_by_namespace) { OrderBy::Namespace } else { OrderBy::Object }
 }
 
 /// Whether `expression` reads `event.type`, `event.cause` or the whole of `event`.

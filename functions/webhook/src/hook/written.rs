@@ -1,22 +1,21 @@
 //! A hook as it is written in the configuration, and the checks that turn it into a [`Hook`].
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use reqwest::{Method, header::HeaderName};
+use reqwest::{
+    Method,
+    header::{CONTENT_TYPE, HeaderName},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{OrderBy, Origin, Route, with_route_keys};
-use watchpost_event::{Cause, Change, PREVIOUS, Step, digest};
-use watchpost_expression::{Expression, OBJECT, Scope};
-use watchpost_runtime::entries::SecretSource;
+use watchpost_config::{Name, Origin, Route, with_route_keys};
+use watchpost_event::{Change, digest};
+use watchpost_expression::{Expression, Scope};
+use watchpost_runtime::entries::{Permission, SecretSource};
 
-use super::{Action, Header, Hook, Sends, Url};
-use crate::{
-    body::Body,
-    template::{EVENT, EVENT_KEYS, SECRETS, Template},
-};
+use super::{Action, Destination, Header, Hook, Sends, Url, defaults};
+use crate::{answer::EXPECT, body::Body, channel::Choice, format::Format, template::Template, variables::IF};
 
-const IF: Scope = Scope { subject: "`if`", variables: &[OBJECT, PREVIOUS, EVENT], is_test: true };
 /// Headers that a hook can't set, because they control how a request is framed or where it goes.
 const RESERVED_HEADERS: [&str; 4] = ["connection", "content-length", "host", "transfer-encoding"];
 
@@ -25,17 +24,25 @@ with_route_keys! {
     #[schemars(rename = "Hook")]
     pub(crate) struct WrittenHook {
         /// A CEL condition on `object`, `previous` and `event`. Where it is false, the event is skipped.
-        #[serde(rename = "if")]
+        #[serde(rename = "if", default, deserialize_with = "test")]
         #[schemars(with = "Option<String>")]
-        test: Option<Test>,
-        /// Where to send.
-        url: Url,
+        test: Option<Expression>,
+        /// The channel to send `text` to: its name, or a template that gives one.
+        #[schemars(with = "Option<String>")]
+        to: Option<Template>,
+        /// The channel for messages whose `to` fails, or names no channel.
+        fallback: Option<Name>,
+        /// The message for the channel.
+        #[schemars(with = "Option<String>")]
+        text: Option<Template>,
+        /// Where to send, for a hook with no `to`.
+        url: Option<Url>,
         /// POST, unless given.
         method: Option<Verb>,
         /// By name.
         #[serde(default)]
         headers: BTreeMap<String, Header>,
-        /// A structure that is sent as JSON. With neither this nor `slack`, the event is sent.
+        /// What is sent: as JSON, unless a `Content-Type` header says otherwise. With neither this nor `slack`, the event is sent.
         #[schemars(with = "Option<serde_json::Value>")]
         body: Option<Body>,
         /// A chat message.
@@ -44,6 +51,13 @@ with_route_keys! {
         /// What templates see as `secrets.NAME`.
         #[serde(default)]
         secrets: BTreeMap<String, SecretSource>,
+        /// A CEL condition on `response.status` and `response.body`, which says what counts as success.
+        #[serde(default, deserialize_with = "expect")]
+        #[schemars(with = "Option<String>")]
+        expect: Option<Expression>,
+        /// Further kinds that `workloadObject` and `involvedObject` may be.
+        #[serde(default)]
+        permissions: Vec<Permission>,
         /// What differs for deletions.
         on_deleted: Option<OnDeleted>,
     }
@@ -59,6 +73,8 @@ struct OnDeleted {
     body: Option<Body>,
     #[schemars(with = "Option<String>")]
     slack: Option<Template>,
+    #[schemars(with = "Option<String>")]
+    text: Option<Template>,
 }
 
 /// An HTTP method.
@@ -72,12 +88,17 @@ enum Verb {
     Get,
 }
 
-struct Test(Expression);
+fn test<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Expression>, D::Error> {
+    expression(from, IF)
+}
 
-impl<'de> Deserialize<'de> for Test {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Expression::compile(&String::deserialize(from)?, IF).map(Self).map_err(de::Error::custom)
-    }
+fn expect<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Expression>, D::Error> {
+    expression(from, EXPECT)
+}
+
+fn expression<'de, D: Deserializer<'de>>(from: D, scope: Scope) -> Result<Option<Expression>, D::Error> {
+    let source = Option::<String>::deserialize(from)?;
+    source.map(|source| Expression::compile(&source, scope)).transpose().map_err(de::Error::custom)
 }
 
 impl TryFrom<WrittenHook> for Hook {
@@ -89,95 +110,111 @@ impl TryFrom<WrittenHook> for Hook {
 }
 
 impl Hook {
-    fn assemble(written: WrittenHook) -> Result<Self, String> {
+    fn assemble(mut written: WrittenHook) -> Result<Self, String> {
+        let mentions_deletions = written.on_deleted.is_some() || written.events.is_some();
+        let has_on_deleted = written.on_deleted.is_some();
+        let [usual, on_deleted] = match written.to.take() {
+            Some(to) => written.take_messages(to)?,
+            None => written.take_requests()?,
+        };
+
         let mut route = Route::new("webhook", "", "", &[]);
-        // A chat accepts about one message a second, so its events are sent one at a time. A burst then waits in the
-        // queue, instead of being received repeatedly and using up its delivery attempts.
-        if written.slack.is_some() {
-            route.order_by = OrderBy::Cluster;
+        if matches!(usual.content, Sends::Chat(_)) {
             route.target.is_chat = true;
-            // Without `when` or `for`, every existing object would cause a message, so default to `changesOnly`.
-            route.changes_only = written.when.is_none() && written.selected_for.is_none();
+            route.order_by = defaults::order_of_messages(&usual.destination);
+            // With nothing to narrow the selection, every existing object would cause a message.
+            route.changes_only = written.when.is_none() && written.selected_for.is_none() && written.at.is_none();
         }
         let mut route = written.complete(route);
         route.check()?;
-
-        let mentions_deletions = written.on_deleted.is_some() || written.events.is_some();
-        if written.on_deleted.is_some() && !route.events.contains(&Change::Deleted) {
+        if has_on_deleted && !route.events.contains(&Change::Deleted) {
             return Err("`onDeleted` would never be used; add `deleted` to `events`, or remove `onDeleted`".into());
         }
-        let changes = written.on_deleted.unwrap_or_default();
-        let method = written.method.unwrap_or(Verb::Post);
-        let content = content(written.body, written.slack)?;
-        let method_on_deleted = changes.method.unwrap_or(method);
-        let content_on_deleted = match self::content(changes.body, changes.slack)? {
-            None if !matches!(method_on_deleted, Verb::Delete | Verb::Get) => content.clone(),
-            given => given,
-        };
-        let on_deleted =
-            Action::new(changes.url.unwrap_or(written.url.clone()), method_on_deleted, content_on_deleted)?;
-        let usual = Action::new(written.url, method, content)?;
-
-        let test = written.test.map(|Test(test)| test);
-        route.target.has_own_condition = test.is_some();
+        route.target.has_own_condition = written.test.is_some();
         // The hash leaves out headers and secrets, so that changing a token does not resend every object.
-        let test_source = test.as_ref().map_or("", Expression::source);
+        let test_source = written.test.as_ref().map_or("", Expression::source);
         route.origin = Origin::Entry { action: digest([test_source, &usual.spelled(), &on_deleted.spelled()]) };
 
         let headers = written.headers.into_iter().map(|(name, value)| Ok((header_name(&name)?, value)));
-        let headers = headers.collect::<Result<_, String>>()?;
+        let headers: Vec<_> = headers.collect::<Result<_, String>>()?;
         let mut hook = Self {
             route,
-            test,
+            test: written.test,
+            format: format_of(&headers),
             headers,
             secrets: written.secrets,
+            expect: written.expect,
+            channels: Arc::default(),
+            rules: Vec::new(),
+            references: None,
             usual,
             on_deleted,
             deletes_from_last_state: false,
             asks_for_previous: written.previous,
         };
-        hook.expressions().try_for_each(|expression| hook.check_variables(expression))?;
+        hook.check_variables()?;
+        hook.rules = hook.rules_for_related(&written.permissions)?;
         if !mentions_deletions {
             hook.drop_unexpected_deletions();
         }
+        hook.read_references_if_needed();
         hook.keep_last_state_if_needed()?;
         hook.carry_what_is_read();
         Ok(hook)
     }
+}
 
-    /// Checks an expression's use of `previous`, `event` and `secrets`, which partly depends on the rest of the hook.
-    fn check_variables(&self, expression: &Expression) -> Result<(), String> {
-        let keys_of = |variable| {
-            let first_key = |steps: &[Step]| if let [Step::Key(key), ..] = steps { Some(key.clone()) } else { None };
-            expression.fields_of(variable).into_iter().filter_map(move |field| first_key(field.steps()))
-        };
-        if !self.route.previous && !expression.fields_of(PREVIOUS).is_empty() {
-            return Err(format!("`{}` reads `previous`, which needs `previous: true`", expression.source()));
+impl WrittenHook {
+    /// The usual action of a hook with `to`, and its action for deletions.
+    fn take_messages(&mut self, to: Template) -> Result<[Action; 2], String> {
+        let OnDeleted { url, method, body, slack, text: last_text } = self.on_deleted.take().unwrap_or_default();
+        let keys_of_requests = [
+            ("url", self.url.is_some() || url.is_some()),
+            ("method", self.method.or(method).is_some()),
+            ("headers", !self.headers.is_empty()),
+            ("body", self.body.is_some() || body.is_some()),
+            ("slack", self.slack.is_some() || slack.is_some()),
+        ];
+        if let Some((key, _)) = keys_of_requests.iter().find(|(_, is_given)| *is_given) {
+            return Err(format!("`to` sends `text` to a channel, so there can be no `{key}`"));
         }
-        if let Some(key) = keys_of(EVENT).find(|key| !EVENT_KEYS.contains(&key.as_str())) {
-            return Err(format!("there is no `event.{key}`; it has {}", EVENT_KEYS.join(", ")));
-        }
-        let types = [Change::Added, Change::Changed, Change::Deleted, Change::Resynced].map(Change::as_str);
-        let causes: Vec<_> = Cause::ALL.map(Cause::as_str).into_iter().chain([""]).collect();
-        for (key, known) in [("type", &types[..]), ("cause", &causes)] {
-            if let Some(text) = expression.texts_compared_with(EVENT, key).find(|text| !known.contains(text)) {
-                return Err(format!(
-                    "`event.{key}` is never {text:?}; it is one of {}",
-                    known.join(", ").trim_end_matches(", ")
-                ));
-            }
-        }
-        if let Some(key) = keys_of(SECRETS).find(|key| !self.secrets.contains_key(key)) {
-            return Err(format!("there is no `secrets.{key}`; add it under `secrets`, as in {key}: {{env: NAME}}"));
-        }
-        Ok(())
+        let text = self.text.take().ok_or("`to` needs `text`, the message to send")?;
+        let destination = Destination::Channel(Choice::new(to, self.fallback.take())?);
+        let action =
+            |text| Action { destination: destination.clone(), method: Method::POST, content: Sends::Chat(text) };
+        Ok([action(text.clone()), action(last_text.unwrap_or(text))])
     }
+
+    /// The usual action of a hook with `url`, and its action for deletions.
+    fn take_requests(&mut self) -> Result<[Action; 2], String> {
+        let changes = self.on_deleted.take().unwrap_or_default();
+        if self.text.is_some() || changes.text.is_some() || self.fallback.is_some() {
+            return Err("`text` and `fallback` need `to`, the channel to send to".into());
+        }
+        let url = self.url.take().ok_or("say where to send: give `to` and `text`, or `url`")?;
+        let method = self.method.unwrap_or(Verb::Post);
+        let content = content(self.body.take(), self.slack.take())?;
+        let method_on_deleted = changes.method.unwrap_or(method);
+        let content_on_deleted = match self::content(changes.body, changes.slack)? {
+            None if !matches!(method_on_deleted, Verb::Delete | Verb::Get) => content.clone(),
+            given => given,
+        };
+        let on_deleted = Action::new(changes.url.unwrap_or(url.clone()), method_on_deleted, content_on_deleted)?;
+        Ok([Action::new(url, method, content)?, on_deleted])
+    }
+}
+
+/// Only a `Content-Type` that is written out counts, so that no object can change how a body is read.
+fn format_of(headers: &[(HeaderName, Header)]) -> Format {
+    let content_type = headers.iter().find(|(name, _)| name == CONTENT_TYPE).and_then(|(_, value)| value.text());
+    let written = content_type.filter(|template| template.expressions().next().is_none());
+    written.map_or(Format::Json, |template| Format::of(template.source()))
 }
 
 fn content(body: Option<Body>, slack: Option<Template>) -> Result<Option<Sends>, String> {
     match (body, slack) {
         (Some(_), Some(_)) => Err("give `body` or `slack`, not both".into()),
-        (Some(body), None) => Ok(Some(Sends::Json(body))),
+        (Some(body), None) => Ok(Some(Sends::Body(body))),
         (None, slack) => Ok(slack.map(Sends::Chat)),
     }
 }
@@ -205,6 +242,6 @@ impl Action {
             Verb::Delete => Method::DELETE,
             Verb::Get => Method::GET,
         };
-        Ok(Self { url, method, content })
+        Ok(Self { destination: Destination::Url(url), method, content })
     }
 }

@@ -80,6 +80,19 @@
 {{- end }}
 {{- end }}
 
+{{- /* Takes a hook, and its function's `reads`. Gives the rules for each variable that its expressions name, outside quotes. */}}
+{{- define "watchpost.reads" }}
+{{- $hook := first . }}
+{{- $inTemplates := regexFindAll `\{\{.*?\}\}` (toRawJson $hook) -1 }}
+{{- $expressions := append $inTemplates (get $hook "if" | toRawJson | trimPrefix `"`) | join " " }}
+{{- $code := regexReplaceAll `\\".*?\\"|'.*?'|\\[nt]` $expressions " " }}
+{{- range $variable, $patterns := last . }}
+{{- if regexMatch (printf `(^|[^.?\w])%s\b` $variable) $code }}
+{{- range $patterns }}{{ include "watchpost.rule" (list $hook.watch .) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- /* Takes the `watch` of a user's route, and the catalog. Only the loss of its CRD proves that a custom kind is gone. */}}
 {{- define "watchpost.watch" }}
 {{- $watch := first . }}

@@ -52,8 +52,9 @@ subjects:
 {{- $reachesBack := or $connection $facts.connection }}
 {{- range get $settings $facts.deployment.routesFrom | default dict }}
 {{- $forwarder = print $forwarder (include "watchpost.watch" (list .watch $catalog)) }}
-{{- $needs = print $needs (include "watchpost.permissions" (.permissions | default list)) }}
-{{- $reachesBack = or $reachesBack .permissions }}
+{{- $own := print (include "watchpost.reads" (list . $facts.reads)) (include "watchpost.permissions" (.permissions | default list)) }}
+{{- $needs = print $needs $own }}
+{{- $reachesBack = or $reachesBack $own }}
 {{- end }}
 {{- if eq $settings.sink "local" }}
 {{- $forwarder = print $forwarder $needs }}

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use watchpost_event::{FieldPath, Projection, View};
 
-use crate::Condition;
+use crate::{Condition, RouteKey};
 
 const EXPRESSIONS: u64 = 3000;
 const OBJECTS_FOR_EACH: usize = 20;
@@ -159,7 +159,7 @@ fn fuzz_a_condition_answers_on_what_is_kept_as_on_the_whole_object() {
     for seed in 0..EXPRESSIONS {
         let random = &mut Rng::with_seed(seed ^ first_seed);
         let source = expand('T', random.u8(1..=4), false, random);
-        let Ok(condition) = Condition::compile(&source) else { continue };
+        let Ok(condition) = Condition::compile(RouteKey::When, &source) else { continue };
         let view = View::new("v1", "Pod", condition.paths(), false);
         for _ in 0..OBJECTS_FOR_EACH {
             let object = any_object(random);

@@ -63,9 +63,12 @@ pub(super) fn form(
 }
 
 impl Line {
-    /// Adds a job, which absorbs an earlier one for the same route and object.
+    /// Adds a job, which absorbs an earlier one for the same route and object. Reports stay apart, or an all-clear would
+    /// swallow its alert.
     fn push(&mut self, mut job: Job, function: &dyn Function) {
-        if let Ok(event) = &mut job.event {
+        if let Ok(event) = &mut job.event
+            && !event.report
+        {
             let earlier =
                 self.jobs.iter().rposition(|other| other.event.as_ref().is_ok_and(|other| same_object(other, event)));
             if let Some(at) = earlier
@@ -91,6 +94,8 @@ impl Line {
 }
 
 fn same_object(a: &Event, b: &Event) -> bool {
-    (&a.cluster, &a.route, &a.object.uid, &a.object.namespace, &a.object.name)
-        == (&b.cluster, &b.route, &b.object.uid, &b.object.namespace, &b.object.name)
+    let is_same = (&a.cluster, &a.route, &a.object.uid, &a.object.namespace, &a.object.name)
+        == (&b.cluster, &b.route, &b.object.uid, &b.object.namespace, &b.object.name);
+    // An object can move from one group to another.
+    is_same && a.group().map(|group| group.key) == b.group().map(|group| group.key)
 }

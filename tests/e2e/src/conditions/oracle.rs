@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value, json};
 use watchpost_event::View;
-use watchpost_expression::Condition;
+use watchpost_expression::{Condition, RouteKey};
 use watchpost_lab::{
     Lab, eventually,
     kube::{Kube, Method, crd},
@@ -35,7 +35,7 @@ fn cases(table: &str) -> Vec<Case<'_>> {
 }
 
 fn our_answers(source: &str, objects: &[Value]) -> String {
-    let Ok(condition) = Condition::compile(source) else { return REFUSED.into() };
+    let Ok(condition) = Condition::compile(RouteKey::When, source) else { return REFUSED.into() };
     let view = View::new("example.org/v1", "Widget", condition.paths(), false);
     let answer = |object: &Value| match condition.holds(&view.apply(object.to_string().as_bytes()).unwrap()) {
         Ok(true) => 't',

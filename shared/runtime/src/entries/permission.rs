@@ -1,9 +1,9 @@
-//! One entry of a script's `permissions`. The chart's `_rules.tpl` reads it as this module does.
+//! One item of a script's or a hook's `permissions`. The chart's `_rules.tpl` reads it as this module does.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_config::{Name, did_you_mean};
-use watchpost_runtime::Rule;
+use watchpost_kubernetes::Rule;
 
 const USUAL_VERBS: [&str; 8] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 const SPECIAL_VERBS: [&str; 8] = ["*", "approve", "attest", "bind", "escalate", "impersonate", "sign", "use"];
@@ -11,7 +11,7 @@ const SPECIAL_VERBS: [&str; 8] = ["*", "approve", "attest", "bind", "escalate", 
 /// A rule, as in a Role.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Permission {
+pub struct Permission {
     /// Such as `apps`, or `""` for the core group.
     api_groups: Vec<String>,
     /// Plurals in lower case, such as `deployments` or `pods/log`.
@@ -57,6 +57,7 @@ impl Permission {
         })
     }
 
+    /// A rule for each group, resource, name and namespace.
     pub fn rules(&self) -> Vec<Rule> {
         let mut rules = Vec::new();
         for group in &self.api_groups {
