@@ -48,6 +48,11 @@ pub async fn run(args: &Args, kube_context: Option<&str>) -> anyhow::Result<Exit
     if let Some(name) = args.name.as_ref().filter(|_| reports.is_empty()) {
         anyhow::bail!("there is no HelmRelease {}/{name}", namespace.unwrap_or_default());
     }
+    if let Some(namespace) = namespace.filter(|_| reports.is_empty())
+        && let Ok(None) = connection.api("v1", "namespaces").metadata(namespace).await
+    {
+        anyhow::bail!("there is no namespace {namespace}");
+    }
 
     let output = Output::chosen(args.output);
     let text = match (output, &args.name) {

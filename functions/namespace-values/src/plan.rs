@@ -171,7 +171,7 @@ impl Release {
             patch["spec"]["values"][key] = if theirs.is_empty() { Value::Null } else { each.collect() };
         }
         for (entry, value) in ours {
-            let path = format!("spec.values.{key}.{entry}");
+            let path = format!("{}.{entry}", path_of(key));
             edits.push(Edit::new(self.target(), &path, redacted(&path, value), Value::Null));
         }
         ReleasePlan { patch: (!edits.is_empty()).then_some(patch), edits, ..ReleasePlan::default() }
@@ -180,7 +180,7 @@ impl Release {
     pub fn plan(&self, key: &str, wanted: &BTreeMap<String, String>) -> ReleasePlan {
         let (Meta { resource_version, generation, annotations, .. }, target) = (&self.metadata, self.target());
         let path = |difference: &Difference| {
-            ["spec.values", key].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
+            [path_of(key).as_str()].into_iter().chain(difference.entry.as_deref()).collect::<Vec<_>>().join(".")
         };
         let mut differences = self.differences(key, wanted);
         if !differences.is_empty() && !matches!(self.spec.values.0, Value::Null | Value::Object(_)) {
@@ -225,6 +225,11 @@ impl Release {
 fn keys_in(path: &str) -> Vec<String> {
     let keys = path.replace(r"\.", "\0");
     keys.split('.').map(|key| key.split('[').next().unwrap_or_default().replace('\0', ".")).collect()
+}
+
+/// Where our map is. A key with a dot is quoted, so that it isn't read as two keys.
+fn path_of(key: &str) -> String {
+    if key.contains('.') { format!("spec.values[{key:?}]") } else { format!("spec.values.{key}") }
 }
 
 #[cfg(test)]

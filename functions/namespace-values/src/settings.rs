@@ -66,6 +66,11 @@ impl TryFrom<Written> for Settings {
         if prefix.is_empty() || prefix.contains('*') {
             return Err("write `prefix` like example.org/, with no `*`");
         }
+        if !prefix.contains('/') && prefix.contains('.') && prefix.ends_with(char::is_alphanumeric) {
+            return Err(
+                "`prefix` looks like a domain, so every value's name would begin with `/`; add that to its end",
+            );
+        }
         let values_key = written.values_key.unwrap_or_else(|| "_namespace".into());
         if values_key.is_empty() {
             return Err("`valuesKey` is empty");

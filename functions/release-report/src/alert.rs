@@ -31,6 +31,8 @@ pub(crate) fn notice(release: &Release, finding: &Finding) -> Notice {
         Notice::warning(&release.metadata.identity(API, "HelmRelease"), &finding.kind.to_string(), &finding.message);
     notice.key = finding.revision.to_string();
     if let Some(latest) = release.latest() {
+        // A release that is installed again starts again at v1.
+        notice.key = format!("{} {}", finding.revision, latest.last_deployed.unwrap_or_default());
         let known = [
             ("revision", &latest.chart_version),
             ("token", &latest.config_digest),

@@ -109,7 +109,7 @@ fn replaced(release: &Release, latest: &Revision, grace: SignedDuration) -> Opti
     let is_another = deployed.as_second() != snapshot.last_deployed?.as_second();
     let is_running = release.is("Reconciling").is_some() || latest.is_pending();
     let message = format!(
-        "Helm's v{} is not the one that Flux made: it has the chart version {chart_version}, and Flux's had {}",
+        "Helm's v{} was deployed at another time than Flux's: it has the chart version {chart_version}, and Flux's had {}",
         latest.version, snapshot.chart_version
     );
     (is_another && !is_running).then(|| Finding {

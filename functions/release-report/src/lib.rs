@@ -37,7 +37,7 @@ impl Function for ReleaseReport {
         let connection = context.connection(event).await?;
         let releases = self.concerned(event, &connection).await?;
         if releases.is_empty() {
-            return Ok(Outcome::skipped("it concerns no HelmRelease"));
+            return Ok(Outcome::skipped("it is a superseded revision, or concerns no HelmRelease"));
         }
         let mut edits = Vec::new();
         let mut headlines = Vec::new();
@@ -64,10 +64,16 @@ impl Function for ReleaseReport {
     }
 }
 
-/// When Helm's storage changed, if that is what the event tells of. A deleted revision leaves no other trace of its time.
+/// The latest time at which Helm's storage may have lost a revision, which leaves no trace of that time. `None` if the
+/// event shows that the grace is over, or if no other event would confirm a finding.
 fn storage_changed(event: &Event) -> Option<Timestamp> {
-    let is_reminder = event.change == Change::Resynced || event.cause == Some(Cause::FollowUp);
-    event.time.filter(|_| event.object.kind == "Secret" && !is_reminder)
+    let is_follow_up = event.cause == Some(Cause::FollowUp);
+    match (event.object.kind.as_str(), event.change) {
+        ("Secret", change) => event.time.filter(|_| change != Change::Resynced && !is_follow_up),
+        // The deletion has a follow-up of its own.
+        (_, change) if change == Change::Changed || is_follow_up => Some(Timestamp::now()),
+        _ => None,
+    }
 }
 
 /// Records a finding as an Event, unless it already is. This is done before posting, so that the finding is visible

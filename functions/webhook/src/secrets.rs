@@ -21,7 +21,12 @@ impl Secrets {
         let mut secrets = BTreeMap::new();
         for &source in sources {
             if !secrets.contains_key(source) {
-                secrets.insert(source.clone(), source.read(fleet).await.map_err(Failure::retry)?);
+                let value = source.read(fleet).await.map_err(Failure::retry)?;
+                // Sent whole, the object would give its other secrets away.
+                if let Some(fact) = source.unpicked_object(&value) {
+                    return Err(Failure::retry(format!("{fact}; add `key: NAME` to pick one entry")));
+                }
+                secrets.insert(source.clone(), value);
             }
         }
         Ok(Self::Read(secrets))

@@ -148,11 +148,6 @@ fn parse_url(text: &str) -> Result<WebUrl, String> {
 /// Reads some secrets and connects to a URL's host, and sends nothing.
 pub(crate) async fn examine(sources: &[&SecretSource], url: &Url, context: &Context) -> Result<String, String> {
     let secrets = Secrets::read(sources, &context.fleet).await.map_err(|failure| failure.to_string())?;
-    for source in sources {
-        if let Some(fact) = source.unpicked_object(&secrets.get(source).unwrap_or_default().into()) {
-            return Err(format!("{fact}; add `key: NAME` to pick one entry"));
-        }
-    }
     match url {
         TextOr::Text(address) => client::connects(address.start(), false).await,
         TextOr::Map(source) => client::connects(&*parse_url(secrets.get(source).unwrap_or_default())?, true).await,

@@ -1,3 +1,5 @@
+mod channels;
+
 use serde::de::MapAccess;
 use serde_json::{Value, json};
 use watchpost_config::{Config, Source};
@@ -19,10 +21,13 @@ impl Catalog for OnlyWebhook {
 
 const URL: &str = "url: 'https://example.org/hook'";
 
+const CHANNELS: &str =
+    "{slack: {slack: {env: A}}, teams: {teams: {env: B}}, discord: {discord: {env: C}}, chat: {googleChat: {env: D}}}";
+
 /// One hook called `h`, on ConfigMaps' `data`.
 fn parse(rest: &str) -> Result<Config<Functions<OnlyWebhook>>, String> {
     let hook = format!("{{watch: {{apiVersion: v1, kind: ConfigMap}}, fields: [data], {rest}}}");
-    let source = Source::new("test", format!("functions: {{webhook: {{hooks: {{h: {hook}}}}}}}"));
+    let source = Source::new("test", format!("functions: {{webhook: {{hooks: {{h: {hook}}}, channels: {CHANNELS}}}}}"));
     Config::parse(&source).map_err(|error| error.to_string())
 }
 

@@ -1,5 +1,6 @@
 //! What is refused, what fails, and what stops at the limit. The API server judges the answers, in the end-to-end tests.
 
+mod helpers;
 mod library;
 mod views;
 

@@ -4,6 +4,7 @@
 mod churn;
 mod cloud;
 mod functions;
+mod groups;
 mod lambdas;
 mod measured;
 mod objects;
@@ -59,6 +60,9 @@ async fn main() {
     }
     if wants("reports") {
         targets::saves_of_reports(&lab, &kube, &mut table).await;
+    }
+    if wants("groups") {
+        groups::measure(&lab, &mut table).await;
     }
     if wants("calls") {
         functions::ec2_calls(&lab, &mut table).await;

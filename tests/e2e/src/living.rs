@@ -1,3 +1,5 @@
 //! Tests on the living cluster, whose controllers are real.
 
+mod alerts;
 mod cluster;
+mod recipes;

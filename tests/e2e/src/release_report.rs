@@ -102,7 +102,8 @@ impl Shop {
     }
 
     async fn handle(&self, settings: &str, args: &str) -> Value {
-        let event = event_for("HelmRelease", Some("default"), "shop");
+        let mut event = event_for("HelmRelease", Some("default"), "shop");
+        event["type"] = json!("watchpost.object.resynced");
         invoke(&self.lab, &self.config("{stdout: {}}", settings), &format!("release-report {args}"), None, &[&event])
             .await
             .remove(0)

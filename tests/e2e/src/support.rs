@@ -142,3 +142,20 @@ pub async fn comes_to_say(command: impl Fn() -> watchpost_lab::Watchpost, parts:
     };
     watchpost_lab::eventually(&format!("output with {parts:?}"), says).await
 }
+
+/// The file that `watchpost init NAMES` writes.
+pub async fn recipe_as_written(lab: &Lab, names: &str) -> String {
+    let path = lab.path("recipe.yaml");
+    lab.run(&mut lab.watchpost_command("", &format!("init {names} --config {path}"))).await;
+    let text = std::fs::read_to_string(path).unwrap();
+    let check = lab.start(&mut lab.watchpost_command(&text, "check")).succeeds().await;
+    assert_eq!(check.stderr(), "", "a recipe gets no warning");
+    text
+}
+
+/// The same with short waits. A group's is still longer than the gap between a container's first two runs.
+pub async fn recipe(lab: &Lab, names: &str) -> String {
+    let text = recipe_as_written(lab, names).await.replace("groupBy:", "for: 4s\n        groupBy:");
+    let text = text.replace("for: 5m", "for: 1s").replace("for: 2m", "for: 1s").replace("keepFor: 2m", "keepFor: 1s");
+    format!("{text}tuning: {{{QUICK}}}\n")
+}

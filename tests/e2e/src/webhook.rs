@@ -1,30 +1,21 @@
 //! The webhook function, and the route keys that notifications need.
 
+mod channels;
 mod defaults;
 mod failures;
 mod hosts;
-mod recipes;
+mod related;
 mod reports;
 mod restarts;
 
 use serde_json::{Value, json};
-use watchpost_lab::{Lab, Proxy, kube::Kube};
+use watchpost_lab::{Proxy, kube::Kube};
 
-use crate::support::QUICK;
+use crate::support::{QUICK, recipe};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const INGRESSES: &str = "/apis/networking.k8s.io/v1/namespaces/default/ingresses";
 const LISTENING: &str = "run --listen 127.0.0.1:0";
-
-/// The file that `watchpost init NAME` writes, with short waits.
-async fn recipe(lab: &Lab, name: &str) -> String {
-    let path = lab.path("recipe.yaml");
-    lab.run(&mut lab.watchpost_command("", &format!("init {name} --config {path}"))).await;
-    let text = std::fs::read_to_string(path).unwrap();
-    let check = lab.start(&mut lab.watchpost_command(&text, "check")).succeeds().await;
-    assert_eq!(check.stderr(), "", "a recipe gets no warning");
-    format!("{}tuning: {{{QUICK}}}\n", text.replace("for: 5m", "for: 1s"))
-}
 
 /// One hook called `h`, on the ConfigMaps that tests make. Each line of the file ends in a line break.
 fn with_hook(endpoint: &Proxy, settings: &str) -> String {

@@ -69,7 +69,7 @@ impl Channel {
     }
 }
 
-fn json_body(call: &Call) -> Option<Value> {
+pub(crate) fn json_body(call: &Call) -> Option<Value> {
     serde_json::from_slice(&call.body).ok().filter(|_| call.header("content-type").starts_with("application/json"))
 }
 

@@ -9,8 +9,10 @@
     reason = "test support, where a panic is the report"
 )]
 
+pub mod alertmanager;
 pub mod burst;
 pub mod chart;
+pub mod chats;
 pub mod ec2;
 mod edit;
 pub mod eks;

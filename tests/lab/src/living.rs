@@ -25,6 +25,9 @@ pub struct Living {
 }
 
 impl Living {
+    /// kwok leaves a Node with this name alone, so that a test can write its status.
+    pub const NODE_WITHOUT_KUBELET: &str = "lost";
+
     /// Starts the controllers. If the cluster has no Node, it gets one.
     pub async fn start(lab: &Lab, kube: &Kube) -> Self {
         if kube.list(NODES).await.is_empty() {
@@ -64,6 +67,11 @@ fn stages(folder: &Path) -> String {
         "matchExpressions:\n    - {{key: '{images} | select(test(\"[:-]({endings})$\"))', operator: DoesNotExist}}"
     );
     let of_nodes = ["node/fast/node-initialize", "node/heartbeat-with-lease/node-heartbeat-with-lease"].map(read);
+    let only_with_kubelet = format!(
+        "matchExpressions:\n    - {{key: .metadata.name, operator: NotIn, values: [{}]}}",
+        Living::NODE_WITHOUT_KUBELET
+    );
+    let of_nodes = of_nodes.map(|stage| stage.replacen("matchExpressions:", &only_with_kubelet, 1));
     let of_pods = ["pod/fast/pod-ready", "pod/fast/pod-complete"].map(read);
     [of_nodes, of_pods.map(|stage| stage.replacen("matchExpressions:", &only_healthy, 1))].concat().join("---\n")
 }

@@ -37,7 +37,11 @@ pub async fn of(routes: Vec<Route>, survey: &Survey<'_>, runner: &Runner) -> any
         let events = survey.events(&[speaking]).await?;
         let mut examples = Vec::new();
         for event in events.iter().take(TRIED) {
-            let outcomes = survey.outcomes(&route.name, runner, &made_up(&route, event)).await;
+            // One at a time, since a failure holds back the later events of its object.
+            let mut outcomes = Vec::new();
+            for attempt in made_up(&route, event) {
+                outcomes.extend(survey.outcomes(&route.name, runner, &[attempt]).await);
+            }
             let best = outcomes
                 .into_iter()
                 .min_by_key(|outcome| (outcome.status != Status::Changed, outcome.is_acknowledged()));

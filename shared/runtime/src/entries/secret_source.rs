@@ -1,11 +1,15 @@
 //! The secrets of a hook or a script, which are kept outside the configuration file.
 
-use std::{collections::BTreeSet, env, fmt, fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fmt, fs,
+    path::PathBuf,
+};
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 use watchpost_cloud::Fleet;
 use watchpost_config::{SecretRef, TextOr};
 
@@ -132,7 +136,7 @@ impl SecretSource {
     /// console stores a secret in that form unless it is told otherwise.
     pub fn unpicked_object(&self, value: &SecretString) -> Option<String> {
         let entries = entries_of(value).filter(|_| self.key.is_none())?;
-        Some(format!("{self} is a JSON object with the keys {}, and its whole text is used", names(&entries)))
+        Some(format!("{self} is a JSON object with the keys {}", names(&entries)))
     }
 
     /// An empty secret counts as missing. A request that was sent with it would be rejected, and so lost.
@@ -148,20 +152,19 @@ impl SecretSource {
     }
 
     fn entry(&self, text: &SecretString, key: &str) -> Result<SecretString, String> {
-        let mut entries = entries_of(text).ok_or_else(|| format!("{self} has a `key`, and holds no JSON object"))?;
-        match entries.remove(key) {
-            Some(Value::String(text)) => Ok(text.into()),
-            Some(Value::Null) | None => Err(format!("{self} has no such key; it has {}", names(&entries))),
-            Some(other) => Ok(other.to_string().into()),
-        }
+        let entries = entries_of(text).ok_or_else(|| format!("{self} has a `key`, and holds no JSON object"))?;
+        let json = entries.get(key).map(|value| value.get()).filter(|json| *json != "null");
+        let json = json.ok_or_else(|| format!("{self} has no such key; it has {}", names(&entries)))?;
+        // A number keeps its digits as they were written.
+        Ok(serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into()).into())
     }
 }
 
-fn entries_of(text: &SecretString) -> Option<Map<String, Value>> {
+fn entries_of(text: &SecretString) -> Option<BTreeMap<String, &RawValue>> {
     serde_json::from_str(text.expose_secret().trim_start_matches('\u{feff}')).ok()
 }
 
-fn names(entries: &Map<String, Value>) -> String {
+fn names(entries: &BTreeMap<String, &RawValue>) -> String {
     entries.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
@@ -172,7 +175,7 @@ fn variable(name: &str) -> Result<SecretString, String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -185,6 +188,7 @@ mod tests {
     fn a_key_picks_one_entry_and_no_error_quotes_a_value() {
         let source = json!({"awsSecret": "chat", "key": "url"});
         assert_eq!(value(&source, r#"{"url": "hunter2\n", "other": 1}"#).unwrap(), "hunter2");
+        assert_eq!(value(&source, r#"{"url": 12345678901234567890123.10}"#).unwrap(), "12345678901234567890123.10");
         for (stored, problem) in [
             (r#"{"URL": "hunter2"}"#, "has no such key; it has `URL`"),
             ("hunter2", "has a `key`, and holds no JSON object"),
@@ -197,7 +201,7 @@ mod tests {
     #[test]
     fn an_object_with_no_key_is_noticed() {
         let source = SecretSource::deserialize(json!({"awsSecret": "chat"})).unwrap();
-        let expected = "{awsSecret: chat} is a JSON object with the keys `url`, and its whole text is used";
+        let expected = "{awsSecret: chat} is a JSON object with the keys `url`";
         assert_eq!(source.unpicked_object(&r#"{"url": "hunter2"}"#.into()).unwrap(), expected);
         assert_eq!(source.unpicked_object(&"hunter2".into()), None);
     }

@@ -56,6 +56,10 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
     let hooks = "hooks: {
         a: {url: {env: URL}, watch: {apiVersion: a.example.org/v1, kind: Gateway}, slack: '{{ object.kind }}'},
         b: {url: {awsSecret: url}, watch: {apiVersion: v1, kind: Pod, namespaces: [x, 'y']}, for: 5m}}";
+    let reading = |kind: &str, rest: &str| {
+        let watch = format!("watch: {{apiVersion: v1, kind: {kind}, namespaces: [x, z]}}");
+        format!("channels: {{c: {{teams: {{env: URL}}}}}}, hooks: {{a: {{{watch}, to: c, {rest}}}}}")
+    };
     let script = "a: {command: [a], watch: {apiVersion: v1, kind: Pod}}";
     let with_permissions = "b: {command: [b], watch: {apiVersion: v1, kind: Node}, permissions: [
         {apiGroups: ['', apps], resources: [pods/log, deployments], verbs: [get, list]},
@@ -72,6 +76,19 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
         ("release-report", "grace: 1m".into()),
         ("release-report", "namespaces: [a, b]".into()),
         ("webhook", hooks.into()),
+        (
+            "webhook",
+            reading("Event", r#"text: 'the logs of {{ object.involvedObject.name + " logs" }} namespaceObject'"#),
+        ),
+        ("webhook", reading("Pod", r#"text: "{{logs}} {{ 1 < 2 ?\nworkloadObject.kind : '' }}""#)),
+        ("webhook", reading("Pod", "text: a, if: has(namespaceObject.metadata.labels.team)")),
+        (
+            "webhook",
+            reading(
+                "Event",
+                "text: '{{ involvedObject.kind }}', permissions: [{apiGroups: [a.example.org], resources: [mice], verbs: [get]}]",
+            ),
+        ),
         ("jenkins-libraries", "mode: relay, allNamespaces: true".into()),
         ("jenkins-libraries", "mode: direct, allowedUrls: ['https://ci.example.org'], namespaces: [a, b]".into()),
         ("jenkins-libraries", format!("{direct}, namespaces: ci, credentials: {{secret: keys/jenkins}}")),

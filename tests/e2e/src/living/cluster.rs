@@ -69,6 +69,9 @@ async fn containers_fail_as_a_kubelet_reports_it() {
     assert_eq!(state("blocked", "containerStatuses").await, "0 PodInitializing");
     assert_eq!(lab.kubectl(&kube, "logs blocked -c migrate --tail=1").await, "panic: DATABASE_URL is not set\n");
 
+    lab.kubectl(&kube, "set image pod/looping app=app:2").await;
+    becomes("0 running", async || state("looping", "containerStatuses").await).await;
+
     let back_off = kube.get("/api/v1/namespaces/default/events/blocked.migrate.backoff").await.unwrap();
     assert_eq!(json!([back_off["type"], back_off["count"]]), json!(["Warning", 2]));
 }

@@ -9,7 +9,7 @@ use watchpost_lab::{
     kube::{CONFIG_MAPS, Kube, SECRETS},
 };
 
-use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe, set_status};
+use super::{DEPLOYMENTS, INGRESSES, LISTENING, create_deployment, recipe};
 use crate::{
     forwarder::http_sink::hook,
     saved::gunzip,
@@ -58,18 +58,13 @@ async fn an_alert_that_is_open_when_its_hook_is_renamed_is_resolved() {
     let (kube, pagerduty) = tokio::join!(Kube::start(&lab), PagerDuty::start());
     lab.set_env("PAGERDUTY_KEY", PagerDuty::KEY);
     let config = recipe(&lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
-    let set_available = async |status: &str| {
-        let conditions = json!([{"type": "Available", "status": status}]);
-        set_status(&kube, &format!("{DEPLOYMENTS}/shop"), json!({"conditions": conditions})).await;
-    };
     create_deployment(&kube, "shop", "shop:1").await;
-    set_available("False").await;
     let file = lab.write("watchpost.yaml", &config);
     let mut first = lab.watchpost_on(&kube, &file, "run");
     becomes(1, async || pagerduty.open_alerts().len()).await;
     first.stop().await;
 
-    set_available("True").await;
+    kube.delete(&format!("{DEPLOYMENTS}/shop")).await;
     fs::write(&file, config.edited("      unavailable:", "      down:")).unwrap();
     let renamed = lab.watchpost_on(&kube, &file, "run --once").succeeds().await;
     assert!(renamed.stderr().contains("only renamed") && pagerduty.open_alerts().is_empty());

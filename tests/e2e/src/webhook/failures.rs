@@ -11,7 +11,7 @@ use watchpost_lab::{
     sqs::Sqs,
 };
 
-use super::{DEPLOYMENTS, LISTENING, create_deployment, recipe, set_status, texts, with_hook};
+use super::{LISTENING, create_deployment, recipe, texts, with_hook};
 use crate::{
     forwarder::http_sink::hook,
     support::{QUICK, as_change, comes_to_say, config_map, current_events, summary, text},
@@ -35,8 +35,6 @@ async fn a_page_that_meets_a_wrong_key_shows_everywhere_and_goes_once_the_key_is
     let config = recipe(&lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
     let config = in_a_secret(&config);
     create_deployment(&kube, "shop", "shop:1").await;
-    let conditions = json!([{"type": "Available", "status": "False"}]);
-    set_status(&kube, &format!("{DEPLOYMENTS}/shop"), json!({"conditions": conditions})).await;
 
     let mut forwarder = lab.watchpost(&kube, &config, LISTENING);
     forwarder.metric_reaches("events_failing", 1.0).await;

@@ -43,7 +43,8 @@ async fn a_recipe_and_a_burst_pass_through_sqs_and_lambda_with_no_dead_letter() 
     for name in &names {
         set_image(&kube, name, "app:2").await;
     }
-    let expected: Vec<_> = names.iter().map(|name| format!("default/{name} went from app:1 to app:2")).collect();
+    let expected: Vec<_> =
+        names.iter().map(|name| format!("Deployment default/{name} in my-cluster: app:1 → app:2")).collect();
     becomes(expected, async || slack.messages()).await;
     becomes(0, async || sqs.depth("chat").await).await;
     assert!(slack.refused() > 0, "the burst must meet the limit");

@@ -80,5 +80,5 @@ async fn a_crash_in_the_middle_of_a_for_neither_resets_nor_skips_it() {
     })
     .await;
     assert!(began.elapsed() >= WAIT, "it came early");
-    becomes(["Node stays has not been Ready for five minutes"], async || slack.messages()).await;
+    becomes(["Node stays in my-cluster has not been Ready for five minutes."], async || slack.messages()).await;
 }

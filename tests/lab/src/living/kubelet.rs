@@ -114,6 +114,9 @@ async fn sync(kube: &Admin, pod: &Value, mut memory: Memory) -> Memory {
         kube.call(Method::PATCH, &format!("{path}/status"), Some(patch)).await.ok();
     };
     let has_ended = matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
+    // kwok starts a healthy Pod, but doesn't take over one whose image has been mended.
+    let is_ours = containers(pod).any(|spec| Behaviour::of(text(&spec["image"])) != Behaviour::Healthy)
+        || !memory.last_written.is_null();
 
     if metadata["deletionTimestamp"].is_string() {
         if !has_ended {
@@ -121,7 +124,7 @@ async fn sync(kube: &Admin, pod: &Value, mut memory: Memory) -> Memory {
         }
         let at_once = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
         kube.call(Method::DELETE, &path, Some(at_once)).await.ok();
-    } else if !has_ended && containers(pod).any(|spec| Behaviour::of(text(&spec["image"])) != Behaviour::Healthy) {
+    } else if !has_ended && is_ours {
         let moment = Moment::of(pod, memory.started, now());
         let status = moment.status();
         if status != memory.last_written {
