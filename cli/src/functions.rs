@@ -98,11 +98,13 @@ macro_rules! functions {
 }
 
 functions! {
+    "apply" => watchpost_apply::Settings,
     "flux-install" => watchpost_flux_install::Settings,
     "jenkins-libraries" => watchpost_jenkins_libraries::Settings,
     "namespace-values" => watchpost_namespace_values::Settings,
     "node-tagger" => watchpost_node_tagger::Settings,
     "release-report" => watchpost_release_report::Settings,
+    "restart" => watchpost_restart::Settings,
     "script" => watchpost_script::Settings,
     "volume-tagger" => watchpost_volume_tagger::Settings,
     "webhook" => watchpost_webhook::Settings,

@@ -59,6 +59,8 @@ pub(crate) struct Route {
     former_definition: Option<String>,
     pub projection: Projection,
     pub optional: bool,
+    /// The one name that the route may read, if there is only one.
+    pub only_name: Option<String>,
     pub paths: Paths,
     selector: Arc<Selector>,
     pub policy: Policy,
@@ -155,6 +157,7 @@ impl Plan {
             policy: Policy::of(route, &projection),
             projection,
             optional: route.watch.optional,
+            only_name: route.watch.only_name.clone(),
             paths: Paths::of(route, selector.conditions()),
             selector,
             order_by: route.order_by,

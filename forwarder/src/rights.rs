@@ -34,7 +34,9 @@ pub(crate) fn crd_name(api_version: &str, plural: &str) -> Option<String> {
 pub fn rules<'a>(watches: impl IntoIterator<Item = &'a Watch>, options: &Options) -> Vec<Rule> {
     let mut rules = Vec::new();
     for watch in watches {
-        rules.extend(Rule::new(&watch.api_version, &watch.plural(), "list watch").in_each(&watch.namespaces));
+        let rule =
+            Rule { name: watch.only_name.clone(), ..Rule::new(&watch.api_version, &watch.plural(), "list watch") };
+        rules.extend(rule.in_each(&watch.namespaces));
         if let Some(name) = crd_name(&watch.api_version, &watch.plural()).filter(|_| options.checkpoint.is_some()) {
             // Only the loss of its CRD proves that a kind is gone.
             rules.push(Rule::new("apiextensions.k8s.io/v1", "customresourcedefinitions", "get").named(&name));

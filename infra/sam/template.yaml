@@ -27,6 +27,21 @@ Parameters:
     AllowedPattern: '[\w-]{0,40}'
     ConstraintDescription: Use up to 40 letters, digits, dashes and underscores.
 
+  EnableApply:
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  ApplySettings:
+    Description: 'As in "rules: {previews: {watch: {apiVersion: v1, kind: Namespace, labelSelector: preview}, delete: true}}".'
+    Type: String
+    Default: ""
+  ApplyRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
+
   EnableFluxInstall:
     Type: String
     AllowedValues: ["true", "false"]
@@ -120,6 +135,21 @@ Parameters:
     Type: String
     Default: ""
   ReleaseReportRoleArn:
+    Description: Optional, an execution role of your own. The stack attaches nothing to it.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/.+)?'
+    ConstraintDescription: Give a role's ARN.
+
+  EnableRestart:
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  RestartSettings:
+    Description: 'As in "namespaces: [shop]".'
+    Type: String
+    Default: ""
+  RestartRoleArn:
     Description: Optional, an execution role of your own. The stack attaches nothing to it.
     Type: String
     Default: ""
@@ -273,6 +303,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref SecurityGroupIds, ""]]
         AssertDescription: SubnetIds needs SecurityGroupIds.
+  ApplyHasSettings:
+    RuleCondition: !Equals [!Ref EnableApply, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ApplySettings, ""]]
+        AssertDescription: apply needs ApplySettings.
   FluxInstallHasSettings:
     RuleCondition: !Equals [!Ref EnableFluxInstall, "true"]
     Assertions:
@@ -296,6 +331,11 @@ Rules:
             - !Equals [!Ref NodeTaggerLabels, ""]
             - !Equals [!Ref NodeTaggerAnnotations, ""]
         AssertDescription: node-tagger needs NodeTaggerLabels or NodeTaggerAnnotations.
+  RestartHasSettings:
+    RuleCondition: !Equals [!Ref EnableRestart, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref RestartSettings, ""]]
+        AssertDescription: restart needs RestartSettings.
   ScriptHasSettings:
     RuleCondition: !Equals [!Ref EnableScript, "true"]
     Assertions:
@@ -317,6 +357,7 @@ Rules:
         AssertDescription: webhook needs WebhookSettings.
 
 Conditions:
+  HasApply: !Equals [!Ref EnableApply, "true"]
   HasFluxInstall: !Equals [!Ref EnableFluxInstall, "true"]
   HasJenkinsLibraries: !Equals [!Ref EnableJenkinsLibraries, "true"]
   MakesJenkinsLibrariesRole: !And [!Condition HasJenkinsLibraries, !Equals [!Ref JenkinsLibrariesRoleArn, ""]]
@@ -334,6 +375,7 @@ Conditions:
     - !Condition MakesNodeTaggerRole
     - !Or [!Equals [!Ref NodeTaggerAlso, volumes], !Equals [!Ref NodeTaggerAlso, "networkInterfaces,volumes"]]
   HasReleaseReport: !Equals [!Ref EnableReleaseReport, "true"]
+  HasRestart: !Equals [!Ref EnableRestart, "true"]
   HasScript: !Equals [!Ref EnableScript, "true"]
   MakesScriptRole: !And [!Condition HasScript, !Equals [!Ref ScriptRoleArn, ""]]
   HasScriptSecret: !And [!Condition MakesScriptRole, !Not [!Equals [!Ref ScriptSecretArn, ""]]]
@@ -364,6 +406,49 @@ Globals:
     Timeout: 60
 
 Resources:
+  Apply:
+    Type: AWS::Serverless::Function
+    Condition: HasApply
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      CodeUri: .
+      FunctionName: !Sub ${AWS::StackName}-apply
+      Role: !GetAtt ApplyParts.Outputs.RoleArn
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
+      Environment:
+        Variables:
+          WATCHPOST_CONFIG_YAML: !Sub |
+            sinks: {apply: {sqs: {queueUrl: '${ApplyParts.Outputs.QueueUrl}', heartbeat: 5m}}}
+            functions: {apply: {sink: apply, ${ApplySettings}}}
+            clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ApplyParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  ApplyParts:
+    Type: AWS::Serverless::Application
+    Condition: HasApply
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: apply
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-ApplyParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref ApplyRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
+
   FluxInstall:
     Type: AWS::Serverless::Function
     Condition: HasFluxInstall
@@ -668,6 +753,49 @@ Resources:
         AccessEntries: !Ref AccessEntries
         SubnetIds: !Ref SubnetIds
 
+  Restart:
+    Type: AWS::Serverless::Function
+    Condition: HasRestart
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      CodeUri: .
+      FunctionName: !Sub ${AWS::StackName}-restart
+      Role: !GetAtt RestartParts.Outputs.RoleArn
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
+      Environment:
+        Variables:
+          WATCHPOST_CONFIG_YAML: !Sub |
+            sinks: {restart: {sqs: {queueUrl: '${RestartParts.Outputs.QueueUrl}', heartbeat: 5m}}}
+            functions: {restart: {sink: restart, ${RestartSettings}}}
+            clusters: {'${ClusterName}': {aws: {region: ${AWS::Region}}, api: {eks: {name: '${ClusterName}'}}}}
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt RestartParts.Outputs.QueueArn
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref MaxConcurrency}
+
+  RestartParts:
+    Type: AWS::Serverless::Application
+    Condition: HasRestart
+    Properties:
+      Location: parts.yaml
+      Parameters:
+        Function: restart
+        Stack: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        QueuePrefix: !Ref QueuePrefix
+        GeneratedPrefix: !If [HasQueuePrefix, "", !Sub "${AWS::StackName}-RestartParts"]
+        ForwarderRole: !If [MakesForwarderRole, !Ref ForwarderRole, ""]
+        GivenRoleArn: !Ref RestartRoleArn
+        PermissionsBoundary: !Ref PermissionsBoundary
+        IamPath: !Ref IamPath
+        KmsKeyArn: !Ref KmsKeyArn
+        AlarmActions: !Ref AlarmActions
+        AccessEntries: !Ref AccessEntries
+        SubnetIds: !Ref SubnetIds
+
   ScriptLayer:
     Type: AWS::Serverless::LayerVersion
     Condition: HasScript
@@ -923,20 +1051,24 @@ Outputs:
             - "eks.amazonaws.com/role-arn: '${Arn}'"
             - Arn: !If [MakesForwarderRole, !GetAtt ForwarderRole.Arn, !Ref ForwarderRoleArn]
         - !Sub "}}, config: {cluster: '${ClusterName}', sinks: {"
+        - !If [HasApply, !Sub "apply: {sqs: {queueUrl: '${ApplyParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasFluxInstall, !Sub "flux-install: {sqs: {queueUrl: '${FluxInstallParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasJenkinsLibraries, !Sub "jenkins-libraries: {sqs: {queueUrl: '${JenkinsLibrariesParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasNamespaceValues, !Sub "namespace-values: {sqs: {queueUrl: '${NamespaceValuesParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasNodeTagger, !Sub "node-tagger: {sqs: {queueUrl: '${NodeTaggerParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasReleaseReport, !Sub "release-report: {sqs: {queueUrl: '${ReleaseReportParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
+        - !If [HasRestart, !Sub "restart: {sqs: {queueUrl: '${RestartParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasScript, !Sub "script: {sqs: {queueUrl: '${ScriptParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasVolumeTagger, !Sub "volume-tagger: {sqs: {queueUrl: '${VolumeTaggerParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - !If [HasWebhook, !Sub "webhook: {sqs: {queueUrl: '${WebhookParts.Outputs.QueueUrl}', heartbeat: 5m}}, ", ""]
         - "}, functions: {"
+        - !If [HasApply, !Sub "apply: {sink: apply, ${ApplySettings}}, ", ""]
         - !If [HasFluxInstall, !Sub "flux-install: {sink: flux-install, ${FluxInstallSettings}}, ", ""]
         - !If [HasJenkinsLibraries, !Sub "jenkins-libraries: {sink: jenkins-libraries, ${JenkinsLibrariesSettings}}, ", ""]
         - !If [HasNamespaceValues, !Sub "namespace-values: {sink: namespace-values, ${NamespaceValuesSettings}}, ", ""]
         - !If [HasNodeTagger, !Sub "node-tagger: {sink: node-tagger, labels: '${NodeTaggerLabels}', annotations: '${NodeTaggerAnnotations}', also: '${NodeTaggerAlso}', ${NodeTaggerSettings}}, ", ""]
         - !If [HasReleaseReport, !Sub "release-report: {sink: release-report, ${ReleaseReportSettings}}, ", ""]
+        - !If [HasRestart, !Sub "restart: {sink: restart, ${RestartSettings}}, ", ""]
         - !If [HasScript, !Sub "script: {sink: script, ${ScriptSettings}}, ", ""]
         - !If [HasVolumeTagger, !Sub "volume-tagger: {sink: volume-tagger, labels: '${VolumeTaggerLabels}', annotations: '${VolumeTaggerAnnotations}', namespaceLabels: '${VolumeTaggerNamespaceLabels}', ${VolumeTaggerSettings}}, ", ""]
         - !If [HasWebhook, !Sub "webhook: {sink: webhook, ${WebhookSettings}}, ", ""]

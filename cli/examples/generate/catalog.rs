@@ -63,6 +63,7 @@ pub struct Deployment {
     watches_within: String,
     routes_from: String,
     runs_users_code: bool,
+    writes_objects: bool,
     examples: Vec<Example>,
     pub sam: Sam,
 }

@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     function: FunctionArgs,
 
-    /// Also remove what it wrote: tags, Helm values, Jenkins libraries
+    /// Also remove what it wrote: tags, Helm values, Jenkins libraries, objects
     #[arg(long)]
     purge: bool,
 
@@ -42,11 +42,17 @@ impl Function for CleanupFunction {
 
 pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let FunctionArgs { name, dry_run } = &args.function;
-    let cleanup = CleanupFunction { function: setup.function(name)?.start(), purge: args.purge };
+    let function = setup.function(name)?.start();
     let survey = Survey::of(setup).await?;
+    let mut leftovers = function.leftovers(survey.cluster, &survey.context(setup, true)).await?;
+    leftovers.retain(|event| args.namespace.is_none() || event.object.namespace == args.namespace);
+    let cleanup = CleanupFunction { function, purge: args.purge };
     let mut diff = Diff::default();
     let runner = survey.runner(setup, name, Box::new(cleanup), *dry_run);
     examine(setup, &survey, name, &runner, Scope::Within(args.namespace.as_deref()), None, &mut diff).await?;
+    for (event, outcome) in leftovers.iter().zip(survey.outcomes(name, &runner, &leftovers).await) {
+        diff.add(name, event.object.to_string(), outcome);
+    }
 
     let verbs = if *dry_run { ["to add", "to change", "to remove"] } else { ["added", "changed", "removed"] };
     let is_done = diff.summary.failed + diff.summary.rejected == 0;

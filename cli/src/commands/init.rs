@@ -53,6 +53,14 @@ recipes! {
     Pagerduty => "pagerduty",
     /// Keep an inventory equal to the Ingresses, with PUT and DELETE
     Inventory => "inventory",
+    /// Give each team's Namespace a quota and a default-deny policy
+    TeamNamespaces => "team-namespaces",
+    /// Keep a copy of a pull Secret in each team's Namespace
+    PullSecret => "pull-secret",
+    /// Delete preview Namespaces after three days
+    Previews => "previews",
+    /// Restart workloads when a ConfigMap or a Secret changes
+    Restarts => "restarts",
 }
 
 pub fn run(path: Option<&Path>, recipes: &[Recipe]) -> anyhow::Result<()> {

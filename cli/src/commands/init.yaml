@@ -14,6 +14,10 @@ functions:
   node-tagger: {sink: local, labels: [team]}
   # Copies these labels of each PersistentVolumeClaim, and of its Namespace, onto its disk.
   #volume-tagger: {sink: local, labels: [team], namespaceLabels: [cost-centre]}
+  # Restarts the workloads that ask for it when a ConfigMap or a Secret changes.
+  #restart: {sink: local, namespaces: [shop]}
+  # Creates, patches and deletes objects by rules. `watchpost init --help` lists recipes for it.
+  #apply: {sink: local, rules: {done: {watch: {apiVersion: v1, kind: Namespace, labelSelector: done=true}, delete: true}}}
   # Copies a Namespace's annotations into the values of these HelmReleases.
   #namespace-values: {sink: local, releaseSelector: platform=tenant}
   # Keeps Jenkins' global libraries equal to those declared in the cluster.

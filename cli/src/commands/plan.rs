@@ -16,7 +16,7 @@ use crate::{
     output::{self, Output},
     routes,
     setup::Setup,
-    survey::{Scope, Survey, examine, routes_in},
+    survey::{Scope, Survey, examine, is_silent_at_first, routes_in},
 };
 use preview::Preview;
 
@@ -78,8 +78,8 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
     let chosen = setup.config.functions.iter().filter(|(name, _)| functions.is_empty() || functions.contains(&name));
     for (name, settings) in chosen {
         let function = settings.start();
-        // Only a function that compares with no target, as a hook does, has anything to say of a made-up event.
-        let has_previews = !function.dry_run_reaches_target();
+        // A function that compares with its target has shown all that it would do, unless every route of it is silent.
+        let has_previews = !function.dry_run_reaches_target() || settings.routes().iter().all(is_silent_at_first);
         let runner = survey.runner(setup, name, function, true);
         for (scope, events) in scopes.iter().zip(&mut events_for) {
             *events += examine(setup, &survey, name, &runner, *scope, progress, &mut diff).await?;

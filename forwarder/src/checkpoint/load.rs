@@ -105,7 +105,8 @@ fn take_edit(state: &mut State, route: RouteId, edit: RouteEdit, now: Time) {
     let objects: Vec<_> = entries.map(|(object, _)| object.clone()).collect();
     for object in objects {
         let is_in_scope = watched.contains(&None) || watched.contains(&object.namespace());
-        let is_watched = is_in_scope && object.group_key().is_some() == has_groups;
+        let has_its_name = state.plan().routes[route].only_name.as_ref().is_none_or(|name| name == object.name());
+        let is_watched = is_in_scope && has_its_name && object.group_key().is_some() == has_groups;
         let key = Key { route, object };
         if !is_watched && let Some(entry) = state.tracker.table(route).entries().get(&key.object) {
             let version = entry.seen.version.clone();

@@ -56,7 +56,8 @@ impl Selector {
             group_by: if_given(RouteKey::GroupBy)?,
             view: None,
         };
-        if selector.conditions().any(|condition| blanks_secrets || !condition.is_served_by(&route.fields)) {
+        let is_payload_unfit = blanks_secrets || route.carried.hides_fields;
+        if selector.conditions().any(|condition| is_payload_unfit || !condition.is_served_by(&route.fields)) {
             let paths = selector.conditions().flat_map(Condition::paths).collect();
             selector.view = Some(View::new(&route.watch.api_version, &route.watch.kind, paths, blanks_secrets));
         }

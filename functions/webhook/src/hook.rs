@@ -17,10 +17,9 @@ pub(crate) use defaults::tells_events_apart;
 
 use crate::{
     address::Address,
-    body::Body,
     channel::{Channels, Choice},
     format::Format,
-    template::Template,
+    template::{Body, Template},
 };
 pub(crate) use written::WrittenHook;
 

@@ -8,7 +8,6 @@
 
 mod address;
 mod answer;
-mod body;
 mod channel;
 mod chat;
 mod format;

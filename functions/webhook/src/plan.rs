@@ -8,9 +8,7 @@ use watchpost_expression::{Expression, OBJECT};
 use watchpost_runtime::{Failure, entries::SecretSource};
 
 use crate::{
-    address,
-    body::Body,
-    channel,
+    address, channel,
     chat::{Piece, Service},
     format::Format,
     hook::{Action, Destination, Header, Hook, Sends, Url, tells_events_apart},
@@ -18,7 +16,7 @@ use crate::{
     request::Request,
     secrets::{HIDDEN, Secrets},
     shown,
-    template::{Part, Template, as_text},
+    template::{Body, Part, Template, as_text},
     variables::{LOGS, SECRETS, Variables},
 };
 

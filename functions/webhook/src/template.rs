@@ -1,98 +1,16 @@
-//! Text with CEL between `{{` and `}}`. A value that is inserted is never read as a template again.
+//! Templates as a hook has them.
 
-use std::{str::FromStr, sync::Arc};
-
-use serde_json::Value;
-use watchpost_expression::Expression;
+pub(crate) use watchpost_expression::{Part, as_text};
+use watchpost_expression::{Scope, Site};
 
 use crate::variables::TEMPLATE;
 
-#[derive(Clone)]
-pub(crate) struct Template {
-    source: String,
-    pub parts: Vec<Part>,
-}
+pub(crate) type Template = watchpost_expression::Template<InHook>;
+pub(crate) type Body = watchpost_expression::Body<InHook>;
 
 #[derive(Clone)]
-pub(crate) enum Part {
-    Text(String),
-    Value(Arc<Expression>),
-}
+pub(crate) struct InHook;
 
-watchpost_config::deserialize_from_str!(Template);
-
-impl FromStr for Template {
-    type Err = String;
-
-    fn from_str(source: &str) -> Result<Self, String> {
-        let mut parts = Vec::new();
-        let mut rest = source;
-        while let Some((text, from_expression)) = rest.split_once("{{") {
-            let length = length_of_expression(from_expression).ok_or("a `{{` has no `}}` to end it")?;
-            let (expression, from_end) = from_expression.split_at(length);
-            if expression.trim_start().starts_with('.') {
-                return Err("`{{ }}` holds CEL and no Go template; write it like {{ object.metadata.name }}".into());
-            }
-            parts.push(Part::Text(text.into()));
-            parts.push(Part::Value(Expression::compile(expression.trim(), TEMPLATE)?.into()));
-            rest = &from_end["}}".len()..];
-        }
-        parts.push(Part::Text(rest.into()));
-        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
-        Ok(Self { source: source.into(), parts })
-    }
-}
-
-/// The length of `text` up to the first `}}` that is neither in a CEL string nor the end of a CEL map.
-fn length_of_expression(text: &str) -> Option<usize> {
-    let mut open_maps = 0_usize;
-    let mut quote = None;
-    let mut characters = text.char_indices();
-    while let Some((offset, character)) = characters.next() {
-        match (quote, character) {
-            (Some(_), '\\') => _ = characters.next(),
-            (Some(open), _) if character == open => quote = None,
-            (None, '"' | '\'') => quote = Some(character),
-            (None, '{') => open_maps += 1,
-            (None, '}') if open_maps > 0 => open_maps -= 1,
-            (None, '}') if text[offset..].starts_with("}}") => return Some(offset),
-            _ => {}
-        }
-    }
-    None
-}
-
-impl Template {
-    pub fn source(&self) -> &str {
-        &self.source
-    }
-
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Text(_) => None,
-            Part::Value(expression) => Some(&**expression),
-        })
-    }
-
-    /// Fills in the template. `insert` gets the text so far and an expression, and returns that expression's
-    /// replacement.
-    pub fn fill<E>(&self, insert: impl Fn(&str, &Expression) -> Result<String, E>) -> Result<String, E> {
-        let mut filled = String::new();
-        for part in &self.parts {
-            match part {
-                Part::Text(text) => filled.push_str(text),
-                Part::Value(expression) => filled.push_str(&insert(&filled, expression)?),
-            }
-        }
-        Ok(filled)
-    }
-}
-
-/// Formats a value for a template: a string without quotes, null as the empty string, and anything else as JSON.
-pub(crate) fn as_text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
+impl Site for InHook {
+    const SCOPE: Scope = TEMPLATE;
 }

@@ -7,12 +7,15 @@ locals {
   json_text   = "\"(?:[^\"\\\\]|\\\\.)*\""
   json_scalar = "(?:(?P<key>${local.json_text}):)?(?:(?P<other>null|true|false|-?[0-9][0-9.e+-]*)|[\\[{]|${local.json_text})"
 
-  # In a hook's body, no key is known to take a number or a boolean.
+  # In a hook's body or a rule's manifest, no key is known to take a number or a boolean.
   to_search = concat(
     [for name, settings in var.functions : { place = "functions.${name}", json = jsonencode(settings), typed = local.whole_catalog.typedKeys }],
     [for name, consumer in var.consumers : { place = "consumers.${name}.route", json = jsonencode(consumer.route), typed = local.whole_catalog.typedKeys }],
     [for name, hook in try(var.functions.webhook.hooks, {}) : {
       place = "functions.webhook", json = jsonencode([try(hook.body, ""), try(hook.onDeleted.body, "")]), typed = []
+    }],
+    [for name, rule in try(var.functions.apply.rules, {}) : {
+      place = "functions.apply", json = jsonencode([try(rule.create, ""), try(rule.patch, "")]), typed = []
     }],
   )
 

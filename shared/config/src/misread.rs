@@ -155,7 +155,9 @@ impl Place {
         match path {
             ["cluster"] => Self::Other,
             [_] | ["functions" | "clusters", _] | ["sinks", _, "stdout"] => Self::Heading,
-            ["routes", _, keys @ ..] | ["functions", _, "hooks" | "scripts", _, keys @ ..] => Self::in_route(keys),
+            ["routes", _, keys @ ..] | ["functions", _, "hooks" | "rules" | "scripts", _, keys @ ..] => {
+                Self::in_route(keys)
+            }
             ["sinks", _, "http", "headers", _, ..] => Self::Header,
             ["sinks" | "functions", .., "url" | "queueUrl"] => Self::Url,
             _ => Self::Other,
@@ -164,9 +166,9 @@ impl Place {
 
     fn in_route(keys: &[&str]) -> Self {
         match keys.strip_prefix(&["onDeleted"]).unwrap_or(keys) {
-            ["when" | "if"] => Self::Condition,
-            ["slack"] => Self::Message,
-            ["body", ..] => Self::Body,
+            ["when" | "until" | "at" | "groupBy" | "if" | "expect"] => Self::Condition,
+            ["slack" | "text"] => Self::Message,
+            ["body" | "create" | "patch", ..] => Self::Body,
             ["url"] => Self::Url,
             ["headers", _, ..] => Self::Header,
             ["env", _] => Self::Variable,
@@ -204,7 +206,7 @@ fn missing_value(node: &Node, path: &[&str], place: Place) -> Option<String> {
 
 fn empty_list(path: &[&str], place: Place) -> Option<String> {
     let problem = match (path, place) {
-        (["functions", "jenkins-libraries", "namespaces"], _) => {
+        (["functions", "jenkins-libraries" | "restart", "namespaces"], _) => {
             "`namespaces` is empty; list the trusted ones, or write `allNamespaces: true` in its place"
         }
         (["functions", _, "namespaces"], _) | ([.., "namespaces"], Place::RouteKey) => {

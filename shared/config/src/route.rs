@@ -130,6 +130,8 @@ pub struct Carried {
     pub triggers: Vec<FieldPath>,
     /// Fields that are included in events, but never cause one.
     pub extras: Vec<FieldPath>,
+    /// Events hold only `extras`. The route's `fields` cause them, and stay out of them.
+    pub hides_fields: bool,
 }
 
 impl Route {
@@ -221,7 +223,9 @@ impl Route {
     /// The projection that prunes this route's objects to its fields.
     pub fn projection(&self) -> Projection {
         let projection = Projection::new(&self.watch.api_version, &self.watch.kind, &self.fields);
-        let projection = projection.carrying(&self.carried.triggers, &self.carried.extras);
+        let Carried { triggers, extras, hides_fields } = &self.carried;
+        let projection = projection.carrying(triggers, extras);
+        let projection = if *hides_fields { projection.carrying_only(extras) } else { projection };
         if self.reveal_secrets { projection.revealing_secrets() } else { projection }
     }
 }
@@ -252,9 +256,19 @@ pub struct Watch {
     /// Whether a kind that the cluster doesn't serve yet is waited for quietly.
     #[serde(default)]
     pub optional: bool,
+    /// Set by [`Watch::named`].
+    #[serde(skip)]
+    pub only_name: Option<String>,
 }
 
 impl Watch {
+    /// Narrows to the objects with one name, so that the watch needs a right to those alone.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { field_selector: self.field_selector.and_named(name), only_name: Some(name.into()), ..self }
+    }
+
     /// The kind's name in RBAC rules, with no cluster to ask. The chart follows the same rules.
     pub fn plural(&self) -> String {
         let kind = self.kind.to_lowercase();

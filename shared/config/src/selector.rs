@@ -27,6 +27,11 @@ impl LabelSelector {
         &self.text
     }
 
+    /// The labels that the selector is about.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.requirements.iter().map(|requirement| requirement.key.as_str())
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.unmet(labels).next().is_none()

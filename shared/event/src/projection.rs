@@ -53,8 +53,7 @@ impl Projection {
     /// With no `fields`, keeps the whole object.
     pub fn new(api_version: &str, kind: &str, fields: &[FieldPath]) -> Self {
         let mut paths = if fields.is_empty() { vec![FieldPath(Vec::new())] } else { fields.to_vec() };
-        paths.extend(["name", "namespace", "uid", "resourceVersion"].map(|key| FieldPath::of(["metadata", key])));
-        paths.push(FieldPath::of(["metadata", "annotations", REQUESTED_AT]));
+        paths.extend(in_every_event());
         let is_secret = (api_version, kind) == ("v1", "Secret");
         Self {
             api_version: api_version.into(),
@@ -88,6 +87,14 @@ impl Projection {
         self
     }
 
+    /// Leaves the route's fields out of the payload, which then has only the identity and `extras`. A change to the
+    /// fields still causes an event.
+    #[must_use]
+    pub fn carrying_only(mut self, extras: &[FieldPath]) -> Self {
+        self.payload_paths = Some(in_every_event().chain(extras.iter().cloned()).collect());
+        self
+    }
+
     /// Whether the payload holds extra fields, which never cause an event.
     pub fn has_extras(&self) -> bool {
         self.payload_paths.is_some()
@@ -115,8 +122,8 @@ impl Projection {
 
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        let paths = self.payload_paths.as_ref().unwrap_or(&self.paths);
-        paths.iter().all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
+        let mut paths = self.paths.iter().chain(self.payload_paths.iter().flatten());
+        paths.all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
     }
 
     /// Prunes one object, given as JSON.
@@ -187,6 +194,11 @@ impl<'de> DeserializeSeed<'de> for &Projection {
         }
         .ok_or_else(nameless)
     }
+}
+
+fn in_every_event() -> impl Iterator<Item = FieldPath> {
+    let identity = ["name", "namespace", "uid", "resourceVersion"].map(|key| FieldPath::of(["metadata", key]));
+    identity.into_iter().chain([FieldPath::of(["metadata", "annotations", REQUESTED_AT])])
 }
 
 fn nameless<E: de::Error>() -> E {

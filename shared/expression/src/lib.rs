@@ -1,6 +1,6 @@
 //! CEL, checked before there is an object, and bounded in the work that one object can cause.
 //!
-//! A route's `when` is a [`Condition`], and a hook's templates hold [`Expression`]s. This crate is for
+//! A route's `when` is a [`Condition`], and a [`Template`] holds [`Expression`]s. This crate is for
 //! watchpost's own, and its API may change.
 //!
 //! | Module | Its job |
@@ -10,8 +10,10 @@
 //! | `evaluate`, `operand`, `budget` | Walking the tree over an object's JSON, within a limit |
 //! | `library` | Every function: its signature, its cost, and whether `cel` runs it or we do |
 //! | `helpers` | What expressions know of Kubernetes, such as `workload` |
+//! | `template`, `body` | Text and structures with expressions in them |
 //! | `reads`, `condition`, `needs` | Which parts of an object an expression must be shown |
 
+mod body;
 mod budget;
 mod check;
 mod condition;
@@ -24,6 +26,7 @@ mod parse;
 mod pitfalls;
 mod reads;
 mod syntax;
+mod template;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -31,6 +34,7 @@ mod types;
 use serde_json::Value as Json;
 use watchpost_event::FieldPath;
 
+pub use body::Body;
 use budget::Budget;
 pub use condition::{Condition, RouteKey};
 pub use helpers::{Failure, Reference};
@@ -38,6 +42,7 @@ pub use needs::Needs;
 use operand::Operand;
 use reads::{Read, Usage};
 use syntax::Node;
+pub use template::{Part, Site, Template, as_text};
 
 /// The variable that every expression has.
 pub const OBJECT: &str = "object";

@@ -67,19 +67,28 @@ struct Page<T> {
     metadata: ListMeta,
 }
 
-/// One resource on one connection. Every call has a deadline. Writes other than `apply` are by the manager `watchpost`.
+/// One resource on one connection. Every call has a deadline. Writes are by the manager `watchpost`, unless another is given.
 #[derive(Clone)]
 pub struct Api {
     connection: Connection,
     group_path: String,
     namespace: Option<String>,
     plural: String,
+    manager: String,
+    dry_run: bool,
 }
 
 impl Connection {
     /// The objects of one resource, in every namespace until [`Api::within`] narrows it.
     pub fn api(&self, api_version: &str, plural: &str) -> Api {
-        Api { connection: self.clone(), group_path: group_path(api_version), namespace: None, plural: plural.into() }
+        Api {
+            connection: self.clone(),
+            group_path: group_path(api_version),
+            namespace: None,
+            plural: plural.into(),
+            manager: FIELD_MANAGER.into(),
+            dry_run: false,
+        }
     }
 }
 
@@ -88,6 +97,26 @@ impl Api {
     #[must_use]
     pub fn within<'a>(self, namespace: impl Into<Option<&'a str>>) -> Self {
         Self { namespace: namespace.into().map(Into::into), ..self }
+    }
+
+    /// Makes writes in the name of this field manager.
+    #[must_use]
+    pub fn managed_by(self, manager: &str) -> Self {
+        Self { manager: manager.into(), ..self }
+    }
+
+    /// With `dry_run`, the server only says what each write would do.
+    #[must_use]
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    fn post_params(&self) -> PostParams {
+        PostParams { field_manager: Some(self.manager.clone()), dry_run: self.dry_run }
+    }
+
+    fn patch_params(&self) -> PatchParams {
+        PatchParams { field_manager: Some(self.manager.clone()), dry_run: self.dry_run, ..PatchParams::default() }
     }
 
     /// The path of the collection.
@@ -131,7 +160,12 @@ impl Api {
 
     /// Like [`Api::list`], for objects so large that fewer should be in one reply.
     pub async fn list_in_pages_of<T: DeserializeOwned>(&self, size: u32, selector: &str) -> Result<Vec<T>, Error> {
-        self.pages(Request::list, size, selector).await
+        self.pages(Request::list, ListParams::default().labels(selector).limit(size)).await
+    }
+
+    /// Like [`Api::list`], with a field selector too.
+    pub async fn list_where<T: DeserializeOwned>(&self, labels: &str, fields: &str) -> Result<Vec<T>, Error> {
+        self.pages(Request::list, ListParams::default().labels(labels).fields(fields).limit(PAGE_SIZE)).await
     }
 
     /// Up to `count` of the objects.
@@ -142,18 +176,17 @@ impl Api {
 
     /// Like [`Api::list`], but the server sends nothing beyond metadata.
     pub async fn list_metadata(&self, selector: &str) -> Result<Vec<Meta>, Error> {
-        let items: Vec<OnlyMetadata> = self.pages(Request::list_metadata, PAGE_SIZE, selector).await?;
+        let items: Vec<OnlyMetadata> =
+            self.pages(Request::list_metadata, ListParams::default().labels(selector).limit(PAGE_SIZE)).await?;
         Ok(items.into_iter().map(|item| item.metadata).collect())
     }
 
     async fn pages<T: DeserializeOwned>(
         &self,
         list: fn(&Request, &ListParams) -> Built,
-        size: u32,
-        selector: &str,
+        mut params: ListParams,
     ) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
-        let mut params = ListParams::default().labels(selector).limit(size);
         loop {
             let page: Page<T> = self.send(list(&self.request(), &params)).await?;
             all.extend(page.items.into_iter().flatten());
@@ -166,28 +199,33 @@ impl Api {
 
     /// Creates an object. A 409 means that the name is taken.
     pub async fn create<T: DeserializeOwned>(&self, object: &impl Serialize) -> Result<T, Error> {
-        self.send(self.request().create(&post_as_watchpost(), to_json(object)?)).await
+        self.send(self.request().create(&self.post_params(), to_json(object)?)).await
     }
 
     /// Replaces an object. A 409 means that it has moved past its `resourceVersion`.
     pub async fn replace<T: DeserializeOwned>(&self, name: &str, object: &impl Serialize) -> Result<T, Error> {
-        self.send(self.request().replace(name, &post_as_watchpost(), to_json(object)?)).await
+        self.send(self.request().replace(name, &self.post_params(), to_json(object)?)).await
     }
 
     /// Sends a JSON merge patch. With `metadata.resourceVersion` in it, a 409 means a lost race.
     pub async fn patch<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
-        self.send(self.request().patch(name, &patch_as_watchpost(), &Patch::Merge(patch))).await
+        self.send(self.request().patch(name, &self.patch_params(), &Patch::Merge(patch))).await
     }
 
     /// Sends a JSON merge patch to the status subresource.
     pub async fn patch_status<T: DeserializeOwned>(&self, name: &str, patch: &Value) -> Result<T, Error> {
-        self.send(self.request().patch_subresource("status", name, &patch_as_watchpost(), &Patch::Merge(patch))).await
+        self.send(self.request().patch_subresource("status", name, &self.patch_params(), &Patch::Merge(patch))).await
     }
 
     /// A server-side apply that overrides other managers. With `dry_run` the server only says what would result.
     pub async fn apply(&self, name: &str, object: &Value, manager: &str, dry_run: bool) -> Result<Value, Error> {
         let params = PatchParams { dry_run, ..PatchParams::apply(manager).force() };
         self.send(self.request().patch(name, &params, &Patch::Apply(object))).await
+    }
+
+    /// A server-side apply that refuses unknown fields. A 409 means that another manager has one of the fields.
+    pub async fn apply_unforced(&self, name: &str, object: &Value) -> Result<Value, Error> {
+        self.send(self.request().patch(name, &self.patch_params().validation_strict(), &Patch::Apply(object))).await
     }
 
     /// Posts through the API server's proxy to `target`, a Service as `NAME:PORT`, and ignores the reply's body.
@@ -199,17 +237,20 @@ impl Api {
     /// Deletes the object with this uid. It succeeds if the object is gone, and is a conflict if another has its name.
     pub async fn delete(&self, object: &Meta) -> Result<(), Error> {
         let same_object = Preconditions { uid: Some(object.uid.clone()), resource_version: None };
-        let request = self.request().delete(&object.name, &DeleteParams::default().preconditions(same_object));
+        self.delete_with(&object.name, DeleteParams::default().preconditions(same_object)).await
+    }
+
+    /// Deletes an object and its dependents. It is a conflict if the object has changed since `object` was read.
+    pub async fn delete_unchanged(&self, object: &Meta) -> Result<(), Error> {
+        let Meta { name, uid, resource_version, .. } = object.clone();
+        let same_state = Preconditions { uid: Some(uid), resource_version: Some(resource_version) };
+        self.delete_with(&name, DeleteParams::background().preconditions(same_state)).await
+    }
+
+    async fn delete_with(&self, name: &str, params: DeleteParams) -> Result<(), Error> {
+        let request = self.request().delete(name, &DeleteParams { dry_run: self.dry_run, ..params });
         unless_missing::<IgnoredAny>(self.send(request).await).map(drop)
     }
-}
-
-fn post_as_watchpost() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
-}
-
-fn patch_as_watchpost() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 fn to_json(body: &impl Serialize) -> Result<Vec<u8>, Error> {

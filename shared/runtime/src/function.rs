@@ -59,6 +59,13 @@ pub trait Function: Send + Sync {
         true
     }
 
+    /// An event for each object that the function once wrote to and no longer looks after. `watchpost doctor` lists
+    /// these, and `watchpost cleanup` passes them to [`Function::clean_up`].
+    #[doc(hidden)]
+    async fn leftovers(&self, _cluster: &str, _context: &Context) -> Result<Vec<Event>, Failure> {
+        Ok(Vec::new())
+    }
+
     /// For `watchpost cleanup`: stops managing the event's object, and with `purge`, removes what was written for it.
     async fn clean_up(&self, _event: &Event, _context: &Context, _purge: bool) -> Result<Outcome, Failure> {
         Ok(Outcome::done(Vec::new()))

@@ -2,6 +2,7 @@
 //! change and waits for that one.
 #![cfg(test)]
 
+mod apply;
 mod aws_identities;
 mod bad_input;
 mod commands;
@@ -21,6 +22,7 @@ mod namespace_values;
 mod ports;
 mod real_flux;
 mod release_report;
+mod restart;
 mod saved;
 mod script;
 mod self_check;

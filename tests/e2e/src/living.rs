@@ -3,3 +3,4 @@
 mod alerts;
 mod cluster;
 mod recipes;
+mod writing;

@@ -2,6 +2,7 @@
 
 mod reports;
 mod values;
+mod writes;
 
 use serde_json::{Value, json};
 use watchpost_lab::{

@@ -4,10 +4,14 @@
 use watchpost_checkup::Checkup;
 use watchpost_config::Route;
 use watchpost_event::{Change, Event, Identity};
-use watchpost_runtime::{Outcome, Status};
+use watchpost_runtime::{Failure, Outcome, Status};
 
 use super::TIMEOUT;
-use crate::{output::count, setup::Setup, survey::Survey};
+use crate::{
+    output::{count, first_few},
+    setup::Setup,
+    survey::Survey,
+};
 
 /// How many objects to try for each route. One is not enough, since the function may skip it.
 const SAMPLES: usize = 10;
@@ -38,6 +42,7 @@ pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Resul
         if !reaches_target {
             function.examine(survey.cluster, &survey.context(setup, true), checkup).await;
         }
+        note_leftovers(setup, name, function.leftovers(survey.cluster, &survey.context(setup, true)).await, checkup);
         let samples: Vec<_> = routes.iter().flat_map(|route| samples(survey.cluster, route, &events)).collect();
         let outcomes = survey.outcomes(name, &survey.runner(setup, name, function, true), &samples).await;
 
@@ -57,6 +62,21 @@ pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Resul
         }
     }
     Ok(())
+}
+
+fn note_leftovers(setup: &Setup, function: &str, leftovers: Result<Vec<Event>, Failure>, checkup: &mut Checkup) {
+    match leftovers {
+        Ok(leftovers) if leftovers.is_empty() => {}
+        Ok(leftovers) => {
+            let objects: Vec<_> = leftovers.iter().map(|event| event.object.to_string()).collect();
+            let cleanup = setup.watchpost().words("cleanup").value(function).words("--dry-run");
+            checkup.note(format_args!(
+                "no rule asks for these any more: {}; see: {cleanup}",
+                first_few(&objects, SAMPLES)
+            ));
+        }
+        Err(failure) => checkup.note(format_args!("can't look for what is left over: {failure}")),
+    }
 }
 
 /// Picks the events to try for a route. If a built-in route with `namespaces` selects nothing yet, this makes up an

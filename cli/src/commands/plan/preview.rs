@@ -1,4 +1,4 @@
-//! Shows what a hook that is silent at first would say, as if the present objects had just appeared or changed.
+//! Shows what a route that is silent at first would do, as if the present objects had just appeared or changed.
 
 use serde::Serialize;
 use watchpost_config::Route;
@@ -10,8 +10,8 @@ use crate::{
     survey::{Survey, is_silent_at_first},
 };
 
-/// How many of a route's objects are tried, and how many of those are shown.
-const TRIED: usize = 50;
+/// How many of a route's objects are tried, and for a hook or a script how many of those are shown.
+const TRIED: usize = 500;
 const SHOWN: usize = 3;
 
 #[derive(Serialize)]
@@ -47,7 +47,7 @@ pub async fn of(routes: Vec<Route>, survey: &Survey<'_>, runner: &Runner) -> any
                 .min_by_key(|outcome| (outcome.status != Status::Changed, outcome.is_acknowledged()));
             let telling = best.filter(|outcome| outcome.status != Status::Skipped);
             examples.extend(telling.map(|outcome| Example { object: event.object.to_string(), outcome }));
-            if examples.len() == SHOWN {
+            if examples.len() == SHOWN && route.origin.is_written_by_user() {
                 break;
             }
         }
@@ -61,7 +61,11 @@ pub async fn of(routes: Vec<Route>, survey: &Survey<'_>, runner: &Runner) -> any
 fn made_up(route: &Route, added: &Event) -> Vec<Event> {
     let mut event = added.clone();
     event.report = true;
-    let types = [Change::Added, Change::Changed, Change::Deleted];
+    let mut types = [Change::Added, Change::Changed, Change::Deleted];
+    if !route.origin.is_written_by_user() {
+        // A built-in function may pass over what is merely new.
+        types.swap(0, 1);
+    }
     event.change = types.into_iter().find(|change| route.events.contains(change)).unwrap_or(Change::Added);
     if event.change == Change::Added || !route.previous {
         return vec![event];
@@ -80,13 +84,14 @@ impl Preview {
     pub fn render(&self) -> String {
         let Self { route, selected, examples } = self;
         let title = format!("{route} is silent until something changes. It selects {} now", count(*selected, "object"));
-        let ending = if examples.is_empty() { "." } else { ", and would say:" };
+        let ending = if examples.is_empty() { "." } else { ", and would then do this:" };
         let mut lines = vec![paint(BOLD, title + ending)];
         for Example { object, outcome } in examples {
             lines.push(format!("  {}", plain(object)));
-            lines.extend(
-                outcome.changes.iter().map(|edit| format!("    {}", difference(&edit.key, &edit.from, &edit.to))),
-            );
+            for edit in &outcome.changes {
+                let target = if edit.target == *object { String::new() } else { format!("{} ", plain(&edit.target)) };
+                lines.push(format!("    {target}{}", difference(&edit.key, &edit.from, &edit.to)));
+            }
             if outcome.changes.is_empty() {
                 lines.push(format!("    {}", paint(RED, format_args!("! {}: {}", outcome.status, outcome.reason))));
             }

@@ -84,7 +84,7 @@ impl Hook {
             }
         }
 
-        let mut carried = Carried { triggers: Vec::new(), extras: needs.shells.into_iter().collect() };
+        let mut carried = Carried { extras: needs.shells.into_iter().collect(), ..Carried::default() };
         if self.route.reports() {
             carried.extras.extend(needs.values);
         } else {

@@ -14,7 +14,13 @@ use watchpost_expression::{Expression, Scope};
 use watchpost_runtime::entries::{Permission, SecretSource};
 
 use super::{Action, Destination, Header, Hook, Sends, Url, defaults};
-use crate::{answer::EXPECT, body::Body, channel::Choice, format::Format, template::Template, variables::IF};
+use crate::{
+    answer::EXPECT,
+    channel::Choice,
+    format::Format,
+    template::{Body, Template},
+    variables::IF,
+};
 
 /// Headers that a hook can't set, because they control how a request is framed or where it goes.
 const RESERVED_HEADERS: [&str; 4] = ["connection", "content-length", "host", "transfer-encoding"];

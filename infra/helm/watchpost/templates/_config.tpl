@@ -55,7 +55,7 @@ may have been changed. It takes a value with its `path` and `key`, and the `type
 */}}
 {{- define "watchpost.refuseMisread" }}
 {{- $asText := "give the configuration as text, with `config: |` or `--set-file config=watchpost.yaml`" }}
-{{- $inBody := or .inBody (and (eq .key "body") (regexMatch `\.hooks\..+\.body$` .path)) }}
+{{- $inBody := or .inBody (regexMatch `\.hooks\..+\.body$|\.rules\.[^.]+\.(create|patch)$` .path) }}
 {{- if kindIs "map" .value }}
   {{- range $key, $value := .value }}
     {{- if or (has $key (list "true" "false")) (and $inBody (regexMatch `^-?[0-9][0-9.e+-]*$` $key)) }}

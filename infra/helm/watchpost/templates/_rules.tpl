@@ -101,11 +101,19 @@
 {{- end }}
 {{- $group := ternary (dir $watch.apiVersion) "" (contains "/" $watch.apiVersion) }}
 {{- $plural := include "watchpost.plural" $watch }}
-{{- include "watchpost.rule" (list $watch (dict "group" $group "resource" $plural "verbs" "list watch" "within" "{namespaces}")) }}
+{{- include "watchpost.onWatched" (list $watch "list watch") }}
 {{- if and (contains "." $group) (not (has $group (last .).builtInGroups)) }}
 {{- $crd := dict "group" "apiextensions.k8s.io" "resource" "customresourcedefinitions" "verbs" "get" "name" (printf "%s.%s" $plural $group) }}
 {{- include "watchpost.rule" (list $watch $crd) }}
 {{- end }}
+{{- end }}
+
+{{- /* Takes a `watch`, and verbs. Gives those on the objects that it covers. */}}
+{{- define "watchpost.onWatched" }}
+{{- $watch := first . }}
+{{- $group := ternary (dir $watch.apiVersion) "" (contains "/" $watch.apiVersion) }}
+{{- $pattern := dict "group" $group "resource" (include "watchpost.plural" $watch) "verbs" (last .) "name" $watch.onlyName "within" "{namespaces}" }}
+{{- include "watchpost.rule" (list $watch $pattern) }}
 {{- end }}
 
 {{- define "watchpost.plural" }}

@@ -53,6 +53,10 @@ subjects:
 {{- range get $settings $facts.deployment.routesFrom | default dict }}
 {{- $forwarder = print $forwarder (include "watchpost.watch" (list .watch $catalog)) }}
 {{- $own := print (include "watchpost.reads" (list . $facts.reads)) (include "watchpost.permissions" (.permissions | default list)) }}
+{{- if $facts.deployment.writesObjects }}
+{{- $forwarder = print $forwarder (include "watchpost.watchesOfRule" (list . $catalog)) }}
+{{- $own = print $own (include "watchpost.rightsOfRule" .) }}
+{{- end }}
 {{- $needs = print $needs $own }}
 {{- $reachesBack = or $reachesBack $own }}
 {{- end }}

@@ -43,6 +43,17 @@ fn grants(objects: &[Value]) -> BTreeSet<String> {
     all
 }
 
+/// One rule of each shape.
+const RULES: &str = "rules: {
+    a: {watch: {apiVersion: v1, kind: Namespace}, from: {apiVersion: v1, kind: Secret, namespace: x, name: keys},
+        create: {apiVersion: v1, kind: Secret, metadata: {name: copy, namespace: '{{ object.metadata.name }}'}, data: '{{ source.data }}'}},
+    b: {watch: {apiVersion: v1, kind: Service, namespaces: [x, z]}, resource: mice,
+        create: {apiVersion: a.example.org/v1, kind: Mouse, metadata: {name: '{{ object.metadata.name }}', namespace: '{{ object.metadata.namespace }}'}}},
+    c: {watch: {apiVersion: v1, kind: Node}, create: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: '{{ object.metadata.name }}', namespace: x}}},
+    d: {watch: {apiVersion: apps/v1, kind: Deployment, namespaces: [x]}, patch: {metadata: {labels: {a: b}}}},
+    e: {watch: {apiVersion: v1, kind: Namespace}, patch: {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: '{{ object.metadata.name }}', labels: {a: b}}}},
+    f: {watch: {apiVersion: batch/v1, kind: Job, labelSelector: old}, delete: true}}";
+
 #[tokio::test]
 async fn the_chart_grants_exactly_what_rbac_prints() {
     let lab = Lab::default();
@@ -75,6 +86,9 @@ async fn the_chart_grants_exactly_what_rbac_prints() {
         ("release-report", "notify: {service: flux-system/notification-controller}".into()),
         ("release-report", "grace: 1m".into()),
         ("release-report", "namespaces: [a, b]".into()),
+        ("restart", "allNamespaces: true".into()),
+        ("restart", "namespaces: [a, b]".into()),
+        ("apply", RULES.into()),
         ("webhook", hooks.into()),
         (
             "webhook",

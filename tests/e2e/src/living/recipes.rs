@@ -1,4 +1,4 @@
-//! Each file in `docs/examples/recipes`, through `watchpost run` and under the roles that `watchpost rbac` prints.
+//! Each recipe that tells another system, through `watchpost run` and under the roles that `watchpost rbac` prints.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ macro_rules! test_each {
         #[test]
         fn every_recipe_has_a_test() {
             let files = repository().join("docs/examples/recipes").read_dir().unwrap();
-            assert_eq!(files.count(), [$(stringify!($recipe)),*].len());
+            assert_eq!(files.count(), [$(stringify!($recipe)),*].len() + super::writing::RECIPES.len());
         }
     };
 }

@@ -1,32 +1,34 @@
-//! A hook's `body`: a structure whose texts are templates. Values are put into the structure, never into JSON text.
+//! A structure whose texts are templates. Values are put into the structure, never into JSON text.
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use watchpost_event::Verbatim;
-use watchpost_expression::Expression;
 
-use crate::template::{Part, Template, as_text};
+use crate::{
+    Expression,
+    template::{Part, Site, Template, as_text},
+};
 
 #[derive(Clone)]
-pub(crate) enum Body {
+pub enum Body<S> {
     Fixed(Value),
-    Text(Template),
-    List(Vec<Body>),
-    Map(Vec<(String, Body)>),
+    Text(Template<S>),
+    List(Vec<Self>),
+    Map(Vec<(String, Self)>),
 }
 
-impl<'de> Deserialize<'de> for Body {
+impl<'de, S: Site> Deserialize<'de> for Body<S> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let Verbatim(written) = Verbatim::deserialize(from)?;
         Self::compile(written).map_err(de::Error::custom)
     }
 }
 
-impl Body {
+impl<S: Site> Body<S> {
     fn compile(written: Value) -> Result<Self, String> {
         let entry = |(key, value): (String, Value)| {
             if key.contains("{{") {
-                return Err(format!("a key in `body` can't be a template, as `{key}` is"));
+                return Err(format!("a key can't be a template, as `{key}` is"));
             }
             Ok((key, Self::compile(value)?))
         };
@@ -48,7 +50,21 @@ impl Body {
         }
     }
 
-    pub fn templates(&self) -> Vec<&Template> {
+    /// The value under a key, if this is a map that has it.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// Empty unless this is a map.
+    pub fn entries(&self) -> &[(String, Self)] {
+        if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.templates().into_iter().flat_map(Template::expressions)
+    }
+
+    pub fn templates(&self) -> Vec<&Template<S>> {
         match self {
             Self::Fixed(_) => Vec::new(),
             Self::Text(template) => vec![template],

@@ -1,0 +1,5 @@
+//! The Lambda binary of apply.
+
+fn main() -> std::process::ExitCode {
+    watchpost_runtime::host::lambda::<watchpost_apply::Settings>()
+}
