@@ -144,7 +144,7 @@ pub async fn examine(
     let routes = routes_in(scope, setup, survey, function).await?;
     let events = if routes.is_empty() { Vec::new() } else { survey.events(&routes).await? };
     for (event, outcome) in events.iter().zip(survey.outcomes(function, runner, &events).await) {
-        let waiting = progress.and_then(|progress| pending_outcome(progress, event));
+        let waiting = progress.and_then(|progress| pending_outcome(progress, &routes, event));
         diff.add(function, event.object.to_string(), waiting.unwrap_or(outcome));
     }
     Ok(events.len())
@@ -168,9 +168,13 @@ pub async fn routes_in(
     Ok(routes)
 }
 
-fn pending_outcome(progress: &Progress, Event { route, object, .. }: &Event) -> Option<Outcome> {
+/// `None` once the `for` has run out, as it may have while the forwarder was down.
+fn pending_outcome(progress: &Progress, routes: &[Route], Event { route, object, .. }: &Event) -> Option<Outcome> {
     let since = progress.object(route, object.namespace.as_deref(), &object.name).pending_since?;
-    Some(Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
+    let length = routes.iter().find(|known| **known.name == **route)?.selected_for?;
+    let is_running = since.checked_add(*length).is_ok_and(|end| end > jiff::Timestamp::now());
+    is_running
+        .then(|| Outcome::waiting(format_args!("the `for` of {route} began {} ago, and is still running", age(since))))
 }
 
 /// Restricts a route to one namespace, so that listing it needs no permission outside that namespace. `None` if the

@@ -80,7 +80,7 @@ impl Run<'_> {
         if live["metadata"]["deletionTimestamp"].is_string() {
             return over(Outcome::waiting("the object is being deleted"));
         }
-        match self.check_is_ours(live, trigger, occasion) {
+        match self.check_is_ours(live, manifest, trigger, occasion) {
             Ok(()) => {}
             // The trigger's own event reports that.
             Err(reason) if occasion != Part::Trigger => return over(Outcome::skipped(reason)),
@@ -112,12 +112,14 @@ impl Run<'_> {
     }
 
     /// Says why the rule must leave an existing object alone.
-    fn check_is_ours(&self, live: &Value, trigger: &Address, occasion: Part) -> Result<(), String> {
+    fn check_is_ours(&self, live: &Value, manifest: &Value, trigger: &Address, occasion: Part) -> Result<(), String> {
         let maker = ownership::maker(live).ok_or("it exists, and this rule did not make it")?;
-        // A maker that the configuration lacks is this rule under its former name. If it is another forwarder's, taking
-        // the object back whenever it changes would be a fight.
-        let is_former_name = !self.apply.rules.contains_key(maker) && occasion == Part::Trigger;
-        if maker != self.name && !is_former_name {
+        // A maker that the configuration lacks may be this rule under its former name, or another forwarder's. So its
+        // object is taken over only if that changes nothing but the marks, or if a person has relabelled it.
+        let is_handed_over = live["metadata"]["labels"][RULE_LABEL] == self.name;
+        let is_renamed = occasion == Part::Trigger && wanted::contains(live, &wanted::unmarked(manifest));
+        let may_take_over = !self.apply.rules.contains_key(maker) && (is_handed_over || is_renamed);
+        if maker != self.name && !may_take_over {
             return Err(format!("the rule {maker} has made it"));
         }
         match ownership::trigger_of(live) {

@@ -136,6 +136,13 @@ impl Target {
         self.body.get("metadata")?.get("name")
     }
 
+    /// Whether two triggers may well ask for the same object, since its name reads neither their names nor their uids.
+    pub fn may_be_shared(&self) -> bool {
+        let mut fields =
+            self.name().into_iter().flat_map(Body::expressions).flat_map(|expression| expression.fields_of(OBJECT));
+        !fields.any(|field| ["metadata.name", "metadata.uid"].contains(&&*field.to_string()))
+    }
+
     pub fn is_ever_removed(&self) -> bool {
         !NEVER_REMOVED.contains(&self.watch.kind.as_str())
     }

@@ -69,6 +69,17 @@ pub(crate) fn mark(manifest: &mut Value, rule: &str, selection: &str, trigger: &
     metadata["annotations"][SELECTION_ANNOTATION] = selection.into();
 }
 
+/// A marked manifest without the marks that depend on its rule.
+pub(crate) fn unmarked(manifest: &Value) -> Value {
+    let mut manifest = manifest.clone();
+    for (map, key) in [("labels", RULE_LABEL), ("annotations", SELECTION_ANNOTATION)] {
+        if let Some(entries) = manifest["metadata"][map].as_object_mut() {
+            entries.remove(key);
+        }
+    }
+    manifest
+}
+
 /// A made object with its content set back to the manifest. Others' labels, annotations and finalizers stay.
 pub(crate) fn replacement(live: &Value, manifest: &Value) -> Value {
     let mut next = live.clone();

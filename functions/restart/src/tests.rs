@@ -38,6 +38,7 @@ fn reloaders_annotations_mean_what_they_do_there() {
         (json!({}), &user, false),
         (json!({AUTO: "true"}), &user, true),
         (json!({AUTO: "false"}), &user, false),
+        (json!({AUTO: "true", "watchpost/restart": "false"}), &user, false),
         (json!({"secret.reloader.stakater.com/auto": "true"}), &user, true),
         (json!({"configmap.reloader.stakater.com/auto": "true"}), &user, false),
         (json!({"secret.reloader.stakater.com/reload": "other, d."}), &json!({}), true),

@@ -40,7 +40,9 @@ impl Workload {
         let is_set = |key: &str| is_true(annotations.get(key));
         let listed = |key: String| annotations.get(&key).into_iter().flat_map(|list| list.split(',').map(str::trim));
 
-        let is_excluded = listed(format!("{kind}s.exclude.{RELOADER}/reload")).any(|name| name == source.name);
+        let has_opted_out = annotations.contains_key(RESTART) && !is_set(RESTART);
+        let is_excluded =
+            has_opted_out || listed(format!("{kind}s.exclude.{RELOADER}/reload")).any(|name| name == source.name);
         let is_named = listed(format!("{kind}.{RELOADER}/reload")).any(|pattern| matches(pattern, &source.name));
         let follows_all =
             is_set(RESTART) || is_set(&format!("{RELOADER}/auto")) || is_set(&format!("{kind}.{RELOADER}/auto"));

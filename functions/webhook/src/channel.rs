@@ -9,6 +9,7 @@ use watchpost_runtime::entries::SecretSource;
 
 use crate::{
     chat::Service,
+    open_alerts::Fate,
     template::{Template, as_text},
     variables::Variables,
 };
@@ -92,7 +93,10 @@ impl Choice {
     /// The name of the channel for one event. Whatever goes wrong with `to`, the message goes to the fallback.
     pub fn pick<'a>(&'a self, channels: &'a Channels, variables: &Variables) -> &'a str {
         let filled = |to: &Template| to.fill(|_, expression| expression.value(&variables.all()).map(as_text)).ok();
-        let named = self.template().and_then(filled);
+        let named = match &variables.alert {
+            Some(Fate::Sent { channel }) => channel.clone(),
+            _ => self.template().and_then(filled),
+        };
         let known = named.and_then(|name| channels.get_key_value(name.trim()));
         known.map_or(self.written(), |(name, _)| name)
     }

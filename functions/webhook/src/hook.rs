@@ -20,6 +20,7 @@ use crate::{
     channel::{Channels, Choice},
     format::Format,
     template::{Body, Template},
+    variables::RELATED,
 };
 pub(crate) use written::WrittenHook;
 
@@ -84,6 +85,15 @@ impl Hook {
     /// For a hook with `to`: how it picks its channel.
     pub fn choice(&self) -> Option<&Choice> {
         if let Destination::Channel(choice) = &self.usual.destination { Some(choice) } else { None }
+    }
+
+    /// Whether a related object decides if an alert is sent, or where to, and the alert has an all-clear.
+    pub fn directs_alerts_by_related_objects(&self) -> bool {
+        let in_to = self.choice().and_then(Choice::template).into_iter().flat_map(Template::expressions);
+        let is_related = |expression: &Expression| RELATED.iter().any(|variable| expression.uses(variable));
+        self.route.reports()
+            && self.route.events.contains(&Change::Deleted)
+            && self.test.iter().chain(in_to).any(is_related)
     }
 
     pub fn uses(&self, change: Change, variable: &str) -> bool {

@@ -13,6 +13,7 @@ mod chat;
 mod format;
 mod hook;
 mod no_change;
+mod open_alerts;
 mod pace;
 mod plan;
 mod related;
@@ -37,6 +38,7 @@ use watchpost_runtime::{Checkup, Context, Edit, Failure, Function, Named, Outcom
 
 use channel::{Channels, Choice};
 use hook::Hook;
+use open_alerts::{Fate, OpenAlerts};
 use plan::Plan;
 use request::Request;
 use secrets::Secrets;
@@ -55,6 +57,7 @@ struct Webhook {
     channels: Arc<Channels>,
     senders_by_channel: BTreeMap<String, Sender>,
     reader: related::Reader,
+    open_alerts: OpenAlerts,
     /// Whether events wait in the forwarder, where a failed one can be tried again at no cost. A queue counts each try.
     is_local: bool,
 }
@@ -116,7 +119,14 @@ impl Webhook {
             return Ok(Outcome::skipped(reason));
         }
         self.reader.add_objects(&mut variables, hook, event, context).await?;
+        variables.alert = self.open_alerts.ended_by(event);
         let channel = hook.choice().map(|choice| choice.pick(&self.channels, &variables));
+        // Behind a queue, another instance may handle the next event, so a note would go stale.
+        let note = |fate| {
+            if self.is_local && !context.dry_run && hook.directs_alerts_by_related_objects() {
+                self.open_alerts.note(event, fate);
+            }
+        };
         let edit = |request: String, to| {
             let action = channel.map_or(request, |channel| format!("to {channel}"));
             Outcome::done(vec![Edit::new(&event.object, format!("{name}: {action}"), (), to)])
@@ -125,7 +135,10 @@ impl Webhook {
         // Plan first without secrets and logs, so that none is read in a dry run or for an event that is skipped.
         variables.set(LOGS, UNREAD_LOGS.into());
         match plan::plan(hook, event, &variables, &Secrets::Hidden) {
-            Ok(Plan::Skip(reason)) => return Ok(Outcome::skipped(reason)),
+            Ok(Plan::Skip(reason)) => {
+                note(Fate::Skipped);
+                return Ok(Outcome::skipped(reason));
+            }
             Ok(Plan::Send(shown)) if context.dry_run => {
                 return Ok(edit(format!("{} {}", shown.method, shown.url), shown.describe()));
             }
@@ -157,6 +170,7 @@ impl Webhook {
         // A secret may have been rotated.
         let forget_secrets = |_: &Failure| sources.iter().for_each(|source| source.forget(&context.fleet));
         let status = sent.inspect_err(forget_secrets).map_err(about_channel)?;
+        note(Fate::Sent { channel: channel.map(Into::into) });
         Ok(edit(request.method.to_string(), status.as_u16().into()))
     }
 

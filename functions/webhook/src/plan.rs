@@ -13,11 +13,12 @@ use crate::{
     format::Format,
     hook::{Action, Destination, Header, Hook, Sends, Url, tells_events_apart},
     no_change::is_no_news,
+    open_alerts::Fate,
     request::Request,
     secrets::{HIDDEN, Secrets},
     shown,
     template::{Body, Part, Template, as_text},
-    variables::{LOGS, SECRETS, Variables},
+    variables::{LOGS, RELATED, SECRETS, Variables},
 };
 
 pub(crate) enum Plan {
@@ -83,9 +84,17 @@ impl Inputs<'_> {
 
     fn test(&self, hook: &Hook, event: &Event) -> Result<(), Stop> {
         let Some(test) = &hook.test else { return Ok(()) };
-        // The object passed `if` when it was delivered, so it must be deleted even if `if` has been edited since.
-        if event.delivered && !tells_events_apart(test) {
-            return Ok(());
+        if event.change == Change::Deleted && !tells_events_apart(test) {
+            let is_gone = |variable: &&str| test.uses(variable) && self.variables.get(variable).is_null();
+            match self.variables.alert {
+                Some(Fate::Skipped) => return Err(Stop::Skip("its `if` was false when the object was selected")),
+                Some(Fate::Sent { .. }) => return Ok(()),
+                // The object passed `if` when it was delivered, so it must be deleted even if `if` has been edited since.
+                None if event.delivered => return Ok(()),
+                // `if` can't be judged now, and a needless all-clear is better than an alert that stays open.
+                None if RELATED.iter().any(is_gone) => return Ok(()),
+                None => {}
+            }
         }
         match test.holds(&self.variables()) {
             Ok(true) => Ok(()),

@@ -20,6 +20,7 @@ use crate::{
     channel::{self, Channel, Channels},
     chat::Piece,
     hook::{Hook, WrittenHook},
+    open_alerts::OpenAlerts,
     related,
     request::Request,
     secrets::Secrets,
@@ -112,6 +113,7 @@ impl Settings {
             channels: self.channels.clone(),
             senders_by_channel: self.channels().map(|name| (name.into(), Sender::new(&client, true))).collect(),
             reader: related::Reader::default(),
+            open_alerts: OpenAlerts::default(),
             is_local: self.sink.as_ref().is_none_or(|sink| **sink == LOCAL_SINK),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use watchpost_event::{Cause, Change, Event, GROUP, PREVIOUS, Unreadable, Verbatim};
 use watchpost_expression::{OBJECT, Scope};
 
-use crate::hook::Hook;
+use crate::{hook::Hook, open_alerts::Fate};
 
 /// The event's attributes, and their keys.
 pub(crate) const EVENT: &str = "event";
@@ -33,7 +33,11 @@ pub(crate) const IF: Scope = Scope {
 };
 
 /// What expressions see of one event.
-pub(crate) struct Variables(BTreeMap<&'static str, Value>);
+pub(crate) struct Variables {
+    values: BTreeMap<&'static str, Value>,
+    /// For an all-clear: what became of its alert, if that is known.
+    pub alert: Option<Fate>,
+}
 
 impl Variables {
     /// The variables that come with the event.
@@ -57,19 +61,20 @@ impl Variables {
             "id": event.id,
             "time": event.time.map(|time| time.to_string()).unwrap_or_default(),
         });
-        Ok(Self([(OBJECT, object), (PREVIOUS, previous), (GROUP, group), (EVENT, attributes)].into()))
+        let values = [(OBJECT, object), (PREVIOUS, previous), (GROUP, group), (EVENT, attributes)].into();
+        Ok(Self { values, alert: None })
     }
 
     /// Null if the variable has no value.
     pub fn get(&self, name: &str) -> &Value {
-        self.0.get(name).unwrap_or(&Value::Null)
+        self.values.get(name).unwrap_or(&Value::Null)
     }
 
     pub fn set(&mut self, name: &'static str, value: Value) {
-        self.0.insert(name, value);
+        self.values.insert(name, value);
     }
 
     pub fn all(&self) -> Vec<(&str, &Value)> {
-        self.0.iter().map(|(name, value)| (*name, value)).collect()
+        self.values.iter().map(|(name, value)| (*name, value)).collect()
     }
 }

@@ -45,7 +45,7 @@ pub async fn of(routes: Vec<Route>, survey: &Survey<'_>, runner: &Runner) -> any
             let best = outcomes
                 .into_iter()
                 .min_by_key(|outcome| (outcome.status != Status::Changed, outcome.is_acknowledged()));
-            let telling = best.filter(|outcome| outcome.status != Status::Skipped);
+            let telling = best.filter(|outcome| ![Status::Skipped, Status::Unchanged].contains(&outcome.status));
             examples.extend(telling.map(|outcome| Example { object: event.object.to_string(), outcome }));
             if examples.len() == SHOWN && route.origin.is_written_by_user() {
                 break;

@@ -41,7 +41,13 @@ impl Run<'_> {
                 found.extend(self.selected(trigger.namespace.as_deref(), Some(&trigger.name)).await?);
             }
         }
-        found.retain(|trigger| target.address(trigger).is_ok_and(|its| its == *address));
+        let asks_for_it = |trigger: &Value| target.address(trigger).is_ok_and(|its| its == *address);
+        found.retain(asks_for_it);
+        // The trigger that it was made for has left, but another may ask for the same object.
+        if found.is_empty() && !self.is_patch() && !self.rule.is_for_each_namespace() && target.may_be_shared() {
+            let others = self.selected(namespace.filter(|_| target.place == Place::OwnNamespace), None).await?;
+            found.extend(others.into_iter().find(asks_for_it));
+        }
         Ok(found)
     }
 

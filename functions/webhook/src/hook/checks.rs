@@ -1,16 +1,17 @@
-//! Refuses a hook whose expressions use a variable that it won't have.
+//! Refuses a hook whose expressions use a variable that it won't have, or whose body would not be sent as it is meant.
 
 use watchpost_config::Watch;
 use watchpost_event::{Cause, Change, GROUP, PREVIOUS, Step};
 use watchpost_expression::Expression;
 use watchpost_runtime::{Rule, entries::Permission, facts};
 
-use super::Hook;
+use super::{Action, Hook, Sends};
 use crate::{
     FACTS,
     answer::{RESPONSE, RESPONSE_KEYS},
     channel::Choice,
-    template::Template,
+    format::Format,
+    template::{Body, Template},
     variables::{EVENT, EVENT_KEYS, GROUP_KEYS, INVOLVED_OBJECT, LOGS, RELATED, SECRETS, WORKLOAD_OBJECT},
 };
 
@@ -33,6 +34,20 @@ impl Hook {
         let mut in_to = self.choice().and_then(Choice::template).into_iter().flat_map(Template::expressions);
         if in_to.any(|expression| expression.uses(SECRETS) || expression.uses(LOGS)) {
             return Err("`to` can't read `secrets` or `logs`".into());
+        }
+        Ok(())
+    }
+
+    /// Refuses JSON that is written as one text, which would be sent as a JSON string.
+    pub(super) fn check_bodies(&self) -> Result<(), &'static str> {
+        let is_json_as_text = |action: &Action| match &action.content {
+            Sends::Body(Body::Text(text)) => {
+                text.source().trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+            }
+            _ => false,
+        };
+        if self.format == Format::Json && (is_json_as_text(&self.usual) || is_json_as_text(&self.on_deleted)) {
+            return Err("`body` is one text, so it would be sent as a JSON string; take away the quotes around it");
         }
         Ok(())
     }

@@ -159,6 +159,7 @@ impl Hook {
             asks_for_previous: written.previous,
         };
         hook.check_variables()?;
+        hook.check_bodies()?;
         hook.rules = hook.rules_for_related(&written.permissions)?;
         if !mentions_deletions {
             hook.drop_unexpected_deletions();

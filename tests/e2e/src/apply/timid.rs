@@ -71,3 +71,50 @@ async fn a_rule_that_makes_its_own_triggers_stops_after_one_step() {
     kube.delete(&map_in("default", "a")).await;
     becomes(0, async || kube.list(CONFIG_MAPS).await.len()).await;
 }
+
+#[tokio::test]
+async fn a_renamed_rule_keeps_its_objects_and_another_files_rule_gets_them_only_by_hand() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    create_team(&kube, "blue").await;
+    let run = async |rule: &str| lab.watchpost(&kube, &config_for("local", rule, ""), "run --once").succeeds().await;
+    let maker = async || at(&kube, &map_in("blue", "team"), "/metadata/labels/watchpost~1rule").await;
+    run(TEAM_RULE).await;
+    run(&TEAM_RULE.edited("team: {watch", "renamed: {watch")).await;
+    assert_eq!(maker().await, "renamed");
+
+    let other = TEAM_RULE.edited("team: {watch", "other: {watch").edited("{{ object.metadata.labels.team }}", "other");
+    run(&other).await.logs(&["rejected", "the rule renamed has made it"]).await;
+    has_team(&kube, "blue", "blue").await;
+    kube.patch(&map_in("blue", "team"), json!({"metadata": {"labels": {"watchpost/rule": "other"}}})).await;
+    run(&other).await;
+    has_team(&kube, "blue", "other").await;
+}
+
+#[tokio::test]
+async fn an_object_that_two_triggers_ask_for_passes_to_the_one_that_stays() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let rule = "shared: {watch: {apiVersion: v1, kind: ConfigMap, labelSelector: test}, create: {apiVersion: v1,
+        kind: ServiceAccount, metadata: {name: shared, namespace: '{{ object.metadata.namespace }}'}}}";
+    let forwarder = start(&lab, &kube, &config(&lab, rule)).await;
+    let account = "/api/v1/namespaces/default/serviceaccounts/shared";
+    let trigger = async || at(&kube, account, "/metadata/annotations/watchpost~1trigger").await;
+    kube.create(CONFIG_MAPS, config_map("first", "")).await;
+    becomes(json!("default/first"), trigger).await;
+    kube.create(CONFIG_MAPS, config_map("second", "")).await;
+    forwarder.logs(&["rejected", "it was made for default/first"]).await;
+    kube.delete(&map_in("default", "first")).await;
+    becomes(json!("default/second"), trigger).await;
+}
+
+#[tokio::test]
+async fn plan_shows_a_deletion_whose_wait_ran_out_while_the_forwarder_was_down() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let config =
+        config(&lab, "old: {watch: {apiVersion: v1, kind: ConfigMap, labelSelector: test}, for: 8s, delete: true}");
+    kube.create(CONFIG_MAPS, config_map("old", "")).await;
+    start(&lab, &kube, &config).await.stop().await;
+    assert!(comes_to_say(|| lab.watchpost(&kube, &config, "plan"), &["1 to remove"]).await);
+}

@@ -93,3 +93,38 @@ async fn a_reference_reaches_no_secret_no_other_namespace_no_namesake_and_no_kin
     forwarder.logs(&["may not read a ConfigMap", "permissions"]).await;
     assert_eq!(kube.proxy.calls(|call| call.path().ends_with("/keys") || call.path().ends_with("/settings")).len(), 0);
 }
+
+#[tokio::test]
+async fn an_all_clear_follows_its_alert_though_the_related_object_has_changed_or_gone() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let (platform, payments) = chats(&lab).await;
+    let hook = "watch: {apiVersion: apps/v1, kind: Deployment}, when: has(object.metadata.labels.team),
+        events: [added, deleted], if: workloadObject.metadata.labels.team != 'quiet', fallback: platform,
+        to: '{{ workloadObject.metadata.labels.team }}', text: '{{ object.metadata.name }} {{ event.type }}'";
+    let channels = "platform: {slack: {env: PLATFORM_URL}}, payments: {slack: {env: PAYMENTS_URL}}";
+    let config =
+        format!("{{cluster: lab, functions: {{webhook: {{channels: {{{channels}}}, hooks: {{h: {{{hook}}}}}}}}}}}");
+    let file = lab.write("watchpost.yaml", config);
+    let mut forwarder = lab.watchpost_on(&kube, &file, LISTENING);
+    forwarder.ready().await;
+    let path = |name| format!("/apis/apps/v1/namespaces/default/deployments/{name}");
+    for (name, team) in [("a", "quiet"), ("b", "payments"), ("c", "payments")] {
+        create_deployment(&kube, name, "web:1").await;
+        kube.patch(&path(name), json!({"metadata": {"labels": {"team": team}}})).await;
+    }
+    becomes(3, async || forwarder.outcomes().len()).await;
+
+    // A read is shared for some seconds, and the deletions must not meet one from before.
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    kube.delete(&path("a")).await;
+    kube.delete(&path("b")).await;
+    becomes(5, async || forwarder.outcomes().len()).await;
+    assert_eq!(sorted(payments.messages()), ["b added", "b deleted", "c added"]);
+
+    // The next process doesn't know where the alert went, and still ends it.
+    forwarder.stop().await;
+    kube.delete(&path("c")).await;
+    let _forwarder = lab.watchpost_on(&kube, &file, LISTENING);
+    becomes(["c deleted"], async || platform.messages()).await;
+}
