@@ -55,6 +55,23 @@ impl Inventory {
         seen.resources.entry(coverage.resource.clone()).or_insert((object.into(), coverage));
     }
 
+    /// A row for each resource, and a column for each key.
+    pub fn to_csv(&self) -> anyhow::Result<String> {
+        let keys: BTreeSet<_> = self.0.values().flat_map(|seen| &seen.keys).collect();
+        // Quoted, so that a spreadsheet which splits at semicolons can't begin a cell within a value.
+        let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+        let titles = ["function", "object", "kind", "resource"].into_iter().chain(keys.iter().map(|key| key.as_str()));
+        csv.write_record(titles.map(as_text_cell))?;
+        for (function, seen) in &self.0 {
+            for (object, coverage) in seen.resources.values() {
+                let about = [function, object, &coverage.kind, &coverage.resource].map(String::as_str);
+                let values = keys.iter().map(|key| coverage.keys.get(*key).map_or("", String::as_str));
+                csv.write_record(about.into_iter().chain(values).map(as_text_cell))?;
+            }
+        }
+        Ok(String::from_utf8(csv.into_inner()?)?)
+    }
+
     pub fn audit(&self) -> Audit {
         let mut audit = Audit::default();
         for Seen { keys, resources } in self.0.values() {
@@ -69,10 +86,16 @@ impl Inventory {
     }
 }
 
+/// Puts an apostrophe before a value that a spreadsheet would take for a formula.
+fn as_text_cell(value: &str) -> String {
+    let is_formula = value.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{value}") } else { value.into() }
+}
+
 impl Tally {
     fn count(&mut self, key: &str, object: &str, coverage: &Coverage) {
         self.total += 1;
-        if coverage.keys.get(key) == Some(&true) {
+        if coverage.keys.get(key).is_some_and(|value| !value.is_empty()) {
             self.covered += 1;
         } else {
             self.lacking.push(Gap { object: object.into(), resource: coverage.resource.clone() });
@@ -113,5 +136,23 @@ impl Audit {
             lines.insert(0, format!("\n{}", paint(BOLD, title)));
         }
         lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_value_becomes_a_formula_or_leaves_its_cell() {
+        let values = ["=1+1", "\t+1", "-1", "@a", "a;=b", "a\",\n=b", "a-b", ""];
+        let keys = values.iter().enumerate().map(|(index, value)| (index.to_string(), (*value).into())).collect();
+        let mut inventory = Inventory::default();
+        inventory.add("f", "o", Coverage { kind: "k".into(), resource: "r".into(), keys, kept: BTreeMap::new() });
+
+        let csv = inventory.to_csv().unwrap();
+        let row = csv::Reader::from_reader(csv.as_bytes()).into_records().next().unwrap().unwrap();
+        assert_eq!(row, vec!["f", "o", "k", "r", "'=1+1", "'\t+1", "'-1", "'@a", "a;=b", "a\",\n=b", "a-b", ""]);
+        assert!(csv.contains(r#","a;=b","#));
     }
 }

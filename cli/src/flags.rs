@@ -6,8 +6,8 @@ use watchpost_config::{Checkpoint, NamespacedName};
 
 #[derive(clap::Args)]
 pub struct SetupArgs {
-    /// The configuration [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
-    #[arg(short, long, global = true, value_name = "FILE")]
+    /// The configuration: a file, or a folder of them [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    #[arg(short, long, global = true, value_name = "PATH")]
     pub config: Option<PathBuf>,
 
     /// The kubeconfig context to use

@@ -25,15 +25,15 @@ impl<C: Catalog> Setup<C> {
     pub fn read(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
         let source = Source::find(path)?;
         let mut config = Config::parse_and(&source, lint::diagnostics)?;
-        config.functions.set_folder(source.folder());
+        config.functions.take_folders_from(&source);
         Ok(Self { source, config, path: path.map(Into::into), kube_context })
     }
 
-    /// Reads the same file again.
+    /// Reads the same file or folder again.
     pub fn reload(&self) -> anyhow::Result<Self> {
         let file = self
             .source
-            .file()
+            .path()
             .context("the configuration came from a variable or a pipe, so it can't be read again")?;
         Self::read(Some(file), self.kube_context.clone())
     }

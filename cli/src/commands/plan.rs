@@ -13,8 +13,7 @@ use crate::{
     fields,
     forwarder_status::{self, ForwarderStatus},
     object::Object,
-    output::{self, Output},
-    routes,
+    output, routes,
     setup::Setup,
     survey::{Scope, Survey, examine, is_silent_at_first, routes_in},
 };
@@ -32,11 +31,20 @@ pub struct Args {
 
     /// The format
     #[arg(short, long, default_value = "text")]
-    output: Output,
+    output: Format,
 
     /// Exit with 2 if anything would change
     #[arg(long)]
     exit_code: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    /// Every tagged resource with its values, changed or not
+    Csv,
 }
 
 #[derive(Serialize)]
@@ -95,11 +103,17 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 
     let coverage = diff.inventory.audit();
     let report = match args.output {
-        Output::Text => {
+        Format::Text => {
             let previews: String = previews.iter().map(Preview::render).collect();
             previews + &diff.render("Plan", ["to add", "to change", "to remove"]) + &coverage.render()
         }
-        Output::Json => serde_json::to_string_pretty(&Report { diff: &diff, coverage, previews })?,
+        Format::Csv => {
+            if diff.summary.failed > 0 {
+                output::warn("some objects failed, so rows may be missing; the text format says why");
+            }
+            diff.inventory.to_csv()?.trim_end().into()
+        }
+        Format::Json => serde_json::to_string_pretty(&Report { diff: &diff, coverage, previews })?,
     };
     let when_failures = BTreeSet::from_iter(survey.when_failures.take());
     when_failures.iter().for_each(output::warn);

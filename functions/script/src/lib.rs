@@ -40,8 +40,8 @@ const TIME_TO_REPORT: Duration = Duration::from_millis(100);
 
 struct Scripts {
     by_name: BTreeMap<String, Arc<Script>>,
-    /// Where the programs run.
-    folder: PathBuf,
+    /// Where each script's program runs.
+    folders: BTreeMap<String, PathBuf>,
     slots: Arc<Slots>,
 }
 
@@ -69,7 +69,7 @@ impl Function for Scripts {
 
     async fn examine(&self, _cluster: &str, context: &Context, checkup: &mut Checkup) {
         for (name, script) in &self.by_name {
-            let found = match script.check_program(&self.folder) {
+            let found = match script.check_program(&self.folders[name]) {
                 Ok(()) => Ok(format!("script {name}: its program is there")),
                 Err(lack) => Err(format!("script {name}: {lack}")),
             };
@@ -117,9 +117,9 @@ impl Scripts {
         variables.add_own(&script.env, context).await?;
         variables.secrets().for_each(|secret| log.hide(secret));
 
-        let program = script.command.locate(&self.folder, &script.search_path()).map_err(Failure::retry)?;
+        let program = script.command.locate(&self.folders[name], &script.search_path()).map_err(Failure::retry)?;
         let mut command = Command::new(&program);
-        command.args(script.command.arguments()).current_dir(&self.folder);
+        command.args(script.command.arguments()).current_dir(&self.folders[name]);
         command.env_clear().envs(variables.all());
         let time_to_run = time_left().min(context.time_for_one_event());
         let ending = process::run(command, &event.to_json(), scratch, &log, time_to_run).await;

@@ -4,13 +4,13 @@ use std::{
     collections::BTreeMap,
     env,
     num::NonZeroU16,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{LOCAL_SINK, Located, Name, Route};
+use watchpost_config::{LOCAL_SINK, Located, Name, Route, Source};
 use watchpost_runtime::{
     Function, Named, Needs,
     entries::{EntrySecrets, Permission, SecretSource},
@@ -40,8 +40,9 @@ pub struct Settings {
     #[serde(deserialize_with = "scripts")]
     #[schemars(with = "BTreeMap<String, WrittenScript>")]
     scripts: BTreeMap<Name, Arc<Script>>,
+    /// The folder of the file that defines each script.
     #[serde(skip)]
-    configuration_folder: PathBuf,
+    folders: BTreeMap<Name, PathBuf>,
     /// The forwarder starts the function once for each script, and all of those share these.
     #[serde(skip)]
     slots: OnceLock<Arc<Slots>>,
@@ -57,10 +58,10 @@ fn scripts<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Arc<Scri
 }
 
 impl Settings {
-    /// The folder where programs run. It is absolute, because a program's relative path is joined to it.
-    fn folder(&self) -> PathBuf {
+    /// The folder where a script runs. It is absolute, because a program's relative path is joined to it.
+    fn folder(&self, script: &Name) -> PathBuf {
         let chosen = env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
-        let folder = chosen.map_or_else(|| self.configuration_folder.clone(), PathBuf::from);
+        let folder = chosen.map(PathBuf::from).or_else(|| self.folders.get(script).cloned()).unwrap_or_default();
         env::current_dir().unwrap_or_default().join(folder).components().collect()
     }
 
@@ -101,15 +102,16 @@ impl watchpost_runtime::Settings for Settings {
         warnings
     }
 
-    fn set_folder(&mut self, folder: &Path) {
-        self.configuration_folder = folder.into();
+    fn take_folders_from(&mut self, source: &Source) {
+        for name in self.scripts.keys() {
+            self.folders.insert(name.clone(), source.folder_of(&["functions", Self::NAME, "scripts", name]).into());
+        }
     }
 
     fn check_machine(&self) -> Result<(), String> {
         Scratch::new()?;
-        let folder = self.folder();
         for (name, script) in &self.scripts {
-            script.check_program(&folder).map_err(|lack| format!("script {name}: {lack}"))?;
+            script.check_program(&self.folder(name)).map_err(|lack| format!("script {name}: {lack}"))?;
         }
         Ok(())
     }
@@ -123,6 +125,7 @@ impl watchpost_runtime::Settings for Settings {
             self.scripts.iter().map(|(name, script)| (name.to_string(), script.clone())).collect();
         let slots =
             self.slots.get_or_init(|| Arc::new(Slots::new(by_name.keys().cloned().collect(), self.concurrency)));
-        Box::new(Scripts { by_name, folder: self.folder(), slots: slots.clone() })
+        let folders = self.scripts.keys().map(|name| (name.to_string(), self.folder(name))).collect();
+        Box::new(Scripts { by_name, folders, slots: slots.clone() })
     }
 }

@@ -41,10 +41,13 @@ struct Bench {
 impl Bench {
     fn parse(keys: &str) -> Result<Self, String> {
         let script = format!("{{watch: {{apiVersion: v1, kind: ConfigMap}}, {keys}}}");
-        let source = Source::new("test", format!("functions: {{script: {{scripts: {{s: {script}}}}}}}"));
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("watchpost.yaml");
+        fs::write(&file, format!("functions: {{script: {{scripts: {{s: {script}}}}}}}")).unwrap();
+        let source = Source::find(Some(&file)).unwrap();
         let config = Config::<Functions<OnlyScript>>::parse(&source).map_err(|error| error.to_string())?;
-        let mut bench = Self { folder: TempDir::new().unwrap(), functions: config.functions };
-        bench.functions.set_folder(bench.folder.path());
+        let mut bench = Self { folder, functions: config.functions };
+        bench.functions.take_folders_from(&source);
         Ok(bench)
     }
 

@@ -196,6 +196,7 @@ fn a_mistake_in_a_hook_is_refused_with_its_cause() {
         ("url: {evn: URL}".into(), "unknown key `evn`; the keys here are: env, file"),
         ("url: {key: url}".into(), "say where the secret is kept"),
         (with_url("slack: '{{ object.( }}'"), "bad CEL"),
+        (with_url(r#"body: '{"a": "{{ object.kind }}"}'"#), "sent as a JSON string"),
         (with_url("slack: '{{ object.data'"), "no `}}`"),
         ("url: {env: URL}, slack: {{ object.kind }}".into(), "put quotes around"),
         (with_url("slack: '{{ .Message }}'"), "no Go template"),

@@ -1,4 +1,4 @@
-//! The one YAML file that forwarder and functions share.
+//! The configuration that forwarder and functions share: one YAML file, or a folder of them.
 //!
 //! [`Config`] is generic over its `functions:` section, since each function owns its settings.
 //!
@@ -15,6 +15,7 @@ extern crate self as watchpost_config;
 
 mod chart;
 mod cluster;
+mod folder;
 mod misread;
 mod quote;
 mod recover;
@@ -24,6 +25,7 @@ mod selector;
 mod sink;
 mod source;
 mod text_or;
+mod tree;
 mod tuning;
 mod values;
 mod yaml;

@@ -7,13 +7,15 @@
 mod placeholder;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use serde_saphyr::granit_parser::ScalarStyle;
 use watchpost_event::Verbatim;
 
-use crate::{Diagnostic, yaml};
-use tree::{Content, Node, Scalar, Tree};
+use crate::{
+    Diagnostic,
+    tree::{Content, Node, Scalar, Tree},
+    yaml,
+};
 
 const PUT_IN_QUOTES: &str = "put it in quotes";
 /// The tags that say no more than which of JSON's types a value has.

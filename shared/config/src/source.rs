@@ -10,10 +10,13 @@ use std::{
 
 use serde_saphyr::Location;
 
-use crate::quote::{escaped, without_header_values, without_secrets};
+use crate::{
+    folder::Folder,
+    quote::{escaped, without_header_values, without_secrets},
+};
 
 /// The most that a ConfigMap can hold.
-const MAX_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
 const MAX_SHOWN: usize = 40;
 
 /// The text of a configuration, and what to call it.
@@ -22,13 +25,15 @@ pub struct Source {
     name: String,
     text: String,
     /// `None` for a variable, and for a pipe such as /dev/stdin.
-    file: Option<PathBuf>,
+    path: Option<PathBuf>,
+    /// If `path` is a folder: its files, which `text` is merged from.
+    folder: Option<Folder>,
 }
 
 /// A configuration that can't be used, rendered with file, line and the likely fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(String);
+pub struct Error(pub(crate) String);
 
 /// Something wrong at a place in the file. [`Source::error`] renders it.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -52,7 +57,7 @@ impl Source {
 
     /// Text that came from somewhere called `name`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), file: None }
+        Self { name: name.into(), text: text.into(), path: None, folder: None }
     }
 
     /// Reads `path`, else `$WATCHPOST_CONFIG`, else `$WATCHPOST_CONFIG_YAML`, else `./watchpost.yaml`.
@@ -76,6 +81,18 @@ impl Source {
     }
 
     fn read(path: &Path) -> Result<Self, Error> {
+        if !path.is_dir() {
+            return Self::read_file(path);
+        }
+        let name = path.display().to_string();
+        let (folder, text) = Folder::read(path)?;
+        // The default checkpoint is named after the folder, so a path such as `.` won't do.
+        let named = if path.file_name().is_some() { Ok(path.components().collect()) } else { path.canonicalize() };
+        let path = named.map_err(|error| Error(format!("can't read {name}: {error}")))?;
+        Ok(Self { name, text, path: Some(path), folder: Some(folder) })
+    }
+
+    pub(crate) fn read_file(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
         (File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)))
@@ -85,17 +102,29 @@ impl Source {
         }
         let text =
             String::from_utf8(bytes).map_err(|_| Error(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
-        Ok(Self { name, text, file: path.is_file().then(|| path.into()) })
+        Ok(Self { name, text, path: path.is_file().then(|| path.into()), folder: None })
     }
 
-    /// The configuration's file, if it came from one that can be read again.
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+    /// The configuration's file or folder, if it came from one that can be read again.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
-    /// The folder of the configuration's file, or an empty path if there is no file.
+    /// The configuration's folder or that of its file, or an empty path if there is neither.
     pub fn folder(&self) -> &Path {
-        self.file().and_then(Path::parent).unwrap_or(Path::new(""))
+        let folder = if self.folder.is_some() { self.path() } else { self.path().and_then(Path::parent) };
+        folder.unwrap_or(Path::new(""))
+    }
+
+    /// The folder of the file that defines an entry, such as `["functions", "script", "scripts", "sync"]`.
+    pub fn folder_of(&self, entry: &[&str]) -> &Path {
+        self.folder.as_ref().and_then(|folder| folder.file_of(entry)).unwrap_or(self).folder()
+    }
+
+    /// `NAME:LINE`
+    pub(crate) fn line_at(&self, offset: usize) -> String {
+        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}:{line}", self.name)
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -136,6 +165,9 @@ impl Source {
     }
 
     fn render(&self, Diagnostic { problem, offset }: &Diagnostic) -> String {
+        if let Some((file, offset)) = self.folder.as_ref().zip(*offset).and_then(|(folder, at)| folder.origin_of(at)) {
+            return file.render(&Diagnostic { problem: problem.clone(), offset: Some(offset) });
+        }
         let name = &self.name;
         let problem = escaped(&without_secrets(problem));
         let Some((before, after)) = offset.and_then(|offset| self.text.split_at_checked(offset)) else {

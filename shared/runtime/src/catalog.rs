@@ -1,12 +1,12 @@
 //! The `functions:` section, where each function owns its settings type.
 
-use std::{fmt, marker::PhantomData, ops::Deref, path::Path};
+use std::{fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, Visitor},
 };
-use watchpost_config::{Located, Route};
+use watchpost_config::{Located, Route, Source};
 
 use crate::{Function, Needs, entries::EntrySecrets};
 
@@ -28,8 +28,8 @@ pub trait Settings: Send + Sync {
         Vec::new()
     }
 
-    /// Tells the function which folder its configuration came from. An empty path is the current folder.
-    fn set_folder(&mut self, _folder: &Path) {}
+    /// Lets the function note which folders its settings came from.
+    fn take_folders_from(&mut self, _source: &Source) {}
 
     /// Finds what this machine lacks for the function, such as a program. A host then refuses to start.
     fn check_machine(&self) -> Result<(), String> {
@@ -71,10 +71,10 @@ impl<C> Functions<C> {
         self.iter().find(|(known, _)| known == name).map(|(_, settings)| &**settings)
     }
 
-    /// Passes [`Source::folder`](watchpost_config::Source::folder) to each function.
-    pub fn set_folder(&mut self, folder: &Path) {
+    /// Calls [`Settings::take_folders_from`] on each function.
+    pub fn take_folders_from(&mut self, source: &Source) {
         for (_, settings) in &mut self.0 {
-            settings.set_folder(folder);
+            settings.take_folders_from(source);
         }
     }
 }

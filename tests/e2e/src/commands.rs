@@ -4,6 +4,7 @@ mod check;
 mod dlq;
 mod doctor;
 mod explain;
+mod folders;
 mod getting_started;
 mod offline;
 mod plan;

@@ -112,7 +112,7 @@ async fn next_valid<C: Catalog>(
 
 /// Logs a warning when the file changes. It doesn't reload, since a half-written file may be valid but lack a route.
 async fn note_changes<C>(setup: &Setup<C>) -> Infallible {
-    let Some(file) = setup.source.file() else { return pending().await };
+    let Some(file) = setup.source.path() else { return pending().await };
     let mut last_noted = None;
     loop {
         sleep(SHORTEST_PAUSE.max(*setup.config.tuning.checkpoint_interval)).await;

@@ -51,12 +51,12 @@ impl Location {
     pub fn of(setting: &Checkpoint, source: &Source) -> Option<Self> {
         match setting {
             Checkpoint::None => None,
-            Checkpoint::Beside => source.file().map(|file| Self::Beside(file.into())),
+            Checkpoint::Beside => source.path().map(|file| Self::Beside(file.into())),
             Checkpoint::Secret(name) => Some(Self::Secret(name.clone())),
             Checkpoint::File(written) => {
                 let path = source.folder().join(written);
                 let former = (path != *written).then(|| written.clone());
-                Some(Self::File { path, former, config: source.file().map(Into::into) })
+                Some(Self::File { path, former, config: source.path().map(Into::into) })
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Finds placeholders such as `${TOKEN}`, which other tools expand and we would send unchanged.
 
-use super::{Place, tree::Scalar};
+use super::Place;
+use crate::tree::Scalar;
 
 /// What is wrong, if the value holds a placeholder where one is never meant as text.
 pub(super) fn find(Scalar { text, .. }: &Scalar, place: Place) -> Option<String> {

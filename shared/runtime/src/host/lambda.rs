@@ -48,7 +48,7 @@ impl<S: Named> Catalog for Only<S> {
 fn configured<S: Named>() -> anyhow::Result<Runner> {
     let source = Source::find(None)?;
     let mut config = Config::<Functions<Only<S>>>::parse(&source)?;
-    config.functions.set_folder(source.folder());
+    config.functions.take_folders_from(&source);
     let settings =
         config.functions.get(S::NAME).with_context(|| format!("the configuration has no functions.{}", S::NAME))?;
     for warning in settings.warnings() {

@@ -106,11 +106,11 @@ impl<'a> Progress<'a> {
             };
         }
         let names = keys.named_tags().chain(tags.keys().filter(|tag| keys.manages(tag)).cloned());
-        let with_answer = |name: String| {
-            let has_value = tags.get(&name).is_some_and(|value| !value.is_empty());
-            (name, has_value)
+        let with_value = |name: String| {
+            let value = tags.get(&name).cloned().unwrap_or_default();
+            (name, value)
         };
-        let covered = names.map(with_answer).collect();
+        let covered = names.map(with_value).collect();
 
         let request = &self.task.job.request;
         let is_by_default = request.prune == Prune::WhenItsLabelGoes;

@@ -116,12 +116,12 @@ pub(super) fn plan(keys: &Keys, request: &Request, kind: Kind, current: &Tags) -
 }
 
 /// Whether each tag, by its name before conversion, has a value among these labels.
-pub(super) fn covered(keys: &Keys, request: &Request, plan: &LabelPlan) -> BTreeMap<String, bool> {
-    let with_answer = |tag: String| {
-        let has_value = plan.labels.get(&label_key(&tag)).is_some_and(|value| !value.is_empty());
-        (tag, has_value)
+pub(super) fn covered(keys: &Keys, request: &Request, plan: &LabelPlan) -> BTreeMap<String, String> {
+    let with_value = |tag: String| {
+        let value = plan.labels.get(&label_key(&tag)).cloned().unwrap_or_default();
+        (tag, value)
     };
-    keys.named_tags().chain(request.wanted.tags.keys().chain(plan.kept.keys()).cloned()).map(with_answer).collect()
+    keys.named_tags().chain(request.wanted.tags.keys().chain(plan.kept.keys()).cloned()).map(with_value).collect()
 }
 
 #[cfg(test)]

@@ -73,6 +73,10 @@ async fn each_claim_that_leads_to_no_disk_of_its_own_gets_its_outcome_and_plan_n
     let with_nodes = config.edited("functions: {", "functions: {node-tagger: {labels: [team], also: volumes}, ");
     let plan = lab.watchpost(&kube, &with_nodes, "plan").succeeds().await.stdout();
     assert!(plan.ends_with("  centre: 0 of 2 volumes\n  team: 1 of 1 instance, 2 of 3 volumes\n"), "{plan}");
+    let csv = lab.watchpost(&kube, &with_nodes, "plan --output csv").succeeds().await.stdout();
+    let row = format!(r#""volume-tagger","PersistentVolumeClaim/default/good","volume","{}","","a""#, good.id);
+    assert!(csv.starts_with(r#""function","object","kind","resource","centre","team""#) && csv.contains(&row), "{csv}");
+    assert_eq!(csv.lines().count(), 5);
     let plan = lab.watchpost(&kube, &with_nodes, "plan --output json").succeeds().await.stdout();
     let plan: Value = serde_json::from_str(&plan).unwrap();
     let lacking = json!([{"object": "PersistentVolumeClaim/default/bare", "resource": bare.id}]);

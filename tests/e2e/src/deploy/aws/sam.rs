@@ -65,6 +65,8 @@ async fn the_template_deploys_a_pipeline_with_the_permissions_that_iam_prints() 
         "EnableFluxInstall": "true", "FluxInstallSettings": "request: default/flux", "EnableReleaseReport": "true",
         "EnableWebhook": "true", "WebhookSettings": hooks, "WebhookSecretArn": SECRET,
         "EnableScript": "true", "ScriptSettings": SCRIPTS, "ScriptRuntime": "python3.12",
+        "EnableRestart": "true", "RestartSettings": "namespaces: [shop]", "EnableApply": "true",
+        "ApplySettings": "rules: {old: {watch: {apiVersion: v1, kind: Namespace, labelSelector: old}, delete: true}}",
     });
     let code = lab.path("code");
     write_code(&code, "hello");

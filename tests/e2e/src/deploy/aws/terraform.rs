@@ -73,6 +73,16 @@ async fn the_module_deploys_a_pipeline_with_the_permissions_that_iam_prints() {
             "webhook": {"hooks": {"zones": {
                 "watch": {"apiVersion": "v1", "kind": "Namespace", "labelSelector": "zone"}, "for": "5m",
                 "url": {"awsSecret": "slack"}, "headers": {"X-Key": {"awsSecret": "key"}}, "slack": "{{ object.metadata.name }}",
+            }, "crashes": {
+                "watch": {"apiVersion": "v1", "kind": "Pod"}, "when": "failure.down", "to": "alerts", "text": "{{ logs }}",
+            }}, "channels": {"alerts": {"teams": {"awsSecret": "teams"}}}},
+            "restart": {"namespaces": ["shop"]},
+            "apply": {"rules": {"accounts": {
+                "watch": {"apiVersion": "v1", "kind": "Namespace", "labelSelector": "team"},
+                "create": {
+                    "apiVersion": "v1", "kind": "ServiceAccount", "automountServiceAccountToken": "{{ false }}",
+                    "metadata": {"name": "team", "namespace": "{{ object.metadata.name }}"},
+                },
             }}},
         },
     });
@@ -93,11 +103,11 @@ async fn the_module_deploys_a_pipeline_with_the_permissions_that_iam_prints() {
         let in_the_cluster = needed.get(format!("{function}@lab")).cloned();
         roles.extend(in_the_cluster.map(|needed| (format!("watchpost-lab-{function}"), needed)));
     }
-    assert_eq!(roles.len(), 8);
+    assert_eq!(roles.len(), 13);
     let made = stack.query("iam", &[("Action", "ListRoles")], "RoleName").await;
     assert_eq!(
         made.iter().filter(|role| role.starts_with("watchpost-")).count(),
-        8,
+        13,
         "a role that nothing needs: {made:?}"
     );
     for (role, needed) in roles {

@@ -12,13 +12,13 @@ use crate::yaml::MAX_DEPTH;
 /// The anchor id that the parser gives to a node without an anchor.
 const NO_ANCHOR: usize = 0;
 
-pub(super) struct Tree<'a> {
+pub(crate) struct Tree<'a> {
     text: &'a str,
     pub root: Rc<Node>,
     used_anchors: HashSet<usize>,
 }
 
-pub(super) struct Node {
+pub(crate) struct Node {
     pub content: Content,
     /// The YAML tag as it was typed, with its `!`.
     pub tag: Option<String>,
@@ -27,13 +27,13 @@ pub(super) struct Node {
 }
 
 /// There is no variant for an alias, which is resolved to the node that it names.
-pub(super) enum Content {
+pub(crate) enum Content {
     Scalar(Scalar),
     List(Vec<Rc<Node>>),
     Map(Vec<(Rc<Node>, Rc<Node>)>),
 }
 
-pub(super) struct Scalar {
+pub(crate) struct Scalar {
     /// Empty where nothing was typed.
     pub text: String,
     pub style: ScalarStyle,
@@ -62,6 +62,11 @@ impl<'a> Tree<'a> {
 }
 
 impl Node {
+    /// The text of a scalar.
+    pub fn text(&self) -> Option<&str> {
+        if let Content::Scalar(scalar) = &self.content { Some(&scalar.text) } else { None }
+    }
+
     pub fn is_null(&self) -> bool {
         let Content::Scalar(Scalar { text, style: ScalarStyle::Plain, .. }) = &self.content else { return false };
         self.tag.as_deref() != Some("!!str") && ["", "~", "null", "Null", "NULL"].contains(&text.as_str())
