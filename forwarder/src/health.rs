@@ -21,7 +21,12 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ids::RouteId, leader::RightToSend, shared::Shared, tracker::Counts};
+use crate::{
+    ids::{RouteId, WatchId},
+    leader::RightToSend,
+    shared::Shared,
+    tracker::Counts,
+};
 
 /// Far more than a kubelet and a few scrapers need.
 const MAX_CONNECTIONS: usize = 64;
@@ -57,7 +62,12 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
     if shared.state().right_to_send == RightToSend::None {
         return (StatusCode::OK, "standing by\n".into());
     }
-    match shared.watch_problems(|_| true).as_slice() {
+    // A namespace that is missing has no Role, so its watch is denied. That is one team's problem while others run.
+    let watches = shared.health().watches.clone();
+    let do_others_run = watches.iter().any(|watch| watch.watch_error.is_none() && !watch.given_up);
+    let is_of_one_namespace = |watch: WatchId| shared.plan.watches[watch].selection.namespace.is_some();
+    let is_excused = |watch: WatchId| do_others_run && watches[watch].is_denied && is_of_one_namespace(watch);
+    match shared.watch_problems(|watch| !is_excused(watch)).as_slice() {
         [] => (StatusCode::OK, "ok\n".into()),
         problems => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
     }
@@ -83,24 +93,7 @@ fn measure(shared: &Shared) -> Registry {
         all.map(|(id, route)| (id, vec![("route", route.name.clone()), ("sink", plan.sinks[route.sink].clone())]))
     };
 
-    let mut counter = |name: &str, help: &str, read: fn(&Counts) -> u64| {
-        let family = Family::<Labels, Counter>::default();
-        for (route, labels) in routes() {
-            family.get_or_create(&labels).inc_by(read(&state.tracker.routes[route].counts));
-        }
-        registry.register(name, help, family);
-    };
-    counter("events_seen", "Watch events and list items examined", |counts| counts.seen);
-    counter("events_suppressed", "Those that changed no chosen field", |counts| counts.suppressed);
-    counter("events_sent", "Events that the sink accepted", |counts| counts.sent);
-    counter("events_rejected", "Events that a local function rejected", |counts| counts.rejected);
-    counter("events_skipped", "Events that a local function skipped", |counts| counts.skipped);
-    counter("events_truncated", "Sent events that carried only an identity", |counts| counts.truncated);
-    counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
-    counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
-    counter("objects_let_go", "Events of departed objects that were dropped unsent", |counts| counts.let_go);
-    counter("births_unsaved", "Births and reports sent before the checkpoint held them", |counts| counts.sent_unsaved);
-
+    register_counts(&mut registry, &state, &routes().collect::<Vec<_>>());
     let failed_saves: Counter = Counter::default();
     failed_saves.inc_by(health.failed_saves);
     registry.register("checkpoint_failures", "Saves of the checkpoint that failed", failed_saves);
@@ -154,6 +147,13 @@ fn measure(shared: &Shared) -> Registry {
         "Time since the API server last answered the route's watch",
         by_route(&|route| age(watch_healths(route).map(|watch_health| watch_health.last_answer).min())),
     );
+    let by_encoding = routes().flat_map(|(route, labels)| {
+        [("protobuf", true), ("json", false)].map(|(encoding, is_protobuf)| {
+            let watches = watch_healths(route).filter(|watch_health| watch_health.is_protobuf == is_protobuf);
+            ([&labels[..], &[("encoding", encoding.into())]].concat(), watches.count() as f64)
+        })
+    });
+    gauge("watches", "The route's watches, by the encoding that the API server sends", by_encoding.collect());
     let sinks = plan
         .sinks
         .iter_enumerated()
@@ -173,6 +173,26 @@ fn measure(shared: &Shared) -> Registry {
     leading.set(leader.into());
     registry.register("leader", "Whether this process is the one that sends", leading);
     registry
+}
+
+fn register_counts(registry: &mut Registry, state: &crate::state::State, routes: &[(RouteId, Labels)]) {
+    let mut counter = |name: &str, help: &str, read: fn(&Counts) -> u64| {
+        let family = Family::<Labels, Counter>::default();
+        for (route, labels) in routes {
+            family.get_or_create(labels).inc_by(read(&state.tracker.routes[*route].counts));
+        }
+        registry.register(name, help, family);
+    };
+    counter("events_seen", "Watch events and list items examined", |counts| counts.seen);
+    counter("events_suppressed", "Those that changed no chosen field", |counts| counts.suppressed);
+    counter("events_sent", "Events that the sink accepted", |counts| counts.sent);
+    counter("events_rejected", "Events that a local function rejected", |counts| counts.rejected);
+    counter("events_skipped", "Events that a local function skipped", |counts| counts.skipped);
+    counter("events_truncated", "Sent events that carried only an identity", |counts| counts.truncated);
+    counter("events_failed", "Attempts that the sink did not accept", |counts| counts.failed);
+    counter("events_refused", "Failed attempts that were the message's fault", |counts| counts.refused);
+    counter("objects_let_go", "Events of departed objects that were dropped unsent", |counts| counts.let_go);
+    counter("births_unsaved", "Births and reports sent before the checkpoint held them", |counts| counts.sent_unsaved);
 }
 
 #[cfg(test)]

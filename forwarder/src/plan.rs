@@ -256,9 +256,8 @@ impl Plan {
     }
 
     /// Prunes one object for every route of a watch.
-    #[cfg(test)]
     pub(crate) fn sightings(&self, watch: WatchId, json: &[u8]) -> serde_json::Result<Vec<Sighting>> {
-        self.watches[watch].routes.iter().map(|&route| self.sight(route, json)).collect()
+        self.watches[watch].routes.iter().map(|&route| self.sight_quietly(route, json)).collect()
     }
 
     pub(crate) fn partition_key(&self, route: RouteId, object: &ObjectId) -> String {
@@ -279,6 +278,12 @@ impl Route {
     /// Whether the route's entries are the members of another route's groups.
     pub fn has_members(&self) -> bool {
         matches!(self.policy.role, Role::Members { .. })
+    }
+
+    /// Every path that the route reads of an object.
+    pub fn paths_read(&self) -> impl Iterator<Item = FieldPath> {
+        let creation = self.policy.changes_only.then(creation_path);
+        self.projection.paths().chain(self.selector.paths()).cloned().chain(creation)
     }
 
     /// Whether the server need send nothing but `metadata`.
@@ -328,9 +333,12 @@ fn selections(watch: &watchpost_config::Watch) -> Vec<Selection> {
     }
 }
 
+fn creation_path() -> FieldPath {
+    FieldPath::of(["metadata", "creationTimestamp"])
+}
+
 fn time_of_creation(json: &[u8]) -> Option<Time> {
-    static CREATION: LazyLock<Projection> =
-        LazyLock::new(|| Projection::new("", "", &[FieldPath::of(["metadata", "creationTimestamp"])]));
+    static CREATION: LazyLock<Projection> = LazyLock::new(|| Projection::new("", "", &[creation_path()]));
     let object = CREATION.skim(json).ok()?;
     let created: Timestamp = object.object()["metadata"]["creationTimestamp"].as_str()?.parse().ok()?;
     Some(created.into())

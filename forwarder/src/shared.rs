@@ -18,7 +18,7 @@ use crate::{
     ids::{RouteId, SinkId, WatchId},
     inspect::problems::Problems,
     plan::{Plan, Sighting},
-    source::PageBudget,
+    source::{Encodings, PageBudget},
     state::State,
     time::{self, Clock, Time, Wait},
     tracker::Urgency,
@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     pub connection: Connection,
     pub clock: Clock,
     pub page_budget: PageBudget,
+    pub encodings: Encodings,
     state: Mutex<State>,
     changed: Notify,
     /// Wakeups for the sink and reader tasks, of which there may be hundreds. See [`Shared::dispatch_wakeups`].
@@ -56,13 +57,17 @@ pub(crate) struct Health {
     pub written_saves: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct WatchHealth {
     /// When the API server last answered this watch.
     pub last_answer: Time,
     pub watch_error: Option<String>,
     /// The watch has a lasting error or no running route, so `--once` doesn't wait for it.
     pub given_up: bool,
+    /// The latest error was a 403.
+    pub is_denied: bool,
+    /// Whether the latest watch request was answered in protobuf.
+    pub is_protobuf: bool,
 }
 
 impl WatchHealth {
@@ -70,7 +75,7 @@ impl WatchHealth {
     pub fn starting(plan: &Plan, now: Time) -> TiVec<WatchId, Self> {
         plan.watches
             .iter()
-            .map(|_| Self { last_answer: now, watch_error: Some("starting".into()), given_up: false })
+            .map(|_| Self { last_answer: now, watch_error: Some("starting".into()), ..Self::default() })
             .collect()
     }
 }
@@ -95,6 +100,7 @@ impl Shared {
             connection,
             clock,
             page_budget: PageBudget::default(),
+            encodings: Encodings::default(),
             state: Mutex::new(state),
             changed: Notify::new(),
             interrupted: Notify::new(),

@@ -4,6 +4,8 @@
 
 mod collection;
 mod driver;
+mod encoding;
+mod events;
 mod pace;
 mod page_budget;
 mod pages;
@@ -14,6 +16,7 @@ mod watcher;
 pub(crate) mod wire;
 
 pub(crate) use driver::spawn;
+pub(crate) use encoding::Encodings;
 pub(crate) use page_budget::PageBudget;
 pub(crate) use reread::reread;
 pub(crate) use scope::Scope;

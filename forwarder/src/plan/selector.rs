@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use watchpost_config::{Diagnostic, Route};
-use watchpost_event::{Identity, Projected, View};
+use watchpost_event::{FieldPath, Identity, Projected, View};
 use watchpost_expression::{Condition, RouteKey};
 
 use crate::{object::ObjectId, time::Time};
@@ -66,6 +66,11 @@ impl Selector {
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         [&self.when, &self.until, &self.at, &self.group_by].into_iter().flatten()
+    }
+
+    /// The paths that the conditions read beyond the route's fields.
+    pub fn paths(&self) -> &[FieldPath] {
+        self.view.as_ref().map_or(&[], View::paths)
     }
 
     /// Whether the server need send nothing but `metadata`.

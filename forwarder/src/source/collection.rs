@@ -3,34 +3,36 @@
 use std::{io, pin::Pin, time::Duration};
 
 use futures::TryStreamExt;
-use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt},
-    time::timeout,
-};
+use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 use url::form_urlencoded;
 use watchpost_kubernetes::{Api, Error};
+use watchpost_protobuf::MEDIA_TYPE as PROTOBUF;
 
-use super::{WatchError, page_budget::MAX_BYTES, wire::Frame};
+use super::{WatchError, encoding::Decoder, events::Events};
 use crate::{
     ids::WatchId,
     object::{ObjectId, Version},
     shared::Shared,
 };
 
-/// A line buffer that grew past this for one large object is given back.
-const KEPT_BUFFER_BYTES: usize = 256 << 10;
-
 const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 pub(super) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
+
+pub(super) struct Reply<'a> {
+    pub body: Body,
+    /// `None` if the body is JSON.
+    pub decoder: Option<Decoder<'a>>,
+}
 
 /// One watch's objects on the API server.
 #[derive(Clone)]
 pub(super) struct Collection<'a> {
     pub shared: &'a Shared,
+    watch: WatchId,
     pub plural: String,
     api: Api,
     labels: &'a str,
@@ -51,6 +53,7 @@ impl<'a> Collection<'a> {
         }
         Ok(Self {
             shared,
+            watch,
             api: shared.connection.api(&selection.api_version, &resource.plural).within(selection.namespace.as_deref()),
             plural: resource.plural,
             labels: &selection.labels,
@@ -83,33 +86,42 @@ impl<'a> Collection<'a> {
             && self.plural == "events"
     }
 
-    async fn open(&self, query: &[(&str, &str)], metadata_only: &str) -> Result<Body, Error> {
+    /// `as_metadata` is the media type's parameters that ask for metadata alone.
+    async fn open(&self, query: &[(&str, &str)], as_metadata: &str) -> Result<Reply<'a>, Error> {
         let selectors = [("labelSelector", self.labels), ("fieldSelector", &self.fields)];
         let given = selectors.iter().chain(query).filter(|(_, value)| !value.is_empty());
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
         let url = format!("{}?{query}", self.api.path());
-        let chunks = self.shared.connection.stream(&url, if self.metadata_only { metadata_only } else { JSON }).await?;
-        Ok(Box::pin(StreamReader::new(chunks.map_err(io::Error::other))))
+
+        let decoder = Decoder::for_request(self.shared, self.watch, self.metadata_only).await;
+        let parameters = if self.metadata_only { as_metadata } else { "" };
+        let mut accept = Vec::from_iter(decoder.is_some().then(|| format!("{PROTOBUF}{parameters}")));
+        accept.extend(self.metadata_only.then(|| format!("{JSON}{parameters}")));
+        accept.push(JSON.into());
+
+        let reply = self.shared.connection.stream(&url, &accept.join(","), watchpost_protobuf::status_as_json).await?;
+        let content_type = reply.headers().get("content-type").map_or(&[][..], |value| value.as_bytes());
+        let decoder = decoder.filter(|_| content_type.starts_with(PROTOBUF.as_bytes()));
+        Ok(Reply { body: Box::pin(StreamReader::new(reply.into_body().map_err(io::Error::other))), decoder })
     }
 
-    async fn lines(&self, query: &[(&str, &str)]) -> Result<Lines, Error> {
-        let body =
-            self.open(&[&[("watch", "true"), ("allowWatchBookmarks", "true")], query].concat(), METADATA).await?;
-        Ok(Lines { body, line: Vec::new(), read_timeout: self.read_timeout() })
+    async fn events(&self, query: &[(&str, &str)]) -> Result<Events<'a>, Error> {
+        let query = [&[("watch", "true"), ("allowWatchBookmarks", "true")], query].concat();
+        Ok(Events::of(self.open(&query, METADATA).await?, self.read_timeout()))
     }
 
-    pub async fn watch(&self, from: &Version) -> Result<Lines, Error> {
+    pub async fn watch(&self, from: &Version) -> Result<Events<'a>, Error> {
         let seconds = self.request_time().as_secs().to_string();
-        self.lines(&[("resourceVersion", &from.to_string()), ("timeoutSeconds", &seconds)]).await
+        self.events(&[("resourceVersion", &from.to_string()), ("timeoutSeconds", &seconds)]).await
     }
 
     /// Streams every object as an `ADDED` event, then a bookmark. The request has no time limit, since a list may be
     /// long.
-    pub async fn streaming_list(&self) -> Result<Lines, Error> {
-        self.lines(&[("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")]).await
+    pub async fn streaming_list(&self) -> Result<Events<'a>, Error> {
+        self.events(&[("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")]).await
     }
 
-    pub async fn page(&self, size: u32, token: &str) -> Result<Body, Error> {
+    pub async fn page(&self, size: u32, token: &str) -> Result<Reply<'a>, Error> {
         self.open(&[("limit", &size.to_string()), ("continue", token)], METADATA_LIST).await
     }
 
@@ -121,27 +133,5 @@ impl<'a> Collection<'a> {
     /// The same kind, asked for in the way that costs the server least.
     pub fn cheapest(&self) -> Self {
         Self { labels: "", metadata_only: true, ..self.clone() }
-    }
-}
-
-pub(super) struct Lines {
-    body: Body,
-    line: Vec<u8>,
-    read_timeout: Duration,
-}
-
-impl Lines {
-    /// The next event, or `None` when the server ends the request.
-    pub async fn next(&mut self) -> Result<Option<Frame<'_>>, WatchError> {
-        self.line.clear();
-        self.line.shrink_to(KEPT_BUFFER_BYTES);
-        let mut body = (&mut self.body).take(MAX_BYTES as u64 + 1);
-        let read = timeout(self.read_timeout, body.read_until(b'\n', &mut self.line)).await;
-        match read.map_err(|_| WatchError::Silent)?.map_err(Error::unreachable)? {
-            0 => Ok(None),
-            length if length > MAX_BYTES => Err(WatchError::TooLong),
-            _ if !self.line.ends_with(b"\n") => Err(WatchError::CutShort),
-            _ => Ok(Some(Frame::parse(&self.line)?)),
-        }
     }
 }

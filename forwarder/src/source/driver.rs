@@ -62,7 +62,7 @@ impl<'a> Driver<'a> {
         let watch = self.watch;
         if self.running.is_empty() {
             shared.health().watches[watch] =
-                WatchHealth { last_answer: shared.clock.now(), watch_error: None, given_up: true };
+                WatchHealth { last_answer: shared.clock.now(), given_up: true, ..WatchHealth::default() };
             shared.wake();
             return pending().await;
         }
@@ -79,6 +79,10 @@ impl<'a> Driver<'a> {
             };
             // The step fails only if the watch was interrupted, and then its phase is set already.
             self.step(watch_error.as_answer()).ok();
+            // The next request asks for JSON, so nothing is wrong with the watch.
+            if matches!(watch_error, WatchError::NeedsJson(_)) {
+                continue;
+            }
             self.report(&watch_error);
             match watch_error {
                 WatchError::Unwatchable => return pending().await,
@@ -140,6 +144,7 @@ impl<'a> Driver<'a> {
         });
         let watch_health = &mut self.shared.health().watches[self.watch];
         watch_health.watch_error = error;
+        watch_health.is_denied = watch_error.is(403);
         watch_health.given_up = watch_error.is_permanent();
         self.shared.wake();
     }
@@ -220,11 +225,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn stream_list(&self, collection: &Collection<'_>) -> Result<Version, WatchError> {
-        let mut lines = collection.streaming_list().await?;
+        let mut events = collection.streaming_list().await?;
         let mut pace = Pace::new(self.shared, self.watch);
         self.step(Answer::ListBegan)?;
         loop {
-            match lines.next().await? {
+            match events.next().await? {
                 Some(Frame::Added(object)) => self.item(object)?,
                 Some(Frame::Bookmark { version, ends_list: true }) => return Ok(version),
                 Some(Frame::Error(status)) => return Err(WatchError::from_status(status)),
@@ -269,13 +274,14 @@ impl<'a> Driver<'a> {
     ) -> Result<(), WatchError> {
         let mut implied_bookmark = version_before.filter(|_| collection.lacks_bookmarks());
         let began = Instant::now();
-        let mut lines = collection.watch(from).await?;
+        let mut events = collection.watch(from).await?;
         self.shared.health().watches[self.watch].watch_error = None;
+        self.shared.health().watches[self.watch].is_protobuf = events.are_protobuf();
         self.shared.note_problem(|problems| problems.note_watch(self.watch, None));
         self.heard();
         let mut is_silent = true;
         loop {
-            match lines.next().await {
+            match events.next().await {
                 Ok(Some(frame)) => self.frame(frame)?,
                 Ok(None) if began.elapsed() < SHORTEST_WATCH => return Err(WatchError::CutShort),
                 Ok(None) => break,

@@ -11,7 +11,7 @@ use watchpost_kubernetes::Error;
 
 use super::{
     WatchError,
-    collection::{Body, Collection},
+    collection::{Body, Collection, Reply},
     page_budget::{MAX_BYTES, PageBudget, SMALL_PAGE_BYTES},
     wire::Page,
 };
@@ -85,12 +85,16 @@ impl<'a> Pages<'a> {
         let read_timeout = self.collection.read_timeout();
         self.buffer = Buffer::default();
         self.buffer.reserve(&self.budget.small).await;
-        let mut body = self.collection.page(self.size, &self.current).await?;
-        if self.buffer.read(&mut body, SMALL_PAGE_BYTES, read_timeout).await? {
-            return Ok(true);
+        let Reply { mut body, decoder } = self.collection.page(self.size, &self.current).await?;
+        let mut fits = self.buffer.read(&mut body, SMALL_PAGE_BYTES, read_timeout).await?;
+        if !fits {
+            self.buffer.reserve(&self.budget.large).await;
+            fits = self.buffer.read(&mut body, MAX_BYTES, read_timeout).await?;
         }
-        self.buffer.reserve(&self.budget.large).await;
-        self.buffer.read(&mut body, MAX_BYTES, read_timeout).await
+        if let Some(decoder) = decoder.filter(|_| fits) {
+            self.buffer.bytes = decoder.list(&self.buffer.bytes)?;
+        }
+        Ok(fits)
     }
 }
 

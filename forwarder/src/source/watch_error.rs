@@ -24,6 +24,8 @@ pub(super) enum WatchError {
     TooLong,
     #[error("the API server sent something unreadable: {0}")]
     Unreadable(#[from] serde_json::Error),
+    #[error("the API server sent protobuf that can't be read: {0}")]
+    NeedsJson(watchpost_protobuf::Error),
     #[error("the API server does not stream lists")]
     NoStreaming,
 }

@@ -20,6 +20,8 @@ pub struct Tuning {
     pub resync_rate: NonZeroU32,
     /// Objects in one page of a list.
     pub page_size: NonZeroU32,
+    /// Whether to ask the API server for protobuf, where that gives the same fields as JSON.
+    pub protobuf: bool,
     /// How long one watch request lasts. One that outstays this by a twelfth is taken for dead.
     pub watch_timeout: Period,
     /// How long a sink has to answer.
@@ -51,6 +53,7 @@ impl Default for Tuning {
             outbox_bytes: const { NonZeroUsize::new(8 << 20).unwrap() },
             resync_rate: const { NonZeroU32::new(200).unwrap() },
             page_size: const { NonZeroU32::new(200).unwrap() },
+            protobuf: true,
             watch_timeout: Period::seconds(60),
             send_timeout: Period::seconds(10),
             function_timeout: Period::seconds(60),

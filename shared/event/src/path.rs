@@ -71,7 +71,7 @@ impl FieldPath {
     }
 
     /// Whether the path spells out these keys first.
-    pub(crate) fn starts_with(&self, keys: &[&str]) -> bool {
+    pub fn starts_with(&self, keys: &[&str]) -> bool {
         self.0.len() >= keys.len()
             && (self.0.iter().zip(keys)).all(|(step, key)| matches!(step, Step::Key(k) if k == key))
     }

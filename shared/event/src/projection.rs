@@ -120,10 +120,14 @@ impl Projection {
         self.every_version_counts
     }
 
+    /// Every path that the projection reads.
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.paths.iter().chain(self.payload_paths.iter().flatten())
+    }
+
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
-        let mut paths = self.paths.iter().chain(self.payload_paths.iter().flatten());
-        paths.all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
+        self.paths().all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))
     }
 
     /// Prunes one object, given as JSON.

@@ -137,6 +137,17 @@ impl Connection {
         }
     }
 
+    /// The server's minor version, such as 34.
+    pub async fn minor_version(&self) -> Result<u32, Error> {
+        #[derive(serde::Deserialize)]
+        struct Version {
+            minor: String,
+        }
+        let Version { minor } = self.get("/version").await?;
+        // A managed cluster adds a plus sign.
+        minor.trim_end_matches('+').parse().map_err(Error::unreachable)
+    }
+
     /// A client for [`kube::Api`]. The client signs in again as this connection does, and each answer must begin in time.
     ///
     /// # Panics
@@ -161,13 +172,16 @@ impl Connection {
     }
 
     /// Starts a GET whose body the caller reads at its own pace, under its own deadline.
+    ///
+    /// A refusal may come in any encoding that `accept` names, so `as_json` gives the JSON for one that doesn't.
     pub async fn stream(
         &self,
         path: &str,
         accept: &str,
-    ) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
+        as_json: fn(&[u8]) -> Option<Vec<u8>>,
+    ) -> Result<Response<impl Stream<Item = kube::Result<Bytes>> + use<>>, Error> {
         let login = self.login().await?;
-        Ok(in_time(self.send(&login, get_request(path, accept)?)).await?.into_data_stream())
+        Ok(in_time(self.send_with(&login, get_request(path, accept)?, as_json)).await?.map(BodyExt::into_data_stream))
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
@@ -204,12 +218,24 @@ impl Connection {
     }
 
     async fn send(&self, login: &Login, request: Request<Vec<u8>>) -> Result<Body, Error> {
-        let (head, body) = self.exchange(login, request.map(Body::from)).await?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+        self.send_with(login, request, |_| None).await.map(Response::into_body)
+    }
+
+    async fn send_with(
+        &self,
+        login: &Login,
+        request: Request<Vec<u8>>,
+        as_json: fn(&[u8]) -> Option<Vec<u8>>,
+    ) -> Result<Response<Body>, Error> {
+        let reply = self.exchange(login, request.map(Body::from)).await?;
+        if reply.status().is_success() {
+            return Ok(reply);
         }
+        let (head, body) = reply.into_parts();
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Error::from_status(&read(body).await?, head.status.as_u16(), retry_after.map(Duration::from_secs)))
+        let body = read(body).await?;
+        let status = as_json(&body).map_or(body, Bytes::from);
+        Err(Error::from_status(&status, head.status.as_u16(), retry_after.map(Duration::from_secs)))
     }
 
     /// Sends a request, and notes a refused login. Any HTTP status is `Ok`.

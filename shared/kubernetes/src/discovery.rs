@@ -128,7 +128,9 @@ impl Connection {
 
     /// The OpenAPI 3 document that describes a group's kinds at one version. The document can be several megabytes of JSON.
     pub async fn openapi(&self, api_version: &str) -> Result<impl Stream<Item = kube::Result<Bytes>> + use<>, Error> {
-        self.stream(&format!("/openapi/v3{}", group_path(api_version)), JSON).await
+        self.stream(&format!("/openapi/v3{}", group_path(api_version)), JSON, |_| None)
+            .await
+            .map(http::Response::into_body)
     }
 
     /// Finds a kind as kubectl does: by its name, its plural or a short name, with `.GROUP` or

@@ -20,6 +20,7 @@ mod living;
 mod manual;
 mod namespace_values;
 mod ports;
+mod protobuf;
 mod real_flux;
 mod release_report;
 mod restart;

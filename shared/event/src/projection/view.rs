@@ -24,6 +24,10 @@ impl View {
         Self { api_version: api_version.into(), kind: kind.into(), paths, blanking }
     }
 
+    pub fn paths(&self) -> &[FieldPath] {
+        &self.paths
+    }
+
     /// Whether the server need send nothing but `metadata`.
     pub fn needs_only_metadata(&self) -> bool {
         self.paths.iter().all(|path| matches!(path.0.first(), Some(Step::Key(key)) if key == "metadata"))

@@ -1,0 +1,3 @@
+module watchpost/generate
+
+go 1.24
