@@ -17,7 +17,7 @@ use crate::{
     object::{Key, ObjectId},
     shared::Shared,
     state::State,
-    tracker::Input,
+    tracker::{Input, Message},
 };
 use inbox::Inbox;
 
@@ -108,7 +108,7 @@ impl<'a> RequestHandler<'a> {
         let new = waiting.iter().filter(|(id, _)| self.done.insert((*id).clone()));
         let requests: BTreeSet<_> = new.filter_map(|(_, text)| parse(text)).collect();
         for request in requests {
-            self.execute(request);
+            self.execute(request).await;
             yield_now().await;
         }
         self.shared.saved().await;
@@ -117,7 +117,7 @@ impl<'a> RequestHandler<'a> {
         Ok(())
     }
 
-    fn execute(&self, Resend { route, namespace, name, letter }: Resend) {
+    async fn execute(&self, Resend { route, namespace, name, letter }: Resend) {
         let Some(id) = self.shared.plan.route_named(&route) else {
             return warn!(route, "a request to resend names no route of ours, so it is dropped");
         };
@@ -135,6 +135,12 @@ impl<'a> RequestHandler<'a> {
         for object in objects {
             info!(route, object, ?action, "acting on a failing event, as requested");
             let key = Key { route: id, object: ObjectId::from(object) };
+            let is_in_flight = |state: &State| {
+                let entry = state.tracker.table(id).entries().get(&key.object);
+                entry.is_some_and(|entry| entry.owed.first().is_some_and(Message::is_in_flight))
+            };
+            // A message can't be dropped in the middle of a try, so that must end first.
+            self.shared.when(|state, _| action == Action::Retry || !is_in_flight(state)).await;
             self.shared.update(|state, now| state.tracker.apply(&key, input, now));
         }
     }

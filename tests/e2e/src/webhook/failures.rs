@@ -83,7 +83,8 @@ async fn dlq_lists_shows_replays_and_drops_a_local_hooks_failing_events() {
     let message = "{{ object.metadata.name }}: {{ previous.data.key }} -> {{ object.data.key }}";
     let config = in_a_secret(&with_hook(&endpoint, &format!("{CHANGES}, slack: '{message}'")));
     let dlq = async |args: &str| lab.watchpost(&kube, &config, &format!("dlq {args}")).succeeds().await;
-    let refusal = endpoint.inject(|_| true, Fault::Answer(Reply::new(422, "not today")));
+    let refuse = || endpoint.inject(|_| true, Fault::Answer(Reply::new(422, "not today")));
+    let mut refusal = refuse();
     let forwarder = lab.watchpost(&kube, &config, LISTENING);
     forwarder.ready().await;
     for name in ["kept", "dropped"] {
@@ -96,8 +97,18 @@ async fn dlq_lists_shows_replays_and_drops_a_local_hooks_failing_events() {
     let shown = dlq(&format!("show webhook {}", text(&listed[0], "/id"))).await.printed();
     assert_eq!((summary(&shown), text(&shown[0], "/data/previous/data/key")), (vec!["changed kept".into()], "1"));
 
+    // A drop that comes in the middle of a try takes effect once that has failed.
+    let hang = endpoint.inject(|call| call.mentions("dropped"), Fault::Hang).times(1);
+    let earlier = std::mem::replace(&mut refusal, refuse());
+    earlier.clear();
+    hang.fired(1).await;
     let drop = format!("drop webhook.h {} --yes", text(&listed[1], "/id"));
-    assert_eq!(dlq(&drop).await.stdout(), "1 dead letter dropped\n");
+    let end_the_try = async {
+        forwarder.logs(&["acting on a failing event", "Drop"]).await;
+        hang.clear();
+    };
+    let (dropped, ()) = tokio::join!(dlq(&drop), end_the_try);
+    assert_eq!(dropped.stdout(), "1 dead letter dropped\n");
     assert_eq!(dlq("replay webhook").await.stdout(), "the forwarder is trying 1 dead letter again\n");
     refusal.clear();
     becomes(["kept: 1 -> 2"], async || texts(&endpoint)).await;
