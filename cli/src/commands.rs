@@ -10,6 +10,7 @@ mod host;
 mod iam;
 mod init;
 mod invoke;
+mod merge;
 #[cfg(feature = "webhook")]
 mod notify;
 mod plan;
@@ -19,6 +20,7 @@ mod releases;
 mod resend;
 mod status;
 mod tail;
+mod test;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -61,6 +63,17 @@ pub enum Command {
     /// Validate the configuration, offline
     #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
     Check,
+
+    /// Try the rules on made-up objects and a made-up clock, offline
+    #[command(after_help = "Example:\n  watchpost test -c rules/")]
+    Test {
+        /// Files or folders of tests [default: each *.test.yaml beside the configuration]
+        files: Vec<PathBuf>,
+    },
+
+    /// Print a folder's files as one, for the chart or for Terraform
+    #[command(after_help = "Example:\n  watchpost merge -c rules/ > watchpost.yaml")]
+    Merge,
 
     /// Show what the functions would change now, and write nothing
     #[command(after_help = "Example:\n  watchpost plan node-tagger --exit-code")]
@@ -161,14 +174,16 @@ impl Command {
 }
 
 pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -> anyhow::Result<ExitCode> {
-    let setup = || Setup::load(config.as_deref(), context.clone());
+    let setup = || Setup::load(&config, context.clone());
     match command {
-        Command::Init { recipes } => init::run(config.as_deref(), &recipes)?,
+        Command::Init { recipes } => init::run(&config, &recipes)?,
         Command::Check => check::run(&setup()?)?,
+        Command::Test { files } => return Box::pin(test::run(&setup()?, &files)).await,
+        Command::Merge => merge::run(&setup()?)?,
         Command::Plan(args) => return until_interrupted(Box::pin(plan::run(&setup()?, &args))).await,
         #[cfg(feature = "webhook")]
         Command::Notify(args) => return Box::pin(notify::run(&setup()?, &args)).await,
-        Command::Tail(args) => tail::run(&args, config.as_deref(), context.as_deref()).await?,
+        Command::Tail(args) => tail::run(&args, &config, context.as_deref()).await?,
         Command::Run(args) => forward::run(setup()?, &args, Placement::Local).await?,
         Command::Forward(args) => forward::run(setup()?, &args, Placement::AsConfigured).await?,
         Command::Work(function) => host::work(&setup()?, &function).await?,

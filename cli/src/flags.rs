@@ -6,9 +6,9 @@ use watchpost_config::{Checkpoint, NamespacedName};
 
 #[derive(clap::Args)]
 pub struct SetupArgs {
-    /// The configuration: a file, or a folder of them [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    /// The configuration: a file or a folder. Several are merged [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
     #[arg(short, long, global = true, value_name = "PATH")]
-    pub config: Option<PathBuf>,
+    pub config: Vec<PathBuf>,
 
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]

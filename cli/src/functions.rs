@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::MapAccess;
-use watchpost_config::{Located, Route, did_you_mean};
+use watchpost_config::{Diagnostic, Located, Route, did_you_mean};
 use watchpost_runtime::{Catalog, Function, Settings};
 
 /// Every function that ships with watchpost.
@@ -18,6 +18,7 @@ pub struct RoutesOnly;
 struct Remote {
     sink: Option<Located<String>>,
     routes: Vec<Route>,
+    diagnostics: Vec<Diagnostic>,
     warnings: Vec<String>,
 }
 
@@ -26,7 +27,12 @@ impl Remote {
     /// code into the program.
     #[allow(dead_code, clippy::needless_pass_by_value, reason = "it stands in for `Box::new`, if there is a function")]
     fn boxed(settings: impl Settings) -> Box<dyn Settings> {
-        Box::new(Self { sink: settings.sink().cloned(), routes: settings.routes(), warnings: settings.warnings() })
+        Box::new(Self {
+            sink: settings.sink().cloned(),
+            routes: settings.routes(),
+            diagnostics: settings.diagnostics(),
+            warnings: settings.warnings(),
+        })
     }
 }
 
@@ -37,6 +43,10 @@ impl Settings for Remote {
 
     fn routes(&self) -> Vec<Route> {
         self.routes.clone()
+    }
+
+    fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.diagnostics.clone()
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -5,7 +5,6 @@
 
 use std::process::ExitCode;
 
-use watchpost_kubernetes::Connection;
 use watchpost_queue::Sink;
 
 use crate::{
@@ -28,7 +27,7 @@ pub struct CommandLine {
 }
 
 pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<ExitCode> {
-    let setup = Setup::<RoutesOnly>::read(setup.config.as_deref(), setup.context)?;
+    let setup = Setup::<RoutesOnly>::read(&setup.config, setup.context)?;
     // Refuse local functions here as well as in `refuse`, because `--check` builds no sinks and so never calls that.
     for (function, settings) in setup.config.functions.iter() {
         if setup.sink_of(function, &**settings)?.is_none() {
@@ -39,7 +38,7 @@ pub async fn run(CommandLine { setup, forward }: CommandLine) -> anyhow::Result<
     Ok(ExitCode::SUCCESS)
 }
 
-fn refuse(_: &Setup<RoutesOnly>, sink: LocalSink, _: &Connection, _dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+fn refuse(_: &Setup<RoutesOnly>, sink: LocalSink, _: &mut forward::Host) -> anyhow::Result<Box<dyn Sink>> {
     Err(runs_no_function(sink.function))
 }
 

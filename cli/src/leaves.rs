@@ -18,7 +18,7 @@ fn gather(path: String, value: Value, leaves: &mut Leaves) {
     match value {
         Value::Object(entries) if !entries.is_empty() => {
             for (key, value) in entries {
-                let path = match key.chars().all(char::is_alphanumeric) {
+                let path = match key.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter)) {
                     true if path.is_empty() => key,
                     true => format!("{path}.{key}"),
                     false => format!("{path}[{}]", Value::from(key)),

@@ -7,6 +7,7 @@ mod commands;
 mod coverage;
 mod dead_letters;
 mod diff;
+mod explanation;
 mod fields;
 mod flags;
 mod forwarder_status;

@@ -32,6 +32,7 @@ pub fn diagnostics<C>(config: &File<C>) -> Vec<Diagnostic> {
     let settings = || config.functions.iter().map(|(_, settings)| settings);
     let sinks = settings().filter_map(|settings| settings.sink()).filter(|sink| ***sink != LOCAL_SINK);
     let mut diagnostics: Vec<_> = sinks.filter_map(|sink| config.sink(sink).err()).collect();
+    diagnostics.extend(config.functions.diagnostics());
 
     for name in sink_names(config) {
         if let Some(Err(not_built)) = config.sinks.get(name.as_str()).map(queue_of) {

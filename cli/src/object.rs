@@ -85,15 +85,9 @@ impl Object {
         watch.kind == self.resource.kind && group(&watch.api_version) == group(&self.resource.api_version)
     }
 
-    pub fn is_in_namespaces_of(&self, watch: &Watch) -> bool {
-        let Some(namespace) = &self.namespace else { return watch.namespaces.is_empty() };
-        let is_included = watch.namespaces.is_empty() || watch.namespaces.contains(namespace);
-        is_included && !watch.exclude_namespaces.contains(namespace)
-    }
-
     /// Restricts a route to this one object. `None` if the route doesn't watch the object's kind or namespace.
     pub fn narrow(&self, route: &Route) -> Option<Route> {
-        if !self.has_kind_of(&route.watch) || !self.is_in_namespaces_of(&route.watch) {
+        if !self.has_kind_of(&route.watch) || !route.watch.covers(self.namespace.as_deref()) {
             return None;
         }
         let mut route = route.clone();

@@ -91,7 +91,12 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// Formats the time since `time`, as in `12s` or `3h`. A larger unit is used once the age is at least two of it.
 pub fn age(time: Timestamp) -> String {
-    match Timestamp::now().duration_since(time).as_secs().max(0) {
+    age_at(time, Timestamp::now())
+}
+
+/// Like [`age`], by another clock.
+pub fn age_at(time: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(time).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

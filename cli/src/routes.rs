@@ -96,6 +96,16 @@ pub fn plans(setup: &Setup) -> anyhow::Result<Vec<Plan>> {
 }
 
 pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) -> anyhow::Result<Plan> {
+    plan_of_some(setup, cluster, placement, &|_| true)
+}
+
+/// Like [`plan`], with only the wanted routes.
+pub fn plan_of_some<C: Catalog>(
+    setup: &Setup<C>,
+    cluster: &Name,
+    placement: Placement,
+    is_wanted: &dyn Fn(&Route) -> bool,
+) -> anyhow::Result<Plan> {
     let located = |diagnostic| setup.source.error(diagnostic);
     if matches!(placement, Placement::AsConfigured) {
         check_cooldowns(setup)?;
@@ -106,7 +116,7 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
             Placement::AsConfigured => setup.sink_of(name, &**settings)?,
             Placement::Local => None,
         };
-        for route in settings.routes() {
+        for route in settings.routes().into_iter().filter(is_wanted) {
             let (sink_name, address) = match queue {
                 Some((sink_name, sink)) => (sink_name.to_string(), sink.address()),
                 None => (local_sink(name, &route), LOCAL_SINK.into()),
@@ -114,7 +124,7 @@ pub fn plan<C: Catalog>(setup: &Setup<C>, cluster: &Name, placement: Placement) 
             plan.add(&route, &sink_name, &address).map_err(located)?;
         }
     }
-    for route in &setup.config.routes {
+    for route in setup.config.routes.iter().filter(|route| is_wanted(route)) {
         let sink = setup.config.sink(&route.sink).map_err(located)?;
         plan.add(route, &route.sink, &sink.address()).map_err(located)?;
     }

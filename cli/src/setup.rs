@@ -1,6 +1,6 @@
 //! What every command starts from: the loaded configuration, and how to connect to the cluster.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, anyhow};
 use watchpost_checkup::Shell;
@@ -15,27 +15,28 @@ use crate::{flags::FunctionArgs, functions::BuiltIn, lint};
 pub struct Setup<C = BuiltIn> {
     pub source: Source,
     pub config: Config<Functions<C>>,
-    /// `path` and `kube_context` are `--config` and `--context`, as given on the command line.
-    path: Option<PathBuf>,
+    /// `paths` and `kube_context` are `--config` and `--context`, as given on the command line.
+    paths: Vec<PathBuf>,
     kube_context: Option<String>,
 }
 
 impl<C: Catalog> Setup<C> {
     /// Finds and parses the configuration. The error lists the diagnostics from parsing and from `lint::diagnostics`.
-    pub fn read(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
-        let source = Source::find(path)?;
-        let mut config = Config::parse_and(&source, lint::diagnostics)?;
-        config.functions.take_folders_from(&source);
-        Ok(Self { source, config, path: path.map(Into::into), kube_context })
+    pub fn read(paths: &[PathBuf], kube_context: Option<String>) -> anyhow::Result<Self> {
+        Self::parse(Source::find_all(paths)?, paths, kube_context)
     }
 
-    /// Reads the same file or folder again.
+    fn parse(source: Source, paths: &[PathBuf], kube_context: Option<String>) -> anyhow::Result<Self> {
+        let mut config = Config::parse_and(&source, lint::diagnostics)?;
+        config.functions.take_folders_from(&source);
+        Ok(Self { source, config, paths: paths.into(), kube_context })
+    }
+
+    /// Reads the same files again.
     pub fn reload(&self) -> anyhow::Result<Self> {
-        let file = self
-            .source
-            .path()
-            .context("the configuration came from a variable or a pipe, so it can't be read again")?;
-        Self::read(Some(file), self.kube_context.clone())
+        let source = self.source.read_again();
+        let source = source.context("the configuration came from a variable or a pipe, so it can't be read again")?;
+        Self::parse(source?, &self.paths, self.kube_context.clone())
     }
 
     /// Logs the configuration's warnings, for commands that log rather than print a report.
@@ -81,14 +82,14 @@ impl<C: Catalog> Setup<C> {
 
 impl Setup {
     /// Like [`Setup::read`], with the full built-in functions and not only their routes.
-    pub fn load(path: Option<&Path>, kube_context: Option<String>) -> anyhow::Result<Self> {
-        Self::read(path, kube_context)
+    pub fn load(paths: &[PathBuf], kube_context: Option<String>) -> anyhow::Result<Self> {
+        Self::read(paths, kube_context)
     }
 
     /// The start of a `watchpost` command to suggest to the user, with the current `--config` and `--context`.
     pub fn watchpost(&self) -> Shell {
-        let on_file = Shell::new("watchpost").option("--config", self.path.as_deref().map(Path::display));
-        on_file.option("--context", self.kube_context.as_ref())
+        let with_path = |command: Shell, path: &PathBuf| command.words("--config").value(path.display());
+        self.paths.iter().fold(Shell::new("watchpost"), with_path).option("--context", self.kube_context.as_ref())
     }
 
     pub fn kubectl(&self) -> Shell {

@@ -8,6 +8,7 @@
 //! | `checkpoint` | What is kept across restarts |
 //! | `leader` | Which replica may send |
 //! | `inspect` | What `status`, `explain`, `resend` and `dlq` use |
+//! | `simulator` | The same decisions on a made-up cluster and clock, for `watchpost test` |
 //!
 //! Their decisions do no I/O, and `state` holds them together. This file starts and stops the tasks around them.
 //!
@@ -36,6 +37,7 @@ mod outbox;
 mod plan;
 mod rights;
 mod shared;
+pub mod simulator;
 mod source;
 mod state;
 #[cfg(test)]

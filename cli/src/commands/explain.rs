@@ -1,9 +1,6 @@
 //! `watchpost explain`: walks one object through each route, from its selection to its function.
 
-mod finding;
 mod handling;
-mod near_miss;
-mod selection;
 mod sending;
 
 use std::{process::ExitCode, slice, time::Duration};
@@ -19,6 +16,7 @@ use watchpost_forwarder::{
 use watchpost_kubernetes::Meta;
 
 use crate::{
+    explanation::{Check, Explanation, Finding, selection},
     fields,
     forwarder_status::ForwarderStatus,
     object::Object,
@@ -27,7 +25,6 @@ use crate::{
     setup::Setup,
     survey::Survey,
 };
-use finding::{Check, Explanation, Finding};
 use handling::Handling;
 
 /// The timeout for listing the one object that is being explained.
@@ -88,6 +85,7 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
 impl Explainer<'_> {
     /// `metadata` is `None` if the object does not exist.
     async fn report(&self, metadata: Option<&Meta>) -> anyhow::Result<Report> {
+        let resource = &self.object.resource;
         let mut handling = Handling::new(self);
         let mut explanations = Vec::new();
         let mut routes_on_other_kinds = Vec::new();
@@ -95,7 +93,9 @@ impl Explainer<'_> {
             let findings = match (self.object.has_kind_of(&route.watch), metadata) {
                 (true, Some(metadata)) => self.walk(&route, function, metadata, &mut handling).await?,
                 (true, None) => self.unselected_findings(&route, function, &mut handling).await,
-                (false, Some(_)) => Vec::from_iter(selection::like_kind(&self.object, &route.watch)),
+                (false, Some(_)) => {
+                    Vec::from_iter(selection::like_kind(&resource.api_version, &resource.kind, &route.watch))
+                }
                 (false, None) => Vec::new(),
             };
             if !findings.is_empty() {
@@ -124,7 +124,8 @@ impl Explainer<'_> {
 
         let judgement = inspect::judge(&self.plans[0], &route.name, json)?;
         let was_selected = sending::is_selected(self, route);
-        let mut findings = selection::of(&self.object, route, &metadata.labels, json, judgement, was_selected)?;
+        let namespace = self.object.namespace.as_deref();
+        let mut findings = selection::of(namespace, route, &metadata.labels, json, judgement, was_selected)?;
         for (_, path) in fields::wrong(&self.survey.connection, slice::from_ref(route)).await? {
             findings.push(Check::Fields.stop(format!("the route is held, since {path}")));
         }

@@ -3,7 +3,7 @@
 mod check;
 mod reload;
 
-use std::{cell::Cell, net::SocketAddr};
+use std::{cell::Cell, collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use anyhow::Context as _;
 use watchpost_cloud::Fleet;
@@ -11,7 +11,7 @@ use watchpost_config::{Checkpoint, Diagnostic};
 use watchpost_forwarder::{Forwarder, Location, Options};
 use watchpost_kubernetes::Connection;
 use watchpost_queue::{Sink, stdout::Stdout};
-use watchpost_runtime::{Catalog, Context, Runner, host::Local};
+use watchpost_runtime::{Catalog, Context, Function, Runner, host::Local};
 
 use crate::{
     flags::LeaseArgs,
@@ -51,7 +51,15 @@ pub struct Args {
 }
 
 /// Makes the sink for a function that runs in this process, or for one of its hooks or scripts.
-type MakeLocal<C> = fn(&Setup<C>, LocalSink, &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>>;
+type MakeLocal<C> = fn(&Setup<C>, LocalSink, &mut Host) -> anyhow::Result<Box<dyn Sink>>;
+
+/// What the local sinks of one forwarder share.
+pub struct Host {
+    connection: Connection,
+    dry_run: bool,
+    /// Each function is started once, so that its hooks or rules share their limits and their reads.
+    started: BTreeMap<String, Arc<dyn Function>>,
+}
 
 pub async fn run(setup: Setup, args: &Args, placement: Placement) -> anyhow::Result<()> {
     run_with(setup, args, placement, local).await
@@ -70,10 +78,14 @@ pub async fn run_with<C: Catalog>(
     reload::run(setup, args.once, async |setup| forwarder(setup, args, placement, local, must_reset.take()).await).await
 }
 
-fn local(setup: &Setup, sink: LocalSink, connection: &Connection, dry_run: bool) -> anyhow::Result<Box<dyn Sink>> {
+fn local(setup: &Setup, sink: LocalSink, host: &mut Host) -> anyhow::Result<Box<dyn Sink>> {
     let LocalSink { function, route } = sink;
-    let fleet = Fleet::new(&setup.config.clusters).with_own(setup.cluster()?, connection.clone());
-    let runner = Runner::new(function, setup.start(function, dry_run)?, Context::new(fleet, dry_run));
+    let dry_run = host.dry_run;
+    if !host.started.contains_key(function) {
+        host.started.insert(function.into(), setup.start(function, dry_run)?.into());
+    }
+    let fleet = Fleet::new(&setup.config.clusters).with_own(setup.cluster()?, host.connection.clone());
+    let runner = Runner::sharing(function, host.started[function].clone(), Context::new(fleet, dry_run));
     let secrets = setup.function(function)?.secrets().into_iter().find(|entry| Some(&*entry.route) == route);
     Ok(Box::new(Local::new(runner, *setup.config.tuning.function_timeout).needing(secrets.filter(|_| !dry_run))))
 }
@@ -111,10 +123,11 @@ async fn forwarder<C: Catalog>(
     setup.log_warnings();
     let connection = setup.connection().await?;
 
+    let mut host = Host { connection: connection.clone(), dry_run: args.dry_run, started: BTreeMap::new() };
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     for name in plan.sinks() {
         sinks.push(match (LocalSink::named(name), config.sinks.get(name)) {
-            (Some(sink), _) => local(setup, sink, &connection, args.dry_run)?,
+            (Some(sink), _) => local(setup, sink, &mut host)?,
             // A dry run prints instead of sending, since a message in a real queue would make its consumer write.
             (_, Some(settings)) if !args.dry_run => {
                 let opened = watchpost_queue::open(settings, *config.tuning.send_timeout).await;

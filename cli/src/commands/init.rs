@@ -2,9 +2,13 @@
 
 mod merge;
 
-use std::{fs::File, io::Write, path::Path};
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use watchpost_config::Source;
 
 use crate::output::say;
@@ -22,6 +26,12 @@ macro_rules! recipes {
             fn text(self) -> &'static str {
                 match self {
                     $(Self::$recipe => include_str!(concat!("../../../docs/examples/recipes/", $file, ".yaml")),)+
+                }
+            }
+
+            fn tests(self) -> &'static str {
+                match self {
+                    $(Self::$recipe => include_str!(concat!("../../../docs/examples/recipes/", $file, ".test.yaml")),)+
                 }
             }
         }
@@ -63,15 +73,25 @@ recipes! {
     Restarts => "restarts",
 }
 
-pub fn run(path: Option<&Path>, recipes: &[Recipe]) -> anyhow::Result<()> {
-    let path = path.unwrap_or(Source::DEFAULT_PATH.as_ref());
-    let (text, next) = if recipes.is_empty() {
-        (include_str!("init.yaml").into(), "edit it, and then try `watchpost plan`")
-    } else {
-        let text = merge::merged(recipes.iter().map(|recipe| recipe.text()));
-        (text, "do what its first lines say, and then try `watchpost plan` and `watchpost run`")
+pub fn run(paths: &[PathBuf], recipes: &[Recipe]) -> anyhow::Result<()> {
+    let path: &Path = match paths {
+        [] => Source::DEFAULT_PATH.as_ref(),
+        [path] if !path.is_dir() => path,
+        _ => anyhow::bail!("give --config the one file to write, as in rules/alerts.yaml"),
     };
+    if recipes.is_empty() {
+        create(path, include_str!("init.yaml"))?;
+        return say(format_args!("wrote {}; edit it, and then try `watchpost plan`", path.display()));
+    }
+    let tests = path.with_extension("test.yaml");
+    ensure!(path.exists() || !tests.exists(), "can't create {}: it exists", tests.display());
+    create(path, &merge::merged(recipes.iter().map(|recipe| recipe.text())))?;
+    create(&tests, &merge::merged(recipes.iter().map(|recipe| recipe.tests())))?;
+    let next = "do what its first lines say, and then try `watchpost test`, `watchpost plan` and `watchpost run`";
+    say(format_args!("wrote {}, with its tests in {}; {next}", path.display(), tests.display()))
+}
+
+fn create(path: &Path, text: &str) -> anyhow::Result<()> {
     let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.with_context(|| format!("can't create {}", path.display()))?;
-    say(format_args!("wrote {}; {next}", path.display()))
+    written.with_context(|| format!("can't create {}", path.display()))
 }

@@ -1,8 +1,9 @@
 //! `watchpost tail`
 
+mod steps;
 mod view;
 
-use std::{path::Path, sync::Mutex};
+use std::{path::PathBuf, sync::Mutex};
 
 use anyhow::ensure;
 use serde::de::IgnoredAny;
@@ -62,17 +63,22 @@ pub struct Args {
     #[arg(long)]
     once: bool,
 
+    /// Write what happens as a test for `watchpost test`, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["when", "output"])]
+    steps: bool,
+
     /// The format [default: changed fields on a terminal, JSON Lines elsewhere]
     #[arg(short, long)]
     output: Option<Output>,
 }
 
-pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>) -> anyhow::Result<()> {
+pub async fn run(args: &Args, config: &[PathBuf], kube_context: Option<&str>) -> anyhow::Result<()> {
     let (cluster, configured) = if let Some(route) = &args.route {
         let setup = Setup::load(config, None)?;
         (setup.config.cluster.clone(), Some(routes::named(&setup, route)?))
     } else {
-        let config = Source::find_if_any(config)?.as_ref().map(Config::<IgnoredAny>::parse).transpose()?;
+        let source = if config.is_empty() { Source::find_if_any(None)? } else { Some(Source::find_all(config)?) };
+        let config = source.as_ref().map(Config::<IgnoredAny>::parse).transpose()?;
         (config.and_then(|config| config.cluster), None)
     };
     // Use the configuration's cluster name if there is one, so that the output can be piped to `watchpost invoke`. That
@@ -84,6 +90,9 @@ pub async fn run(args: &Args, config: Option<&Path>, kube_context: Option<&str>)
         Some(routes) => routes,
         None => routes_of_objects(args, &survey.connection).await?,
     };
+    if args.steps {
+        return Box::pin(steps::record(&survey, &routes, &args.fields, args.once)).await;
+    }
     for route in &mut routes {
         route.when = args.when.clone().map(Into::into).or(route.when.take());
     }

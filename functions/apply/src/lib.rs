@@ -38,22 +38,22 @@ pub use settings::Settings;
 
 const NAMING: Naming = Naming { function: Settings::NAME, entry: "rule" };
 
-/// The forwarder starts the function once for each rule. They share all of this.
-#[derive(Clone)]
 struct Apply {
     rules: Arc<BTreeMap<String, Rule>>,
-    limits: Arc<Limits>,
-    kinds: Arc<Kinds>,
+    limits: Limits,
+    kinds: Kinds,
 }
 
 impl Apply {
     /// The rule that an event is for, and which of its routes has sent it. `None` if the rule has been removed.
-    async fn run_for<'a>(&'a self, event: &'a Event, context: &Context) -> Result<Option<(Run<'a>, Part)>, Failure> {
+    async fn run_for<'a>(&'a self, event: &'a Event, context: &'a Context) -> Result<Option<(Run<'a>, Part)>, Failure> {
         let triggers = self.rules.iter().map(|(name, rule)| (name.as_str(), &rule.route));
         let (name, part) = Part::of(NAMING.entry_for(event, triggers)?);
         let Some((name, rule)) = self.rules.get_key_value(name) else { return Ok(None) };
         let connection = context.connection(event).await?;
-        Ok(Some((Run { apply: self, name, rule, connection, cluster: &event.cluster, is_dry: context.dry_run }, part)))
+        let run =
+            Run { apply: self, name, rule, connection, cluster: &event.cluster, context, is_dry: context.dry_run };
+        Ok(Some((run, part)))
     }
 }
 

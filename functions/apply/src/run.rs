@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 use watchpost_event::{Cause, Change, Event, Identity, PREVIOUS, Verbatim};
 use watchpost_kubernetes::{Connection, Error, Meta};
-use watchpost_runtime::{Failure, Outcome};
+use watchpost_runtime::{Context, Failure, Outcome};
 
 use crate::{
     Apply, diff,
@@ -29,6 +29,7 @@ pub(crate) struct Run<'a> {
     pub rule: &'a Rule,
     pub connection: Connection,
     pub cluster: &'a str,
+    pub context: &'a Context,
     pub is_dry: bool,
 }
 
@@ -136,7 +137,7 @@ impl Run<'_> {
         if self.is_dry || removal == Removal::Cleanup {
             return Ok(());
         }
-        self.apply.limits.remove(format!("{}/{}", self.cluster, self.name))
+        self.apply.limits.remove(format!("{}/{}", self.cluster, self.name), self.context.now())
     }
 
     /// Counts a write, unless it follows a change of the source.
@@ -144,7 +145,7 @@ impl Run<'_> {
         if self.is_dry || occasion == Part::Source {
             return Ok(());
         }
-        self.apply.limits.correct(format!("{}/{}", self.cluster, diff::title(object)))
+        self.apply.limits.correct(format!("{}/{}", self.cluster, diff::title(object)), self.context.now())
     }
 }
 

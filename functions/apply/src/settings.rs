@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use watchpost_config::{Located, Name, Route};
-use watchpost_runtime::{Function, Named, Needs, facts};
+use watchpost_runtime::{Function, InTests, Named, Needs, facts};
 
 use crate::{
     Apply, NAMING,
     limits::{Limits, Pace},
     loops,
     rule::{Rule, WrittenRule},
+    run::Kinds,
 };
 
 /// The settings of the function `apply`.
@@ -20,7 +21,8 @@ use crate::{
 #[schemars(with = "Written")]
 pub struct Settings {
     sink: Option<Located<String>>,
-    apply: Apply,
+    pace: Pace,
+    rules: Arc<BTreeMap<String, Rule>>,
 }
 
 /// Creates, patches and deletes objects by rules.
@@ -51,7 +53,7 @@ impl TryFrom<Written> for Settings {
         }
         let mut rules = rules.into_iter().map(|(name, rule)| (name.to_string(), rule)).collect();
         loops::prevent(&mut rules)?;
-        Ok(Self { sink, apply: Apply { rules: rules.into(), limits: Limits::new(pace).into(), kinds: Arc::default() } })
+        Ok(Self { sink, pace, rules: rules.into() })
     }
 }
 
@@ -65,16 +67,20 @@ impl watchpost_runtime::Settings for Settings {
     }
 
     fn routes(&self) -> Vec<Route> {
-        self.apply.rules.iter().flat_map(|(name, rule)| rule.routes(name)).collect()
+        self.rules.iter().flat_map(|(name, rule)| rule.routes(name)).collect()
     }
 
     fn needs(&self, _: &str) -> Needs {
         let mut needs = facts::needs(include_str!("../facts.yaml"), &serde_json::Value::Null);
-        needs.kubernetes = self.apply.rules.values().flat_map(Rule::rights).collect();
+        needs.kubernetes = self.rules.values().flat_map(Rule::rights).collect();
         needs
     }
 
+    fn in_tests(&self) -> InTests {
+        InTests::Run
+    }
+
     fn start(&self) -> Box<dyn Function> {
-        Box::new(self.apply.clone())
+        Box::new(Apply { rules: self.rules.clone(), limits: Limits::new(self.pace), kinds: Kinds::default() })
     }
 }

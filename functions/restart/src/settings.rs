@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use watchpost_config::{List, Located, Name, Route};
-use watchpost_runtime::{Function, Named, Needs, facts};
+use watchpost_runtime::{Function, InTests, Named, Needs, facts};
 
 use crate::{Restart, source};
 
@@ -79,6 +79,10 @@ impl watchpost_runtime::Settings for Settings {
     fn needs(&self, _: &str) -> Needs {
         let namespaces: Vec<_> = self.namespaces.iter().map(Name::to_string).collect();
         facts::needs(include_str!("../facts.yaml"), &json!({"namespaces": namespaces}))
+    }
+
+    fn in_tests(&self) -> InTests {
+        InTests::Run
     }
 
     fn start(&self) -> Box<dyn Function> {

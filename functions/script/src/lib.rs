@@ -42,7 +42,7 @@ struct Scripts {
     by_name: BTreeMap<String, Arc<Script>>,
     /// Where each script's program runs.
     folders: BTreeMap<String, PathBuf>,
-    slots: Arc<Slots>,
+    slots: Slots,
 }
 
 #[async_trait]

@@ -1,12 +1,6 @@
 //! `functions.script`
 
-use std::{
-    collections::BTreeMap,
-    env,
-    num::NonZeroU16,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, env, num::NonZeroU16, path::PathBuf, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
@@ -43,9 +37,6 @@ pub struct Settings {
     /// The folder of the file that defines each script.
     #[serde(skip)]
     folders: BTreeMap<Name, PathBuf>,
-    /// The forwarder starts the function once for each script, and all of those share these.
-    #[serde(skip)]
-    slots: OnceLock<Arc<Slots>>,
 }
 
 fn scripts<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Arc<Script>>, D::Error> {
@@ -123,9 +114,8 @@ impl watchpost_runtime::Settings for Settings {
     fn start(&self) -> Box<dyn Function> {
         let by_name: BTreeMap<_, _> =
             self.scripts.iter().map(|(name, script)| (name.to_string(), script.clone())).collect();
-        let slots =
-            self.slots.get_or_init(|| Arc::new(Slots::new(by_name.keys().cloned().collect(), self.concurrency)));
+        let slots = Slots::new(by_name.keys().cloned().collect(), self.concurrency);
         let folders = self.scripts.keys().map(|name| (name.to_string(), self.folder(name))).collect();
-        Box::new(Scripts { by_name, folders, slots: slots.clone() })
+        Box::new(Scripts { by_name, folders, slots })
     }
 }

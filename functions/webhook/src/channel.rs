@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use watchpost_config::{Name, did_you_mean};
+use watchpost_config::{Located, Name, did_you_mean};
 use watchpost_runtime::entries::SecretSource;
 
 use crate::{
@@ -61,27 +61,29 @@ impl TryFrom<WrittenChannel> for Channel {
 /// A hook's `to` and `fallback`.
 #[derive(Clone)]
 pub(crate) enum Choice {
-    Always(String),
+    Always(Located<String>),
     /// The event names the channel.
     ByEvent {
         to: Template,
-        fallback: String,
+        fallback: Located<String>,
     },
 }
 
 impl Choice {
-    pub fn new(to: Template, fallback: Option<Name>) -> Result<Self, &'static str> {
+    pub fn new(to: &Located<Template>, fallback: Option<Located<Name>>) -> Result<Self, &'static str> {
         let is_fixed = to.expressions().next().is_none();
         match (is_fixed, fallback) {
-            (true, None) => Ok(Self::Always(to.source().trim().into())),
+            (true, None) => Ok(Self::Always(to.converted(|to| to.source().trim().into()))),
             (true, Some(_)) => Err("`to` names one channel, so `fallback` would never be used; remove it"),
-            (false, Some(fallback)) => Ok(Self::ByEvent { to, fallback: fallback.to_string() }),
+            (false, Some(fallback)) => {
+                Ok(Self::ByEvent { to: Template::clone(to), fallback: fallback.converted(Name::to_string) })
+            }
             (false, None) => Err("`to` may name no channel; add `fallback`, with the channel for those messages"),
         }
     }
 
     /// The channel that the configuration itself names, and so must define.
-    pub fn written(&self) -> &str {
+    pub fn written(&self) -> &Located<String> {
         let (Self::Always(name) | Self::ByEvent { fallback: name, .. }) = self;
         name
     }
@@ -98,7 +100,7 @@ impl Choice {
             _ => self.template().and_then(filled),
         };
         let known = named.and_then(|name| channels.get_key_value(name.trim()));
-        known.map_or(self.written(), |(name, _)| name)
+        known.map_or(self.written().as_str(), |(name, _)| name)
     }
 }
 

@@ -119,7 +119,7 @@ impl Hook {
     /// The secrets without which the hook can send nothing.
     pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
         let only_channel = match self.choice() {
-            Some(Choice::Always(name)) => self.channels.get(name),
+            Some(Choice::Always(name)) => self.channels.get(name.as_str()),
             _ => None,
         };
         let urls = self.on_deleted.url().and_then(Url::map).into_iter().chain(only_channel.map(|channel| &channel.url));

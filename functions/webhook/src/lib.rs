@@ -31,6 +31,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::join_all;
 use reqwest::StatusCode;
+use serde_json::json;
 use watchpost_config::TextOr;
 use watchpost_event::Event;
 use watchpost_expression::OBJECT;
@@ -62,29 +63,26 @@ struct Webhook {
     is_local: bool,
 }
 
-/// The forwarder starts the function once for each hook. They share one [`Webhook`], and so each channel's pace.
-struct Started(Arc<Webhook>);
-
 #[async_trait]
-impl Function for Started {
+impl Function for Webhook {
     async fn handle(&self, event: &Event, context: &Context) -> Result<Outcome, Failure> {
-        let routes = self.0.hooks.iter().map(|(name, (hook, _))| (name.as_str(), &hook.route));
+        let routes = self.hooks.iter().map(|(name, (hook, _))| (name.as_str(), &hook.route));
         let name = NAMING.entry_for(event, routes)?;
-        let Some((hook, sender)) = self.0.hooks.get(name) else {
+        let Some((hook, sender)) = self.hooks.get(name) else {
             return Ok(Outcome::skipped(format_args!("the hook {name} has been removed")));
         };
-        let handled = self.0.handle(name, hook, sender, event, context).await;
+        let handled = self.run_hook(name, hook, sender, event, context).await;
         handled.map_err(|failure| failure.about(format_args!("hook {name}")))
     }
 
     async fn examine(&self, _cluster: &str, context: &Context, checkup: &mut Checkup) {
-        let of_hooks = self.0.hooks.iter().filter_map(|(name, (hook, _))| {
+        let of_hooks = self.hooks.iter().filter_map(|(name, (hook, _))| {
             Some((format!("hook {name}"), hook.secret_sources().collect::<Vec<_>>(), hook.usual.url()?.clone()))
         });
-        let of_channels =
-            self.0.channels.iter().map(|(name, channel)| {
-                (format!("channel {name}"), vec![&channel.url], TextOr::Map(channel.url.clone()))
-            });
+        let of_channels = self
+            .channels
+            .iter()
+            .map(|(name, channel)| (format!("channel {name}"), vec![&channel.url], TextOr::Map(channel.url.clone())));
         let endpoints: Vec<_> = of_hooks.chain(of_channels).collect();
         let findings = join_all(endpoints.iter().map(|(_, sources, url)| send::examine(sources, url, context))).await;
         for ((subject, ..), found) in endpoints.iter().zip(findings) {
@@ -106,7 +104,7 @@ impl Function for Started {
 }
 
 impl Webhook {
-    async fn handle(
+    async fn run_hook(
         &self,
         name: &str,
         hook: &Hook,
@@ -123,7 +121,7 @@ impl Webhook {
         let channel = hook.choice().map(|choice| choice.pick(&self.channels, &variables));
         // Behind a queue, another instance may handle the next event, so a note would go stale.
         let note = |fate| {
-            if self.is_local && !context.dry_run && hook.directs_alerts_by_related_objects() {
+            if self.is_local && hook.directs_alerts_by_related_objects() {
                 self.open_alerts.note(event, fate);
             }
         };
@@ -140,7 +138,10 @@ impl Webhook {
                 return Ok(Outcome::skipped(reason));
             }
             Ok(Plan::Send(shown)) if context.dry_run => {
-                return Ok(edit(format!("{} {}", shown.method, shown.url), shown.describe()));
+                note(Fate::Sent { channel: channel.map(Into::into) });
+                let mut outcome = edit(format!("{} {}", shown.method, shown.url), shown.describe());
+                outcome.details = vec![json!({"channel": channel, "message": shown.plain_message()})];
+                return Ok(outcome);
             }
             Err(failure) if context.dry_run => return Err(failure),
             _ => {}

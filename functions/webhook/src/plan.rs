@@ -109,11 +109,7 @@ impl Inputs<'_> {
             (Destination::Channel(choice), Sends::Chat(text)) => {
                 let name = choice.pick(&hook.channels, self.variables);
                 let channel = channel::find(&hook.channels, name).map_err(Stop::Fail)?;
-                Request::to_channel(
-                    channel.service,
-                    self.secret(&channel.url),
-                    channel.service.body(&self.pieces(text)?),
-                )
+                Request::to_channel(channel.service, self.secret(&channel.url), self.pieces(text)?)
             }
             (Destination::Channel(_), _) => unreachable!("a hook with `to` has `text`"),
             (Destination::Url(url), _) => self.request_to(url, action, hook, event)?,
@@ -125,11 +121,12 @@ impl Inputs<'_> {
     fn request_to(&self, url: &Url, action: &Action, hook: &Hook, event: &Event) -> Result<Request, Stop> {
         let filled_url = self.url(hook, url)?;
         let headers = hook.headers.iter().map(|(name, value)| Ok((name.clone(), self.header(hook, name, value)?)));
+        let pieces = if let Sends::Chat(text) = &action.content { self.pieces(text)? } else { Vec::new() };
         let (body, format) = match &action.content {
             Sends::Nothing => (None, Format::Json),
             Sends::Event => (event_as_body(hook, event), Format::Json),
             Sends::Body(body) => (Some(self.body(body, hook.format)?), hook.format),
-            Sends::Chat(text) => (Some(json!({"text": Service::Slack.markup(&self.pieces(text)?)})), hook.format),
+            Sends::Chat(_) => (Some(json!({"text": Service::Slack.markup(&pieces)})), hook.format),
         };
         Ok(Request {
             method: action.method.clone(),
@@ -138,6 +135,7 @@ impl Inputs<'_> {
             service: None,
             headers: headers.collect::<Result<_, Stop>>()?,
             body,
+            pieces,
             format,
             is_event: matches!(action.content, Sends::Event),
             is_body_secret: false,

@@ -91,7 +91,7 @@ impl Reader {
             }
         };
         let key = [event.cluster.clone(), api_version.clone(), kind.clone()];
-        let Some(resource) = self.kinds.get(key, discover).await? else { return Ok(Value::Null) };
+        let Some(resource) = self.kinds.get(key, context.now(), discover).await? else { return Ok(Value::Null) };
         let namespace = event.object.namespace.as_deref().filter(|_| resource.namespaced);
         if resource.namespaced && namespace.is_none() {
             return Ok(Value::Null);
@@ -113,7 +113,7 @@ impl Reader {
 
         let read = async { read(&connection, &resource.plural, namespace, &reference).await.map(Arc::new) };
         let key = (event.cluster.clone(), namespace.map(Into::into), reference.clone());
-        match self.objects.get(key, read).await {
+        match self.objects.get(key, context.now(), read).await {
             Ok(object) => Ok(Value::clone(&object)),
             // Other events may be about a kind or a namespace that we may read.
             Err(error) if error.is(403) => {

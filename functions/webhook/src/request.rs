@@ -3,7 +3,11 @@
 use reqwest::{Method, header::HeaderName};
 use serde_json::{Map, Value};
 
-use crate::{chat::Service, format::Format, secrets::HIDDEN};
+use crate::{
+    chat::{Piece, Service},
+    format::Format,
+    secrets::HIDDEN,
+};
 
 pub(crate) struct Request {
     pub method: Method,
@@ -13,6 +17,8 @@ pub(crate) struct Request {
     pub service: Option<Service>,
     pub headers: Vec<(HeaderName, String)>,
     pub body: Option<Value>,
+    /// The parts that a chat message's body was made from. Any other request has none.
+    pub pieces: Vec<Piece>,
     pub format: Format,
     /// The body is the event itself.
     pub is_event: bool,
@@ -22,18 +28,25 @@ pub(crate) struct Request {
 
 impl Request {
     /// A message to a channel, whose URL is a secret.
-    pub fn to_channel(service: Service, url: String, body: Value) -> Self {
+    pub fn to_channel(service: Service, url: String, pieces: Vec<Piece>) -> Self {
         Self {
             method: Method::POST,
             url,
             is_url_secret: true,
             service: Some(service),
             headers: Vec::new(),
-            body: Some(body),
+            body: Some(service.body(&pieces)),
+            pieces,
             format: Format::Json,
             is_event: false,
             is_body_secret: false,
         }
+    }
+
+    /// A chat message as a person reads it, whatever the service. `None` for any other request, or if it is secret.
+    pub fn plain_message(&self) -> Option<String> {
+        let texts = self.pieces.iter().map(|(Piece::Written(text) | Piece::Value(text) | Piece::Log(text))| &**text);
+        (!self.pieces.is_empty() && !self.is_body_secret).then(|| texts.collect())
     }
 
     /// Describes the headers and body for a dry run. The request must have been planned with `Secrets::Hidden`.

@@ -1,23 +1,19 @@
 //! `functions.webhook`
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{LOCAL_SINK, Located, Name, Route};
+use watchpost_config::{Diagnostic, LOCAL_SINK, Located, Name, Route};
 use watchpost_runtime::{
-    Context, Failure, Function, Named, Needs,
+    Context, Failure, Function, InTests, Named, Needs,
     entries::{EntrySecrets, SecretSource},
     facts,
 };
 
 use crate::{
-    FACTS, NAMING, Started, Webhook,
-    channel::{self, Channel, Channels},
+    FACTS, NAMING, Webhook,
+    channel::{self, Channel, Channels, Choice},
     chat::Piece,
     hook::{Hook, WrittenHook},
     open_alerts::OpenAlerts,
@@ -32,13 +28,12 @@ const TIME_FOR_A_TEST: Duration = Duration::from_secs(10);
 
 /// The settings of the function `webhook`.
 #[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "WrittenSettings")]
+#[serde(from = "WrittenSettings")]
 #[schemars(with = "WrittenSettings")]
 pub struct Settings {
     sink: Option<Located<String>>,
     channels: Arc<Channels>,
     hooks: BTreeMap<Name, Arc<Hook>>,
-    started: OnceLock<Arc<Webhook>>,
 }
 
 /// Makes an HTTP request from each event.
@@ -67,22 +62,16 @@ fn hooks<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Hook>, D::
     Ok(hooks)
 }
 
-impl TryFrom<WrittenSettings> for Settings {
-    type Error = String;
-
-    fn try_from(written: WrittenSettings) -> Result<Self, String> {
+impl From<WrittenSettings> for Settings {
+    fn from(written: WrittenSettings) -> Self {
         let by_name = written.channels.into_iter().map(|(name, channel)| (name.to_string(), channel));
-        let channels = Arc::new(by_name.collect());
+        let channels: Arc<Channels> = Arc::new(by_name.collect());
         let mut hooks = BTreeMap::new();
         for (name, mut hook) in written.hooks {
-            if let Some(choice) = hook.choice() {
-                channel::find(&channels, choice.written())
-                    .map_err(|problem| format!("in the hook {name}, {problem}"))?;
-            }
             hook.channels = channels.clone();
             hooks.insert(name, hook.into());
         }
-        Ok(Self { sink: written.sink, channels, hooks, started: OnceLock::new() })
+        Self { sink: written.sink, channels, hooks }
     }
 }
 
@@ -96,8 +85,8 @@ impl Settings {
     pub async fn notify(&self, channel: &str, text: &str, context: &Context) -> Result<(), Failure> {
         let Channel { service, url } = channel::find(&self.channels, channel).map_err(Failure::reject)?;
         let secrets = Secrets::read(&[url], &context.fleet).await?;
-        let body = service.body(&[Piece::Value(text.into())]);
-        let request = Request::to_channel(*service, secrets.get(url).unwrap_or_default().into(), body);
+        let pieces = vec![Piece::Value(text.into())];
+        let request = Request::to_channel(*service, secrets.get(url).unwrap_or_default().into(), pieces);
         let began = std::time::Instant::now();
         let time_left = || TIME_FOR_A_TEST.saturating_sub(began.elapsed());
         Sender::new(&Arc::default(), true).send(&request, &secrets, None, time_left).await.map(drop)
@@ -132,6 +121,11 @@ impl watchpost_runtime::Settings for Settings {
         self.hooks.iter().map(|(name, hook)| NAMING.route(name, &hook.route)).collect()
     }
 
+    fn diagnostics(&self) -> Vec<Diagnostic> {
+        let named = self.hooks.values().filter_map(|hook| hook.choice()).map(Choice::written);
+        named.filter_map(|name| Some(name.diagnostic(channel::find(&self.channels, name).err()?))).collect()
+    }
+
     fn needs(&self, _cluster: &str) -> Needs {
         let mut needs = facts::needs(FACTS, &serde_json::Value::Null);
         needs.kubernetes = self.hooks.values().flat_map(|hook| hook.rules.clone()).collect();
@@ -145,7 +139,11 @@ impl watchpost_runtime::Settings for Settings {
         self.hooks.iter().map(|(name, hook)| NAMING.secrets(name, hook.secret_sources())).collect()
     }
 
+    fn in_tests(&self) -> InTests {
+        InTests::DryRun
+    }
+
     fn start(&self) -> Box<dyn Function> {
-        Box::new(Started(self.started.get_or_init(|| self.webhook().into()).clone()))
+        Box::new(self.webhook())
     }
 }

@@ -28,7 +28,8 @@ const CHANNELS: &str =
 fn parse(rest: &str) -> Result<Config<Functions<OnlyWebhook>>, String> {
     let hook = format!("{{watch: {{apiVersion: v1, kind: ConfigMap}}, fields: [data], {rest}}}");
     let source = Source::new("test", format!("functions: {{webhook: {{hooks: {{h: {hook}}}, channels: {CHANNELS}}}}}"));
-    Config::parse(&source).map_err(|error| error.to_string())
+    let check = |config: &Config<Functions<OnlyWebhook>>| config.functions.diagnostics();
+    Config::parse_and(&source, check).map_err(|error| error.to_string())
 }
 
 fn settings(config: &Config<Functions<OnlyWebhook>>) -> &dyn watchpost_runtime::Settings {

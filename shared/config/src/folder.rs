@@ -8,21 +8,17 @@ mod merge;
 mod tests;
 mod text;
 
-use std::{collections::BTreeMap, path::Path, rc::Rc};
+use std::{collections::BTreeMap, path::PathBuf, rc::Rc};
 
 use serde::de::IgnoredAny;
-use walkdir::{DirEntry, WalkDir};
 
 use crate::{
-    Diagnostic, Error, Source, misread, recover,
+    Diagnostic, Error, Source, files, misread, recover,
     source::MAX_BYTES,
     tree::{Content, Node, Tree},
     yaml,
 };
 use merge::Merged;
-
-/// Bounds the search if the path is a mistake, such as a home folder.
-const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Folder {
@@ -42,8 +38,8 @@ struct Place {
 
 impl Folder {
     /// Returns the folder and its merged text.
-    pub fn read(path: &Path) -> Result<(Self, String), Error> {
-        let files = files_in(path)?;
+    pub fn read(paths: &[PathBuf], name: &str) -> Result<(Self, String), Error> {
+        let files = read_files(paths, name)?;
         let mut merged = Merged::default();
         let mut errors = Vec::new();
         for (index, file) in files.iter().enumerate() {
@@ -58,7 +54,7 @@ impl Folder {
         if !errors.is_empty() {
             return Err(Error(errors.join("\n")));
         }
-        let too_long = || Error(format!("{} is past a limit, once its aliases are written out", path.display()));
+        let too_long = || Error(format!("{name} is past a limit, once its aliases are written out"));
         let (text, marks) = text::of(&merged).ok_or_else(too_long)?;
         Ok((Self { marks, entries: merged.entries(), files }, text))
     }
@@ -75,47 +71,19 @@ impl Folder {
     }
 }
 
-/// The configuration files in a folder and below it, in order of their paths.
-fn files_in(folder: &Path) -> Result<Vec<Source>, Error> {
-    let name = folder.display();
-    // This also passes over a mounted ConfigMap's `..data`, whose files have links of their own.
-    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
-    let mut files = Vec::new();
+/// Reads the files that `paths` name or hold.
+fn read_files(paths: &[PathBuf], name: &str) -> Result<Vec<Source>, Error> {
+    let mut sources = Vec::new();
     let mut bytes = 0;
-    for (count, entry) in
-        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible).enumerate()
-    {
-        if count > MAX_ENTRIES {
-            return Err(Error(format!("{name} holds more than the limit of {MAX_ENTRIES} files")));
+    for path in files::configurations_of(paths)? {
+        let file = Source::read_file(&path)?;
+        bytes += file.text().len() as u64;
+        if bytes > MAX_BYTES {
+            return Err(Error(format!("the files in {name} are together larger than the limit of 1 MiB")));
         }
-        let entry = match entry {
-            Ok(entry) => entry,
-            // An editor's lock is a hidden link that leads nowhere.
-            Err(error) if error.path().is_some_and(is_hidden) => continue,
-            Err(error) => return Err(Error(format!("can't read {name}: {error}"))),
-        };
-        if entry.file_type().is_file() && is_configuration(entry.path()) {
-            let file = Source::read_file(entry.path())?;
-            bytes += file.text().len() as u64;
-            if bytes > MAX_BYTES {
-                return Err(Error(format!("the files in {name} are together larger than the limit of 1 MiB")));
-            }
-            files.push(file);
-        }
+        sources.push(file);
     }
-    if files.is_empty() {
-        return Err(Error(format!("there is no .yaml or .yml file in {name}")));
-    }
-    Ok(files)
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-/// Editors' backups have other endings, such as `.yaml~` and `.yaml.bak`.
-fn is_configuration(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
+    Ok(sources)
 }
 
 /// A file's map of sections, or `None` if it has only comments. Whatever depends on how it was typed is checked here.

@@ -15,6 +15,7 @@ extern crate self as watchpost_config;
 
 mod chart;
 mod cluster;
+mod files;
 mod folder;
 mod misread;
 mod quote;

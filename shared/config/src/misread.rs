@@ -130,13 +130,13 @@ fn within_configuration<'a>(path: &[&'a str]) -> Option<Vec<&'a str>> {
             steps.push(step);
         }
     }
-    steps.first().is_some_and(|first| crate::SECTIONS.contains(first)).then_some(steps)
+    steps.first().is_some_and(|first| crate::SECTIONS.contains(first) || *first == "tests").then_some(steps)
 }
 
 /// What a value is used for, which decides the checks that apply to it.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
-    /// A section, or an entry that may have no settings.
+    /// A section, an entry that may have no settings, or a part of an object in a test.
     Heading,
     Condition,
     Message,
@@ -156,7 +156,12 @@ impl Place {
     fn of(path: &[&str]) -> Self {
         match path {
             ["cluster"] => Self::Other,
-            [_] | ["functions" | "clusters", _] | ["sinks", _, "stdout"] => Self::Heading,
+            ["tests", _, "steps", _, "expect", _, _, ..] => Self::Message,
+            [_]
+            | ["functions" | "clusters", _]
+            | ["sinks", _, "stdout"]
+            | ["tests", ..]
+            | ["functions", _, "channels" | "hooks" | "rules" | "scripts"] => Self::Heading,
             ["routes", _, keys @ ..] | ["functions", _, "hooks" | "rules" | "scripts", _, keys @ ..] => {
                 Self::in_route(keys)
             }

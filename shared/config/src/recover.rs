@@ -27,8 +27,7 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnosti
             Ok(value) => return (Some(value), diagnostics),
             Err(failure) => failure,
         };
-        let problem = describe(error.without_snippet());
-        let offset = offset_in(&text, &error);
+        let Diagnostic { problem, offset } = diagnostic_of(&text, &error);
         let outline = outline(&text);
         let Some(entry) = outline.as_deref().and_then(|outline| entry_at(&text, outline, &path)) else {
             // A syntax error in a later round isn't the user's: blanking may have removed an anchor.
@@ -59,6 +58,10 @@ pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, (Box<ser
         named => named.to_string(),
     };
     read.map_err(|error| (error.into(), track.path().iter().map(step).collect()))
+}
+
+pub(crate) fn diagnostic_of(text: &str, error: &serde_saphyr::Error) -> Diagnostic {
+    Diagnostic { problem: describe(error.without_snippet()), offset: offset_in(text, error) }
 }
 
 /// The byte offset of an error. A syntax error gives its position in characters, which must be converted.

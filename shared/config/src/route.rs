@@ -269,6 +269,12 @@ impl Watch {
         Self { field_selector: self.field_selector.and_named(name), only_name: Some(name.into()), ..self }
     }
 
+    /// Whether the watch covers a namespace. `None` stands for a kind that has no namespaces.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        let is_among = |names: &[Name]| names.iter().any(|name| Some(&**name) == namespace);
+        (self.namespaces.is_empty() || is_among(&self.namespaces)) && !is_among(&self.exclude_namespaces)
+    }
+
     /// The kind's name in RBAC rules, with no cluster to ask. The chart follows the same rules.
     pub fn plural(&self) -> String {
         let kind = self.kind.to_lowercase();

@@ -106,10 +106,23 @@ impl FieldSelector {
         &self.0
     }
 
+    /// The fields that the selector is about.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        terms(&self.0).filter_map(split_term).map(|(field, ..)| field)
+    }
+
+    /// Whether an object is selected. `value_of` gives the text of one of its fields, such as `status.phase`.
+    pub fn matches(&self, value_of: impl Fn(&str) -> String) -> bool {
+        terms(&self.0).filter_map(split_term).all(|(field, operator, value)| {
+            let is_equal = escape(&value_of(field)) == value;
+            is_equal == (operator != "!=")
+        })
+    }
+
     /// Narrows to the objects of one name.
     #[must_use]
     pub fn and_named(&self, name: &str) -> Self {
-        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let name = escape(name);
         Self(if self.0.is_empty() {
             format!("metadata.name={name}")
         } else {
@@ -122,24 +135,40 @@ impl FromStr for FieldSelector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut escaped = false;
-        let terms = text.split(|c| {
-            let splits = c == ',' && !escaped;
-            escaped = c == '\\' && !escaped;
-            splits
-        });
         // The API server takes spaces literally, and `a = b` would quietly select nothing.
-        let terms = terms.filter(|term| !term.trim().is_empty()).map(|term| {
-            let split = ["!=", "==", "="].into_iter().find_map(|operator| Some((operator, term.split_once(operator)?)));
-            match split {
-                Some((operator, (field, value))) if is_word(field.trim(), 253) && is_escaped(value.trim()) => {
-                    Ok([field.trim(), operator, value.trim()].concat())
+        let terms = terms(text).map(|term| {
+            match split_term(term) {
+                Some((field, operator, value)) if is_word(field, 253) && is_escaped(value) => {
+                    Ok([field, operator, value].concat())
                 }
                 _ => Err(format!("bad field selector at `{term}`; write field=value or field!=value, with a backslash before any `=` or `\\` in the value")),
             }
         });
         Ok(Self(terms.collect::<Result<Vec<_>, _>>()?.join(",")))
     }
+}
+
+/// Splits a field selector at each comma that is not escaped.
+fn terms(selector: &str) -> impl Iterator<Item = &str> {
+    let mut escaped = false;
+    let terms = selector.split(move |c| {
+        let splits = c == ',' && !escaped;
+        escaped = c == '\\' && !escaped;
+        splits
+    });
+    terms.filter(|term| !term.trim().is_empty())
+}
+
+/// A term's field, operator and value.
+fn split_term(term: &str) -> Option<(&str, &str, &str)> {
+    ["!=", "==", "="].into_iter().find_map(|operator| {
+        let (field, value) = term.split_once(operator)?;
+        Some((field.trim(), operator, value.trim()))
+    })
+}
+
+fn escape(value: &str) -> String {
+    value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
 }
 
 /// The API server refuses a value with a bare `=`, or with a backslash before anything but `\`, `,` and `=`.

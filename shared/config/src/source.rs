@@ -8,11 +8,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::de::DeserializeOwned;
 use serde_saphyr::Location;
 
 use crate::{
+    Located, files,
     folder::Folder,
+    misread,
     quote::{escaped, without_header_values, without_secrets},
+    recover, yaml,
 };
 
 /// The most that a ConfigMap can hold.
@@ -24,9 +28,9 @@ const MAX_SHOWN: usize = 40;
 pub struct Source {
     name: String,
     text: String,
-    /// `None` for a variable, and for a pipe such as /dev/stdin.
-    path: Option<PathBuf>,
-    /// If `path` is a folder: its files, which `text` is merged from.
+    /// The files and folders that were named. There are none for a variable, or for a pipe such as /dev/stdin.
+    paths: Vec<PathBuf>,
+    /// If there is a folder or several paths: the files that `text` is merged from.
     folder: Option<Folder>,
 }
 
@@ -36,7 +40,7 @@ pub struct Source {
 pub struct Error(pub(crate) String);
 
 /// Something wrong at a place in the file. [`Source::error`] renders it.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{problem}")]
 pub struct Diagnostic {
     pub(crate) problem: String,
@@ -57,7 +61,7 @@ impl Source {
 
     /// Text that came from somewhere called `name`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), path: None, folder: None }
+        Self { name: name.into(), text: text.into(), paths: Vec::new(), folder: None }
     }
 
     /// Reads `path`, else `$WATCHPOST_CONFIG`, else `$WATCHPOST_CONFIG_YAML`, else `./watchpost.yaml`.
@@ -80,19 +84,38 @@ impl Source {
         }
     }
 
-    fn read(path: &Path) -> Result<Self, Error> {
-        if !path.is_dir() {
-            return Self::read_file(path);
+    /// Like [`Source::find`], for any number of files and folders, which are merged.
+    pub fn find_all(paths: &[PathBuf]) -> Result<Self, Error> {
+        match paths {
+            [] => Self::find(None),
+            [path] => Self::read(path),
+            _ => Self::merge(paths),
         }
-        let name = path.display().to_string();
-        let (folder, text) = Folder::read(path)?;
-        // The default checkpoint is named after the folder, so a path such as `.` won't do.
-        let named = if path.file_name().is_some() { Ok(path.components().collect()) } else { path.canonicalize() };
-        let path = named.map_err(|error| Error(format!("can't read {name}: {error}")))?;
-        Ok(Self { name, text, path: Some(path), folder: Some(folder) })
     }
 
-    pub(crate) fn read_file(path: &Path) -> Result<Self, Error> {
+    /// Reads the same files and folders again. `None` if the text came from a variable or a pipe.
+    pub fn read_again(&self) -> Option<Result<Self, Error>> {
+        (!self.paths.is_empty()).then(|| Self::find_all(&self.paths))
+    }
+
+    fn read(path: &Path) -> Result<Self, Error> {
+        if path.is_dir() { Self::merge(&[path.into()]) } else { Self::read_file(path) }
+    }
+
+    fn merge(paths: &[PathBuf]) -> Result<Self, Error> {
+        let name = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+        let (folder, text) = Folder::read(paths, &name)?;
+        // The default checkpoint is named after the first path, so one such as `.` won't do.
+        let named = |path: &PathBuf| match path.file_name() {
+            Some(_) => Ok(path.components().collect()),
+            None => path.canonicalize().map_err(|error| Error(format!("can't read {name}: {error}"))),
+        };
+        let paths = paths.iter().map(named).collect::<Result<_, _>>()?;
+        Ok(Self { name, text, paths, folder: Some(folder) })
+    }
+
+    /// Reads one file, which need not be a configuration.
+    pub fn read_file(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
         (File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)))
@@ -102,17 +125,42 @@ impl Source {
         }
         let text =
             String::from_utf8(bytes).map_err(|_| Error(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
-        Ok(Self { name, text, path: path.is_file().then(|| path.into()), folder: None })
+        Ok(Self { name, text, paths: Vec::from_iter(path.is_file().then(|| path.into())), folder: None })
     }
 
-    /// The configuration's file or folder, if it came from one that can be read again.
+    /// Parses a file of tests, with the limits and the messages that a configuration gets.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let text = yaml::without_empty_documents(&self.text);
+        yaml::check_limits(&text).map_err(|diagnostic| self.error(diagnostic))?;
+        let (value, diagnostics) = recover::read(&text);
+        let diagnostics = self.with_causes(diagnostics, misread::find(&text));
+        value.filter(|_| diagnostics.is_empty()).ok_or_else(|| self.errors(diagnostics))
+    }
+
+    /// Parses each document of a file of manifests.
+    pub fn parse_each<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        let documents = serde_saphyr::from_multiple_with_options(&self.text, yaml::options());
+        documents.map_err(|error| self.error(recover::diagnostic_of(&self.text, &error)))
+    }
+
+    /// The files of tests that belong to this configuration.
+    pub fn test_files(&self) -> Result<Vec<PathBuf>, Error> {
+        files::tests_of(&self.paths)
+    }
+
+    /// The files of tests that a path stands for: itself, or those in and below a folder.
+    pub fn test_files_at(path: &Path) -> Result<Vec<PathBuf>, Error> {
+        if path.is_dir() { files::tests_of(&[path.into()]) } else { Ok(vec![path.into()]) }
+    }
+
+    /// The configuration's first file or folder, if it came from one that can be read again.
     pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
+        self.paths.first().map(PathBuf::as_path)
     }
 
     /// The configuration's folder or that of its file, or an empty path if there is neither.
     pub fn folder(&self) -> &Path {
-        let folder = if self.folder.is_some() { self.path() } else { self.path().and_then(Path::parent) };
+        let folder = self.path().and_then(|path| if path.is_dir() { Some(path) } else { path.parent() });
         folder.unwrap_or(Path::new(""))
     }
 
@@ -121,13 +169,19 @@ impl Source {
         self.folder.as_ref().and_then(|folder| folder.file_of(entry)).unwrap_or(self).folder()
     }
 
+    /// Where a value of a single file was typed, as `NAME:LINE`.
+    pub fn line_of<T>(&self, value: &Located<T>) -> String {
+        self.line_at(value.offset.unwrap_or_default())
+    }
+
     /// `NAME:LINE`
     pub(crate) fn line_at(&self, offset: usize) -> String {
         let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
         format!("{}:{line}", self.name)
     }
 
-    pub(crate) fn text(&self) -> &str {
+    /// The whole configuration, as one YAML text.
+    pub fn text(&self) -> &str {
         &self.text
     }
 

@@ -41,10 +41,15 @@ deserialize_from_str!(Name, NamespacedName, Period, WebUrl);
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     value: T,
-    offset: Option<usize>,
+    pub(crate) offset: Option<usize>,
 }
 
 impl<T> Located<T> {
+    /// Another value, at the same position.
+    pub fn converted<U>(&self, convert: impl FnOnce(&T) -> U) -> Located<U> {
+        Located { value: convert(&self.value), offset: self.offset }
+    }
+
     /// A diagnostic that points at this value.
     pub fn diagnostic(&self, problem: impl fmt::Display) -> Diagnostic {
         Diagnostic { offset: self.offset, ..Diagnostic::new(problem) }

@@ -6,7 +6,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, Visitor},
 };
-use watchpost_config::{Located, Route, Source};
+use watchpost_config::{Diagnostic, Located, Route, Source};
 
 use crate::{Function, Needs, entries::EntrySecrets};
 
@@ -21,6 +21,11 @@ pub trait Settings: Send + Sync {
     /// The permissions that the function needs for one cluster. The argument is the cluster's name in its cloud.
     fn needs(&self, _cluster: &str) -> Needs {
         Needs::default()
+    }
+
+    /// The errors that show only once all of the function's settings have been read, each at its own place.
+    fn diagnostics(&self) -> Vec<Diagnostic> {
+        Vec::new()
     }
 
     /// Warnings about settings that are valid but probably unintended.
@@ -41,8 +46,24 @@ pub trait Settings: Send + Sync {
         Vec::new()
     }
 
+    /// What `watchpost test` does with the function's events.
+    fn in_tests(&self) -> InTests {
+        InTests::ShowEvents
+    }
+
     /// Creates the function, which makes no requests until its first event.
     fn start(&self) -> Box<dyn Function>;
+}
+
+/// How much of a function can run with no network.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InTests {
+    /// None of it, so a test sees the events themselves.
+    ShowEvents,
+    /// Its dry run, which reads nothing but the cluster.
+    DryRun,
+    /// All of it, since its only target is the cluster.
+    Run,
 }
 
 /// Ties a settings type to its key under `functions:`.
@@ -69,6 +90,11 @@ impl<C> Functions<C> {
     /// One function's settings.
     pub fn get(&self, name: &str) -> Option<&dyn Settings> {
         self.iter().find(|(known, _)| known == name).map(|(_, settings)| &**settings)
+    }
+
+    /// Each function's [`Settings::diagnostics`].
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.iter().flat_map(|(_, settings)| settings.diagnostics()).collect()
     }
 
     /// Calls [`Settings::take_folders_from`] on each function.

@@ -1,4 +1,7 @@
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -82,12 +85,27 @@ pub struct Context {
     pub dry_run: bool,
     /// Set by a host whose deadline also covers an event's wait for its turn.
     pub(crate) time_for_one_event: Option<Duration>,
+    /// Set by `watchpost test`, in place of the wall clock.
+    clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
 }
 
 impl Context {
     /// Creates a context. The host calls this, not the function.
     pub fn new(fleet: Fleet, dry_run: bool) -> Self {
-        Self { fleet, dry_run, time_for_one_event: None }
+        Self { fleet, dry_run, time_for_one_event: None, clock: None }
+    }
+
+    /// Makes [`Context::now`] read a made-up clock.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// The time by the wall clock, which unlike a monotonic one runs on while Lambda is frozen.
+    #[doc(hidden)]
+    pub fn now(&self) -> SystemTime {
+        self.clock.as_ref().map_or_else(SystemTime::now, |clock| clock())
     }
 
     /// The time left for the current events, which a function may use to wait out throttling. Outside a host, there is

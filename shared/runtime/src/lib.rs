@@ -25,7 +25,7 @@ pub mod testing;
 
 pub use async_trait::async_trait;
 #[doc(hidden)]
-pub use catalog::{Catalog, Functions, Named, Settings};
+pub use catalog::{Catalog, Functions, InTests, Named, Settings};
 pub use function::{Context, Function};
 #[doc(hidden)]
 pub use needs::Needs;

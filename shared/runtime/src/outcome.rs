@@ -8,6 +8,7 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 use watchpost_event::Unreadable;
+use watchpost_queue::Verdict;
 
 /// How long to wait when a target throttles us and doesn't say for how long.
 const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
@@ -123,6 +124,20 @@ impl Outcome {
     /// Whether the message may leave its queue.
     pub fn is_acknowledged(&self) -> bool {
         self.status != Status::Failed
+    }
+
+    /// What a forwarder makes of the outcome, if the function runs inside it.
+    #[doc(hidden)]
+    pub fn into_verdict(self) -> Verdict {
+        let Self { status, fault, reason, .. } = self;
+        match fault {
+            None if status == Status::Skipped => Verdict::Skipped,
+            None => Verdict::Delivered,
+            Some(Fault::Object) => Verdict::Rejected(reason),
+            Some(Fault::Message) => Verdict::MessageFailed(reason),
+            Some(Fault::Target) => Verdict::TargetDown { reason, retry_after: None },
+            Some(Fault::Throttled(pause)) => Verdict::TargetDown { reason, retry_after: Some(pause) },
+        }
     }
 }
 

@@ -5,7 +5,10 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
-use std::{panic::AssertUnwindSafe, sync::Mutex};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+};
 
 use futures::{FutureExt, future::join_all};
 use tokio::time::{Instant, timeout_at};
@@ -22,7 +25,7 @@ use lines::{Job, Line};
 /// A function and its context, ready for any host.
 pub struct Runner {
     name: String,
-    function: Box<dyn Function>,
+    function: Arc<dyn Function>,
     context: Context,
     /// The routes whose events the function accepts. `None` accepts every route.
     own_routes: Option<Vec<String>>,
@@ -33,6 +36,11 @@ pub struct Runner {
 impl Runner {
     /// `name` appears in logs and Events.
     pub fn new(name: &str, function: Box<dyn Function>, context: Context) -> Self {
+        Self::sharing(name, function.into(), context)
+    }
+
+    /// Like [`Runner::new`], for a function that other runners call too.
+    pub fn sharing(name: &str, function: Arc<dyn Function>, context: Context) -> Self {
         Self {
             name: name.into(),
             function,

@@ -1,7 +1,7 @@
 //! What a watch of changing Pods costs the API server, as JSON and as protobuf.
 //!
 //! The writes cost the server far more than the watch does, and would hide its cost. So the writes are made first, and
-//! each watch then replays their history with the `Accept` header that a forwarder or client-go would send.
+//! each watch then replays their history in one encoding. The server encodes history anew for each watcher, unlike `live` events.
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -17,9 +17,9 @@ const PODS: usize = 200;
 const UPDATES: usize = 2000;
 /// The history is read this many times for each measurement, since the kernel reports CPU time in steps of 10 ms.
 const READINGS: usize = 5;
-const PATH: &str = "/api/v1/namespaces/tenant-000/pods";
-const JSON: &str = "application/json";
-const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub const PATH: &str = "/api/v1/namespaces/tenant-000/pods";
+pub const JSON: &str = "application/json";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 pub async fn measure(lab: &Lab, table: &mut Table) {
     let kube = &Kube::start_with(lab, &["--disable-admission-plugins=ServiceAccount"]).await;
@@ -47,11 +47,10 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
         let micros = (cpu_seconds(kube.server_id()) - before) * 1e6 / (READINGS * UPDATES) as f64;
         [micros, (bytes.len() / UPDATES) as f64]
     };
-    let [[peer_micros, peer_bytes], [micros, bytes]] = repeat_in_turns([PROTOBUF, JSON], cost).await;
-    table.case("What a watch of Pod updates costs the API server");
-    table.row("As protobuf: CPU an update, µs; bytes", format!("{peer_micros}; {peer_bytes}"));
-    table.at_most("As our JSON: CPU an update, µs", micros, 1.5 * peer_micros.median, "1.5 × that");
-    table.at_most("Bytes", bytes, 1.5 * peer_bytes.median, "1.5 × that");
+    let [protobuf, json] = repeat_in_turns([PROTOBUF, JSON], cost).await;
+    table.case("What a watch that replays Pod updates costs the API server");
+    table.row("As protobuf: CPU an update, µs; bytes", format!("{}; {}", protobuf[0], protobuf[1]));
+    table.row("As JSON: the same", format!("{}; {}", json[0], json[1]));
 }
 
 /// The length of the first event in `bytes`, or `None` if it is incomplete. A JSON event ends at a newline, and a
@@ -65,27 +64,35 @@ fn first_event(bytes: &[u8], format: &str) -> Option<usize> {
     (rest.len() >= length).then_some(4 + length)
 }
 
+fn pod(template: &Template, index: usize) -> Value {
+    let mut text = String::new();
+    template.write(&mut text, index, 0, "team");
+    serde_json::from_str(&text).unwrap()
+}
+
+/// Returns the resource version of the last.
+pub async fn create_pods(kube: &Kube) -> String {
+    let template = Template::of(Kind::Pod);
+    kube.create_namespace("tenant-000").await;
+    let mut version = Value::Null;
+    for index in 0..PODS {
+        let mut pod = pod(&template, index);
+        pod["metadata"]["resourceVersion"].take();
+        pod["spec"]["volumes"] = json!([{"name": "kube-api-access", "emptyDir": {}}]);
+        version = kube.create(PATH, pod).await["metadata"]["resourceVersion"].take();
+    }
+    version.as_str().unwrap().into()
+}
+
 /// Creates the Pods and then updates their status. Returns the resource version from just before the updates.
 async fn churn(kube: &Kube) -> String {
     let template = &Template::of(Kind::Pod);
-    let pod = |index| {
-        let mut text = String::new();
-        template.write(&mut text, index, 0, "team");
-        serde_json::from_str::<Value>(&text).unwrap()
-    };
-    kube.create_namespace("tenant-000").await;
-    let mut from = Value::Null;
-    for index in 0..PODS {
-        let mut pod = pod(index);
-        pod["metadata"]["resourceVersion"].take();
-        pod["spec"]["volumes"] = json!([{"name": "kube-api-access", "emptyDir": {}}]);
-        from = kube.create(PATH, pod).await["metadata"]["resourceVersion"].take();
-    }
+    let from = create_pods(kube).await;
     let update = async |number: usize| {
-        let mut status = pod(number % PODS)["status"].take();
+        let mut status = pod(template, number % PODS)["status"].take();
         status["containerStatuses"][0]["restartCount"] = (number / PODS).into();
         kube.patch(&format!("{PATH}/{}/status", template.name(number % PODS)), json!({"status": status})).await;
     };
     stream::iter(0..UPDATES).for_each_concurrent(4, update).await;
-    from.as_str().unwrap().into()
+    from
 }

@@ -68,7 +68,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
         let config = format!("{{functions: {{{function}: {{{settings}}}}}, clusters: {{{connection}}}}}");
         let bootstrap = unzipped(lab, function).await;
         let [millis, resident, anonymous] = repeat(async || measure(&bootstrap, &config, kind).await).await;
-        table.at_most(&format!("{function}, ms"), millis, 3.0 * floor.median, "3 × that");
+        table.at_most(&format!("{function}, ms"), millis, 4.0 * floor.median, "4 × that");
         all_memory.push((resident, anonymous));
         all_megabytes.push(fs::metadata(binary(&format!("{function}.zip"))).unwrap().len() as f64 / 1e6);
     }

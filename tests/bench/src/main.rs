@@ -6,6 +6,7 @@ mod cloud;
 mod functions;
 mod groups;
 mod lambdas;
+mod live;
 mod measured;
 mod objects;
 mod real;
@@ -13,6 +14,7 @@ mod relay;
 mod replay;
 mod replayed;
 mod report;
+mod rules;
 mod saves;
 mod scripts;
 mod spread;
@@ -64,6 +66,9 @@ async fn main() {
     if wants("groups") {
         groups::measure(&lab, &mut table).await;
     }
+    if wants("rules") {
+        rules::measure(&lab, &mut table).await;
+    }
     if wants("calls") {
         functions::ec2_calls(&lab, &mut table).await;
     }
@@ -75,6 +80,9 @@ async fn main() {
     }
     if wants("churn") {
         churn::measure(&lab, &mut table).await;
+    }
+    if wants("live") {
+        live::measure(&lab, &mut table).await;
     }
     if wants("sync") || wants("defaults") || wants("latency") {
         real::create_nodes(&kube, measured::NODES).await;

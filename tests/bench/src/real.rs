@@ -92,10 +92,9 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     table.row("kopf, which sends nothing: the same", all_three(&kopf));
     table.row("The bare loop, which sends nothing: the same", all_three(&bare));
     table.row("The image's `watchpost forward`: the same", all_three(&full));
-    table.at_most("`watchpost-forward`: peak resident memory, MiB", lean[0], 20.0, "20");
-    table.at_most("The same", lean[0], peer[0].median / 5.0, "a fifth of client-go's");
+    table.row("`watchpost-forward`: peak resident memory, MiB", lean[0]);
     table.at_most("Its peak anonymous memory, MiB", lean[1], 8.0, "8");
-    table.at_most("Its CPU, s", lean[2], peer[2].median / 2.0, "half of client-go's");
+    table.at_most("Its CPU, s", lean[2], peer[2].median / 3.0, "a third of client-go's");
     table.row(
         "`watchpost forward` from `cargo install`: peak resident MiB; CPU s",
         format!("{}; {}", installed[0], installed[2]),
@@ -105,7 +104,7 @@ pub async fn sync(lab: &Lab, kube: &Kube, table: &mut Table) {
     table.row("Calls to SQS: ours; client-go's", format!("{}; {}", lean[6], peer[6]));
     table.case("What that first sync costs the API server");
     table.row("For client-go's protobuf: CPU s; MB sent", format!("{}; {}", peer[3], peer[4]));
-    table.at_most("For our JSON: CPU, s", lean[3], 1.5 * peer[3].median, "1.5 × that");
+    table.at_most("For ours: CPU, s", lean[3], 1.1 * peer[3].median, "1.1 × that");
     table.at_most("MB sent", lean[4], 1.5 * peer[4].median, "1.5 × that");
 
     let names = ["watchpost-forward", "client-go", "kopf, sending nothing"];

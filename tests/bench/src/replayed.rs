@@ -52,15 +52,15 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
     let [.., few_bytes, few_micros] = repeat(async || measure(PODS / 10, false).await).await;
     let [resident, anonymous, bytes, micros] = repeat(async || measure(PODS, false).await).await;
     table.case("150,000 Pods, with a checkpoint, a relist and a restart");
-    table.at_most("Peak resident memory, MiB", resident, 48.0, "48");
-    table.row("Peak anonymous memory, MiB", anonymous);
+    table.row("Peak resident memory, MiB", resident);
+    table.at_most("Peak anonymous memory, MiB", anonymous, 28.0, "28");
     table.at_most("Peak resident memory a Pod, bytes", bytes, few_bytes.median, &format!("{few_bytes} at 15,000"));
     table.at_most("CPU a Pod, µs", micros, few_micros.median, &format!("{few_micros} at 15,000"));
 
     let [resident, anonymous, ..] = repeat(async || measure(PODS, true).await).await;
     table.case("The same, with the sink down from the start");
-    table.at_most("Peak resident memory, MiB", resident, 96.0, "96");
-    table.row("Peak anonymous memory, MiB", anonymous);
+    table.row("Peak resident memory, MiB", resident);
+    table.at_most("Peak anonymous memory, MiB", anonymous, 48.0, "48");
 }
 
 pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {

@@ -11,6 +11,7 @@ mod plan;
 mod resend;
 mod status;
 mod tail;
+mod test;
 
 use std::process::Command;
 

@@ -3,4 +3,5 @@
 mod alerts;
 mod cluster;
 mod recipes;
+mod recording;
 mod writing;

@@ -1,6 +1,6 @@
 //! Every configuration in the README and the manual starts as it stands.
 
-mod examples;
+pub mod examples;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
@@ -10,7 +10,7 @@ use watchpost_lab::{
     Lab, Watchpost, becomes, binary,
     endpoints::Slack,
     eventually, free_port,
-    kube::{Kube, Method},
+    kube::{Kube, Method, crd},
     repository, tool,
 };
 
@@ -75,6 +75,7 @@ async fn cluster(lab: &Lab) -> Kube {
         kube.create_namespace(namespace).await;
     }
     kube.install_helm_releases().await;
+    kube.install(crd("cert-manager.io", &["v1"], "Certificate", "certificates")).await;
     for (kind, plural) in [("Jenkins", "jenkins"), ("JenkinsSharedLibrary", "jenkinssharedlibraries")] {
         kube.install_third_party_crd("v2.edp.epam.com/v1", kind, plural, &[]).await;
     }

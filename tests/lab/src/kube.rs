@@ -127,6 +127,10 @@ impl Kube {
         self.server.id()
     }
 
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd.url
+    }
+
     /// The bytes of keys and values that etcd has been given to store, by its own count.
     pub async fn bytes_put_in_etcd(&self) -> f64 {
         let metrics = self.client.get(format!("{}/metrics", self.etcd.url)).send().await.unwrap().text().await.unwrap();

@@ -9,11 +9,12 @@ use watchpost_kubernetes::Notice;
 use watchpost_queue::{Content, transport};
 use watchpost_runtime::{Outcome, Status};
 
-use super::{
-    Explainer,
-    finding::{Check, Finding},
+use super::Explainer;
+use crate::{
+    dead_letters::DeadLetters,
+    explanation::{Check, Finding},
+    output::first_few,
 };
-use crate::{dead_letters::DeadLetters, output::first_few};
 
 const EDITS_SHOWN: usize = 10;
 

@@ -1,15 +1,17 @@
 //! Explains whether the forwarder has sent an object, according to its checkpoint.
 
-use jiff::{SignedDuration, Timestamp};
-use watchpost_config::{Period, Route};
-use watchpost_event::Change;
+use jiff::Timestamp;
+use watchpost_config::Route;
 use watchpost_forwarder::inspect::{ObjectProgress, OwedObject, Progress, RejectedEvent, RouteProgress};
 
-use super::{
-    Explainer,
-    finding::{Check, Finding},
+use super::Explainer;
+use crate::{
+    explanation::{
+        Check, Finding,
+        waiting::{group, length, lingering, timer, withheld},
+    },
+    output::{age, count},
 };
-use crate::output::{age, count};
 
 /// The findings for an object that the route selects. `json` is the object's current state.
 pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<Finding> {
@@ -69,13 +71,8 @@ pub fn unsent_deletion(explainer: &Explainer, route: &Route) -> Option<Finding> 
     if let Some(rejection) = &kept.rejected {
         return Some(Check::Backlog.stop(rejected(rejection)));
     }
-    if let Some(since) = kept.lingering_since {
-        let period = route.keep_for.map(length).unwrap_or_default();
-        let group = kept.group.map(|(key, _)| format!(" in the group {key}")).unwrap_or_default();
-        let began = age(since);
-        return Some(
-            Check::For.note(format!("it stays{group} until its `keepFor` of {period} is up, which began {began} ago")),
-        );
+    if let Some(lingering) = lingering(route, &kept, Timestamp::now()) {
+        return Some(lingering);
     }
     let cause = explainer
         .forwarder_status
@@ -90,11 +87,6 @@ pub fn unsent_deletion(explainer: &Explainer, route: &Route) -> Option<Finding> 
 /// Whether the forwarder had the object selected or pending at its last save.
 pub fn is_selected(explainer: &Explainer, route: &Route) -> bool {
     explainer.forwarder_status.progress.as_ref().is_ok_and(|progress| kept(explainer, route, progress).uid.is_some())
-}
-
-fn group(kept: &ObjectProgress) -> Option<Finding> {
-    let (key, size) = kept.group.as_ref()?;
-    Some(Check::Group.note(format!("it is in the group {key}, which has {}", count(*size, "member"))))
 }
 
 fn kept(Explainer { object, .. }: &Explainer, route: &Route, progress: &Progress) -> ObjectProgress {
@@ -125,15 +117,8 @@ fn reason_unsent(
     if kept.uid.as_deref() != Some(uid) {
         return Some(Check::Forwarder.stop(format!("the forwarder had not seen it {}", by_last_save(progress))));
     }
-    if let Some(time) = kept.not_before.filter(|time| *time > Timestamp::now()) {
-        return Some(Check::For.stop(format!("its `at` is {time:.0}, and nothing is sent before then")));
-    }
-    let whose = if kept.group.is_some() { "its group's" } else { "its" };
-    if let Some(since) = kept.pending_since {
-        return Some(Check::For.stop(running(&format!("{whose} `for`"), since, route.selected_for)));
-    }
-    if let Some(since) = kept.cooling_since {
-        return Some(Check::Cooldown.stop(running(&format!("{whose} `cooldown`"), since, route.cooldown)));
+    if let Some(timer) = timer(route, &kept, Timestamp::now()) {
+        return Some(timer);
     }
     if let Some(owed) = &kept.owed {
         return Some(Check::Backlog.stop(still_owed(owed, summary)));
@@ -150,11 +135,6 @@ fn rejected(RejectedEvent { change, time, reason, .. }: &RejectedEvent) -> Strin
     format!("its `{}` event was rejected {} ago: {reason}", change.as_str(), age(*time))
 }
 
-fn running(clock: &str, since: Timestamp, period: Option<Period>) -> String {
-    let period = period.map(|period| format!(" of {}", length(period))).unwrap_or_default();
-    format!("{clock}{period} began {} ago, and nothing is sent until that is up", age(since))
-}
-
 fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: &RouteProgress) -> String {
     let owed = format!("`{}` has been owed for {}", change.as_str(), age(*since));
     let of_another = route.oldest.iter().find_map(|other| other.last_error.as_ref());
@@ -166,26 +146,7 @@ fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: 
     }
 }
 
-/// Lists the route's settings that may have suppressed an event. They are only possible causes, because the checkpoint
-/// doesn't distinguish a suppressed state from one that was sent.
-fn withheld(route: &Route) -> Vec<Finding> {
-    let mut reasons = Vec::new();
-    if !route.events.contains(&Change::Added) {
-        reasons.push("`events` lacks `added`, so a new object is not sent");
-    } else if route.changes_only {
-        reasons.push("under `changesOnly`, an object from before the route's start is not sent until it changes");
-    }
-    if !route.events.contains(&Change::Changed) && route.group_by.is_none() {
-        reasons.push("`events` lacks `changed`, so a change to its fields is not sent");
-    }
-    reasons.into_iter().map(|reason| Check::Events.possible_cause(reason)).collect()
-}
-
 fn by_last_save(progress: &Progress) -> String {
     let ago = progress.last_save().time.map(|time| format!(", {} ago", age(time))).unwrap_or_default();
     format!("by its last save{ago}")
-}
-
-fn length(period: Period) -> String {
-    format!("{:#}", SignedDuration::try_from(*period).unwrap_or(SignedDuration::MAX))
 }

@@ -7,7 +7,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tracing::{error, info, warn};
-use watchpost_config::Source;
 use watchpost_forwarder::Forwarder;
 use watchpost_runtime::{
     Catalog,
@@ -116,7 +115,7 @@ async fn note_changes<C>(setup: &Setup<C>) -> Infallible {
     let mut last_noted = None;
     loop {
         sleep(SHORTEST_PAUSE.max(*setup.config.tuning.checkpoint_interval)).await;
-        let changed = Source::find(Some(file)).ok().filter(|found| *found != setup.source);
+        let changed = setup.source.read_again().and_then(Result::ok).filter(|found| *found != setup.source);
         if changed.is_some() && changed != last_noted {
             warn!(file = %file.display(), "the configuration has changed; send SIGHUP or restart to take it up");
         }

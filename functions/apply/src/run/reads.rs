@@ -89,7 +89,8 @@ impl Run<'_> {
                 return Ok(Standing::Left);
             };
             let time: Timestamp = time.parse().map_err(|_| "`at` gives no timestamp")?;
-            let wait = time.duration_since(self.connection.by_server_clock(Timestamp::now()));
+            let now = self.context.now().try_into().unwrap_or_default();
+            let wait = time.duration_since(self.connection.by_server_clock(now));
             if wait.is_positive() {
                 return Ok(Standing::Early(wait));
             }

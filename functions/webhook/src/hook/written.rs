@@ -8,7 +8,7 @@ use reqwest::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use watchpost_config::{Name, Origin, Route, with_route_keys};
+use watchpost_config::{Located, Name, Origin, Route, with_route_keys};
 use watchpost_event::{Change, digest};
 use watchpost_expression::{Expression, Scope};
 use watchpost_runtime::entries::{Permission, SecretSource};
@@ -35,9 +35,9 @@ with_route_keys! {
         test: Option<Expression>,
         /// The channel to send `text` to: its name, or a template that gives one.
         #[schemars(with = "Option<String>")]
-        to: Option<Template>,
+        to: Option<Located<Template>>,
         /// The channel for messages whose `to` fails, or names no channel.
-        fallback: Option<Name>,
+        fallback: Option<Located<Name>>,
         /// The message for the channel.
         #[schemars(with = "Option<String>")]
         text: Option<Template>,
@@ -120,7 +120,7 @@ impl Hook {
         let mentions_deletions = written.on_deleted.is_some() || written.events.is_some();
         let has_on_deleted = written.on_deleted.is_some();
         let [usual, on_deleted] = match written.to.take() {
-            Some(to) => written.take_messages(to)?,
+            Some(to) => written.take_messages(&to)?,
             None => written.take_requests()?,
         };
 
@@ -173,7 +173,7 @@ impl Hook {
 
 impl WrittenHook {
     /// The usual action of a hook with `to`, and its action for deletions.
-    fn take_messages(&mut self, to: Template) -> Result<[Action; 2], String> {
+    fn take_messages(&mut self, to: &Located<Template>) -> Result<[Action; 2], String> {
         let OnDeleted { url, method, body, slack, text: last_text } = self.on_deleted.take().unwrap_or_default();
         let keys_of_requests = [
             ("url", self.url.is_some() || url.is_some()),

@@ -4,6 +4,16 @@
 {{- range fromYamlArray .rules }}
 {{- $_ := set $scopes .namespace (append (get $scopes .namespace | default list) .rule | uniq) }}
 {{- end }}
+{{- /*
+A Role can't be made in a Namespace that is missing, and one team's mistake must not fail everyone's upgrade. `lookup`
+finds nothing at all where Helm has no cluster, as under `helm template`.
+*/}}
+{{- if and .root.Release.IsUpgrade (lookup "v1" "Namespace" "" "kube-system") }}
+{{- range $namespace := without (keys $scopes) "" }}
+{{- $phase := dig "status" "phase" "" (lookup "v1" "Namespace" "" $namespace) }}
+{{- if ne $phase "Active" }}{{ $_ := unset $scopes $namespace }}{{ end }}
+{{- end }}
+{{- end }}
 {{- range $namespace, $rules := $scopes }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 {{- $metadata := dict "name" $.name "labels" (include "watchpost.labels" (list $.root) | fromYaml) }}

@@ -75,6 +75,7 @@ impl Addition<'_> {
             let value = match (&path[..], &node.content) {
                 // YAML gives null for a section whose entries are all commented out.
                 ([_], _) if node.is_null() => continue,
+                (path, _) if node.is_null() && is_shared(path) => Value::Map(Merged::default()),
                 (["routes"], Content::List(_)) => Value::Routes(Vec::new()),
                 (path, Content::Map(_)) if is_shared(path) => Value::Map(Merged::default()),
                 _ => Value::Whole(node.clone()),
@@ -83,6 +84,7 @@ impl Addition<'_> {
             match (&mut entry.value, &node.content) {
                 (Value::Map(below), Content::Map(_)) => self.add_map(below, node, &path),
                 (Value::Routes(routes), Content::List(items)) => self.add_routes(routes, items),
+                (Value::Map(_), _) if node.is_null() => {}
                 _ if entry.place == place => {}
                 // Files may agree on a plain value, such as the cluster's name.
                 (Value::Whole(first), _) if first.text().is_some() && first.text() == node.text() => {}

@@ -71,7 +71,7 @@ fn an_error_names_its_own_file_and_line_and_a_second_definition_names_both() {
     let hook = "functions:\n  webhook:\n    hooks:\n      h: {}\n";
     for (first, second, expected) in [
         ("", "tuning:\n  maxBackof: 1s", "b.yaml:2:3: unknown key `maxBackof`"),
-        ("", &ROUTE.replace("out", "uot"), "b.yaml:2:60: there is no sink `uot`"),
+        ("", &ROUTE.replace("sink: out", "sink: uot"), "b.yaml:2:60: there is no sink `uot`"),
         ("", "routes: [\n", "b.yaml:"),
         ("", "- a list", "b.yaml:1:1: expected keys and values"),
         ("", "tuning: {}\n---\nroutes: []", "a second YAML document"),
@@ -97,4 +97,29 @@ fn backups_hidden_files_and_the_links_of_a_mounted_config_map_count_for_nothing(
     // A file that can't be read may hold routes, so it is not passed over.
     symlink("nowhere", files.path().join("lost.yaml")).unwrap();
     assert!(read(&files).unwrap_err().contains("lost.yaml"));
+}
+
+#[test]
+fn tests_and_their_objects_are_no_configuration_and_each_file_has_its_own_tests() {
+    let others = ["base.test.yaml", "more.test.yml", "other.test.yaml", "team/a.test.yaml", "testdata/pod.yaml"];
+    let files = folder(&[&[BASE, ("other.yaml", ROUTE)], &others.map(|name| (name, "kind: Pod"))[..]].concat());
+    assert_eq!(read(&files).unwrap().routes.len(), 1);
+
+    let tests_of = |names: &[&str]| {
+        let paths: Vec<_> = names.iter().map(|name| files.path().join(name)).collect();
+        let tests = Source::find_all(&paths).unwrap().test_files().unwrap();
+        tests.iter().map(|test| test.strip_prefix(files.path()).unwrap().display().to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(tests_of(&[""]), others[..4]);
+    assert_eq!(tests_of(&["base.yaml"]), others[..2]);
+    assert_eq!(tests_of(&["base.yaml", "other.yaml"]), others[..3]);
+}
+
+#[test]
+fn several_paths_merge_as_a_folder_does() {
+    let files = folder(&[BASE, ("teams/blue.yaml", ROUTE)]);
+    let source = Source::find_all(&["base.yaml", "teams"].map(|name| files.path().join(name))).unwrap();
+    assert_eq!(Config::<Value>::parse(&source).unwrap().routes.len(), 1);
+    assert_eq!(source.folder(), files.path());
+    assert_eq!(source.read_again().unwrap().unwrap(), source);
 }

@@ -8,7 +8,10 @@ use super::{
     Place,
     merge::{Entry, Merged, Value},
 };
-use crate::tree::{Content, Node};
+use crate::{
+    SECTIONS,
+    tree::{Content, Node},
+};
 
 /// Each file's aliases are within limits, but there may be many files.
 const MAX_BYTES: usize = 16 << 20;
@@ -34,7 +37,8 @@ impl Writer {
         }
         for (key, Entry { place, value }) in &merged.0 {
             self.begin_line(depth, *place)?;
-            self.text.push_str(&quoted(key));
+            // The chart looks for a section by its plain name.
+            self.text.push_str(&if SECTIONS.contains(&key.as_str()) { key.clone() } else { quoted(key) });
             self.text.push(':');
             match value {
                 Value::Map(below) => self.merged(below, depth + 1)?,

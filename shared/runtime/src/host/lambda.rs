@@ -47,7 +47,7 @@ impl<S: Named> Catalog for Only<S> {
 
 fn configured<S: Named>() -> anyhow::Result<Runner> {
     let source = Source::find(None)?;
-    let mut config = Config::<Functions<Only<S>>>::parse(&source)?;
+    let mut config = Config::<Functions<Only<S>>>::parse_and(&source, |config| config.functions.diagnostics())?;
     config.functions.take_folders_from(&source);
     let settings =
         config.functions.get(S::NAME).with_context(|| format!("the configuration has no functions.{}", S::NAME))?;

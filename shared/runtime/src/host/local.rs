@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use watchpost_queue::{Delivery, Limits, Message, Sink, Verdict};
 
-use crate::{Outcome, Runner, Status, entries::EntrySecrets, outcome::Fault};
+use crate::{Outcome, Runner, entries::EntrySecrets};
 
 /// Accepts an event when the function is done with it.
 pub struct Local {
@@ -45,22 +45,11 @@ impl Sink for Local {
         let deliveries: Vec<_> =
             batch.iter().map(|message| Delivery::new(message.content.id(), message.body.as_str())).collect();
         let outcomes = self.runner.run(&deliveries, Instant::now() + self.timeout).await;
-        outcomes.into_iter().map(verdict).collect()
+        outcomes.into_iter().map(Outcome::into_verdict).collect()
     }
 
     fn missing_secret(&self) -> Option<String> {
         self.secrets.as_ref()?.missing()
-    }
-}
-
-fn verdict(Outcome { status, fault, reason, .. }: Outcome) -> Verdict {
-    match fault {
-        None if status == Status::Skipped => Verdict::Skipped,
-        None => Verdict::Delivered,
-        Some(Fault::Object) => Verdict::Rejected(reason),
-        Some(Fault::Message) => Verdict::MessageFailed(reason),
-        Some(Fault::Target) => Verdict::TargetDown { reason, retry_after: None },
-        Some(Fault::Throttled(pause)) => Verdict::TargetDown { reason, retry_after: Some(pause) },
     }
 }
 
@@ -86,8 +75,8 @@ mod tests {
                 Verdict::TargetDown { reason: "a".into(), retry_after: Some(second) },
             ),
         ] {
-            assert_eq!(verdict(Outcome::partly(Vec::new(), &failures)), expected);
+            assert_eq!(Outcome::partly(Vec::new(), &failures).into_verdict(), expected);
         }
-        assert_eq!(verdict(Outcome::skipped("a")), Verdict::Skipped);
+        assert_eq!(Outcome::skipped("a").into_verdict(), Verdict::Skipped);
     }
 }

@@ -84,7 +84,8 @@ async fn a_renamed_rule_keeps_its_objects_and_another_files_rule_gets_them_only_
     assert_eq!(maker().await, "renamed");
 
     let other = TEAM_RULE.edited("team: {watch", "other: {watch").edited("{{ object.metadata.labels.team }}", "other");
-    run(&other).await.logs(&["rejected", "the rule renamed has made it"]).await;
+    let refusal = lab.watchpost(&kube, &config_for("local", &other, ""), "run --once").fails().await;
+    assert!(refusal.contains("the rule renamed has made it"), "{refusal}");
     has_team(&kube, "blue", "blue").await;
     kube.patch(&map_in("blue", "team"), json!({"metadata": {"labels": {"watchpost/rule": "other"}}})).await;
     run(&other).await;

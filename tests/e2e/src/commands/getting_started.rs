@@ -31,7 +31,7 @@ async fn follow(lab: &Lab, practice: &Practice, page: &str) {
             becomes(masked(&format!("{}\nexit 0", expected.trim_end())), shown).await;
         }
     }
-    assert_eq!(in_background.len(), 1);
+    assert_eq!(in_background.len(), 2);
 }
 
 #[tokio::test]

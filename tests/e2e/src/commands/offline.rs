@@ -8,7 +8,7 @@ use watchpost_lab::{
 };
 
 use super::{into_a_closed_pipe, snapshot, transcript};
-use crate::support::text;
+use crate::{manual::examples::is_a_named_file, support::text};
 
 const FLEET: &str = "cluster: prod
 checkpoint: {secret: watchpost/state}
@@ -128,7 +128,7 @@ async fn every_configuration_in_the_manual_passes_check_and_the_published_schema
     assert!(printed == fs::read_to_string(&schema).unwrap(), "run infra/generate");
 
     let mut files = Vec::new();
-    for example in examples_in_the_manual().filter(|example| !is_an_object(example)) {
+    for example in examples_in_the_manual().filter(|example| !is_an_object(example) && !is_a_named_file(example)) {
         lab.run(&mut lab.watchpost_command(&example, "check")).await;
         // The chart's values hold a configuration.
         let in_values = serde_saphyr::from_str::<Value>(&example).unwrap()["config"].as_str().map(String::from);

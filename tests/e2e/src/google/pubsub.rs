@@ -21,12 +21,14 @@ async fn labels_follow_the_node(kube: &Kube, google: &Google) {
     google.set_label("vm", "example-com_tier", "old");
     let limited =
         google.proxy.inject(sets_labels, Fault::Answer(google::error(403, "rateLimitExceeded", "slow down"))).times(1);
+    // The function waits out a rate limit itself, and leaves a denial to the queue.
+    let denied = google.proxy.inject(sets_labels, Fault::Answer(google::error(403, "forbidden", "not yet"))).times(1);
 
     kube.create_node("worker", &provider_id, json!({"team": "1.2.3"})).await;
     becomes("example-com_tier=old goog-gke-node= team=1-2-3", async || google.labels("vm")).await;
     kube.label_node("worker", json!({"team": null, "example.com/tier": "Prod"})).await;
     becomes("example-com_tier=prod goog-gke-node=", async || google.labels("vm")).await;
-    assert_eq!(limited.count(), 1);
+    assert_eq!([limited.count(), denied.count()], [1, 1]);
 }
 
 #[tokio::test]

@@ -20,6 +20,7 @@ async fn deployments_roll_out_jobs_end_and_namespaces_go() {
     rolled_out(&kube, &web).await;
     kube.patch(&web, deployment("web", 3, "web:2")).await;
     rolled_out(&kube, &web).await;
+    becomes(3, async || kube.list("/api/v1/namespaces/shop/pods").await.len()).await;
     assert_eq!(lab.kubectl(&kube, "logs --namespace shop deploy/web").await, "starting web:2\nready\n");
 
     let jobs = "/apis/batch/v1/namespaces/shop/jobs";

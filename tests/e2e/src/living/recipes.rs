@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Edit, Lab, Watchpost,
+    Call, Edit, Lab, Watchpost,
     alertmanager::Alertmanager,
     becomes,
     endpoints::{Inventory, PagerDuty, Slack},
@@ -15,7 +15,8 @@ use watchpost_lab::{
     repository,
 };
 
-use crate::support::{notices, recipe};
+use super::recording::Recording;
+use crate::support::{notices, recipe, text};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
@@ -34,7 +35,8 @@ macro_rules! test_each {
         #[test]
         fn every_recipe_has_a_test() {
             let files = repository().join("docs/examples/recipes").read_dir().unwrap();
-            assert_eq!(files.count(), [$(stringify!($recipe)),*].len() + super::writing::RECIPES.len());
+            let recipes = [$(stringify!($recipe)),*].len() + super::writing::RECIPES.len();
+            assert_eq!(files.count(), 2 * recipes, "each has a file of tests beside it");
         }
     };
 }
@@ -71,10 +73,12 @@ async fn run(lab: &Lab, kube: &Kube, config: &str) -> Watchpost {
     forwarder
 }
 
-async fn to_slack(lab: &Lab, kube: &Kube, name: &str) -> (Watchpost, Slack) {
+async fn to_slack(lab: &Lab, kube: &Kube, name: &str) -> (Watchpost, Slack, Recording) {
     let slack = Slack::start().await;
     lab.set_env("SLACK_URL", &slack.url());
-    (run(lab, kube, &recipe(lab, name).await).await, slack)
+    let config = recipe(lab, name).await;
+    let recording = Recording::start(lab, kube, &config).await;
+    (run(lab, kube, &config).await, slack, recording)
 }
 
 /// Waits until the channel's messages after the first `known` are these.
@@ -95,7 +99,7 @@ async fn set_condition(kube: &Kube, object: &str, kind: &str, status: &str, reas
 }
 
 async fn crashes(lab: &Lab, kube: &Kube) -> Watchpost {
-    let (forwarder, slack) = to_slack(lab, kube, "crashes").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "crashes").await;
     kube.create(DEPLOYMENTS, deployment("once", 1, "once:crash-once")).await;
     let migration = json!([{"name": "migrate", "image": "migrate:crash"}]);
     kube.create(DEPLOYMENTS, with_pod_spec(deployment("web", 1, "web:1"), "initContainers", migration)).await;
@@ -111,6 +115,7 @@ async fn crashes(lab: &Lab, kube: &Kube) -> Watchpost {
 
     kube.patch(WEB, with_pod_spec(json!({}), "initContainers", Value::Null)).await;
     next_are(&slack, 2, ["Deployment default/web has no failing Pods any more in my-cluster."]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
@@ -122,18 +127,19 @@ async fn out_of_memory(lab: &Lab, kube: &Kube) -> Watchpost {
         pod["status"][list][0]["restartCount"].as_u64()
     };
     becomes(Some(1), async || restarts("containerStatuses").await).await;
-    let (forwarder, slack) = to_slack(lab, kube, "out-of-memory").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "out-of-memory").await;
     becomes(Some(1), async || restarts("initContainerStatuses").await).await;
 
     kube.create(DEPLOYMENTS, deployment("web", 3, "web:oom-once")).await;
     next_are(&slack, 0, ["Deployment default/web ran out of memory in my-cluster, in the container web."]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
 async fn rollouts(lab: &Lab, kube: &Kube) -> Watchpost {
     kube.create(DEPLOYMENTS, deployment("web", 3, "web:1")).await;
     rolled_out(kube, WEB).await;
-    let (forwarder, slack) = to_slack(lab, kube, "rollouts").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "rollouts").await;
     kube.patch(WEB, deployment("web", 5, "web:1")).await;
     rolled_out(kube, WEB).await;
     kube.patch(WEB, deployment("web", 5, "web:2")).await;
@@ -145,6 +151,7 @@ async fn rollouts(lab: &Lab, kube: &Kube) -> Watchpost {
     next_are(&slack, 1, ["Deployment default/web is stuck in my-cluster.\nweb:2 → web:unready"]).await;
     lab.kubectl(kube, "rollout undo deployment/web").await;
     next_are(&slack, 2, ["Deployment default/web has rolled out in my-cluster.\nweb:unready → web:2"]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
@@ -155,18 +162,19 @@ async fn image_changes(lab: &Lab, kube: &Kube) -> Watchpost {
     let plan = lab.watchpost(kube, &recipe(lab, "image-changes").await, "plan --exit-code").succeeds().await.stdout();
     assert!(plan.contains("is silent until something changes") && plan.contains("nothing → app:1"), "{plan}");
 
-    let (forwarder, slack) = to_slack(lab, kube, "image-changes").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "image-changes").await;
     kube.create(DEPLOYMENTS, deployment("new", 1, "new:1")).await;
     kube.patch(WEB, with_pod_spec(json!({"spec": {"replicas": 2}}), "containers", containers(["proxy", "app"]))).await;
     for (known, name) in ["proxy", "migrate"].into_iter().enumerate() {
         lab.kubectl(kube, &format!("set image deployment/web {name}={name}:2")).await;
         next_are(&slack, known, [&format!("Deployment default/web in my-cluster: {name}:1 → {name}:2")]).await;
     }
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
 async fn not_ready(lab: &Lab, kube: &Kube) -> Watchpost {
-    let (forwarder, slack) = to_slack(lab, kube, "not-ready").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "not-ready").await;
     let node = format!("{NODES}/{}", Living::NODE_WITHOUT_KUBELET);
     let down = "Node lost in my-cluster has not been Ready for five minutes.";
     kube.create_node(Living::NODE_WITHOUT_KUBELET, "", json!({})).await;
@@ -178,6 +186,7 @@ async fn not_ready(lab: &Lab, kube: &Kube) -> Watchpost {
     next_are(&slack, 2, [down]).await;
     kube.delete(&node).await;
     next_are(&slack, 3, ["Node lost in my-cluster is gone."]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
@@ -190,7 +199,7 @@ async fn warning_events(lab: &Lab, kube: &Kube) -> Watchpost {
         kube.create("/api/v1/namespaces/default/events", event).await;
     };
     record("Old", "Warning", "from before the start").await;
-    let (forwarder, slack) = to_slack(lab, kube, "warning-events").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "warning-events").await;
     record("Fine", "Normal", "all is well").await;
     record("Unhealthy", "Warning", "a probe has failed once").await;
     record("Rebooted", "Warning", "<!channel> \"{{ 1 + 1 }}\"\n& more").await;
@@ -199,22 +208,24 @@ async fn warning_events(lab: &Lab, kube: &Kube) -> Watchpost {
     kube.create(DEPLOYMENTS, deployment("web", 5, "web:missing")).await;
     let expected = "Failed on Deployment default/web in my-cluster: Failed to pull image \"web:missing\": not found";
     next_are(&slack, 1, [expected]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
 async fn failed_jobs(lab: &Lab, kube: &Kube) -> Watchpost {
-    let (forwarder, slack) = to_slack(lab, kube, "failed-jobs").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "failed-jobs").await;
     for (name, image) in [("good", "job:1"), ("backup", "job:crash")] {
         kube.create("/apis/batch/v1/namespaces/default/jobs", job(name, image)).await;
     }
     let expected = "Job default/backup has failed in my-cluster: Job has reached the specified backoff limit";
     next_are(&slack, 0, [expected]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
 async fn helm_releases_fail(lab: &Lab, kube: &Kube) -> Watchpost {
     kube.install_helm_releases().await;
-    let (forwarder, slack) = to_slack(lab, kube, "helm-releases").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "helm-releases").await;
     kube.create(&helm_releases("default"), helm_release("shop", &json!({}))).await;
     let release = format!("{}/shop", helm_releases("default"));
     set_condition(kube, &release, "Ready", "False", "UpgradeFailed").await;
@@ -226,6 +237,7 @@ async fn helm_releases_fail(lab: &Lab, kube: &Kube) -> Watchpost {
     assert!(forwarder.metric("objects_pending").await < 1.0, "it has not left and come back");
     set_condition(kube, &release, "Ready", "True", "UpgradeSucceeded").await;
     next_are(&slack, 1, ["HelmRelease default/shop in my-cluster has recovered."]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
@@ -233,7 +245,7 @@ async fn certificates(lab: &Lab, kube: &Kube) -> Watchpost {
     const CERTIFICATES: &str = "/apis/cert-manager.io/v1/namespaces/default/certificates";
     const DAY: Duration = Duration::from_hours(24);
     kube.install(watchpost_lab::kube::crd("cert-manager.io", &["v1"], "Certificate", "certificates")).await;
-    let (forwarder, slack) = to_slack(lab, kube, "certificates").await;
+    let (forwarder, slack, recording) = to_slack(lab, kube, "certificates").await;
     let expire_in = async |time: Duration| {
         let not_after = format!("{:.0}", Timestamp::now() + time);
         kube.patch(&format!("{CERTIFICATES}/shop/status"), json!({"status": {"notAfter": not_after}})).await;
@@ -246,12 +258,15 @@ async fn certificates(lab: &Lab, kube: &Kube) -> Watchpost {
     assert!(not_after.parse::<Timestamp>().unwrap() - 14 * DAY <= Timestamp::now(), "it came early");
     expire_in(90 * DAY).await;
     next_are(&slack, 1, ["Certificate default/shop in my-cluster has been renewed."]).await;
+    recording.sends_what_came_to(lab, &slack).await;
     forwarder
 }
 
 async fn alertmanager(lab: &Lab, kube: &Kube) -> Watchpost {
     let alertmanager = Alertmanager::start(lab).await;
     let config = recipe(lab, "alertmanager").await.edited("http://alertmanager.monitoring:9093", &alertmanager.url);
+    // How often the alert is repeated depends on the machine's speed, so the recording goes without repeats.
+    let recording = Recording::start(lab, kube, &config.edited("resync: 1m", "resync: 1h")).await;
     let forwarder = run(lab, kube, &config.edited("resync: 1m", "resync: 2s")).await;
     kube.create(DEPLOYMENTS, deployment("web", 2, "web:oom")).await;
     forwarder.metric_reaches("events_sent", 2.0).await;
@@ -261,6 +276,8 @@ async fn alertmanager(lab: &Lab, kube: &Kube) -> Watchpost {
 
     kube.patch(WEB, deployment("web", 2, "web:2")).await;
     becomes(0, async || alertmanager.alerts().await.len()).await;
+    let description = alert["annotations"]["description"].as_str().unwrap();
+    recording.sends(lab, &[vec![description.into()], vec!["endsAt".into()]]).await;
     forwarder
 }
 
@@ -269,7 +286,9 @@ async fn pagerduty(lab: &Lab, kube: &Kube) -> Watchpost {
     lab.set_env("PAGERDUTY_KEY", PagerDuty::KEY);
     let config = recipe(lab, "pagerduty").await.edited("https://events.pagerduty.com", &pagerduty.proxy.url);
     // The flaky container is available for four seconds at a time.
-    let forwarder = run(lab, kube, &config.edited("for: 1s", "for: 12s").edited("keepFor: 1s", "keepFor: 8s")).await;
+    let config = config.edited("for: 1s", "for: 12s").edited("keepFor: 1s", "keepFor: 8s");
+    let recording = Recording::start(lab, kube, &config).await;
+    let forwarder = run(lab, kube, &config).await;
     let mut partly = deployment("partly", 3, "partly:1");
     partly["spec"]["strategy"] = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
     kube.create(DEPLOYMENTS, partly).await;
@@ -280,7 +299,10 @@ async fn pagerduty(lab: &Lab, kube: &Kube) -> Watchpost {
     becomes(["Deployment default/web is unavailable in my-cluster"], async || pagerduty.open_alerts()).await;
     kube.patch(WEB, deployment("web", 1, "web:2")).await;
     eventually("the alert to be resolved", async || pagerduty.open_alerts().is_empty().then_some(())).await;
-    assert_eq!(pagerduty.proxy.calls(|_| true).len(), 2);
+    let calls = pagerduty.proxy.calls(|_| true);
+    assert_eq!(calls.len(), 2);
+    let texts = |call: &Call| ["/event_action", "/dedup_key"].map(|key| text(&call.json(), key).to_owned()).to_vec();
+    recording.sends(lab, &calls.iter().map(texts).collect::<Vec<_>>()).await;
     forwarder
 }
 
@@ -288,6 +310,7 @@ async fn inventory(lab: &Lab, kube: &Kube) -> Watchpost {
     let inventory = Inventory::start().await;
     lab.set_env("INVENTORY_TOKEN", Inventory::TOKEN);
     let config = recipe(lab, "inventory").await.edited("https://cmdb.example.org", &inventory.proxy.url);
+    let recording = Recording::start(lab, kube, &config).await;
     let file = lab.write("watchpost.yaml", config);
     let entry = |name: &str, hosts: &[&str]| json!({"cluster": "my-cluster", "name": name, "hosts": hosts});
 
@@ -303,5 +326,7 @@ async fn inventory(lab: &Lab, kube: &Kube) -> Watchpost {
     kube.create(INGRESSES, json!({"metadata": {"name": "rest"}, "spec": spec})).await;
     let forwarder = lab.watchpost_on(kube, &file, "run");
     becomes([entry("default/rest", &[])], async || inventory.entries()).await;
+    let texts = |call: &Call| vec![format!("{} {}{}", call.method, inventory.proxy.url, call.path())];
+    recording.sends(lab, &inventory.proxy.calls(|_| true).iter().map(texts).collect::<Vec<_>>()).await;
     forwarder
 }

@@ -1,5 +1,7 @@
 //! The recipes that write to the cluster, each under the chart's own role.
 
+use std::fs;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use watchpost_lab::{
@@ -7,12 +9,13 @@ use watchpost_lab::{
     chart::Release,
     kube::{Kube, SECRETS},
     living::{Living, deployments, rolled_out},
+    repository,
 };
 
 use crate::{
     apply::{NAMESPACES, at, create_team, set_labels},
     restart::{replica_sets, user_of},
-    support::{recipe, sorted, text},
+    support::{is_write, recipe, sorted, text},
 };
 
 pub const RECIPES: [&str; 4] = ["team-namespaces", "pull-secret", "previews", "restarts"];
@@ -122,4 +125,66 @@ async fn restarts_roll_a_workload_when_its_secret_changes() {
     becomes(["web", "web"], async || replica_sets(&kube).await).await;
     rolled_out(&kube, &format!("{}/web", deployments("default"))).await;
     release.assert_least_privilege(forwarder, &["patch /secrets", "delete /pods", "create apps/deployments"]).await;
+}
+
+/// Takes the steps of each recipe's own test on the living cluster, where the forwarder must make the same writes.
+#[tokio::test]
+async fn each_recipe_writes_what_its_test_expects() {
+    let lab = Lab::default();
+    let kube = Kube::start(&lab).await;
+    let _living = Living::start(&lab, &kube).await;
+    for name in RECIPES {
+        let file = fs::read_to_string(repository().join(format!("docs/examples/recipes/{name}.test.yaml"))).unwrap();
+        let test = serde_saphyr::from_str::<Value>(&file).unwrap()["tests"][0].take();
+        for object in test["given"].as_array().into_iter().flatten() {
+            take_step(&lab, &kube, &json!({"put": object})).await;
+        }
+        let config = recipe(&lab, name).await.replace(r#"duration("3d")"#, r#"duration("10s")"#);
+        let mut forwarder = lab.watchpost(&kube, &config, "run --listen 127.0.0.1:0");
+        forwarder.ready().await;
+
+        // The cluster's own controllers and kubectl don't go through the proxy.
+        let writes = || kube.proxy.calls(is_write).iter().map(|call| call.path().to_owned()).collect::<Vec<_>>();
+        let mut expected = writes();
+        for step in test["steps"].as_array().unwrap() {
+            take_step(&lab, &kube, step).await;
+            for write in step["expect"].as_array().into_iter().flatten() {
+                expected.push(path_of(text(write, "/object")));
+                becomes(true, async || writes().len() >= expected.len()).await;
+                let is_live = |object: Value| object["metadata"]["deletionTimestamp"].is_null();
+                let path = expected.last().unwrap();
+                becomes(write["change"] != "deleted", async || kube.get(path).await.is_some_and(is_live)).await;
+            }
+        }
+        forwarder.stop().await;
+        assert_eq!(sorted(writes()), sorted(expected), "{name}");
+    }
+}
+
+async fn take_step(lab: &Lab, kube: &Kube, step: &Value) {
+    let (verb, object) = step.as_object().unwrap().iter().next().unwrap();
+    let metadata = object.get("metadata").unwrap_or(object);
+    let namespace = metadata["namespace"].as_str().unwrap_or("default");
+    let named = format!("{} {} --namespace {namespace}", text(object, "/kind"), text(metadata, "/name"));
+    let file = lab.write("object.json", object.to_string());
+    let args = match verb.as_str() {
+        "put" => format!("apply --server-side --filename {file}"),
+        "patch" => format!("patch {named} --type merge --patch-file {file}"),
+        "delete" => format!("delete {named} --wait=false"),
+        _ => return,
+    };
+    lab.kubectl(kube, &args).await;
+}
+
+/// The API path of `KIND/NAMESPACE/NAME`.
+fn path_of(object: &str) -> String {
+    match object.split('/').collect::<Vec<_>>()[..] {
+        ["Namespace", name] => format!("{NAMESPACES}/{name}"),
+        ["Deployment", namespace, name] => format!("{}/{name}", deployments(namespace)),
+        ["NetworkPolicy", namespace, name] => {
+            format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies/{name}")
+        }
+        [kind, namespace, name] => format!("{NAMESPACES}/{namespace}/{}s/{name}", kind.to_lowercase()),
+        _ => panic!("{object}"),
+    }
 }

@@ -27,6 +27,7 @@ pub fn in_file(file: &Path) -> Vec<Example> {
     let read = || fs::read_to_string(file).unwrap();
     match file.extension().and_then(|extension| extension.to_str()) {
         Some("md") => in_page(&name, &read()),
+        _ if name.contains(".test.") => Vec::new(),
         Some("yaml" | "yml") => vec![Example { place: name, text: read(), folder: file.parent().map(Into::into) }],
         _ => Vec::new(),
     }
@@ -56,10 +57,19 @@ fn in_page(name: &str, page: &str) -> Vec<Example> {
             continue;
         }
         match part.strip_prefix("yaml\n") {
-            Some(text) if text.starts_with("apiVersion:") => {}
+            Some(text) if text.starts_with("apiVersion:") || is_a_named_file(text) => {}
             Some(text) => examples.push(Example { place, text: text.into(), folder: None }),
             None => assert!(!begins_a_section.is_match(part), "{place} is a configuration, so mark it `yaml`"),
         }
     }
     examples
+}
+
+/// A block that begins with its own path is one of several files, and its page has a test of its own.
+pub fn is_a_named_file(block: &str) -> bool {
+    block
+        .lines()
+        .next()
+        .and_then(|line| line.strip_prefix("# "))
+        .is_some_and(|path| path.contains('/') && !path.contains(' '))
 }

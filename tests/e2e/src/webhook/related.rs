@@ -100,7 +100,7 @@ async fn an_all_clear_follows_its_alert_though_the_related_object_has_changed_or
     let kube = Kube::start(&lab).await;
     let (platform, payments) = chats(&lab).await;
     let hook = "watch: {apiVersion: apps/v1, kind: Deployment}, when: has(object.metadata.labels.team),
-        events: [added, deleted], if: workloadObject.metadata.labels.team != 'quiet', fallback: platform,
+        events: [added, deleted], if: workloadObject.metadata.labels.team == 'payments', fallback: platform,
         to: '{{ workloadObject.metadata.labels.team }}', text: '{{ object.metadata.name }} {{ event.type }}'";
     let channels = "platform: {slack: {env: PLATFORM_URL}}, payments: {slack: {env: PAYMENTS_URL}}";
     let config =

@@ -63,13 +63,20 @@ impl Kubelet {
             });
             kube.patch(&format!("{NODES}/{}/status", text(&node["metadata"]["name"])), json!({"status": status})).await;
         }
-        let watching = tokio::spawn(watch(kube.clone(), pods.clone()));
+        let watching = tokio::spawn(watch_for_ever(kube.clone(), pods.clone()));
         let syncing = tokio::spawn(sync_for_ever(kube.clone(), pods));
         Self { _tasks: [server, AbortOnDropHandle::new(watching), AbortOnDropHandle::new(syncing)] }
     }
 }
 
-async fn watch(kube: Admin, pods: Pods) {
+/// On a busy machine the API server may drop a watcher as too slow, and a new watch begins with every Pod.
+async fn watch_for_ever(kube: Admin, pods: Pods) {
+    loop {
+        watch(&kube, &pods).await;
+    }
+}
+
+async fn watch(kube: &Admin, pods: &Pods) {
     let request = kube.prepare(Method::GET, "/api/v1/pods?watch=true&fieldSelector=spec.nodeName!%3D");
     let chunks = request.send().await.unwrap().bytes_stream().map_err(std::io::Error::other);
     let mut lines = StreamReader::new(chunks).lines();

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 use watchpost_lab::{
-    Lab,
+    Lab, becomes,
     chart::{DEPLOYMENT, Release, mounted_config},
-    kube::Kube,
+    endpoints::Slack,
+    kube::{CONFIG_MAPS, Kube},
 };
+
+use crate::support::config_map;
 
 const NAMESPACE: &str = "/api/v1/namespaces/watchpost";
 const REPLICA_SETS: &str = "/apis/apps/v1/namespaces/watchpost/replicasets";
@@ -110,4 +113,30 @@ async fn a_shared_namespace_is_refused_unless_it_is_allowed() {
         helm(verb, &["--namespace=default", "--set=allowSharedNamespace=true"]).await.unwrap();
     }
     assert_eq!(kube.list("/apis/apps/v1/namespaces/default/deployments").await.len(), 1);
+}
+
+#[tokio::test]
+async fn one_teams_missing_namespace_or_secret_stops_neither_an_upgrade_nor_the_others() {
+    let lab = Lab::default();
+    let (kube, slack) = tokio::join!(Kube::start(&lab), Slack::start());
+    let hook = |namespace: &str, url: Value| {
+        let watch = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespaces": [namespace]});
+        json!({"watch": watch, "url": url, "slack": "{{ object.metadata.name }}"})
+    };
+    let values = |hooks: &Value| {
+        json!({"config": {"cluster": "lab", "functions": {"webhook": {"sink": "local", "hooks": hooks}}}}).to_string()
+    };
+    let mut hooks = json!({"sound": hook("default", slack.url().into())});
+    Release::install(&lab, &kube, &values(&hooks)).await;
+
+    hooks["no-namespace"] = hook("gone", slack.url().into());
+    hooks["no-secret"] = hook("default", json!({"env": "UNSET"}));
+    let forwarder = Release::install(&lab, &kube, &values(&hooks)).await.run().await;
+    forwarder.logs(&["access denied", "no-namespace"]).await;
+    kube.create(CONFIG_MAPS, config_map("m", "1")).await;
+    becomes(["m"], async || slack.messages()).await;
+
+    kube.create_namespace("gone").await;
+    Release::install(&lab, &kube, &values(&hooks)).await;
+    assert!(kube.get("/apis/rbac.authorization.k8s.io/v1/namespaces/gone/roles/watchpost").await.is_some());
 }

@@ -11,31 +11,30 @@ use super::{
     finding::{Check, Finding},
     near_miss::{is_like, like_path},
 };
-use crate::{fields, leaves, object::Object, output::first_few};
+use crate::{fields, leaves, output::first_few};
 
 /// The most values to show for one field path, and the most namespaces to name in one finding.
 const VALUES_SHOWN: usize = 6;
 const LONGEST_VALUE: usize = 100;
 
 /// Reports a route that watches a different kind with a similar name, since that is probably an error.
-pub fn like_kind(object: &Object, watch: &Watch) -> Option<Finding> {
-    let resource = &object.resource;
-    let its_own = format!("{} of {}", resource.kind, resource.api_version);
+pub fn like_kind(api_version: &str, kind: &str, watch: &Watch) -> Option<Finding> {
+    let its_own = format!("{kind} of {api_version}");
     let text = format!("the route watches {} of {}, and this is a {its_own}", watch.kind, watch.api_version);
-    is_like(&watch.kind, &resource.kind).then(|| Check::Kind.stop(text))
+    is_like(&watch.kind, kind).then(|| Check::Kind.stop(text))
 }
 
 /// Checks the object against the route's namespaces, label selector and conditions. `json` is the object as the API
 /// server returned it, and `was_selected` comes from the checkpoint.
 pub fn of(
-    object: &Object,
+    own_namespace: Option<&str>,
     route: &Route,
     labels: &BTreeMap<String, String>,
     json: &[u8],
     judgement: Judgement,
     was_selected: bool,
 ) -> anyhow::Result<Vec<Finding>> {
-    let mut findings = Vec::from_iter(namespace(object, &route.watch));
+    let mut findings = Vec::from_iter(namespace(own_namespace, &route.watch));
     findings.extend(label_selector(&route.watch.label_selector, labels));
     findings.extend(conditions(route, judgement, was_selected));
     let named: BTreeSet<_> = fields::conditions(route).flat_map(|condition| condition.fields()).collect();
@@ -62,18 +61,16 @@ fn conditions(route: &Route, judgement: Judgement, was_selected: bool) -> Option
     })
 }
 
-fn namespace(object: &Object, watch: &Watch) -> Option<Finding> {
+fn namespace(own: Option<&str>, watch: &Watch) -> Option<Finding> {
     if watch.namespaces.is_empty() && watch.exclude_namespaces.is_empty() {
         return None;
     }
     let watched: Vec<_> = watch.namespaces.iter().map(Name::to_string).collect();
-    Some(match &object.namespace {
+    Some(match own {
         None if watched.is_empty() => return None,
         None => Check::Namespace.stop("the route has `namespaces`, and this kind has none"),
-        Some(own) if object.is_in_namespaces_of(watch) => {
-            Check::Namespace.pass(format!("the namespace {own} is watched"))
-        }
-        Some(own) if watch.exclude_namespaces.contains(own) => {
+        Some(own) if watch.covers(Some(own)) => Check::Namespace.pass(format!("the namespace {own} is watched")),
+        Some(own) if watch.exclude_namespaces.iter().any(|excluded| **excluded == *own) => {
             Check::Namespace.stop(format!("the namespace {own} is in `excludeNamespaces`"))
         }
         Some(own) => {
@@ -112,9 +109,15 @@ pub fn field_selector(selector: &FieldSelector, listed: Option<&anyhow::Result<O
         Err(error) => {
             Some(Check::FieldSelector.possible_cause(format!("can't try the field selector `{text}`: {error:#}")))
         }
-        Ok(_) if text.is_empty() => None,
-        Ok(Some(_)) => Some(Check::FieldSelector.pass(format!("it matches the field selector `{text}`"))),
-        Ok(None) => Some(Check::FieldSelector.stop(format!("it does not match the field selector `{text}`"))),
+        Ok(event) => field_selector_result(selector, event.is_some()),
+    }
+}
+
+pub fn field_selector_result(selector: &FieldSelector, is_a_match: bool) -> Option<Finding> {
+    match selector.as_str() {
+        "" => None,
+        text if is_a_match => Some(Check::FieldSelector.pass(format!("it matches the field selector `{text}`"))),
+        text => Some(Check::FieldSelector.stop(format!("it does not match the field selector `{text}`"))),
     }
 }
 
