@@ -93,7 +93,7 @@ async fn each_change_by_hand_raises_its_finding_and_the_alert_reaches_a_provider
     world.helm("uninstall uninstalled").await;
     let expected = [
         "OutOfBandChange: Helm has v2, but Flux last made v1",
-        "OutOfBandChange: Helm's v1 is not the one that Flux made: it has the chart version 2.0.0, and Flux's had 1.0.0",
+        "OutOfBandChange: Helm's v1 was deployed at another time than Flux's: it has the chart version 2.0.0, and Flux's had 1.0.0",
         "ReleaseMissing: Flux deployed v1, but Helm no longer has it",
     ];
     let findings =
