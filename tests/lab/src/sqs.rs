@@ -32,7 +32,9 @@ impl Sqs {
         // If ministack saw `AWS_ENDPOINT_URL`, it would force its own value on each function, in place of the lab's.
         command.env_remove("AWS_ENDPOINT_URL").env("TMPDIR", &lab.env()["HOME"]);
         let mut server = Process::start(lab, &mut command);
-        let ministack = Upstream { client: http_client().build().unwrap(), url: format!("http://127.0.0.1:{port}") };
+        // We give up an idle connection well before ministack would close it under a request.
+        let client = http_client().pool_idle_timeout(std::time::Duration::from_secs(30)).build().unwrap();
+        let ministack = Upstream { client, url: format!("http://127.0.0.1:{port}") };
         server.serves(&format!("{}/_ministack/health", ministack.url)).await;
 
         let proxy = Proxy::start(Strict(ministack.clone())).await;

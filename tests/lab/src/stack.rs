@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
-    Lab, Lambda, binary,
+    Lab, Lambda, Proxy, binary,
     ec2::elements,
     lambda::zip_of_bootstrap,
     process::{read, show_if_failing},
@@ -42,6 +42,7 @@ impl Lab {
 
 pub struct Stack<'a> {
     sqs: &'a Sqs,
+    lambda_api: Proxy,
     /// A folder of zips, laid out as by `infra/package`. Each zip starts the debug binary, with the lab's endpoints.
     pub packages: String,
     /// A folder that stands in for the functions' root file systems, since ministack doesn't mount layers.
@@ -53,7 +54,9 @@ impl<'a> Stack<'a> {
     /// Sets up the account with an EKS cluster called `lab`. The cluster is only a record in ministack, with no server.
     pub async fn new(lab: &Lab, sqs: &'a Sqs) -> Self {
         lab.set_env("AWS_ENDPOINT_URL_LAMBDA", &sqs.proxy.url);
-        let stack = Self { sqs, packages: lab.path("dist"), root: lab.path("root"), log: lab.path("lambda.log") };
+        let lambda_api = Proxy::start(sqs.ministack.clone()).await;
+        let stack =
+            Self { sqs, lambda_api, packages: lab.path("dist"), root: lab.path("root"), log: lab.path("lambda.log") };
         let Self { packages, root, log, .. } = &stack;
         fs::create_dir_all(format!("{packages}/x86_64")).unwrap();
         let env: Vec<_> = lab.env().iter().map(|(name, value)| format!("{name}='{value}'")).collect();
@@ -81,6 +84,12 @@ impl<'a> Stack<'a> {
 
     pub fn endpoint(&self) -> &str {
         &self.sqs.ministack.url
+    }
+
+    /// Like [`Stack::endpoint`], but it closes no idle connection. ministack does that after 75 s, and an answer that is
+    /// lost in this way has Terraform create a function twice.
+    pub fn lambda_endpoint(&self) -> &str {
+        &self.lambda_api.url
     }
 
     pub async fn get(&self, service: &str, path: &str) -> Value {

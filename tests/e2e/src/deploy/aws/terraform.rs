@@ -34,8 +34,9 @@ impl<'a> Root<'a> {
 
     /// Has it use the module with these inputs.
     async fn configure(&self, inputs: &Value) {
-        let services = ["cloudwatch", "eks", "iam", "lambda", "logs", "s3", "sqs", "sts"];
-        let endpoints = Value::from_iter(services.map(|name| (name, self.stack.endpoint())));
+        let services = ["cloudwatch", "eks", "iam", "logs", "s3", "sqs", "sts"];
+        let mut endpoints = Value::from_iter(services.map(|name| (name, self.stack.endpoint())));
+        endpoints["lambda"] = self.stack.lambda_endpoint().into();
         let root = json!({
             "provider": {"aws": {"skip_metadata_api_check": true, "s3_use_path_style": true, "endpoints": endpoints}},
             "module": {"watchpost": inputs},
