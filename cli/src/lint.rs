@@ -77,9 +77,9 @@ fn written_routes<C>(config: &File<C>) -> Vec<Route> {
     of_functions.filter(|route| route.origin.is_written_by_user()).chain(config.routes.iter().cloned()).collect()
 }
 
-/// Reports field paths with a key of `metadata` that no object has. The forwarder would hold such a route, and we can
+/// Refuses field paths with a key of `metadata` that no object has. The forwarder would hold such a route, and we can
 /// tell without a cluster.
-pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Diagnostic> {
+pub fn check_metadata<C>(source: &Source, config: &File<C>) -> anyhow::Result<()> {
     let mut diagnostics = Vec::new();
     for route in written_routes(config).iter().filter(|route| route.check_paths) {
         for key in fields::of(route).iter().filter_map(unknown_metadata_key).collect::<BTreeSet<_>>() {
@@ -90,7 +90,8 @@ pub fn unknown_metadata<C>(source: &Source, config: &File<C>) -> Vec<Diagnostic>
                 .push(source.diagnostic_at(&path, format!("route {}: no object has `{path}`; {fix}", *route.name)));
         }
     }
-    diagnostics
+    anyhow::ensure!(diagnostics.is_empty(), source.errors(diagnostics));
+    Ok(())
 }
 
 fn unknown_metadata_key(path: &FieldPath) -> Option<&str> {

@@ -104,6 +104,6 @@ impl fmt::Display for Object {
     }
 }
 
-fn group(api_version: &str) -> &str {
+pub fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }

@@ -12,9 +12,6 @@ pub fn run(setup: &Setup) -> anyhow::Result<()> {
     lint::warnings(&setup.config).into_iter().for_each(warn);
     routes::plan(setup, &lint::any_cluster(), Placement::Local)?;
     routes::check_cooldowns(setup)?;
-    let diagnostics = lint::unknown_metadata(&setup.source, &setup.config);
-    if !diagnostics.is_empty() {
-        return Err(setup.source.errors(diagnostics).into());
-    }
+    lint::check_metadata(&setup.source, &setup.config)?;
     say("the configuration is valid")
 }

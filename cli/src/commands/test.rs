@@ -36,8 +36,7 @@ use scope::Scopes;
 
 pub async fn run(setup: &Setup, files: &[PathBuf]) -> anyhow::Result<ExitCode> {
     routes::require_some(setup)?;
-    let diagnostics = lint::unknown_metadata(&setup.source, &setup.config);
-    ensure!(diagnostics.is_empty(), setup.source.errors(diagnostics));
+    lint::check_metadata(&setup.source, &setup.config)?;
 
     let mut paths = if files.is_empty() { setup.source.test_files()? } else { Vec::new() };
     for path in files {

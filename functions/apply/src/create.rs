@@ -102,7 +102,7 @@ impl Run<'_> {
         if let Some(rival) = ownership::rival(live).filter(|_| !edits.is_empty()) {
             return Err(Failure::reject(format!("{rival} applies it too, and would change it back; remove it there")));
         }
-        if !edits.is_empty() && !self.is_dry {
+        if !edits.is_empty() && !self.context.dry_run {
             self.count_correction(live, occasion)?;
             if let Err(error) = api.replace::<Value>(&name, &replacement).await {
                 return Ok(Round::Refused(error));

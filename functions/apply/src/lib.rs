@@ -51,8 +51,7 @@ impl Apply {
         let (name, part) = Part::of(NAMING.entry_for(event, triggers)?);
         let Some((name, rule)) = self.rules.get_key_value(name) else { return Ok(None) };
         let connection = context.connection(event).await?;
-        let run =
-            Run { apply: self, name, rule, connection, cluster: &event.cluster, context, is_dry: context.dry_run };
+        let run = Run { apply: self, name, rule, connection, cluster: &event.cluster, context };
         Ok(Some((run, part)))
     }
 }

@@ -40,7 +40,7 @@ impl Run<'_> {
         let api = self.api(&target.watch, address.namespace.as_deref()).await?.managed_by(&manager);
         let applied = match api.apply_unforced(&address.name, &fields).await {
             Err(error) if self.conflicts_with_a_former_name(&error) => {
-                api.apply(&address.name, &fields, &manager, self.is_dry).await
+                api.apply(&address.name, &fields, &manager, self.context.dry_run).await
             }
             applied => applied,
         };

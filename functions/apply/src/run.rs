@@ -30,7 +30,6 @@ pub(crate) struct Run<'a> {
     pub connection: Connection,
     pub cluster: &'a str,
     pub context: &'a Context,
-    pub is_dry: bool,
 }
 
 /// What a fresh read says of a trigger.
@@ -60,7 +59,7 @@ impl Run<'_> {
         match self.standing(&Address::from(&event.object)).await? {
             Standing::Selected(trigger) => self.act(&trigger, &self.source().await?, Part::Trigger).await,
             Standing::Left | Standing::Early(_) if has_left => self.withdraw(&event.object).await,
-            Standing::Early(wait) if wait < CLOCK_TOLERANCE && !self.is_dry => {
+            Standing::Early(wait) if wait < CLOCK_TOLERANCE && !self.context.dry_run => {
                 Err(Failure::of_message("by the API server's clock, its `at` is still to come"))
             }
             Standing::Left | Standing::Early(_) => Ok(Outcome::skipped("the rule doesn't select it now")),
@@ -134,7 +133,7 @@ impl Run<'_> {
     }
 
     pub fn count_removal(&self, removal: Removal) -> Result<(), Failure> {
-        if self.is_dry || removal == Removal::Cleanup {
+        if self.context.dry_run || removal == Removal::Cleanup {
             return Ok(());
         }
         self.apply.limits.remove(format!("{}/{}", self.cluster, self.name), self.context.now())
@@ -142,7 +141,7 @@ impl Run<'_> {
 
     /// Counts a write, unless it follows a change of the source.
     pub fn count_correction(&self, object: &Value, occasion: Part) -> Result<(), Failure> {
-        if self.is_dry || occasion == Part::Source {
+        if self.context.dry_run || occasion == Part::Source {
             return Ok(());
         }
         self.apply.limits.correct(format!("{}/{}", self.cluster, diff::title(object)), self.context.now())

@@ -4,6 +4,8 @@ use anyhow::ensure;
 use watchpost_config::Watch;
 use watchpost_forwarder::BUILT_IN_GROUPS;
 
+use crate::object;
+
 /// Kubernetes' own kinds that have no namespace, apart from those whose name says so.
 const WITHOUT_NAMESPACE: &str = "APIService CSIDriver CSINode CertificateSigningRequest CustomResourceDefinition \
     DeviceClass FlowSchema IPAddress IngressClass MutatingWebhookConfiguration Namespace Node PersistentVolume \
@@ -39,7 +41,7 @@ const SELECTABLE: [(&str, &str, &str); 13] = [
 ];
 
 pub fn is_built_in(api_version: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let group = object::group(api_version);
     !group.contains('.') || BUILT_IN_GROUPS.contains(&group)
 }
 

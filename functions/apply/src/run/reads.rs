@@ -157,7 +157,7 @@ impl Run<'_> {
             let problem = if resource.namespaced { "needs a namespace" } else { "has no namespace" };
             return Err(Failure::of_message(format!("a {} {problem}; correct the rule", kind.kind)));
         }
-        Ok(self.connection.api(&kind.api_version, &resource.plural).within(namespace).dry_run(self.is_dry))
+        Ok(self.connection.api(&kind.api_version, &resource.plural).within(namespace).dry_run(self.context.dry_run))
     }
 
     async fn discover(&self, Watch { api_version, kind, .. }: &Watch) -> Result<Resource, Error> {
