@@ -140,7 +140,7 @@ fn measure(shared: &Shared) -> Registry {
     gauge(
         "oldest_unsent_age_seconds",
         "Age of the oldest unsent change",
-        by_route(&|route| age(state.tracker.table(route).backlog().map(|(_, message)| message.since).min())),
+        by_route(&|route| age(state.tracker.table(route).oldest_due())),
     );
     gauge(
         "watch_silence_seconds",

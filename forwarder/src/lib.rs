@@ -153,7 +153,7 @@ impl Forwarder {
         let state = self.shared.state();
         let describe = |(id, route): (_, &plan::Route)| {
             let table = state.tracker.table(id);
-            let reason = table.entries().full().find_map(|(_, entry)| entry.when_failure())?;
+            let reason = table.entries().whole().find_map(|(_, entry)| entry.when_failure())?;
             Some(format!(
                 "route {}: `when` has no answer for {} of its objects: {reason}",
                 route.name,

@@ -1,4 +1,4 @@
-//! Identities and versions, kept small: the tracker holds one of each for every object.
+//! Identities and versions, kept small: the outbox and the tracker's indexes may hold one for every object.
 
 use std::{borrow::Borrow, cmp::Ordering, fmt};
 
@@ -97,7 +97,12 @@ impl ObjectId {
 
     /// The `NAMESPACE/NAME/` prefix, which all objects with this name share.
     pub fn without_uid(&self) -> &str {
-        &self.0[..self.0.len() - self.uid().len()]
+        self.split_uid().0
+    }
+
+    /// [`ObjectId::without_uid`] and [`ObjectId::uid`].
+    pub fn split_uid(&self) -> (&str, &str) {
+        self.0.split_at(self.0.len() - self.uid().len())
     }
 
     pub fn as_str(&self) -> &str {

@@ -181,7 +181,7 @@ impl Simulator {
     pub fn when_failure(&self) -> Option<String> {
         let tracker = &self.state.as_ref()?.tracker;
         self.plan().routes.iter_enumerated().find_map(|(id, route)| {
-            let mut entries = tracker.table(id).entries().full();
+            let mut entries = tracker.table(id).entries().whole();
             let (object, reason) = entries.find_map(|(object, entry)| Some((object, entry.when_failure()?)))?;
             let object = object.identity(&route.api_version, &route.kind, &Version::default());
             Some(format!("route {}: `when` has no answer for {object}: {reason}", route.name))

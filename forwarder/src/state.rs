@@ -149,7 +149,7 @@ impl State {
             return Vec::new();
         }
         let namespace = self.plan().watches[watch].selection.namespace.as_deref();
-        self.tracker.to_read(route, read, namespace).take(at_most).cloned().collect()
+        self.tracker.to_read(route, read, namespace).take(at_most).collect()
     }
 
     // ---- Time, sends and saves ----

@@ -87,6 +87,15 @@ fn decode(bytes: &[u8]) -> Result<checkpoint::Saved, checkpoint::Unreadable> {
     checkpoint::decode(bytes)
 }
 
+/// A uid in the form that real ones have. The tracker stores other forms in another way.
+fn uid_of(number: u64) -> String {
+    uuid::Uuid::from_u128(number.into()).to_string()
+}
+
+fn number_of(uid: &str) -> u64 {
+    uuid::Uuid::parse_str(uid).unwrap().as_u64_pair().1
+}
+
 fn origin() -> Origin {
     Origin { cluster: "c".into(), cluster_uid: Some("uid".into()), server: None }
 }

@@ -158,10 +158,10 @@ impl Tracker {
     /// Marks any other object with this name as deleted, since names are unique. True if that changed anything.
     fn displace_namesakes(&mut self, key: &Key, sighting: &Sighting, via: Via, now: Time) -> bool {
         let table = self.table(key.route);
-        let holder = table.entries().holder_of_name(&key.object).map(|(holder, _)| holder.clone());
-        if holder.as_ref() == Some(&key.object) {
+        if table.entries().get(&key.object).is_some_and(|entry| entry.phase().is_watched()) {
             return false;
         }
+        let holder = table.entries().holder_of_name(&key.object).map(|(holder, _)| holder);
         // A new object with this name proves that the one before it is gone. Older ones were settled the same way.
         let departed = table.departed_namesakes(&key.object).rfind(|departed| **departed != key.object).cloned();
         if let Some(departed) = departed {
@@ -200,10 +200,10 @@ impl Tracker {
         let keys: Vec<_> = if let Some(name) = name {
             let route = self.plan.watcher(route);
             let holder = self.table(route).entries().holder_of_name(&ObjectId::named(namespace, name));
-            let named = holder.map(|(object, _)| Key { route, object: object.clone() });
+            let named = holder.map(|(object, _)| Key { route, object });
             named.map(|key| self.group_of(&key).unwrap_or(key)).into_iter().collect()
         } else {
-            self.table(route).entries().within(namespace).map(|(id, _)| Key { route, object: id.clone() }).collect()
+            self.table(route).entries().within(namespace).map(|(object, _)| Key { route, object }).collect()
         };
         keys.iter().filter(|key| self.apply(key, Input::Resend(cause), now).is_news).count()
     }
@@ -212,12 +212,13 @@ impl Tracker {
     pub fn load(&mut self, route: RouteId, entries: Entries, after_crash: bool, now: Time) {
         let loaded = self.routes[route].table.load(entries);
         let mut departed = Vec::new();
-        for object in loaded {
+        for (object, saved) in loaded {
             let moment = Now { time: now, order: self.next_order };
             let room = self.room(route);
-            let load =
-                |policy: &Policy, entry: &mut Entry| step::step(policy, entry, Input::Loaded { after_crash }, moment);
-            let updated = self.routes[route].table.adopt(&object, room, load);
+            let updated = self.routes[route].table.update(&object, room, |policy, entry| {
+                *entry = saved;
+                step::step(policy, entry, Input::Loaded { after_crash }, moment)
+            });
             self.pass_on(route, &updated);
             if updated.after.holds_back_namesakes.is_some() {
                 departed.push(Key { route, object });
@@ -255,7 +256,7 @@ impl Tracker {
             }
             while let Some((_, object)) = self.table(route).next_timer().filter(|(time, _)| *time <= now).cloned() {
                 let holder = self.table(route).entries().holder_of_name(&object);
-                let has_namesake = holder.is_some_and(|(id, seen)| *id != object && seen.phase == Phase::Selected);
+                let has_namesake = holder.is_some_and(|(id, seen)| id != object && seen.phase == Phase::Selected);
                 let key = Key { route, object };
                 self.apply(&key, Input::Timer { has_namesake, has_company: self.has_company(&key) }, now);
             }
@@ -371,10 +372,9 @@ impl Tracker {
             self.keep_within_limits(route, now);
         }
         if effect.resend_namesake
-            && let Some((holder, _)) =
-                self.table(route).entries().holder_of_name(id).filter(|(holder, _)| *holder != id)
+            && let Some((holder, _)) = self.table(route).entries().holder_of_name(id).filter(|(holder, _)| holder != id)
         {
-            self.apply(&key.with(holder.clone()), Input::Resend(Cause::Recovery), now);
+            self.apply(&key.with(holder), Input::Resend(Cause::Recovery), now);
         }
         *effect
     }
@@ -415,7 +415,7 @@ impl Tracker {
     fn review_namesakes(&mut self, key: &Key) {
         let table = self.table(key.route);
         let oldest = table.departed_namesakes(&key.object).next().cloned();
-        let holder = table.entries().holder_of_name(&key.object).map(|(holder, _)| holder.clone());
+        let holder = table.entries().holder_of_name(&key.object).map(|(holder, _)| holder);
         for namesake in oldest.into_iter().chain(holder).filter(|namesake| *namesake != key.object) {
             self.review(&key.with(namesake));
         }

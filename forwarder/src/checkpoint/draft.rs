@@ -71,9 +71,9 @@ impl Draft {
     }
 
     fn walk(&mut self, route: RouteId, table: &Table, half: Half, size: usize) -> Vec<Record> {
-        let rest = table.entries().after(half, self.walked_to.take().as_ref());
+        let rest = table.entries().after(half, self.walked_to.take());
         let records =
-            rest.take(size).map(|(id, entry)| ObjectRecord::of(route.into(), id, &entry, Some(table.policy())));
+            rest.take(size).map(|(id, entry)| ObjectRecord::of(route.into(), &id, &entry, Some(table.policy())));
         let records: Vec<_> = records.collect();
         if records.len() < size {
             self.walks.pop();

@@ -74,7 +74,7 @@ fn load_route(state: &mut State, route: RouteId, saved: SavedRoute, has_crashed:
     let SavedRoute { record, mut watches, mut entries } = saved;
     let planned = &state.config.plan.routes[route];
     if planned.projection.blanks_secrets() {
-        entries.update_full(|entry| entry.told.iter_mut().for_each(|told| told.blank(&planned.projection)));
+        entries.update_unsettled(|entry| entry.told.iter_mut().for_each(|told| told.blank(&planned.projection)));
     }
     // A route that has just been given `previous` must learn what its target holds.
     let lacks_previous = |entry: &tracker::Entry| entry.is_selected() && entry.owed.is_empty() && entry.told.is_none();
@@ -102,7 +102,7 @@ fn take_edit(state: &mut State, route: RouteId, edit: RouteEdit, now: Time) {
     let watched: Vec<_> = state.config.plan.namespaces_of(route).collect();
     let has_groups = state.tracker.table(route).policy().has_groups();
     let entries = state.tracker.table(route).entries().all();
-    let objects: Vec<_> = entries.map(|(object, _)| object.clone()).collect();
+    let objects: Vec<_> = entries.map(|(object, _)| object).collect();
     for object in objects {
         let is_in_scope = watched.contains(&None) || watched.contains(&object.namespace());
         let has_its_name = state.plan().routes[route].only_name.as_ref().is_none_or(|name| name == object.name());

@@ -75,7 +75,7 @@ impl Saved {
         commit.time = commit.time.map(|time| time.shifted(millis));
         for route in self.routes.values_mut() {
             route.record.last_resync = route.record.last_resync.shifted(millis);
-            route.entries.update_full(|entry| entry.shift(millis));
+            route.entries.update_unsettled(|entry| entry.shift(millis));
         }
         for rejection in self.report.iter_mut().flat_map(|report| report.rejections.values_mut().flatten()) {
             rejection.time = rejection.time.shifted(millis);
@@ -91,7 +91,7 @@ impl SavedRoute {
     /// The records from which this route can be rebuilt.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let objects =
-            self.entries.all().map(|(id, entry)| ObjectRecord::of(self.record.number, id, &entry, None).into());
+            self.entries.all().map(|(id, entry)| ObjectRecord::of(self.record.number, &id, &entry, None).into());
         let watches = self.watches.values().cloned().map(Record::Watch);
         [Record::Route(self.record.clone())].into_iter().chain(watches).chain(objects)
     }

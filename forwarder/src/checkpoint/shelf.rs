@@ -145,7 +145,7 @@ impl Shelf {
         // `told` is what the target was last sent. An earlier release kept a Secret's annotations there, and those can
         // hold its values.
         if route.record.kind == "Secret" {
-            route.entries.update_full(|entry| entry.told = None);
+            route.entries.update_unsettled(|entry| entry.told = None);
         }
         // The watches' positions will be too old to resume from, so the route must list when it returns.
         for watch in route.watches.values_mut() {
@@ -156,7 +156,7 @@ impl Shelf {
         for record in route.records().chain([Record::Commit(Commit::default())]) {
             encoder.write(&[record]);
         }
-        let backlog = route.entries.full().filter(|(_, entry)| entry.due().is_some()).count();
+        let backlog = route.entries.backlog().count();
         self.0.push(Shelved { route: route.record, since: now, backlog, checkpoint: ByteString(encoder.finish()) });
     }
 

@@ -2,10 +2,10 @@
 //!
 //! A summary fits in the Secret with the configured name, so `watchpost status` needs to read no other Secret.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{ObjectRecord, Record, Report, RouteRecord, draft::route_records};
-use crate::{ids::RouteId, state::State};
+use crate::{ids::RouteId, object::ObjectId, state::State};
 
 /// How many of a route's owed objects are shown.
 pub(crate) const OLDEST: usize = 5;
@@ -23,26 +23,27 @@ pub(super) fn of(state: &State, report: &Report) -> Vec<Record> {
 
 /// Objects that are known to fail come first, as they do in `status`.
 fn oldest_owed(state: &State, route: RouteId, report: &Report) -> impl Iterator<Item = ObjectRecord> {
+    let table = state.tracker.table(route);
     let errors = report.send_errors.get(&state.plan().routes[route].name);
-    let mut oldest = Vec::new();
-    let mut ranks = BTreeSet::new();
-    for (object, message) in state.tracker.table(route).backlog() {
-        let has_error = errors.is_some_and(|errors| errors.contains_key(object));
-        ranks.insert((!has_error, !message.has_failed(), message.since, object));
-        if ranks.len() > OLDEST {
-            ranks.pop_last();
+    let has_error = |object: &ObjectId| errors.is_some_and(|errors| errors.contains_key(object));
+    let with_errors = errors.into_iter().flat_map(BTreeMap::keys);
+    let with_errors = with_errors.filter_map(|object| Some((object.clone(), table.entries().get(object)?)));
+    let backlog = table.entries().short_backlog(OLDEST).take(table.tally().backlog);
+
+    let mut oldest = BTreeMap::new();
+    for (object, entry) in with_errors.chain(backlog) {
+        let Some(message) = entry.due() else { continue };
+        oldest.insert((!has_error(&object), !message.has_failed(), message.since, object), entry);
+        if oldest.len() > OLDEST {
+            oldest.pop_last();
         }
     }
-    for (.., object) in ranks {
-        let entry = state.tracker.table(route).entries().get(object);
-        oldest.extend(entry.map(|entry| ObjectRecord::in_brief(route.into(), object, &entry)));
-    }
-    oldest.into_iter()
+    oldest.into_iter().map(move |((.., object), entry)| ObjectRecord::in_brief(route.into(), &object, &entry))
 }
 
 fn unanswered(state: &State, route: RouteId) -> impl Iterator<Item = ObjectRecord> {
     let table = state.tracker.table(route);
-    let failing = table.entries().full().filter(|(_, entry)| entry.when_failure().is_some());
+    let failing = table.entries().whole().filter(|(_, entry)| entry.when_failure().is_some());
     let first_few = failing.take(table.tally().unanswered.min(OLDEST));
     first_few.map(move |(object, entry)| ObjectRecord::in_brief(route.into(), object, entry))
 }

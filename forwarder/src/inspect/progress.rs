@@ -178,9 +178,11 @@ impl Progress {
 
     fn summary(&self, route: &SavedRoute) -> RouteProgress {
         let name = &route.record.name;
-        let mut backlog: Vec<_> = route.entries.full().filter_map(|(id, entry)| Some((id, entry.due()?))).collect();
-        backlog
-            .sort_by_key(|(id, message)| (self.last_error(route, id).is_none(), !message.has_failed(), message.since));
+        let entries: Vec<_> = route.entries.backlog().collect();
+        let mut backlog: Vec<_> = entries.iter().filter_map(|(id, entry)| Some((id, entry.due()?))).collect();
+        backlog.sort_by_key(|&(id, message)| {
+            (self.last_error(route, id).is_none(), !message.has_failed(), message.since, id)
+        });
         let members = self.members(route);
         let watcher = members.unwrap_or(route);
         let own_tally = tally_of(route);
@@ -190,7 +192,7 @@ impl Progress {
         };
         RouteProgress {
             unanswered: tally.unanswered,
-            when_failures: watcher.entries.full().filter_map(when_failure).take(OLDEST).collect(),
+            when_failures: watcher.entries.whole().filter_map(when_failure).take(OLDEST).collect(),
             name: name.clone(),
             objects: tally.objects,
             groups: members.map(|_| own_tally.objects),
@@ -242,7 +244,7 @@ impl Progress {
             return member;
         };
         let size =
-            members.entries.full().filter(|(_, entry)| entry.is_selected() && entry.group() == Some(&group)).count();
+            members.entries.whole().filter(|(_, entry)| entry.is_selected() && entry.group() == Some(&group)).count();
         let ObjectProgress { pending_since, cooling_since, owed, rejected, .. } = self.entry_progress(route, &group);
         let group = group.group_key().map(|key| (key, size));
         ObjectProgress { group, pending_since, cooling_since, owed, rejected, ..member }
@@ -253,7 +255,7 @@ impl Progress {
         let holders: Vec<_> = route.entries.named(named).collect();
         let selected = holders.iter().find(|(_, entry)| matches!(entry.phase(), Phase::Pending | Phase::Selected));
         let clocks = selected.map(|(_, entry)| entry.clocks().clone()).unwrap_or_default();
-        let with_messages = holders.iter().filter_map(|(id, entry)| Some((*id, entry, entry.owed.first()?)));
+        let with_messages = holders.iter().filter_map(|(id, entry)| Some((id, entry, entry.owed.first()?)));
         let oldest = with_messages.min_by_key(|(.., message)| message.order);
         let rejection = self.rejections(route).find(|rejection| rejection.object.without_uid() == named.without_uid());
         ObjectProgress {
@@ -272,20 +274,20 @@ impl Progress {
     /// A route's failing events, and those that the target has long been refusing, oldest first.
     pub fn failing_events(&self, plan: &Plan, route: &str, now: Timestamp) -> Vec<FailingEvent> {
         let (Some(id), Some(saved)) = (plan.route_named(route), self.saved_route(route)) else { return Vec::new() };
-        let is_dead = |object, message: &Message| {
+        let is_dead = |object: &ObjectId, message: &Message| {
             let is_old = message.since.timestamp().is_some_and(|since| since + DEAD_AFTER <= now);
             let is_long_refused = is_old && self.last_error(saved, object).is_some();
             message.has_failed() || is_long_refused
         };
-        let failing = saved.entries.full().filter(|(id, entry)| entry.due().is_some_and(|due| is_dead(*id, due)));
+        let failing = saved.entries.backlog().filter(|(id, entry)| entry.due().is_some_and(|due| is_dead(id, due)));
         let mut failing: Vec<_> = failing.collect();
         failing.sort_by_key(|(_, entry)| entry.owed.first().map(|message| message.order));
-        let with_reason = |(object, entry): (&ObjectId, _)| {
-            let key = Key { route: id, object: object.clone() };
-            let event = tracker::event::of(plan, &saved.record.plural, &key, entry)?;
-            Some(FailingEvent { event, reason: self.last_error(saved, object).cloned() })
+        let with_reason = |object: ObjectId, entry: &tracker::Entry| {
+            let reason = self.last_error(saved, &object).cloned();
+            let event = tracker::event::of(plan, &saved.record.plural, &Key { route: id, object }, entry)?;
+            Some(FailingEvent { event, reason })
         };
-        failing.into_iter().filter_map(with_reason).collect()
+        failing.into_iter().filter_map(|(object, entry)| with_reason(object, &entry)).collect()
     }
 
     /// Whether the forwarder runs a route as `plan` has it.

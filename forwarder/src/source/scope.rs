@@ -57,7 +57,7 @@ impl Scope<'_> {
         for &route in &self.watch.routes {
             let unverified =
                 self.tracker.table(route).wanting(Read::Existence, self.watch.selection.namespace.as_deref());
-            for object in unverified.cloned().collect::<Vec<_>>() {
+            for object in unverified.collect::<Vec<_>>() {
                 self.tracker.apply(&Key { route, object }, Input::Exists(false), self.now);
             }
         }
@@ -101,7 +101,7 @@ impl Scope<'_> {
         for &route in &self.watch.routes {
             let known = self.tracker.table(route).entries().within(self.watch.selection.namespace.as_deref());
             for (object, seen) in known.filter(|(_, seen)| seen.list != list) {
-                unlisted.push((Key { route, object: object.clone() }, seen.version.clone()));
+                unlisted.push((Key { route, object }, seen.version));
             }
         }
         unlisted

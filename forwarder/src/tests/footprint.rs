@@ -7,10 +7,13 @@ use super::*;
 
 const OBJECTS: u32 = 10_000;
 
-/// With names as long as a Deployment's Pods have, and bulk that the route has not chosen.
+/// A Pod of a Deployment with five replicas, in a namespace of 50 Pods. It has bulk that the route has not chosen.
 fn bulky_pod(number: u32, version: u32) -> Vec<u8> {
-    let (name, uid) = (format!("checkout-7d9c8b6f54-{number:05}"), format!("{number:036}"));
-    let metadata = json!({"namespace": "team-shop", "name": name, "uid": uid, "resourceVersion": version.to_string()});
+    let hash = |number: u32| format!("{:010x}", xxhash_rust::xxh3::xxh3_64(&number.to_be_bytes()) >> 24);
+    let name = format!("checkout-{}-{}", hash(number / 5), &hash(number)[..5]);
+    let namespace = format!("team-{:04}", number / 50);
+    let uid = uid_of(number.into());
+    let metadata = json!({"namespace": namespace, "name": name, "uid": uid, "resourceVersion": version.to_string()});
     let status = json!({"conditions": vec![json!({"type": "Ready", "lastProbeTime": version}); 50]});
     json!({"metadata": metadata, "spec": "x".repeat(500), "status": status}).to_string().into_bytes()
 }
@@ -31,7 +34,7 @@ fn heap_for_each_object(settings: &str) -> i64 {
 fn a_tracked_object_keeps_few_bytes_on_the_heap() {
     let each = heap_for_each_object("");
     eprintln!("{each} bytes");
-    assert!(each <= 180, "{each} bytes");
+    assert!(each <= 83, "{each} bytes");
 }
 
 #[test]
@@ -45,7 +48,7 @@ fn an_object_that_is_owed_through_an_outage_keeps_few_bytes_more() {
     assert_eq!(rig.state.tracker.backlog(), OBJECTS as usize);
     let more = heap.bytes_current / i64::from(OBJECTS) - heap_for_each_object("");
     eprintln!("{more} bytes more");
-    assert!(more <= 195, "{more} bytes");
+    assert!(more <= 45, "{more} bytes");
 }
 
 #[test]
@@ -53,7 +56,7 @@ fn previous_costs_the_chosen_fields_and_a_few_bytes() {
     let fields = json!({"spec": "x".repeat(500)}).to_string().len();
     let overhead = heap_for_each_object("previous: true") - heap_for_each_object("") - i64::try_from(fields).unwrap();
     eprintln!("{overhead} bytes beyond the fields");
-    assert!((0..=85).contains(&overhead), "{overhead} bytes");
+    assert!((0..=40).contains(&overhead), "{overhead} bytes");
 }
 
 #[test]

@@ -148,6 +148,7 @@ struct Pod {
 impl Pod {
     fn json(self) -> Vec<u8> {
         let Self { uid, version, value, passes, .. } = self;
+        let uid = super::uid_of(uid);
         let created = self.created.timestamp().unwrap();
         let identity = format!(r#""namespace":"n","name":"p","uid":"{uid}","resourceVersion":"{version}""#);
         format!(r#"{{"metadata":{{{identity},"creationTimestamp":"{created}"}},"spec":{{"value":{value},"passes":{passes}}}}}"#).into()
@@ -298,7 +299,7 @@ impl<'a> World<'a> {
 
     fn read_and_save(&mut self) {
         if self.rig.state.tracker.wanted_reads() > 0 {
-            let uid = self.pod.map(|pod| pod.uid.to_string());
+            let uid = self.pod.map(|pod| super::uid_of(pod.uid));
             self.rig.verify(&Vec::from_iter(uid.as_deref()));
             self.pod.into_iter().for_each(|pod| _ = self.rig.reread(&pod.json()));
         }

@@ -97,7 +97,7 @@ fn of_250_changes_in_five_seconds_the_first_goes_at_once_and_the_last_after_the_
         rig.now.0 += 20;
         rig.state.tick(rig.now).ok();
         assert!(
-            rig.state.tracker.table(ROUTE).backlog().all(|(_, message)| message.since == rig.now),
+            rig.state.tracker.table(ROUTE).entries().backlog().all(|(_, entry)| entry.owed[0].since == rig.now),
             "nor do they come out old"
         );
     }

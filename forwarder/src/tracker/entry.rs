@@ -246,7 +246,12 @@ impl Entry {
 
     /// Whether the entry holds nothing but `seen`.
     pub fn is_plain(&self) -> bool {
-        self.owed.is_empty() && self.told.is_none() && self.rare.is_none()
+        self.owed.is_empty() && self.told.is_none() && !self.has_rare_fields()
+    }
+
+    /// Whether the entry has a clock, a group or a failure of `when`.
+    pub fn has_rare_fields(&self) -> bool {
+        self.rare.is_some()
     }
 
     /// Whether the entry may be removed.

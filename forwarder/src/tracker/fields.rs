@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use watchpost_event::{Identity, PREVIOUS, Projection, Verbatim};
@@ -15,7 +16,7 @@ pub(crate) struct Fields {
     ///
     /// `None` if the route's `fields` have been edited since. The state is then good for a deletion alone.
     pub fingerprint: Option<NonZeroU64>,
-    json: Box<str>,
+    json: ArcStr,
 }
 
 impl Fields {

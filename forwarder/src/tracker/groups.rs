@@ -92,7 +92,7 @@ impl Tracker {
         for route in self.routes.keys() {
             let Role::Groups { members } = self.table(route).policy().role else { continue };
             let known = self.table(route).entries().within(None).filter(|(_, seen)| seen.phase != Phase::Unselected);
-            let known: BTreeSet<_> = known.map(|(group, _)| group.clone()).collect();
+            let known: BTreeSet<_> = known.map(|(group, _)| group).collect();
             let occupied: BTreeSet<_> = self.table(members).groups().keys().cloned().collect();
             for object in known.difference(&occupied).cloned() {
                 self.empty(&Key { route, object }, Some(Cause::RouteEdited), None, now);
@@ -129,11 +129,11 @@ impl Tracker {
         route: RouteId,
         read: Read,
         namespace: Option<&'a str>,
-    ) -> impl Iterator<Item = &'a ObjectId> {
+    ) -> impl Iterator<Item = ObjectId> {
         let groups = Some(self.plan.sender(route)).filter(|sender| *sender != route);
         let for_groups = groups.into_iter().flat_map(move |route| {
-            let wanting = self.table(route).wanting(read, namespace).cloned();
-            wanting.filter_map(move |object| self.eligible_members(&Key { route, object })?.first())
+            let wanting = self.table(route).wanting(read, namespace);
+            wanting.filter_map(move |object| self.eligible_members(&Key { route, object })?.first().cloned())
         });
         self.table(route).wanting(read, namespace).chain(for_groups)
     }

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -138,6 +139,10 @@ impl Bytes {
 
 impl Needs {
     fn of(entry: &Entry, policy: &Policy) -> Self {
+        if entry.owed.is_empty() && !entry.has_rare_fields() {
+            // Most entries are such, and each ignored update comes here twice.
+            return Self { tally: Tally::of(entry), ..Self::default() };
+        }
         let first_message = entry.owed.first().map(|message| message.order);
         Self {
             timer: entry.next_timer(policy),
@@ -159,12 +164,13 @@ impl Table {
         Self { policy, entries: Entries::default(), index: Index::default() }
     }
 
-    /// Takes over a checkpoint's entries. Gives those that are more than plain, and must go through [`Table::adopt`].
-    pub(super) fn load(&mut self, entries: Entries) -> Vec<ObjectId> {
-        let plain = entries.all().filter(|(_, entry)| entry.is_plain()).count();
-        self.index = Index { tally: Tally { objects: plain, ..Tally::default() }, ..Index::default() };
+    /// Takes over a checkpoint's settled entries. Gives the rest, which must each go through [`Table::update`].
+    pub(super) fn load(&mut self, mut entries: Entries) -> impl Iterator<Item = (ObjectId, Entry)> + use<> {
+        let unsettled = entries.take_unsettled();
+        self.index =
+            Index { tally: Tally { objects: entries.settled_count(), ..Tally::default() }, ..Index::default() };
         self.entries = entries;
-        self.entries.full().map(|(id, _)| id.clone()).collect()
+        unsettled
     }
 
     /// Changes an entry. If its payload has grown and `room` can't take it, the payload is shed.
@@ -174,29 +180,9 @@ impl Table {
         room: Room,
         change: impl FnOnce(&Policy, &mut Entry) -> T,
     ) -> Updated<T> {
-        self.update_from(Needs::of, id, room, change)
-    }
-
-    /// Like [`Table::update`], for a loaded entry that is in no index yet.
-    pub(super) fn adopt<T>(
-        &mut self,
-        id: &ObjectId,
-        room: Room,
-        change: impl FnOnce(&Policy, &mut Entry) -> T,
-    ) -> Updated<T> {
-        self.update_from(|_, _| Needs::default(), id, room, change)
-    }
-
-    fn update_from<T>(
-        &mut self,
-        needs_before: fn(&Entry, &Policy) -> Needs,
-        id: &ObjectId,
-        room: Room,
-        change: impl FnOnce(&Policy, &mut Entry) -> T,
-    ) -> Updated<T> {
         let Self { policy, entries, index } = self;
-        entries.update(id, |id, entry| {
-            let before = needs_before(entry, policy);
+        let updated = entries.update(id, |id, entry| {
+            let before = Needs::of(entry, policy);
             let result = change(policy, entry);
             index.mark_if_behind_namesake(id, entry);
             let cached = Bytes::of(entry, policy).cached;
@@ -204,12 +190,24 @@ impl Table {
                 let room = Room { used: room.used + cached - before.bytes.cached, ..room };
                 shed_unless_it_fits(entry, policy, room);
             }
-            let after = Needs::of(entry, policy);
-            if after != before {
-                index.refile(id, &before, &after);
-            }
-            Updated { id: id.clone(), result, before, after }
-        })
+            Updated { id: id.clone(), result, before, after: Needs::of(entry, policy) }
+        });
+        let Updated { id, before, after, .. } = &updated;
+        if after != before {
+            self.index.refile(id, before, after);
+        }
+        // An entry may become a debt, or cease to be one, while it goes on wanting the same read.
+        if before.read.is_some() || after.read.is_some() {
+            let is_found_as_debt = self.debts_want(Read::Payload) && self.entries.is_debt(id);
+            self.index.refile_read(id, before.read, after.read.filter(|_| !is_found_as_debt));
+        }
+        updated
+    }
+
+    /// Whether every entry that is stored as a debt wants this read. Those entries are then left out of the index of
+    /// reads, which would take more memory than they do. Where a route keeps order, a debt is read only at its turn.
+    fn debts_want(&self, read: Read) -> bool {
+        read == Read::Payload && !self.policy.keeps_order()
     }
 
     pub fn policy(&self) -> &Policy {
@@ -237,18 +235,20 @@ impl Table {
     }
 
     pub fn wanted_reads(&self) -> usize {
-        self.index.reads.len()
+        self.index.reads.len() + if self.debts_want(Read::Payload) { self.entries.debt_count() } else { 0 }
     }
 
-    /// The objects that want this kind of read, in one namespace or in all.
-    pub fn wanting(&self, read: Read, namespace: Option<&str>) -> impl Iterator<Item = &ObjectId> {
+    /// The objects that want this kind of read, in one namespace or in all, in order.
+    pub fn wanting(&self, read: Read, namespace: Option<&str>) -> impl Iterator<Item = ObjectId> {
         let rest = self.index.reads.range((read, ObjectId::before_all_in(namespace))..);
         let is_within = move |id: &ObjectId| namespace.is_none() || id.namespace() == namespace;
-        rest.take_while(move |(wanted, id)| *wanted == read && is_within(id)).map(|(_, id)| id)
+        let indexed = rest.take_while(move |(wanted, id)| *wanted == read && is_within(id)).map(|(_, id)| id.clone());
+        let debts = self.debts_want(read).then(|| self.entries.debts(namespace));
+        indexed.merge(debts.into_iter().flatten())
     }
 
     pub fn wants(&self, read: Read, id: &ObjectId) -> bool {
-        self.index.reads.contains(&(read, id.clone()))
+        self.entries.get(id).is_some_and(|entry| entry.wanted_read(&self.policy) == Some(read))
     }
 
     /// The objects whose next message may be let go, oldest first.
@@ -261,10 +261,10 @@ impl Table {
         self.index.departures_named(id).map(|(_, id)| id)
     }
 
-    /// Each object whose message is due, with that message.
-    pub fn backlog(&self) -> impl Iterator<Item = (&ObjectId, &Message)> {
-        let due = self.entries.full().filter_map(|(id, entry)| Some((id, entry.due()?)));
-        due.take(self.index.tally.backlog)
+    /// When the oldest change that is due was made.
+    pub fn oldest_due(&self) -> Option<Time> {
+        let backlog = self.entries.short_backlog(1).take(self.index.tally.backlog);
+        backlog.filter_map(|(_, entry)| Some(entry.due()?.since)).min()
     }
 }
 
@@ -299,9 +299,13 @@ impl Index {
         }
     }
 
+    fn refile_read(&mut self, id: &ObjectId, before: Option<Read>, after: Option<Read>) {
+        refile(&mut self.reads, id, before, None);
+        refile(&mut self.reads, id, None, after);
+    }
+
     fn refile(&mut self, id: &ObjectId, before: &Needs, after: &Needs) {
         refile(&mut self.timers, id, before.timer, after.timer);
-        refile(&mut self.reads, id, before.read, after.read);
         refile(&mut self.expendable, id, before.expendable, after.expendable);
         if let Some(order) = before.holds_back_namesakes {
             self.departures.remove(&(id.before_namesakes(), order));

@@ -23,6 +23,7 @@ pub struct Pod {
 impl Pod {
     pub fn json(&self) -> Vec<u8> {
         let Self { name: (namespace, name), uid, version, a, b, .. } = self;
+        let uid = crate::tests::uid_of(*uid);
         let metadata =
             format!(r#""namespace":"{namespace}","name":"{name}","uid":"{uid}","resourceVersion":"{version}""#);
         let created = self.created.timestamp().unwrap();

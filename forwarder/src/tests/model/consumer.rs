@@ -78,7 +78,7 @@ impl Consumer {
         if !self.send_ids.insert(send_id.into()) {
             return;
         }
-        let id = (event.route.clone(), event.object.uid.parse().unwrap());
+        let id = (event.route.clone(), crate::tests::number_of(&event.object.uid));
         let version = event.object.resource_version.parse().unwrap();
         if !self.may_reorder {
             self.check_order(&id, version, event);

@@ -162,7 +162,7 @@ impl Replica {
             let before = wanted(&self.state, route);
             let [payloads, states, departed] = &before;
             for object in departed {
-                let exists = cluster.pods().values().any(|pod| pod.uid.to_string() == object.uid());
+                let exists = cluster.pods().values().any(|pod| pod.uid == crate::tests::number_of(object.uid()));
                 self.state.tracker.apply(&Key { route, object: object.clone() }, Input::Exists(exists), now);
             }
             // We ask for a consistent read, and only a countdown depends on getting it.
@@ -290,7 +290,7 @@ impl Replica {
         for (route, planned) in self.state.plan().routes.iter_enumerated() {
             let entries = self.state.tracker.table(route).entries().all();
             let objects = entries.filter(|(_, entry)| entry.is_selected() || !entry.owed.is_empty());
-            known.extend(objects.map(|(object, _)| (planned.name.clone(), object.uid().parse().unwrap())));
+            known.extend(objects.map(|(object, _)| (planned.name.clone(), crate::tests::number_of(object.uid()))));
         }
         known
     }

@@ -48,7 +48,7 @@ impl Request {
         Self {
             change: parts[1].into(),
             cause: parts[2].into(),
-            uid: parts[3].parse().unwrap(),
+            uid: crate::tests::number_of(parts[3]),
             value: number(4),
             was: number(5),
         }
