@@ -1,4 +1,4 @@
-module watchpost/bench
+module watchpost/client-go
 
 go 1.26.0
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use watchpost_lab::{Lab, http_client, kube::Kube};
 
 use crate::{
+    encodings::{JSON, PROTOBUF},
     measured::cpu_seconds,
     objects::{Kind, Template},
     report::{Table, repeat_in_turns},
@@ -18,8 +19,6 @@ const UPDATES: usize = 2000;
 /// The history is read this many times for each measurement, since the kernel reports CPU time in steps of 10 ms.
 const READINGS: usize = 5;
 pub const PATH: &str = "/api/v1/namespaces/tenant-000/pods";
-pub const JSON: &str = "application/json";
-pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 pub async fn measure(lab: &Lab, table: &mut Table) {
     let kube = &Kube::start_with(lab, &["--disable-admission-plugins=ServiceAccount"]).await;
@@ -65,8 +64,7 @@ fn first_event(bytes: &[u8], format: &str) -> Option<usize> {
 }
 
 fn pod(template: &Template, index: usize) -> Value {
-    let mut text = String::new();
-    template.write(&mut text, index, 0, "team");
+    let text = template.fill(&Kind::Pod.values(index, 0, "team"));
     serde_json::from_str(&text).unwrap()
 }
 
@@ -91,7 +89,7 @@ async fn churn(kube: &Kube) -> String {
     let update = async |number: usize| {
         let mut status = pod(template, number % PODS)["status"].take();
         status["containerStatuses"][0]["restartCount"] = (number / PODS).into();
-        kube.patch(&format!("{PATH}/{}/status", template.name(number % PODS)), json!({"status": status})).await;
+        kube.patch(&format!("{PATH}/{}/status", Kind::Pod.name_of(number % PODS)), json!({"status": status})).await;
     };
     stream::iter(0..UPDATES).for_each_concurrent(4, update).await;
     from

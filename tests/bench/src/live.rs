@@ -12,7 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use watchpost_lab::{Lab, http_client, kube::Kube, tool};
 
 use crate::{
-    churn::{self, JSON, PATH, PROTOBUF},
+    churn::{self, PATH},
+    encodings::{JSON, PROTOBUF},
     report::{Table, repeat},
 };
 

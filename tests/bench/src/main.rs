@@ -3,12 +3,14 @@
 
 mod churn;
 mod cloud;
+mod encodings;
 mod functions;
 mod groups;
 mod lambdas;
 mod live;
 mod measured;
 mod objects;
+mod protobuf;
 mod real;
 mod relay;
 mod replay;

@@ -5,52 +5,89 @@ use uuid::Uuid;
 
 const TIME: &str = "2026-01-05T09:30:00Z";
 
+/// In a template, this is on both sides of a placeholder's name.
+pub const PLACEHOLDER: char = '§';
+
 #[derive(Clone, Copy)]
 pub enum Kind {
     Node,
     Pod,
 }
 
-/// An object's JSON, split at the placeholders for the values that differ between objects.
-pub struct Template {
-    kind: Kind,
-    parts: Vec<String>,
+/// What sets one object apart from the others of its kind.
+pub struct Values {
+    name: String,
+    namespace: String,
+    uid: String,
+    instance: String,
+    version: String,
+    /// The label that the cases change to cause an event.
+    team: String,
+}
+
+/// A text, split at its placeholders.
+pub struct Template(Vec<String>);
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Node => "Node",
+            Self::Pod => "Pod",
+        }
+    }
+
+    /// An object with placeholders.
+    pub fn object(self) -> Value {
+        match self {
+            Self::Node => node(),
+            Self::Pod => pod(),
+        }
+    }
+
+    /// The name of object number `index`. Every twenty Pods belong to one ReplicaSet.
+    pub fn name_of(self, index: usize) -> String {
+        let mut random = fastrand::Rng::with_seed(index as u64 / 20);
+        match self {
+            Self::Node => format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 250, index % 250),
+            Self::Pod => format!("checkout-api-{:010x}-{:05x}", random.u64(..1 << 40), index * 7919 % (1 << 20)),
+        }
+    }
+
+    pub fn values(self, index: usize, version: u64, team: &str) -> Values {
+        let mut random = fastrand::Rng::with_seed(index as u64);
+        Values {
+            name: self.name_of(index),
+            namespace: format!("tenant-{:03}", index / 500),
+            uid: Uuid::from_u128(random.u128(..)).to_string(),
+            instance: format!("{:017x}", random.u64(..)),
+            version: version.to_string(),
+            team: team.into(),
+        }
+    }
 }
 
 impl Template {
+    /// The template of a kind's JSON.
     pub fn of(kind: Kind) -> Self {
-        let object = match kind {
-            Kind::Node => node(),
-            Kind::Pod => pod(),
+        Self::of_text(&kind.object().to_string())
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        Self(text.split(PLACEHOLDER).map(Into::into).collect())
+    }
+
+    pub fn fill<'a>(&'a self, values: &'a Values) -> String {
+        let filled = |(position, part): (usize, &'a String)| match part.as_str() {
+            text if position % 2 == 0 => text,
+            "name" => &values.name,
+            "namespace" => &values.namespace,
+            "uid" => &values.uid,
+            "instance" => &values.instance,
+            "version" => &values.version,
+            "team" => &values.team,
+            other => panic!("there is no placeholder `{other}`"),
         };
-        Self { kind, parts: object.to_string().split('§').map(Into::into).collect() }
-    }
-
-    pub fn name(&self, index: usize) -> String {
-        let mut random = fastrand::Rng::with_seed(index as u64 / 20);
-        match self.kind {
-            Kind::Node => format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 250, index % 250),
-            Kind::Pod => format!("checkout-api-{:010x}-{:05x}", random.u64(..1 << 40), index * 7919 % (1 << 20)),
-        }
-    }
-
-    /// Appends the JSON of object number `index`. `team` is the label that the cases change to cause an event.
-    pub fn write(&self, out: &mut String, index: usize, version: u64, team: &str) {
-        let mut random = fastrand::Rng::with_seed(index as u64);
-        let (name, uid) = (self.name(index), Uuid::from_u128(random.u128(..)).to_string());
-        let (instance, namespace) = (format!("{:017x}", random.u64(..)), format!("tenant-{:03}", index / 500));
-        let version = version.to_string();
-        for (position, part) in self.parts.iter().enumerate() {
-            out.push_str(match part.as_str() {
-                text if position % 2 == 0 => text,
-                "name" => &name,
-                "uid" => &uid,
-                "instance" => &instance,
-                "namespace" => &namespace,
-                "version" => &version,
-                _ => team,
-            });
-        }
+        self.0.iter().enumerate().map(filled).collect::<Vec<_>>().concat()
     }
 }
 

@@ -20,8 +20,7 @@ const PROBES: usize = 300;
 pub async fn create_nodes(kube: &Kube, count: usize) {
     let template = &Template::of(Kind::Node);
     let create = |index| async move {
-        let mut text = String::new();
-        template.write(&mut text, index, 0, &format!("team-{}", index % 5));
+        let text = template.fill(&Kind::Node.values(index, 0, &format!("team-{}", index % 5)));
         let mut node: Value = serde_json::from_str(&text).unwrap();
         node["metadata"]["resourceVersion"].take();
         kube.create(kube::NODES, node).await;
@@ -171,7 +170,7 @@ pub async fn latency(lab: &Lab, kube: &Kube, table: &mut Table) {
 }
 
 async fn p99_millis(kube: &Kube, mut arrives: impl AsyncFnMut(&str)) -> f64 {
-    let (node, mut times) = (Template::of(Kind::Node).name(0), Vec::new());
+    let (node, mut times) = (Kind::Node.name_of(0), Vec::new());
     for _ in 0..PROBES {
         sleep(Duration::from_millis(10)).await;
         let (team, start) = (format!("probe-{:016x}", fastrand::u64(..)), Instant::now());

@@ -17,7 +17,6 @@ use axum::{
     routing::get,
 };
 use futures::{Stream, StreamExt, stream};
-use serde_json::json;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
@@ -29,7 +28,10 @@ use watchpost_lab::{
     kube::{Kube, kubeconfig},
 };
 
-use crate::objects::{Kind, Template};
+use crate::{
+    encodings::{Encoder, Encoding},
+    objects::{Kind, Values},
+};
 
 /// What the open watch is to send next.
 #[derive(Clone, Copy)]
@@ -56,7 +58,8 @@ pub struct Replay {
 }
 
 struct Server {
-    template: Template,
+    kind: Kind,
+    encoder: Encoder,
     objects: Mutex<Objects>,
     actions: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Action>>>,
     /// The number of watches that have started from a resource version, which a client does once it has listed.
@@ -85,7 +88,8 @@ impl Replay {
         let each = (1..=count as u64).map(|version| (version, format!("team-{}", version % 5))).collect();
         let root = reqwest::Certificate::from_pem(kube.certificate.as_bytes()).unwrap();
         let server = Arc::new(Server {
-            template: Template::of(kind),
+            kind,
+            encoder: Encoder::of(kind),
             objects: Mutex::new(Objects { version: count as u64, each }),
             actions: Arc::new(waiting.into()),
             resumed: watch::Sender::new(0),
@@ -125,18 +129,16 @@ impl Replay {
 }
 
 impl Server {
-    fn write(&self, out: &mut String, index: usize) {
+    fn values(&self, index: usize) -> Values {
         let (version, team) = &self.objects.lock().unwrap().each[index];
-        self.template.write(out, index, *version, team);
+        self.kind.values(index, *version, team)
     }
 
-    fn line(&self, change: &str, index: usize) -> String {
-        let mut line = String::with_capacity(6 << 10) + r#"{"type":""# + change + r#"","object":"#;
-        self.write(&mut line, index);
-        line + "}\n"
+    fn event(&self, encoding: Encoding, event_type: &str, index: usize) -> Vec<u8> {
+        self.encoder.event(encoding, event_type, &self.values(index))
     }
 
-    fn step(&self, action: Action, number: usize) -> String {
+    fn step(&self, encoding: Encoding, action: Action, number: usize) -> Vec<u8> {
         let mut objects = self.objects.lock().unwrap();
         let version = objects.version + 1;
         let index = match action {
@@ -145,9 +147,7 @@ impl Server {
             _ => number % objects.each.len(),
         };
         match action {
-            Action::Expire => {
-                return json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).to_string() + "\n";
-            }
+            Action::Expire => return Encoder::expired(encoding),
             Action::VersionBumps(_) => {}
             Action::Changes(_) | Action::Change(_) => objects.each[index].1 = format!("team-{version}"),
             Action::Birth => objects.each.push((version, "newborn".into())),
@@ -155,38 +155,33 @@ impl Server {
         }
         (objects.version, objects.each[index].0) = (version, version);
         drop(objects);
-        self.line(if matches!(action, Action::Birth) { "ADDED" } else { "MODIFIED" }, index)
+        self.event(encoding, if matches!(action, Action::Birth) { "ADDED" } else { "MODIFIED" }, index)
     }
 
-    fn play_actions(self: Arc<Self>) -> impl Stream<Item = String> {
+    fn play_actions(self: Arc<Self>, encoding: Encoding) -> impl Stream<Item = Vec<u8>> {
         let actions = stream::once(self.actions.clone().lock_owned());
         let actions =
             actions.flat_map(|held| stream::unfold(held, |mut held| async { Some((held.recv().await?, held)) }));
         actions.flat_map(move |action| {
-            let (server, lines) = (
-                self.clone(),
-                if let Action::VersionBumps(lines) | Action::Changes(lines) = action { lines } else { 1 },
-            );
-            stream::iter((0..lines).map(move |number| server.step(action, number)))
+            let server = self.clone();
+            let events = if let Action::VersionBumps(events) | Action::Changes(events) = action { events } else { 1 };
+            stream::iter((0..events).map(move |number| server.step(encoding, action, number)))
         })
     }
 
-    fn page(&self, query: &HashMap<String, String>, count: usize, version: u64) -> String {
+    fn page(&self, encoding: Encoding, query: &HashMap<String, String>, count: usize, version: u64) -> Vec<u8> {
         let number = |name| query.get(name).map(|text| text.parse().unwrap());
         let only = query.get("fieldSelector").and_then(|selector| selector.strip_prefix("metadata.name="));
         let mut rest = (number("continue").unwrap_or(0)..count)
-            .filter(|index| only.is_none_or(|name| name == self.template.name(*index)));
-        let mut items = String::new();
-        for index in rest.by_ref().take(number("limit").unwrap()) {
-            self.write(&mut items, index);
-            items.push(',');
-        }
-        let metadata = json!({"resourceVersion": version.to_string(), "continue": rest.next().map(|index| index.to_string()).unwrap_or_default()});
-        format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.trim_end_matches(','))
+            .filter(|index| only.is_none_or(|name| name == self.kind.name_of(*index)));
+        let objects: Vec<_> = rest.by_ref().take(number("limit").unwrap()).map(|index| self.values(index)).collect();
+        let next = rest.next().map(|index| index.to_string()).unwrap_or_default();
+        self.encoder.page(encoding, version, &next, &objects)
     }
 }
 
 async fn objects(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let encoding = Encoding::asked_for(request.headers());
     let query = request.uri().query().unwrap_or_default().as_bytes();
     let query: HashMap<_, _> = url::form_urlencoded::parse(query).into_owned().collect();
     let (count, version) = {
@@ -194,18 +189,18 @@ async fn objects(State(server): State<Arc<Server>>, request: Request) -> Respons
         (objects.each.len(), objects.version)
     };
     let lister = server.clone();
-    let all = stream::iter((0..count).map(move |index| lister.line("ADDED", index)));
-    let lines = if !query.contains_key("watch") {
-        return server.page(&query, count, version).into_response();
+    let all = stream::iter((0..count).map(move |index| lister.event(encoding, "ADDED", index)));
+    let events = if !query.contains_key("watch") {
+        return answer(encoding, server.page(encoding, &query, count, version).into());
     } else if query.contains_key("sendInitialEvents") {
-        all.chain(stream::iter([end_of_list(version)])).boxed()
+        all.chain(stream::iter([server.encoder.end_of_list(encoding, version)])).boxed()
     } else if query.contains_key("resourceVersion") {
         server.resumed.send_modify(|count| *count += 1);
-        server.play_actions().boxed()
+        server.play_actions(encoding).boxed()
     } else {
-        all.chain(server.play_actions()).boxed()
+        all.chain(server.play_actions(encoding)).boxed()
     };
-    Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
+    answer(encoding, Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
 /// The first namespace's watch has every object. The others' are empty, and stay quiet.
@@ -214,18 +209,17 @@ async fn in_namespace(State(server): State<Arc<Server>>, Path(namespace): Path<S
     if namespace == "tenant-000" || is_read_by_name {
         return objects(State(server), request).await;
     }
+    let encoding = Encoding::asked_for(request.headers());
     let is_list = request.uri().query().unwrap_or_default().contains("sendInitialEvents");
     if !is_list {
         server.resumed.send_modify(|count| *count += 1);
     }
-    let lines = stream::iter(is_list.then(|| end_of_list(1))).chain(stream::pending());
-    Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response()
+    let events = stream::iter(is_list.then(|| server.encoder.end_of_list(encoding, 1))).chain(stream::pending());
+    answer(encoding, Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
-fn end_of_list(version: u64) -> String {
-    let metadata =
-        json!({"resourceVersion": version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
-    json!({"type": "BOOKMARK", "object": {"metadata": metadata}}).to_string() + "\n"
+fn answer(encoding: Encoding, body: Body) -> Response {
+    ([("content-type", encoding.media_type())], body).into_response()
 }
 
 /// Serves on a free port of loopback, until the handle is dropped.

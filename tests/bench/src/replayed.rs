@@ -88,7 +88,7 @@ pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
     .await;
     table.case("200,000 updates that change no chosen field");
     table.row("The bare loop's CPU an event, µs", floor);
-    table.at_most("CPU an event, µs", ours, 1.5 * floor.median, "1.5 × that");
+    table.at_most("CPU an event, µs", ours, floor.median / 2.0, "half of that");
     table.at_most("Messages", messages, 0.0, "0");
 }
 
