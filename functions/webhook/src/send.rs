@@ -8,7 +8,6 @@ use std::{
 use reqwest::{
     Client, RequestBuilder, StatusCode,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
-    redirect,
 };
 use tokio::{sync::OnceCell, time::sleep};
 use watchpost_config::{TextOr, WebUrl};
@@ -33,7 +32,7 @@ const TIME_FOR_A_REQUEST: Duration = Duration::from_secs(2);
 const CHAT_GAP: Duration = Duration::from_secs(1);
 
 pub(crate) struct Sender {
-    /// The HTTP client, created on first use because loading the system's root certificates is slow.
+    /// The HTTP client that all of a function's hooks share. It is created on first use.
     client: Arc<OnceCell<Client>>,
     pace: Pace,
     turns: Turns,
@@ -102,8 +101,7 @@ impl Sender {
 }
 
 fn new_client() -> reqwest::Result<Client> {
-    // A redirect would carry the headers to wherever it points.
-    Client::builder().redirect(redirect::Policy::none()).timeout(REQUEST_TIMEOUT).user_agent("watchpost").build()
+    watchpost_http::tls::client().timeout(REQUEST_TIMEOUT).user_agent("watchpost").build()
 }
 
 fn prepare(

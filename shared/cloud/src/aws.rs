@@ -1,5 +1,7 @@
 //! AWS identities, Secrets Manager, and signing in to EKS.
 
+mod transport;
+
 use std::{
     collections::BTreeMap,
     env, iter,
@@ -8,7 +10,7 @@ use std::{
 
 use anyhow::Context;
 pub use aws_config::SdkConfig;
-use aws_config::{BehaviorVersion, Region, sts::AssumeRoleProvider, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, ConfigLoader, Region, sts::AssumeRoleProvider, timeout::TimeoutConfig};
 use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
@@ -24,7 +26,10 @@ use secrecy::SecretString;
 use tokio::sync::OnceCell;
 use url::Url;
 use watchpost_config::{Aws, Cluster};
+pub use watchpost_http::tls::read_roots_early;
 use watchpost_kubernetes::{Connection, Error};
+
+use transport::Transport;
 
 /// EKS sets one of the first two in a Pod that has an identity. People set the others.
 const IDENTITY_VARIABLES: [&str; 4] =
@@ -98,7 +103,12 @@ pub async fn load() -> SdkConfig {
     let deadlines = TimeoutConfig::builder()
         .operation_attempt_timeout(Duration::from_secs(5))
         .operation_timeout(Duration::from_secs(15));
-    aws_config::defaults(BehaviorVersion::latest()).timeout_config(deadlines.build()).load().await
+    loader().timeout_config(deadlines.build()).load().await
+}
+
+/// The SDK's defaults, with our transport.
+pub fn loader() -> ConfigLoader {
+    aws_config::defaults(BehaviorVersion::latest()).http_client(Transport::default())
 }
 
 /// The ARN that AWS knows an identity by.

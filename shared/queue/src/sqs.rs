@@ -12,7 +12,7 @@ mod transport;
 
 use std::time::Duration;
 
-use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_sqs::{
     Client,
     config::endpoint::{DefaultResolver, Params, ResolveEndpoint},
@@ -47,7 +47,7 @@ struct Queue {
 
 impl Queue {
     async fn open(settings: &SqsSink, timeout: Duration, retries: RetryConfig) -> Self {
-        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        let mut loader = watchpost_cloud::aws::loader()
             .retry_config(retries)
             .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(timeout).build());
         if let Some(region) = settings.queue_url.host_str().and_then(region_of) {

@@ -29,6 +29,8 @@ use crate::{Catalog, Context, Functions, Named, Runner, Settings, entries::Entry
 
 /// The whole `main` of a Lambda binary: serves the function whose settings are `S`.
 pub fn lambda<S: Named>() -> ExitCode {
+    #[cfg(feature = "aws")]
+    watchpost_cloud::aws::read_roots_early();
     run_to_end(S::NAME, async |telemetry| on_lambda(&configured::<S>()?, telemetry).await)
 }
 
