@@ -77,12 +77,16 @@ fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
     for (event, verdict) in messages.iter().filter_map(Message::event).zip(verdicts) {
         let id = &event.id;
         let route = &event.route;
-        let object = event.object.to_string();
+        let object = || event.object.to_string();
         match verdict {
-            Verdict::TargetDown { reason, .. } => retries.push((object, reason)),
-            Verdict::MessageFailed(reason) => error!(sink, route, id, object, reason, "refused; it stays owed"),
-            Verdict::Delivered if event.truncated => warn!(sink, route, id, object, "sent without its fields"),
-            Verdict::Delivered => debug!(sink, route, id, object, change = event.change.as_str(), "sent"),
+            Verdict::TargetDown { reason, .. } => retries.push((object(), reason)),
+            Verdict::MessageFailed(reason) => {
+                error!(sink, route, id, object = object(), reason, "refused; it stays owed");
+            }
+            Verdict::Delivered if event.truncated => {
+                warn!(sink, route, id, object = object(), "sent without its fields");
+            }
+            Verdict::Delivered => debug!(sink, route, id, object = object(), change = event.change.as_str(), "sent"),
             // The function has logged these itself.
             Verdict::Skipped | Verdict::Rejected(_) => {}
         }

@@ -149,6 +149,15 @@ impl<'a> Driver<'a> {
         self.shared.wake();
     }
 
+    /// Notes that the server has accepted a watch request.
+    fn opened(&self, is_protobuf: bool) {
+        self.shared.note_problem(|problems| problems.note_watch(self.watch, None));
+        let watch_health = &mut self.shared.health().watches[self.watch];
+        watch_health.watch_error = None;
+        watch_health.is_protobuf = is_protobuf;
+        watch_health.last_answer = self.shared.clock.now();
+    }
+
     fn heard(&self) {
         self.shared.health().watches[self.watch].last_answer = self.shared.clock.now();
     }
@@ -275,10 +284,7 @@ impl<'a> Driver<'a> {
         let mut implied_bookmark = version_before.filter(|_| collection.lacks_bookmarks());
         let began = Instant::now();
         let mut events = collection.watch(from).await?;
-        self.shared.health().watches[self.watch].watch_error = None;
-        self.shared.health().watches[self.watch].is_protobuf = events.are_protobuf();
-        self.shared.note_problem(|problems| problems.note_watch(self.watch, None));
-        self.heard();
+        self.opened(events.are_protobuf());
         let mut is_silent = true;
         loop {
             match events.next().await {

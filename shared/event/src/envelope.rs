@@ -250,7 +250,7 @@ impl Event {
         };
         let json = serde_json::to_string(&wire).expect("an envelope holds only text and JSON");
         // JSON allows these two characters raw, and SQS does not.
-        json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff")
+        if json.is_ascii() { json } else { json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff") }
     }
 }
 

@@ -249,7 +249,9 @@ impl Projected {
 
 /// serde_json keeps a map's keys sorted, so their order in the input plays no part.
 fn fingerprint(object: &Value) -> NonZeroU64 {
-    let json = serde_json::to_vec(object).expect("a JSON value serializes");
+    // Most pruned objects fit in this, so the buffer seldom grows.
+    let mut json = Vec::with_capacity(1000);
+    serde_json::to_writer(&mut json, object).expect("a JSON value serializes");
     NonZeroU64::new(xxh3_64(&json)).unwrap_or(NonZeroU64::MIN)
 }
 

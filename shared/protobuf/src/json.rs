@@ -60,7 +60,9 @@ impl Writer<'_> {
             return Ok(());
         }
         self.separate()?;
-        self.0.extend([b"\"", name.as_bytes(), b"\":"].into_iter().flatten());
+        self.push("\"");
+        self.push(name);
+        self.push("\":");
 
         match (field.shape, first) {
             (Shape::Single, None) if !matches!(field.kind, Kind::Bytes) => {
@@ -135,8 +137,11 @@ impl Writer<'_> {
 
     /// Go writes a replacement character for each byte that is not UTF-8, where Rust would write one for several.
     pub fn text(&mut self, bytes: &[u8]) {
-        if let Ok(text) = str::from_utf8(bytes) {
-            return self.scalar(text);
+        // Nearly every text is such, and needs neither a check nor an escape.
+        if bytes.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
+            self.push("\"");
+            self.0.extend_from_slice(bytes);
+            return self.push("\"");
         }
         let mut text = String::new();
         for chunk in bytes.utf8_chunks() {

@@ -42,6 +42,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Takes the next field if it has this number.
+    #[inline]
     pub fn take(&mut self, number: u64) -> Result<Option<Value<'a>>, Error> {
         match self.next {
             Some((found, value)) if found == number => self.advance().map(|()| Some(value)),
@@ -73,6 +74,7 @@ impl<'a> Fields<'a> {
         self.find(number)?.map_or(Ok(0), Value::number)
     }
 
+    #[inline]
     fn advance(&mut self) -> Result<(), Error> {
         let previous = self.next.take().map_or(1, |(number, _)| number);
         if self.rest.is_empty() {
@@ -96,6 +98,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A number of seven bits a byte, lowest first. A byte's top bit says that more follow.
+    #[inline]
     fn varint(&mut self) -> Result<u64, Error> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
