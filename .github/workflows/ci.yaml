@@ -32,9 +32,33 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
-  release:
+  # The command for laptops, in the archives that cli/Cargo.toml tells `cargo binstall` to look for.
+  command:
     if: github.ref_type == 'tag'
     needs: check
+    strategy:
+      matrix:
+        # On Linux, the older the runner, the more systems can run what it builds.
+        include:
+          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
+          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu}
+          - {runner: macos-15-intel, target: x86_64-apple-darwin}
+          - {runner: macos-15, target: aarch64-apple-darwin}
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95.0 && rustup default 1.95.0
+      - run: cargo install --locked --path cli --root installed
+      - run: installed/bin/watchpost init crashes --cluster release && installed/bin/watchpost test
+      - run: infra/archive installed/bin ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: command-${{ matrix.target }}
+          path: watchpost-*.tar.gz
+
+  release:
+    if: github.ref_type == 'tag'
+    needs: command
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -49,6 +73,10 @@ jobs:
       - run: rustup toolchain install 1.95.0 --target aarch64-unknown-linux-gnu && rustup default 1.95.0
       - run: pip install cargo-lambda==1.9.2 ziglang==0.17.1
       - run: infra/package
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: command-*
+          merge-multiple: true
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - uses: sigstore/cosign-installer@v4.0.0
@@ -98,7 +126,7 @@ jobs:
           cosign sign --yes "$charts/watchpost@$(sed -n 's/^Digest: //p' pushed.txt)"
 
           tar --create --file lambda-zips.tar dist/*/*.zip
-          sha256sum lambda-zips.tar watchpost-*.tgz sbom.spdx.json >SHA256SUMS
+          sha256sum lambda-zips.tar watchpost-*.tgz watchpost-*.tar.gz sbom.spdx.json >SHA256SUMS
           cosign sign-blob --yes --bundle SHA256SUMS.sigstore.json SHA256SUMS
 
       # GitHub stores attestations for a private repository only on its Enterprise Cloud plan.
@@ -115,4 +143,4 @@ jobs:
 
       - env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$GITHUB_REF_NAME" --generate-notes lambda-zips.tar watchpost-*.tgz sbom.spdx.json SHA256SUMS*
+        run: gh release create "$GITHUB_REF_NAME" --generate-notes lambda-zips.tar watchpost-*.tgz watchpost-*.tar.gz sbom.spdx.json SHA256SUMS*

@@ -53,12 +53,9 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a commented starting file
-    #[command(after_help = "Example:\n  watchpost init crashes rollouts -c prod.yaml")]
-    Init {
-        /// Start from one or more of these [default: a file that shows every function]
-        recipes: Vec<init::Recipe>,
-    },
+    /// List the recipes, or write a configuration from some of them
+    #[command(after_help = "Example:\n  watchpost init\n  watchpost init crashes rollouts -c prod.yaml")]
+    Init(init::Args),
 
     /// Validate the configuration, offline
     #[command(after_help = "Example:\n  watchpost check -c watchpost.yaml")]
@@ -176,7 +173,7 @@ impl Command {
 pub async fn run(Args { setup: SetupArgs { config, context }, command }: Args) -> anyhow::Result<ExitCode> {
     let setup = || Setup::load(&config, context.clone());
     match command {
-        Command::Init { recipes } => init::run(&config, &recipes)?,
+        Command::Init(args) => init::run(&config, context.as_deref(), args)?,
         Command::Check => check::run(&setup()?)?,
         Command::Test { files } => return Box::pin(test::run(&setup()?, &files)).await,
         Command::Merge => merge::run(&setup()?)?,

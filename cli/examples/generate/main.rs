@@ -9,7 +9,7 @@ mod keys;
 mod sam;
 mod values_schema;
 
-use std::{env, fs, path::Path, process::ExitCode};
+use std::{collections::BTreeMap, env, fs, path::Path, process::ExitCode};
 
 use watchpost_config::Config;
 
@@ -24,11 +24,24 @@ fn files(repository: &Path) -> Vec<(&'static str, String)> {
     vec![
         ("docs/watchpost.schema.json", format!("{:#}\n", schemars::schema_for!(Config<BuiltIn>).as_value())),
         ("infra/helm/watchpost/catalog.json", as_json.clone()),
+        ("infra/helm/watchpost/recipes.json", recipes(&repository.join("cli/recipes"))),
         ("infra/helm/watchpost/values.schema.json", values_schema::complete(&read("infra/sources/values.schema.json"))),
         ("infra/sam/Makefile", sam::render(&read("infra/sources/Makefile.j2"), &catalog)),
         ("infra/sam/template.yaml", sam::render(&read("infra/sources/template.yaml.j2"), &catalog)),
         ("infra/terraform/settings/catalog.json", as_json),
     ]
+}
+
+/// Each recipe's text by its name, for the chart, which can read no file outside its own folder.
+fn recipes(folder: &Path) -> String {
+    let mut texts = BTreeMap::new();
+    for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = file.file_stem().unwrap().to_string_lossy().into_owned();
+        if !name.contains(".test") {
+            texts.insert(name, fs::read_to_string(file).unwrap());
+        }
+    }
+    serde_json::to_string_pretty(&texts).unwrap() + "\n"
 }
 
 /// The working directory must be the root of the repository.

@@ -1,6 +1,8 @@
 //! `watchpost init`
 
+mod cluster_name;
 mod merge;
+mod recipes;
 
 use std::{
     fs::File,
@@ -9,86 +11,59 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use watchpost_config::Source;
+use clap::ValueEnum;
+use watchpost_config::{Name, Source};
 
-use crate::output::say;
+use crate::output::{self, say};
+use recipes::Recipe;
 
-/// Declares the recipes, each with the name of its file.
-macro_rules! recipes {
-    ($($(#[$about:meta])* $recipe:ident => $file:literal,)+) => {
-        /// A whole file that does one job.
-        #[derive(Clone, Copy, clap::ValueEnum)]
-        pub enum Recipe {
-            $($(#[$about])* #[value(name = $file)] $recipe,)+
-        }
+/// The cluster's name in every recipe. It stays if there is no kubeconfig to give another.
+const PLACEHOLDER: &str = "my-cluster";
 
-        impl Recipe {
-            fn text(self) -> &'static str {
-                match self {
-                    $(Self::$recipe => include_str!(concat!("../../../docs/examples/recipes/", $file, ".yaml")),)+
-                }
-            }
+#[derive(clap::Args)]
+pub struct Args {
+    /// One or more recipes. Give none to list them
+    #[arg(value_name = "RECIPE", hide_possible_values = true)]
+    recipes: Vec<Recipe>,
 
-            fn tests(self) -> &'static str {
-                match self {
-                    $(Self::$recipe => include_str!(concat!("../../../docs/examples/recipes/", $file, ".test.yaml")),)+
-                }
-            }
-        }
-    };
+    /// What messages and events call this cluster [default: its name in the kubeconfig]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<Name>,
 }
 
-recipes! {
-    /// Report workloads whose containers keep failing, with the reason and logs
-    Crashes => "crashes",
-    /// Report workloads that have run out of memory
-    OutOfMemory => "out-of-memory",
-    /// Report rollouts that have finished or are stuck
-    Rollouts => "rollouts",
-    /// Report changes to a Deployment's images
-    ImageChanges => "image-changes",
-    /// Report failed Jobs
-    FailedJobs => "failed-jobs",
-    /// Report Nodes that have not been Ready for five minutes
-    NotReady => "not-ready",
-    /// Report Warning Events, once for each workload and reason
-    WarningEvents => "warning-events",
-    /// Report HelmReleases that fail and recover
-    HelmReleases => "helm-releases",
-    /// Report Certificates that expire within 14 days
-    Certificates => "certificates",
-    /// Raise an alert in Alertmanager for each failing workload
-    Alertmanager => "alertmanager",
-    /// Raise a PagerDuty alert for a Deployment with no Pod to serve
-    Pagerduty => "pagerduty",
-    /// Keep an inventory equal to the Ingresses, with PUT and DELETE
-    Inventory => "inventory",
-    /// Give each team's Namespace a quota and a default-deny policy
-    TeamNamespaces => "team-namespaces",
-    /// Keep a copy of a pull Secret in each team's Namespace
-    PullSecret => "pull-secret",
-    /// Delete preview Namespaces after three days
-    Previews => "previews",
-    /// Restart workloads when a ConfigMap or a Secret changes
-    Restarts => "restarts",
-}
-
-pub fn run(paths: &[PathBuf], recipes: &[Recipe]) -> anyhow::Result<()> {
+pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow::Result<()> {
+    if args.recipes.is_empty() {
+        return list_recipes();
+    }
     let path: &Path = match paths {
         [] => Source::DEFAULT_PATH.as_ref(),
         [path] if !path.is_dir() => path,
         _ => anyhow::bail!("give --config the one file to write, as in rules/alerts.yaml"),
     };
-    if recipes.is_empty() {
-        create(path, include_str!("init.yaml"))?;
-        return say(format_args!("wrote {}; edit it, and then try `watchpost plan`", path.display()));
-    }
+    let cluster = match args.cluster {
+        Some(given) => Some(given),
+        None => cluster_name::in_kubeconfig(kube_context).context("can't tell the cluster's name; give --cluster")?,
+    };
+    let cluster = cluster.as_deref().unwrap_or(PLACEHOLDER);
+
     let tests = path.with_extension("test.yaml");
     ensure!(path.exists() || !tests.exists(), "can't create {}: it exists", tests.display());
-    create(path, &merge::merged(recipes.iter().map(|recipe| recipe.text())))?;
-    create(&tests, &merge::merged(recipes.iter().map(|recipe| recipe.tests())))?;
-    let next = "do what its first lines say, and then try `watchpost test`, `watchpost plan` and `watchpost run`";
-    say(format_args!("wrote {}, with its tests in {}; {next}", path.display(), tests.display()))
+    let text = merge::merged(args.recipes.iter().map(|recipe| recipe.text()));
+    // As YAML, since a name such as `null` needs quotes.
+    let name_line = format!("cluster: {}", serde_saphyr::to_string(&cluster)?.trim_end());
+    create(path, &text.replacen(&format!("cluster: {PLACEHOLDER}"), &name_line, 1))?;
+    create(&tests, &merge::merged(args.recipes.iter().map(|recipe| recipe.tests())))?;
+
+    say(format_args!("Wrote {} for the cluster {cluster}, and its tests in {}.", path.display(), tests.display()))?;
+    say("Read the comments at the top of the file. Then try `watchpost test`, `watchpost plan` and `watchpost run`.")
+}
+
+fn list_recipes() -> anyhow::Result<()> {
+    let recipes = Recipe::value_variants().iter().filter_map(Recipe::to_possible_value);
+    let rows = recipes.map(|recipe| [recipe.get_name().into(), recipe.get_help().cloned().unwrap_or_default().to_string()]);
+    let heading = ["RECIPE", "WHAT IT DOES"].map(String::from);
+    say(output::table([heading].into_iter().chain(rows))?)?;
+    say("\nName one or more to write watchpost.yaml, as in: watchpost init crashes rollouts")
 }
 
 fn create(path: &Path, text: &str) -> anyhow::Result<()> {

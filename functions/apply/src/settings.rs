@@ -45,7 +45,7 @@ impl TryFrom<Written> for Settings {
 
     fn try_from(Written { sink, pace, rules }: Written) -> Result<Self, String> {
         if rules.is_empty() {
-            return Err("there is no rule; `watchpost init --help` lists some to start from".into());
+            return Err("there is no rule; `watchpost init` lists some to start from".into());
         }
         NAMING.check(&rules)?;
         if let Some(name) = rules.keys().find(|name| name.contains('.')) {

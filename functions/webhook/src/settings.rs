@@ -56,7 +56,7 @@ struct WrittenSettings {
 fn hooks<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, Hook>, D::Error> {
     let hooks = BTreeMap::<Name, Hook>::deserialize(from)?;
     if hooks.is_empty() {
-        return Err(de::Error::custom("there is no hook; `watchpost init --help` lists some to start from"));
+        return Err(de::Error::custom("there is no hook; `watchpost init` lists some to start from"));
     }
     NAMING.check(&hooks).map_err(de::Error::custom)?;
     Ok(hooks)

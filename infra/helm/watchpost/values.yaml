@@ -5,6 +5,13 @@
 #  functions:
 #    node-tagger: {sink: local, labels: [team]}
 
+# Recipes to turn on, by the names that `watchpost init` lists, as in [crashes, rollouts]. Whatever `config` says is laid
+# over them, and it must at least give `cluster`.
+recipes: []
+
+# A Secret in the release's namespace, whose keys become environment variables. Most recipes need the key SLACK_URL.
+envSecret: ""
+
 # Before an install or an upgrade changes anything, a Job has the image check the configuration.
 check:
   enabled: true

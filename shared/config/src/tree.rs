@@ -67,6 +67,23 @@ impl Node {
         if let Content::Scalar(scalar) = &self.content { Some(&scalar.text) } else { None }
     }
 
+    /// Whether two nodes have the same texts in the same places, however each is laid out or quoted.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (&self.content, &other.content) {
+            (Content::Scalar(ours), Content::Scalar(theirs)) => ours.text == theirs.text,
+            (Content::List(ours), Content::List(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| ours.is_like(theirs))
+            }
+            (Content::Map(ours), Content::Map(theirs)) => {
+                let is_in_theirs = |(key, value): &(Rc<Node>, Rc<Node>)| {
+                    theirs.iter().any(|(their_key, their_value)| key.is_like(their_key) && value.is_like(their_value))
+                };
+                ours.len() == theirs.len() && ours.iter().all(is_in_theirs)
+            }
+            _ => false,
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         let Content::Scalar(Scalar { text, style: ScalarStyle::Plain, .. }) = &self.content else { return false };
         self.tag.as_deref() != Some("!!str") && ["", "~", "null", "Null", "NULL"].contains(&text.as_str())

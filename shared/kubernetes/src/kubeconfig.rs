@@ -116,14 +116,18 @@ impl Kubeconfig {
         self.access(self.current_context().context("it has no `current-context`")?)
     }
 
-    pub fn access(&self, context_name: &str) -> anyhow::Result<Access> {
-        let Some((_, context)) = self.find("context", context_name) else {
+    fn context(&self, name: &str) -> anyhow::Result<&Value> {
+        let Some((_, context)) = self.find("context", name) else {
             let known = self.documents.iter().flat_map(|document| document.names("context"));
-            let fix = did_you_mean(context_name, known);
+            let fix = did_you_mean(name, known);
             let fix = fix.unwrap_or_else(|| "`kubectl config get-contexts` lists those for --context".into());
-            bail!("it has no context {context_name:?}; {fix}");
+            bail!("it has no context {name:?}; {fix}");
         };
+        Ok(context)
+    }
 
+    pub fn access(&self, context_name: &str) -> anyhow::Result<Access> {
+        let context = self.context(context_name)?;
         let cluster_name = context["cluster"].as_str().unwrap_or_default();
         let Some((cluster_document, cluster)) = self.find("cluster", cluster_name) else {
             bail!("the context {context_name:?} names the cluster {cluster_name:?}, which is not defined");
@@ -154,6 +158,13 @@ impl Kubeconfig {
     fn find(&self, kind: &str, name: &str) -> Option<(&Document, &Value)> {
         self.documents.iter().find_map(|document| Some((document, document.entry(kind, name)?)))
     }
+}
+
+/// What the user's kubeconfig calls a context's cluster. With no `context` it is the current one, if there is one.
+pub fn cluster_of_context(context: Option<&str>) -> anyhow::Result<Option<String>> {
+    let kubeconfig = Kubeconfig::from_environment().context("kubeconfig")?;
+    let Some(name) = context.or(kubeconfig.current_context()) else { return Ok(None) };
+    Ok(kubeconfig.context(name).context("kubeconfig")?["cluster"].as_str().map(Into::into))
 }
 
 fn typed<T: DeserializeOwned + Default>(entry: &Value) -> anyhow::Result<T> {

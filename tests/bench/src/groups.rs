@@ -32,7 +32,7 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
         let status = &json!({"status": {"containerStatuses": [{"name": "app", "image": "app:1", "state": state}]}});
         for_each_pod(|_, name| async move { kube.patch(&format!("{PODS}/{name}/status"), status.clone()).await }).await;
     };
-    let recipe = fs::read_to_string(repository().join("docs/examples/recipes/crashes.yaml")).unwrap();
+    let recipe = fs::read_to_string(repository().join("cli/recipes/crashes.yaml")).unwrap();
 
     let [reads, memory] = repeat(async || {
         set_state(&json!({"running": {}})).await;

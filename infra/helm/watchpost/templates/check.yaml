@@ -7,7 +7,7 @@ variables and volumes, since what those refer to may be made only after it, or b
 {{- $metadata := set (include "watchpost.metadata" (list .) | fromYaml) "name" $name }}
 {{- $files := include "watchpost.files" (list . $name) | fromJson }}
 {{- /* So it looks for the scripts' programs only if no volume or variable of the user's can be what leads to them. */}}
-{{- $needsMore := or .Values.volumeMounts .Values.envFrom }}
+{{- $needsMore := or .Values.volumeMounts .Values.envFrom .Values.envSecret }}
 {{- range .Values.env }}{{ $needsMore = or $needsMore (has .name (list "PATH" "WATCHPOST_SCRIPT_FOLDER")) }}{{ end }}
 {{- $check := ternary "--check=programs" "--check=file" (empty $needsMore) }}
 {{- /* An argument that names a variable can't be judged without it. */}}

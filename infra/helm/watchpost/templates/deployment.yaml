@@ -27,7 +27,9 @@ spec:
           {{- include "watchpost.program" (list . .Values.extraArgs) | nindent 10 }}
           env:
             {{- concat $files.env .Values.env | toYaml | nindent 12 }}
-          envFrom: {{ toJson .Values.envFrom }}
+          {{- $envFrom := .Values.envFrom | default list }}
+          {{- with .Values.envSecret }}{{ $envFrom = append $envFrom (dict "secretRef" (dict "name" .)) }}{{ end }}
+          envFrom: {{ toJson $envFrom }}
           ports:
             - {name: http, containerPort: {{ .Values.listen.port }}}
           livenessProbe:

@@ -88,6 +88,8 @@ impl Addition<'_> {
                 _ if entry.place == place => {}
                 // Files may agree on a plain value, such as the cluster's name.
                 (Value::Whole(first), _) if first.text().is_some() && first.text() == node.text() => {}
+                // Each recipe brings the channel that it posts to.
+                (Value::Whole(first), _) if matches!(path[..], [_, _, "channels", _]) && first.is_like(node) => {}
                 _ => self.refuse(&format!("`{}`", path.join(".")), place, entry.place),
             }
         }

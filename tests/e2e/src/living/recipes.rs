@@ -34,7 +34,7 @@ macro_rules! test_each {
 
         #[test]
         fn every_recipe_has_a_test() {
-            let files = repository().join("docs/examples/recipes").read_dir().unwrap();
+            let files = repository().join("cli/recipes").read_dir().unwrap();
             let recipes = [$(stringify!($recipe)),*].len() + super::writing::RECIPES.len();
             assert_eq!(files.count(), 2 * recipes, "each has a file of tests beside it");
         }

@@ -134,7 +134,7 @@ async fn each_recipe_writes_what_its_test_expects() {
     let kube = Kube::start(&lab).await;
     let _living = Living::start(&lab, &kube).await;
     for name in RECIPES {
-        let file = fs::read_to_string(repository().join(format!("docs/examples/recipes/{name}.test.yaml"))).unwrap();
+        let file = fs::read_to_string(repository().join(format!("cli/recipes/{name}.test.yaml"))).unwrap();
         let test = serde_saphyr::from_str::<Value>(&file).unwrap()["tests"][0].take();
         for object in test["given"].as_array().into_iter().flatten() {
             take_step(&lab, &kube, &json!({"put": object})).await;

@@ -108,7 +108,7 @@ async fn a_checkpoint_in_a_file_lies_on_a_volume_or_gives_way_to_the_secret() {
 #[tokio::test]
 async fn every_recipe_can_be_pasted_in_and_check_is_quiet() {
     let lab = Lab::default();
-    let files = repository().join("docs/examples/recipes").read_dir().unwrap().map(|file| file.unwrap().path());
+    let files = repository().join("cli/recipes").read_dir().unwrap().map(|file| file.unwrap().path());
     for recipe in files.filter(|file| !file.to_string_lossy().ends_with(".test.yaml")) {
         let recipe = fs::read_to_string(recipe).unwrap();
         for values in ["config:", "config: |"].map(|heading| pasted(heading, &recipe)) {

@@ -1,0 +1,44 @@
+//! Finds a name for the user's cluster.
+
+use watchpost_config::Name;
+
+/// The name of a context's cluster, by default the current context's. `None` if the kubeconfig has no current context.
+pub fn in_kubeconfig(context: Option<&str>) -> anyhow::Result<Option<Name>> {
+    let Some(entry) = watchpost_kubernetes::cluster_of_context(context)? else { return Ok(None) };
+    name_for(&entry).map(Some).map_err(anyhow::Error::msg)
+}
+
+/// The clouds' tools add an account or a region to the name that the user gave. This takes them off again.
+fn name_for(entry: &str) -> Result<Name, String> {
+    let given = if entry.starts_with("arn:") {
+        entry.rsplit('/').next()
+    } else if entry.starts_with("gke_") {
+        entry.rsplit('_').next()
+    } else if entry.ends_with(".eksctl.io") {
+        entry.split('.').next()
+    } else {
+        None
+    };
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    given.unwrap_or(entry).replace(|c| !is_allowed(c), "-").parse()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::name_for;
+
+    #[test]
+    fn the_name_is_the_one_that_the_user_gave_the_cluster() {
+        for (entry, name) in [
+            ("arn:aws:eks:eu-west-1:111122223333:cluster/prod_eu", "prod_eu"),
+            ("gke_acme_europe-west1_prod-eu", "prod-eu"),
+            ("prod.eu-west-1.eksctl.io", "prod"),
+            ("kind-dev", "kind-dev"),
+            ("k8s.example.org", "k8s.example.org"),
+            ("api-prod-example-org:6443", "api-prod-example-org-6443"),
+        ] {
+            assert_eq!(name_for(entry).as_deref(), Ok(name));
+        }
+        assert!(name_for("").is_err());
+    }
+}
