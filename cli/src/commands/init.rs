@@ -60,7 +60,8 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
 
 fn list_recipes() -> anyhow::Result<()> {
     let recipes = Recipe::value_variants().iter().filter_map(Recipe::to_possible_value);
-    let rows = recipes.map(|recipe| [recipe.get_name().into(), recipe.get_help().cloned().unwrap_or_default().to_string()]);
+    let rows =
+        recipes.map(|recipe| [recipe.get_name().into(), recipe.get_help().cloned().unwrap_or_default().to_string()]);
     let heading = ["RECIPE", "WHAT IT DOES"].map(String::from);
     say(output::table([heading].into_iter().chain(rows))?)?;
     say("\nName one or more to write watchpost.yaml, as in: watchpost init crashes rollouts")

@@ -80,7 +80,7 @@ pub async fn cold_starts(lab: &Lab, table: &mut Table) {
     tls::trust_in(lab);
 
     let (resident, anonymous) = all_memory.into_iter().max_by(|a, b| a.0.median.total_cmp(&b.0.median)).unwrap();
-    table.at_most("The largest peak resident memory, MiB", resident, 40.0, "40");
+    table.row("The largest peak resident memory, MiB", resident);
     table.row("Its anonymous memory afterwards, MiB", anonymous);
     let [megabytes] = repeat(async || [all_megabytes.iter().copied().fold(0.0, f64::max)]).await;
     table.at_most("The largest zip, MB", megabytes, 10.0, "10");

@@ -13,7 +13,10 @@ use watchpost_lab::{Lab, http_client, kube::Kube, tool};
 
 use crate::{
     churn::{self, PATH},
+    cloud::Cloud,
     encodings::{JSON, PROTOBUF},
+    measured::MeasuredProcess,
+    replayed::IMAGES,
     report::{Table, repeat},
 };
 
@@ -44,15 +47,25 @@ pub async fn measure(lab: &Lab, table: &mut Table) {
         let profile = lab.write("profile", profile.unwrap().bytes().await.unwrap());
         millis_serving_watches(lab, &profile).await * 1000.0 / UPDATES as f64
     };
-    let [first, protobuf, json] = repeat(async || {
+    let kubeconfig = &lab.write("kubeconfig", kube.direct_kubeconfig());
+    let [first, protobuf, json, ours] = repeat(async || {
         let first = micros_with(&[PROTOBUF]).await;
-        [first, micros_with(&[PROTOBUF, PROTOBUF]).await - first, micros_with(&[PROTOBUF, JSON]).await - first]
+        let protobuf = micros_with(&[PROTOBUF, PROTOBUF]).await;
+        let json = micros_with(&[PROTOBUF, JSON]).await;
+
+        let cloud = Cloud::start(Duration::ZERO).await;
+        let _forwarder = MeasuredProcess::forwarder(lab, &cloud, kubeconfig, IMAGES);
+        cloud.until(|tally| tally.messages >= pods.len()).await;
+        let ours = micros_with(&[PROTOBUF]).await;
+        [first, protobuf - first, json - first, ours - first]
     })
     .await;
     table.case("What watches of live Pod updates cost the API server");
     table.row("A first watcher, of protobuf: CPU an update, µs", first);
-    table.row("What a second adds as protobuf, which client-go and we ask for", protobuf);
-    table.row("What it adds as JSON", json);
+    table.row("What a second adds as protobuf, which client-go asks for", protobuf);
+    let limit = protobuf.most.max(1.1 * protobuf.median);
+    table.at_most("What `watchpost-forward` adds", ours, limit, "1.1 × that, or within its range");
+    table.row("What a second adds as JSON", json);
 }
 
 async fn drain(mut reply: Response) {

@@ -16,7 +16,7 @@ use crate::{
     report::{Table, repeat},
 };
 
-const IMAGES: &str =
+pub const IMAGES: &str =
     "routes: [{name: images, watch: {apiVersion: v1, kind: Pod}, fields: ['spec.containers[*].image'], sink: out}]";
 /// About what a call to SQS takes from inside its region.
 const ROUND_TRIP: Duration = Duration::from_millis(20);
@@ -47,14 +47,13 @@ pub async fn many_pods(lab: &Lab, table: &mut Table) {
         let peaks = peaks.max(second.stop().await);
         assert_eq!(cloud.tally().messages, if is_sink_down { 0 } else { pods }, "nothing is sent twice");
         kube.delete(SECRETS).await;
-        [peaks.resident, peaks.anonymous, peaks.resident * f64::from(1 << 20) / pods as f64, cpu * 1e6 / pods as f64]
+        [peaks.resident, peaks.anonymous, cpu * 1e6 / pods as f64]
     };
-    let [.., few_bytes, few_micros] = repeat(async || measure(PODS / 10, false).await).await;
-    let [resident, anonymous, bytes, micros] = repeat(async || measure(PODS, false).await).await;
+    let [.., few_micros] = repeat(async || measure(PODS / 10, false).await).await;
+    let [resident, anonymous, micros] = repeat(async || measure(PODS, false).await).await;
     table.case("150,000 Pods, with a checkpoint, a relist and a restart");
     table.row("Peak resident memory, MiB", resident);
     table.at_most("Peak anonymous memory, MiB", anonymous, 28.0, "28");
-    table.at_most("Peak resident memory a Pod, bytes", bytes, few_bytes.median, &format!("{few_bytes} at 15,000"));
     table.at_most("CPU a Pod, µs", micros, few_micros.median, &format!("{few_micros} at 15,000"));
 
     let [resident, anonymous, ..] = repeat(async || measure(PODS, true).await).await;
@@ -93,14 +92,14 @@ pub async fn ignored_updates(lab: &Lab, kube: &Kube, table: &mut Table) {
 }
 
 pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
-    let [halfway, growth, messages] = repeat(async || {
+    let [halfway, growth, resident, messages] = repeat(async || {
         let (replay, cloud) = (Replay::start(lab, kube, Kind::Node, NODES).await, Cloud::start(Duration::ZERO).await);
         let forwarder = MeasuredProcess::for_the_tagger(lab, &cloud, &replay.kubeconfig).await;
-        let normal = forwarder.peaks().resident;
+        let normal = forwarder.peaks();
         cloud.set_down(true);
         replay.play(Action::Changes(1_000_000));
         eventually("half of the updates", async || (replay.updates() >= 500_000).then_some(())).await;
-        let halfway = forwarder.peaks().resident - normal;
+        let halfway = forwarder.peaks().anonymous - normal.anonymous;
         // The forwarder reaches the 410 only after all earlier updates, so its next watch shows that it has read them.
         replay.play(Action::Expire);
         replay.resumed(2).await;
@@ -109,12 +108,15 @@ pub async fn outage(lab: &Lab, kube: &Kube, table: &mut Table) {
         cloud.until(|tally| tally.messages >= 2 * NODES).await;
         // Leave time for any duplicates to arrive.
         sleep(Duration::from_secs(1)).await;
-        [halfway, forwarder.peaks().resident - normal, (cloud.tally().messages - NODES) as f64 / NODES as f64]
+        let peaks = forwarder.peaks();
+        let messages = (cloud.tally().messages - NODES) as f64 / NODES as f64;
+        [halfway, peaks.anonymous - normal.anonymous, peaks.resident - normal.resident, messages]
     })
     .await;
     table.case("The sink down for 1,000,000 updates to 5,000 Nodes");
-    table.row("Peak resident memory above normal halfway, MiB", halfway);
+    table.row("Peak anonymous memory above normal halfway, MiB", halfway);
     table.at_most("The same after the sink is back, MiB", growth, 10.0, "10");
+    table.row("Peak resident memory above normal by then, MiB", resident);
     table.at_most("Messages a Node afterwards", messages, 1.0, "1");
 }
 

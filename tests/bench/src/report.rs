@@ -8,7 +8,7 @@ const RUNS: usize = 5;
 pub struct Figure {
     pub median: f64,
     least: f64,
-    most: f64,
+    pub most: f64,
 }
 
 impl fmt::Display for Figure {

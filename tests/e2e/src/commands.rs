@@ -18,7 +18,7 @@ use std::process::Command;
 use watchpost_lab::{Lab, Watchpost};
 
 /// Waits for a command to end, and gives what it showed.
-async fn transcript(mut command: Watchpost) -> String {
+pub async fn transcript(mut command: Watchpost) -> String {
     let code = command.exit().await.code().unwrap();
     format!("{}{}exit {code}", command.stdout(), command.stderr())
 }
@@ -62,4 +62,11 @@ fn on_a_terminal(lab: &Lab, inner: &Command) -> Command {
 async fn into_a_closed_pipe(lab: &Lab, inner: &Command) -> String {
     let script = "import os, sys; r, w = os.pipe(); os.close(r); os.dup2(w, 1); os.execv(sys.argv[1], sys.argv[1:])";
     transcript(lab.start(&mut wrapped(lab, &["python3", "-c", script], inner))).await
+}
+
+/// The name of every recipe, by its file.
+pub fn recipe_names() -> Vec<String> {
+    let files = watchpost_lab::repository().join("cli/recipes").read_dir().unwrap();
+    let files = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    files.filter_map(|file| file.strip_suffix(".test.yaml").map(Into::into)).collect()
 }

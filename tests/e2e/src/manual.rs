@@ -1,6 +1,10 @@
-//! Every configuration in the README and the manual starts as it stands.
+//! The README and the manual are true. Here, every configuration in them starts as it stands.
 
+mod commands;
 pub mod examples;
+mod fragments;
+mod links;
+pub mod pages;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 

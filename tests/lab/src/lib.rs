@@ -163,7 +163,10 @@ pub fn tool(name: &str) -> PathBuf {
 /// The path of one of our programs, from the same build as the running executable.
 pub fn binary(name: &str) -> PathBuf {
     let this = env::current_exe().unwrap();
-    let found = this.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    // `tests/install` has the tests try the programs that it has installed.
+    let installed = env::var_os("WATCHPOST_TEST_INSTALLED").map(PathBuf::from);
+    let folders = installed.as_deref().into_iter().chain(this.ancestors().skip(1).take(2));
+    let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built; use tests/run"))
 }
 

@@ -41,7 +41,7 @@ impl Practice {
         symlink(binary("watchpost"), programs.join("watchpost")).unwrap();
         symlink(tool("kubectl"), programs.join("kubectl")).unwrap();
         lab.set_env("PATH", &format!("{}:{}", programs.display(), lab.env()["PATH"]));
-        lab.set_env("KUBECONFIG", &lab.write("kubeconfig", kube.direct_kubeconfig()));
+        lab.set_env("KUBECONFIG", &lab.write("kubeconfig", named_practice(&kube.direct_kubeconfig())));
         lab.set_env("SLACK_URL", &slack.url());
 
         let folder = PathBuf::from(lab.path("practice"));
@@ -64,7 +64,10 @@ impl Practice {
                 tags.push(format!("{}  {}", instance.id, self.ec2.tags(instance).await));
             }
             self.replace("ec2.txt", &tags);
-            self.replace("slack.txt", &self.slack.messages());
+            // Slack shows the lines between two fences as code, and not the fences.
+            let messages = self.slack.messages().join("\n");
+            let shown: Vec<_> = messages.lines().filter(|line| *line != "```").map(String::from).collect();
+            self.replace("slack.txt", &shown);
             sleep(Duration::from_millis(300)).await;
         }
     }
@@ -74,4 +77,9 @@ impl Practice {
         fs::write(&draft, lines.iter().flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
         fs::rename(draft, self.folder.join(name)).unwrap();
     }
+}
+
+/// The same kubeconfig, with `practice` as the cluster's name.
+fn named_practice(kubeconfig: &str) -> String {
+    kubeconfig.replace("\"lab\"", "\"practice\"")
 }

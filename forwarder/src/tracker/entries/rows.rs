@@ -3,7 +3,7 @@
 use std::{fmt::Debug, num::NonZeroU64};
 
 use itertools::Itertools;
-use uuid::Uuid;
+use uuid::{Uuid, fmt::Hyphenated};
 use watchpost_event::News;
 
 use super::name_map::{MAX_NAME_BYTES, Name, NameMap};
@@ -160,7 +160,7 @@ impl<'a> RowId<'a> {
     pub fn of(id: &'a ObjectId) -> Option<Self> {
         let (name, text) = id.split_uid();
         let uid = Uuid::try_parse(text).ok()?;
-        let is_spelled_so = uid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text;
+        let is_spelled_so = text.len() == Hyphenated::LENGTH && !text.bytes().any(|byte| byte.is_ascii_uppercase());
         (is_spelled_so && name.len() <= MAX_NAME_BYTES).then_some(Self { name, uid })
     }
 }

@@ -6,6 +6,7 @@ use regex::Regex;
 use watchpost_lab::{Lab, becomes, practice::Practice, repository};
 
 use super::{MASKS, transcript};
+use crate::manual::pages::Page;
 
 fn masked(text: &str) -> String {
     let mask =
@@ -17,7 +18,7 @@ async fn follow(lab: &Lab, practice: &Practice, page: &str) {
     let mut in_background = Vec::new();
     for block in page.split("```").skip(1).step_by(2) {
         if let Some(yaml) = block.strip_prefix("yaml\n") {
-            fs::write(practice.folder.join("watchpost.yaml"), yaml).unwrap();
+            fs::write(practice.folder.join("teams.yaml"), yaml).unwrap();
         }
         for step in block.split("practice$ ").skip(1) {
             let (command, expected) = step.split_once('\n').unwrap();
@@ -26,12 +27,13 @@ async fn follow(lab: &Lab, practice: &Practice, page: &str) {
                 continue;
             }
             // The reader has a terminal, and we have none.
-            let command = command.replace("watchpost status", "watchpost status --output text");
+            let looks_for_one = ["watchpost status", "watchpost tail"].iter().any(|verb| command.starts_with(verb));
+            let command = if looks_for_one { format!("{command} --output text") } else { command.into() };
             let shown = async || masked(&transcript(lab.start(practice.shell(lab).args(["-c", &command]))).await);
             becomes(masked(&format!("{}\nexit 0", expected.trim_end())), shown).await;
         }
     }
-    assert_eq!(in_background.len(), 2);
+    assert_eq!(in_background.len(), 3);
 }
 
 #[tokio::test]
@@ -43,4 +45,8 @@ async fn every_command_prints_what_the_page_says() {
         () = follow(&lab, &practice, &page) => {}
         never = practice.mirror() => match never {},
     }
+
+    let readme = Page::read(repository().join("README.md"));
+    let alert = readme.blocks().into_iter().find(|block| block.text.contains("keeps failing")).unwrap();
+    assert!(page.contains(&alert.text), "the README's alert is the one that the channel got");
 }

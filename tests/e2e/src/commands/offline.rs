@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::Value;
@@ -70,17 +71,43 @@ async fn a_closed_pipe_is_no_error() {
 }
 
 #[tokio::test]
-async fn init_writes_a_valid_file_whose_comments_are_valid_too_and_overwrites_none() {
+async fn init_lists_the_recipes_writes_a_valid_file_and_overwrites_none() {
     let lab = Lab::default();
-    let run = async |args: &str| transcript(lab.start(lab.command(binary("watchpost")).arg(args))).await;
-    snapshot("init", &[run("check").await, run("init").await, run("check").await, run("init").await].join("\n"));
+    let mut said = Vec::new();
+    for args in ["init", "check", "init crashs", "init crashes", "check", "init crashes"] {
+        said.push(transcript(lab.start(lab.command(binary("watchpost")).args(args.split(' ')))).await);
+    }
+    snapshot("init", &said.join("\n"));
+}
 
-    let written = fs::read_to_string(format!("{}/watchpost.yaml", lab.env()["HOME"])).unwrap();
-    let is_prose = |line: &str| line.trim_start().starts_with("# ") && !line.starts_with("#  ");
-    let everything: Vec<_> =
-        written.lines().filter(|line| !is_prose(line)).map(|line| line.replacen('#', "", 1)).collect();
-    assert!(everything.iter().any(|line| line == "routes:"));
-    lab.run(&mut lab.watchpost_command(&everything.join("\n"), "check")).await;
+#[tokio::test]
+async fn init_takes_the_clusters_name_from_the_kubeconfig() {
+    let lab = Lab::default();
+    let contexts = "current-context: a
+contexts:
+- {name: a, context: {cluster: 'arn:aws:eks:eu-west-1:111122223333:cluster/prod'}}
+- {name: b, context: {cluster: 'null'}}";
+    lab.set_env("KUBECONFIG", &lab.write("kubeconfig", contexts));
+    for (flags, expected) in [("", "prod"), ("--context b", "null"), ("--cluster 1.10", "1.10")] {
+        let file = crate::support::recipe_as_written(&lab, format!("crashes {flags}").trim()).await;
+        assert_eq!(serde_saphyr::from_str::<Value>(&file).unwrap()["cluster"], expected);
+    }
+}
+
+#[tokio::test]
+async fn recipes_that_are_written_one_by_one_into_a_folder_share_their_channel() {
+    let lab = Lab::default();
+    let folder = lab.folder("rules");
+    let run = async |args: &str| {
+        transcript(lab.start(lab.command(binary("watchpost")).args(args.split(' ')).current_dir(&folder))).await
+    };
+    run("init crashes -c a.yaml").await;
+    run("init rollouts -c b.yaml").await;
+    assert!(run("test -c .").await.ends_with("2 passed, 0 failed\nexit 0"));
+
+    let other = "functions: {webhook: {channels: {alerts: {slack: {env: OTHER_URL}}}}}";
+    fs::write(format!("{folder}/c.yaml"), other).unwrap();
+    assert!(run("check -c .").await.contains("`functions.webhook.channels.alerts` is also defined at"));
 }
 
 #[tokio::test]
@@ -109,12 +136,16 @@ async fn an_api_server_takes_every_object_in_the_manual() {
     let kube = Kube::start(&lab).await;
     let objects: Vec<_> = examples_in_the_manual().filter(|example| is_an_object(example)).collect();
     assert!(!objects.is_empty());
+    let mut namespaces = BTreeSet::new();
     for yaml in objects {
         let object: Value = serde_saphyr::from_str(&yaml).unwrap();
         let namespace = text(&object, "/metadata/namespace");
-        kube.create_namespace(namespace).await;
+        if namespaces.insert(namespace.to_owned()) {
+            kube.create_namespace(namespace).await;
+        }
         let collection = match text(&object, "/kind") {
             "NetworkPolicy" => format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"),
+            "Role" => format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/roles"),
             _ => format!("/api/v1/namespaces/{namespace}/configmaps"),
         };
         kube.send(Method::POST, &format!("{collection}?fieldValidation=Strict"), yaml).await;

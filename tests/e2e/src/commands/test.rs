@@ -61,10 +61,8 @@ async fn run(lab: &Lab, tests: &str) -> String {
 #[tokio::test]
 async fn every_recipe_passes_its_own_tests_alone_and_with_all_the_others() {
     let lab = Lab::default();
-    let files = repository().join("cli/recipes").read_dir().unwrap();
-    let files: Vec<_> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-    let recipes: Vec<_> = files.iter().filter_map(|file| file.strip_suffix(".test.yaml")).collect();
-    for names in recipes.iter().copied().chain([&*recipes.join(" ")]) {
+    let recipes = super::recipe_names();
+    for names in recipes.iter().chain([&recipes.join(" ")]) {
         let folder = lab.folder("recipe");
         watchpost_in(&lab, &folder, &format!("init {names}")).await;
         let said = watchpost_in(&lab, &folder, "test").await;

@@ -96,7 +96,7 @@ async fn we_give_the_api_servers_answer_or_refuse_what_it_refuses_but_where_the_
     assert!(install(&kube, "last", "false").await);
     eventually("the policies", async || (servers_answer(&kube, "last", &objects[0]).await == 'f').then_some(())).await;
 
-    let manual = include_str!("../../../../docs/conditions.md");
+    let manual = include_str!("../../../../docs/configuration.md");
     let mut faults = Vec::new();
     for (number, Case { heading, source, ours: meant }) in cases.into_iter().enumerate() {
         let policy = format!("case-{number}");

@@ -1,3 +1,4 @@
+mod recipes;
 mod upgrades;
 mod values;
 

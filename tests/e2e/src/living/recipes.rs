@@ -35,7 +35,8 @@ macro_rules! test_each {
         #[test]
         fn every_recipe_has_a_test() {
             let files = repository().join("cli/recipes").read_dir().unwrap();
-            let recipes = [$(stringify!($recipe)),*].len() + super::writing::RECIPES.len();
+            // The test of the getting-started page runs `node-tags`.
+            let recipes = [$(stringify!($recipe)),*, "node-tags"].len() + super::writing::RECIPES.len();
             assert_eq!(files.count(), 2 * recipes, "each has a file of tests beside it");
         }
     };

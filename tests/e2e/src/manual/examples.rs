@@ -18,7 +18,8 @@ pub struct Example {
 
 pub fn all() -> Vec<Example> {
     let mut files = files_under(&repository().join("docs"));
-    files.extend(["README.md", "cli/src/commands/init.yaml"].map(|file| repository().join(file)));
+    files.extend(files_under(&repository().join("cli/recipes")));
+    files.push(repository().join("README.md"));
     files.iter().flat_map(|file| in_file(file)).collect()
 }
 
@@ -33,7 +34,7 @@ pub fn in_file(file: &Path) -> Vec<Example> {
     }
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     entries.sort();
     // Building the Rust example may leave one.

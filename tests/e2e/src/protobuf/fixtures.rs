@@ -1,7 +1,9 @@
 //! Kubernetes' own fixtures, which have each kind with every field filled, in both encodings.
 
-use std::fs;
+use std::{fs, sync::LazyLock};
 
+use proptest::{prelude::*, sample::Index};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use watchpost_event::{FieldPath, Projection, View};
 use watchpost_lab::{Lab, repository, tool};
@@ -30,6 +32,22 @@ fn read(minor: u32, object: &Value, protobuf: &[u8], paths: &[FieldPath]) -> Res
     Ok(json)
 }
 
+/// Paths that together select all of an object that protobuf has.
+fn every_path(object: &Value) -> Vec<FieldPath> {
+    let keys = object.as_object().unwrap().keys().filter(|key| *key != "apiVersion" && *key != "kind");
+    let mut paths: Vec<_> = keys.map(|key| FieldPath::of([key.as_str()])).collect();
+    if object["kind"] == "StatefulSet" {
+        // Its claim templates have a type in JSON alone, so a route on the whole of its `spec` reads JSON.
+        let spec = object["spec"].as_object().unwrap().keys().filter(|key| *key != "volumeClaimTemplates");
+        paths.retain(|path| !path.starts_with(&["spec"]));
+        paths.extend(spec.map(|key| FieldPath::of(["spec", key])));
+        paths.extend(
+            ["metadata", "spec", "status"].map(|key| format!("spec.volumeClaimTemplates[*].{key}").parse().unwrap()),
+        );
+    }
+    paths
+}
+
 #[test]
 fn every_stable_kind_of_every_release_reads_as_its_json() {
     for minor in releases() {
@@ -37,22 +55,39 @@ fn every_stable_kind_of_every_release_reads_as_its_json() {
         assert!(fixtures.len() >= 55, "1.{minor} has {}", fixtures.len());
         for (object, protobuf) in fixtures {
             let mut expected = object.clone();
-            let fields = expected.as_object_mut().unwrap();
-            fields.retain(|key, _| key != "apiVersion" && key != "kind");
-            let mut paths: Vec<_> = fields.keys().map(|key| FieldPath::of([key.as_str()])).collect();
-            if object["kind"] == "StatefulSet" {
-                // Its claim templates have a type in JSON alone, so a route on the whole of its `spec` reads JSON.
-                let spec = fields["spec"].as_object().unwrap().keys().filter(|key| *key != "volumeClaimTemplates");
-                paths.retain(|path| !path.starts_with(&["spec"]));
-                paths.extend(spec.map(|key| FieldPath::of(["spec", key])));
-                paths.extend(
-                    ["metadata", "spec", "status"]
-                        .map(|key| format!("spec.volumeClaimTemplates[*].{key}").parse().unwrap()),
-                );
-            }
+            expected.as_object_mut().unwrap().retain(|key, _| key != "apiVersion" && key != "kind");
+            let paths = every_path(&object);
             let about = format!("{} in 1.{minor}", object["kind"]);
             let json = read(minor, &object, &protobuf, &paths).expect(&about);
             assert_eq!(serde_json::from_slice::<Value>(&json).unwrap(), expected, "{about}");
+        }
+    }
+}
+
+/// A reader of every field, and the protobuf to damage, for each kind of the latest release.
+static SAMPLES: LazyLock<Vec<(Reader, Vec<u8>)>> = LazyLock::new(|| {
+    let minor = *releases().end();
+    let reader =
+        |object: &Value| Reader::new(text(object, "/apiVersion"), text(object, "/kind"), minor, &every_path(object));
+    fixtures(minor).into_iter().map(|(object, protobuf)| (reader(&object).unwrap(), protobuf)).collect()
+});
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn fuzz_protobuf_of_every_kind_gives_json_or_an_error(
+        kind: Index,
+        damages in prop::collection::vec(any::<(Index, u8)>(), 1..4),
+    ) {
+        let (reader, sample) = kind.get(&SAMPLES);
+        let mut damaged = sample.clone();
+        for (place, byte) in damages {
+            *place.get_mut(&mut damaged) = byte;
+        }
+        let mut json = Vec::new();
+        if reader.object(&damaged, &mut json).is_ok() {
+            prop_assert!(serde_json::from_slice::<IgnoredAny>(&json).is_ok());
         }
     }
 }

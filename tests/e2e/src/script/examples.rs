@@ -41,7 +41,7 @@ fn with_example(lab: &Lab, kube: &Kube, folder: &str, args: &str) -> Watchpost {
 #[test]
 fn the_manual_shows_the_python_example_as_it_is_and_it_is_short() {
     let read = |file| fs::read_to_string(format!("{}/{file}", example_folder(QUOTA))).unwrap();
-    let page = read("../../writing-a-function.md");
+    let page = read("../../scripts.md");
     for file in ["watchpost.yaml", "quota.py", "Dockerfile"] {
         assert!(page.contains(&read(file)), "{file}");
     }

@@ -27,7 +27,7 @@ fn with_set_file(lab: &Lab, file: &str) -> Command {
     helm
 }
 
-async fn rendered(lab: &Lab, helm: &mut Command) -> String {
+pub async fn rendered(lab: &Lab, helm: &mut Command) -> String {
     let objects = objects(&lab.run(helm).await);
     text(objects.iter().find(|object| object["kind"] == "ConfigMap").unwrap(), "/data/watchpost.yaml").into()
 }
