@@ -8,6 +8,7 @@ mod broker;
 mod forwarder;
 mod pipeline;
 mod queue;
+mod slow_answers;
 mod workload;
 
 use watchpost_lab::sqs::Sqs;

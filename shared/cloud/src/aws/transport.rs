@@ -12,7 +12,7 @@ use aws_smithy_runtime_api::client::{
     result::ConnectorError,
     runtime_components::RuntimeComponents,
 };
-use aws_smithy_types::body::SdkBody;
+use aws_smithy_types::{body::SdkBody, byte_stream::ByteStream};
 use reqwest::Client;
 
 #[derive(Debug, Default)]
@@ -60,7 +60,8 @@ impl HttpConnector for Connector {
 /// None of our calls streams its body, so both bodies are held whole.
 async fn exchange(client: Client, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
     let (head, body) = request.try_into_http1x().map_err(|error| ConnectorError::user(error.into()))?.into_parts();
-    let body = body.bytes().ok_or_else(|| ConnectorError::user("a streamed body can't be sent".into()))?;
+    // The body must be read as a stream. Until it has ended, the SDK takes a slow answer for a stalled upload.
+    let body = ByteStream::new(body).collect().await.map_err(|error| ConnectorError::user(error.into()))?;
     let request = http::Request::from_parts(head, body.to_vec()).try_into().map_err(classify)?;
 
     let mut reply = client.execute(request).await.map_err(classify)?;
