@@ -37,6 +37,11 @@ pub(crate) fn judge(method: &Method, expect: Option<&Expression>, reply: &Reply)
         Ok(structure @ (Value::Object(_) | Value::Array(_))) => structure,
         _ => reply.body.trim().into(),
     };
+    // The missing part may be what says that the request has failed.
+    let is_judged_by_body = expect.is_some() || reply.body.trim_start().starts_with('{');
+    if reply.is_cut_short && is_judged_by_body && body.is_string() {
+        return Err(Failure::retry(format!("its answer was cut short; {reply}")));
+    }
     let reason = if let Some(expect) = expect {
         match expect.holds(&[(RESPONSE, &json!({"status": reply.status.as_u16(), "body": body}))]) {
             Ok(true) => return Ok(reply.status),
@@ -56,4 +61,37 @@ pub(crate) fn judge(method: &Method, expect: Option<&Expression>, reply: &Reply)
     // A 400 can mean a wrong API key as easily as a bad object, so the event is retried and not rejected.
     let blames_the_message = reply.status.is_success() || reply.blames_the_message();
     Err(if blames_the_message { Failure::of_message(reason) } else { Failure::retry(reason) })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+    use watchpost_http::client::{Redactions, exchange};
+
+    use super::*;
+
+    /// The reply of an endpoint that promises 500 bytes, sends `body` and hangs up.
+    async fn cut_short(body: &str) -> Reply {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = watchpost_http::tls::client().no_proxy().build().unwrap();
+        let request = client.get(format!("http://{}", listener.local_addr().unwrap()));
+        let answer = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+            stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: 500\r\n\r\n{body}").as_bytes()).await.unwrap();
+        };
+        let redactions = Redactions::default();
+        tokio::join!(exchange(request, &redactions), answer).0.unwrap()
+    }
+
+    #[tokio::test]
+    async fn half_of_a_json_answer_is_no_success_but_half_of_a_page_is() {
+        let judged = async |body| judge(&Method::POST, None, &cut_short(body).await);
+        assert!(judged(r#"{"ok": fal"#).await.is_err());
+        assert!(judged(r#"{"ok": true}"#).await.is_ok());
+        assert!(judged("<html>").await.is_ok());
+    }
 }

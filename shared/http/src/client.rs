@@ -8,10 +8,7 @@ use reqwest::{
     RequestBuilder, Response, StatusCode, Url,
     header::{HeaderMap, RETRY_AFTER},
 };
-use tokio::{
-    net::TcpStream,
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::{net::TcpStream, time::timeout};
 
 /// The content type of an event in structured mode.
 pub const CLOUD_EVENT: &str = "application/cloudevents+json; charset=utf-8";
@@ -36,6 +33,8 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// The start of the body, which may repeat a secret.
     pub body: String,
+    /// The connection broke or stalled before the body's end.
+    pub is_cut_short: bool,
     /// A short line of the body, without secrets.
     said: String,
 }
@@ -110,9 +109,12 @@ pub async fn exchange(request: RequestBuilder, redactions: &Redactions) -> Resul
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after = retry_after.and_then(|value| delay(value, Timestamp::now()));
     let headers = mem::take(response.headers_mut());
-    let body = start_of_body(response).await;
+    let mut bytes = Vec::new();
+    let has_read = timeout(BODY_TIMEOUT, read_start_of_body(response, &mut bytes)).await;
+    let is_cut_short = !matches!(has_read, Ok(Ok(())));
+    let body = String::from_utf8_lossy(&bytes).into_owned();
     let said = if redactions.has_secret_body { String::new() } else { one_short_line(&redactions.hide_in(&body)) };
-    Ok(Reply { status, retry_after, headers, body, said })
+    Ok(Reply { status, retry_after, headers, body, is_cut_short, said })
 }
 
 /// Tests a TCP connection to a URL's host, or to the proxy for it. No request is sent, since the endpoint might take
@@ -129,21 +131,19 @@ pub async fn connects(url: &Url, is_url_secret: bool) -> Result<String, String> 
         None => address.clone(),
     };
     match timeout(CONNECT_TIMEOUT, TcpStream::connect(&address)).await {
-        Ok(Ok(_)) => Ok(format!("{shown} takes connections")),
+        Ok(Ok(_)) => Ok(format!("{shown} accepts connections")),
         Ok(Err(error)) => Err(format!("can't connect to {shown}: {error}")),
         Err(elapsed) => Err(format!("can't connect to {shown}: {elapsed}")),
     }
 }
 
-async fn start_of_body(mut response: Response) -> String {
-    let mut bytes = Vec::new();
-    let deadline = Instant::now() + BODY_TIMEOUT;
+async fn read_start_of_body(mut response: Response, bytes: &mut Vec<u8>) -> reqwest::Result<()> {
     while bytes.len() < READ_BYTES
-        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+        && let Some(chunk) = response.chunk().await?
     {
         bytes.extend(chunk);
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    Ok(())
 }
 
 fn one_short_line(text: &str) -> String {
