@@ -10,7 +10,7 @@ functions:
       inventory:
         watch: {apiVersion: networking.k8s.io/v1, kind: Ingress}
         fields: ["spec.rules[*].host"]
-        # This mends whatever else has written to the entries.
+        # This overwrites changes that others have made to the entries.
         resync: 24h
         url: "https://cmdb.example.org/ingresses/{{ object.metadata.uid }}"
         method: PUT

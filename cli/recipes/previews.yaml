@@ -1,5 +1,5 @@
 # Deletes each Namespace with the label `preview=true`, and all that is in it, when it is three days old.
-# This writes to the cluster, so read what `watchpost plan` shows before you run it.
+# This file writes to the cluster, so read what `watchpost plan` shows before you run it.
 cluster: my-cluster
 functions:
   apply:

@@ -1,5 +1,5 @@
 # Keeps a copy of the Secret platform/registry in each Namespace with the label `team`.
-# This writes to the cluster, so read what `watchpost plan` shows before you run it.
+# This file writes to the cluster, so read what `watchpost plan` shows before you run it.
 cluster: my-cluster
 functions:
   apply:

@@ -1,5 +1,5 @@
 # Restarts each workload with the annotation `watchpost/restart: "true"` when a ConfigMap or a Secret that it uses changes.
-# This writes to the cluster, so read what `watchpost plan` shows before you run it.
+# This file writes to the cluster, so read what `watchpost plan` shows before you run it.
 cluster: my-cluster
 functions:
   restart:

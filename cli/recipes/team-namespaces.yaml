@@ -1,5 +1,5 @@
 # Gives each Namespace with the label `team` a quota, and a policy that admits no traffic from outside it.
-# This writes to the cluster, so read what `watchpost plan` shows before you run it.
+# This file writes to the cluster, so read what `watchpost plan` shows before you run it.
 cluster: my-cluster
 functions:
   apply:

@@ -40,7 +40,7 @@ use crate::{
 const EXIT_CODES: &str =
     "Exit codes:\n  0  success\n  1  an error or a problem\n  2  a bad command line, or a difference under --exit-code";
 
-/// React to a Kubernetes cluster with one small forwarder and cloud functions
+/// Send alerts, write objects, tag VMs or run scripts when Kubernetes objects change
 #[derive(Parser)]
 #[command(name = "watchpost", version, after_help = EXIT_CODES)]
 pub struct Args {
@@ -53,7 +53,7 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List the recipes, or write a configuration from some of them
+    /// List the recipes, or write some of them to watchpost.yaml or to the file that --config names
     #[command(after_help = "Example:\n  watchpost init\n  watchpost init crashes rollouts -c prod.yaml")]
     Init(init::Args),
 
@@ -116,11 +116,11 @@ pub enum Command {
         file: PathBuf,
     },
 
-    /// Try each link, and say how to mend the broken ones. It changes nothing
+    /// Check each connection and permission, and say how to fix any problem. It changes nothing
     #[command(after_help = "Example:\n  watchpost doctor --as system:serviceaccount:watchpost:watchpost")]
     Doctor(doctor::Args),
 
-    /// Show who leads, each route's backlog, and what is stuck
+    /// Show which replica is the leader, each route's backlog, and what is stuck
     #[command(after_help = "Example:\n  watchpost status")]
     Status(status::Args),
 

@@ -6,7 +6,7 @@ use watchpost_config::{Checkpoint, NamespacedName};
 
 #[derive(clap::Args)]
 pub struct SetupArgs {
-    /// The configuration: a file or a folder. Several are merged [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
+    /// The configuration: a file or a folder. Give it several times to merge them [default: $WATCHPOST_CONFIG, $WATCHPOST_CONFIG_YAML or ./watchpost.yaml]
     #[arg(short, long, global = true, value_name = "PATH")]
     pub config: Vec<PathBuf>,
 
@@ -20,14 +20,14 @@ pub struct FunctionArgs {
     /// The function, such as node-tagger
     pub name: String,
 
-    /// Report what would change, write nothing and consume no message
+    /// Show what would change, and write nothing. A queue's messages stay in it
     #[arg(long)]
     pub dry_run: bool,
 }
 
 #[derive(clap::Args)]
 pub struct LeaseArgs {
-    /// Send only while holding a Lease, so that a second replica can stand by
+    /// The forwarder sends only while it holds a Lease, so that a second replica can stand by
     #[arg(long)]
     leader_elect: bool,
 

@@ -38,7 +38,7 @@ pub enum Command {
     /// Print dead letters as they were sent
     #[command(after_help = "Example:\n  watchpost dlq show node-tagger | watchpost invoke node-tagger - --dry-run")]
     Show(Choice),
-    /// Send each report again as it was, or else its object's present state
+    /// Try dead letters again. A notification is sent unchanged; for any other, the object's current state is sent
     #[command(after_help = "Example:\n  watchpost dlq replay node-tagger")]
     Replay(Choice),
     /// Remove dead letters for good, after asking

@@ -23,7 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Instead, ask each Lambda to check its own rights with its own identity
+    /// Skip the usual checks, and have each Lambda test its own permissions
     #[arg(long, conflicts_with = "user")]
     deployed: bool,
 
@@ -53,11 +53,11 @@ pub async fn run(setup: &Setup, args: &Args) -> anyhow::Result<ExitCode> {
         ""
     } else {
         is_forwarder_hidden = from_here(setup, args, &mut checkup).await?.is_forwarder_hidden;
-        " A forwarder or function that runs elsewhere has credentials of its own."
+        " These checks used your credentials; a deployed forwarder or function uses its own."
     };
     let (summary, code) = match checkup.problems() {
         0 if is_forwarder_hidden => {
-            ("These checks passed, but none shows whether a forwarder's events are accepted".into(), ExitCode::SUCCESS)
+            ("No problems, but there is no checkpoint to show whether events are delivered".into(), ExitCode::SUCCESS)
         }
         0 => ("No problems".into(), ExitCode::SUCCESS),
         some => (count(some, "problem"), ExitCode::FAILURE),

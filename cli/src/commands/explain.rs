@@ -177,11 +177,14 @@ impl Report {
         if !self.exists {
             paragraphs.push(format!("{} no longer exists.", paint(BOLD, &object)));
         } else if self.routes.is_empty() {
-            paragraphs.push(format!("No route or function watches the kind of {object}."));
+            paragraphs.push(format!("No route or function watches objects of the same kind as {object}."));
         }
         paragraphs.extend(self.routes.iter().map(|explanation| explanation.render(&object)));
         if self.exists && !self.routes_on_other_kinds.is_empty() {
-            paragraphs.push(format!("These watch other kinds: {}.", self.routes_on_other_kinds.join(", ")));
+            paragraphs.push(format!(
+                "These routes are not shown, because they watch other kinds: {}.",
+                self.routes_on_other_kinds.join(", ")
+            ));
         }
         paragraphs.join("\n\n")
     }

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     pub once: bool,
 
-    /// With --once: deliver every object, whatever the checkpoint says. It is implied where the file has no `checkpoint`
+    /// With --once: deliver every object, whatever the checkpoint says. This is the default if the configuration has no `checkpoint` key
     #[arg(long, requires = "once")]
     pub all: bool,
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// Set the checkpoint aside, even another cluster's or another forwarder's, and start with none
+    /// Start without the saved checkpoint, even if it belongs to another cluster or forwarder. The old one is set aside, not deleted
     #[arg(long, conflicts_with = "dry_run")]
     pub reset_checkpoint: bool,
 
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
 
-    /// Check these flags and the configuration as a start would, offline, and exit
+    /// Run the startup checks on the flags and the configuration, offline, and exit
     #[arg(long, value_name = "WHAT")]
     pub check: Option<check::Depth>,
 }

@@ -5,7 +5,8 @@ mod merge;
 mod recipes;
 
 use std::{
-    fs::File,
+    env,
+    fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
 };
@@ -35,11 +36,7 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
     if args.recipes.is_empty() {
         return list_recipes();
     }
-    let path: &Path = match paths {
-        [] => Source::DEFAULT_PATH.as_ref(),
-        [path] if !path.is_dir() => path,
-        _ => anyhow::bail!("give --config the one file to write, as in rules/alerts.yaml"),
-    };
+    let path = file_to_write(paths)?;
     let cluster = match args.cluster {
         Some(given) => Some(given),
         None => cluster_name::in_kubeconfig(kube_context).context("can't tell the cluster's name; give --cluster")?,
@@ -47,7 +44,10 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
     let cluster = cluster.as_deref().unwrap_or(PLACEHOLDER);
 
     let tests = path.with_extension("test.yaml");
-    ensure!(path.exists() || !tests.exists(), "can't create {}: it exists", tests.display());
+    for file in [path, &tests] {
+        let advice = "to add recipes, write them to another file with --config, and keep both in one folder";
+        ensure!(!file.exists(), "{} exists already; {advice}", file.display());
+    }
     let text = merge::merged(args.recipes.iter().map(|recipe| recipe.text()));
     // As YAML, since a name such as `null` needs quotes.
     let name_line = format!("cluster: {}", serde_saphyr::to_string(&cluster)?.trim_end());
@@ -55,7 +55,24 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
     create(&tests, &merge::merged(args.recipes.iter().map(|recipe| recipe.tests())))?;
 
     say(format_args!("Wrote {} for the cluster {cluster}, and its tests in {}.", path.display(), tests.display()))?;
-    say("Read the comments at the top of the file. Then try `watchpost test`, `watchpost plan` and `watchpost run`.")
+    let is_found_by_default = paths.is_empty() && env::var_os("WATCHPOST_CONFIG").is_none();
+    let flag = if is_found_by_default { String::new() } else { format!(", each with `-c {}`", path.display()) };
+    say("Read the comments at the top of the file.")?;
+    say(format_args!("Then try `watchpost test`, `watchpost plan` and `watchpost run`{flag}."))
+}
+
+/// `paths` are those of `--config`.
+fn file_to_write(paths: &[PathBuf]) -> anyhow::Result<&Path> {
+    let is_configuration = |path: &Path| {
+        let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+        let is_of_tests = path.with_extension("").extension().is_some_and(|extension| extension == "test");
+        is_yaml && !is_of_tests
+    };
+    match paths {
+        [] => Ok(Source::DEFAULT_PATH.as_ref()),
+        [path] if is_configuration(path) => Ok(path),
+        _ => anyhow::bail!("give --config the one configuration file to write, as in rules/alerts.yaml"),
+    }
 }
 
 fn list_recipes() -> anyhow::Result<()> {
@@ -68,6 +85,9 @@ fn list_recipes() -> anyhow::Result<()> {
 }
 
 fn create(path: &Path, text: &str) -> anyhow::Result<()> {
-    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.with_context(|| format!("can't create {}", path.display()))
+    let write = || {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        File::create_new(path)?.write_all(text.as_bytes())
+    };
+    write().with_context(|| format!("can't create {}", path.display()))
 }

@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(value_name = "FUNCTION|KIND/NAME")]
     only: Vec<String>,
 
-    /// Only this namespace and its objects. A named object is looked for here, or else in the kubeconfig context's
+    /// Only this namespace and its objects. Without it, a named object is looked up in the context's namespace
     #[arg(short, long)]
     namespace: Option<String>,
 

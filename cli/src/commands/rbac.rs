@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(short, long, default_value = "watchpost")]
     pub namespace: Name,
 
-    /// Instead, print only the forwarder's roles, for this user. They are named NAME:USER
+    /// Print only the forwarder's roles, bound to this user and not to a service account. They are named NAME:USER
     #[arg(long)]
     pub user: Option<String>,
 

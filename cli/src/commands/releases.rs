@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     pub exit_code: bool,
 
-    /// How long a disagreement must have lasted to be a finding
+    /// Report a mismatch only after it has lasted this long
     #[arg(long, default_value = "2m", value_parser = period_or_zero)]
     pub grace: Duration,
 }

@@ -158,7 +158,7 @@ impl Status {
     }
 
     fn backlog_table(&self) -> anyhow::Result<String> {
-        let mut rows = vec![["ROUTE", "OBJECT", "CHANGE", "OWED FOR", "LAST ERROR"].map(String::from)];
+        let mut rows = vec![["ROUTE", "OBJECT", "CHANGE", "UNSENT FOR", "LAST ERROR"].map(String::from)];
         for route in &self.routes {
             for owed in &route.oldest {
                 let error = owed.last_error.clone().unwrap_or_default();

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(required_unless_present = "route", value_name = "KIND[/NAME]")]
     objects: Vec<String>,
 
-    /// Instead, this route or function, as the configuration has it
+    /// Watch this route or function from the configuration, in place of KIND
     #[arg(long, value_name = "NAME")]
     #[arg(conflicts_with_all = ["objects", "fields", "namespace", "all_namespaces", "selector", "field_selector"])]
     route: Option<String>,
@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "CEL", value_parser = condition)]
     when: Option<String>,
 
-    /// The fields that count [default: the whole object]
+    /// Show only changes to these fields [default: the whole object]
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
     fields: Vec<FieldPath>,
 

@@ -49,7 +49,7 @@ fn conditions(route: &Route, judgement: Judgement, was_selected: bool) -> Option
         (Judgement::Failed(error), ..) => {
             check.possible_cause(format!("`when` fails, so the object stays selected or not as it was: {error}"))
         }
-        (Judgement::Selected, when, _) => check.pass(format!("`when` holds: {}", when?)),
+        (Judgement::Selected, when, _) => check.pass(format!("`when` is true: {}", when?)),
         (Judgement::AsBefore, ..) if was_selected => {
             check.pass("`when` is false, and it stays selected until `until` holds")
         }
@@ -86,7 +86,7 @@ fn label_selector(selector: &LabelSelector, labels: &BTreeMap<String, String>) -
     let unmet = selector.unmet(labels).map(|(term, key)| {
         let instead = match (labels.get(key), labels.keys().find(|found| is_like(found, key))) {
             (Some(value), _) => format!("its label `{key}` is {value:?}"),
-            (None, Some(like)) => format!("it has the label `{like}`, where `{key}` is wanted"),
+            (None, Some(like)) => format!("it has the similar label `{like}`"),
             (None, None) => format!("it has no label `{key}`"),
         };
         Check::LabelSelector.stop(format!("the label selector wants `{term}`, and {instead}"))
@@ -137,7 +137,7 @@ fn values(check: Check, watch: &Watch, paths: &[FieldPath], json: &[u8]) -> anyh
         findings.push(if !found.is_empty() {
             check.note(first_few(&found, VALUES_SHOWN))
         } else if let Some(like) = like() {
-            check.possible_cause(format!("it has `{like}`, where `{path}` is wanted"))
+            check.possible_cause(format!("it has no `{path}`, but it has the similar `{like}`"))
         } else {
             check.note(format!("{path} is absent"))
         });
@@ -187,7 +187,7 @@ mod tests {
         for (selector, expected) in [
             ("tier=gold", "its labels match `tier=gold`"),
             ("tier=free", r#"the label selector wants `tier=free`, and its label `tier` is "gold""#),
-            ("team", "the label selector wants `team`, and it has the label `Team`, where `team` is wanted"),
+            ("team", "the label selector wants `team`, and it has the similar label `Team`"),
             ("zone", "the label selector wants `zone`, and it has no label `zone`"),
         ] {
             assert_eq!(said(&label_selector(&selector.parse().unwrap(), &labels)), [expected]);
@@ -199,7 +199,7 @@ mod tests {
         let route = Route::new("keys", "v1", "Secret", &["type", "data.key", "data.Key", "immutable"]);
         let secret = json!({"metadata": {"name": "a", "uid": "1"}, "type": "Opaque", "data": {"key": "aHVudGVyMg=="}});
         let findings = values(Check::Fields, &route.watch, &route.fields[2..], secret.to_string().as_bytes()).unwrap();
-        assert_eq!(said(&findings), ["it has `data.key`, where `data.Key` is wanted", "immutable is absent"]);
+        assert_eq!(said(&findings), ["it has no `data.Key`, but it has the similar `data.key`", "immutable is absent"]);
         let findings = values(Check::Fields, &route.watch, &route.fields[..2], secret.to_string().as_bytes()).unwrap();
         assert_eq!(said(&findings), [r#"type = "Opaque""#, "data.key is set"]);
     }

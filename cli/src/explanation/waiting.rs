@@ -49,7 +49,10 @@ pub fn withheld(route: &Route) -> Vec<Finding> {
     if !route.events.contains(&Change::Changed) && route.group_by.is_none() {
         reasons.push("`events` lacks `changed`, so a change to its fields is not sent");
     }
-    reasons.into_iter().map(|reason| Check::Events.possible_cause(reason)).collect()
+    reasons
+        .into_iter()
+        .map(|reason| Check::Events.possible_cause(format!("if an event is missing: {reason}")))
+        .collect()
 }
 
 pub fn length(period: Period) -> String {

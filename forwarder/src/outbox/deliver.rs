@@ -81,7 +81,14 @@ fn log(sink: &str, messages: &[Message], verdicts: &[Verdict]) {
         match verdict {
             Verdict::TargetDown { reason, .. } => retries.push((object(), reason)),
             Verdict::MessageFailed(reason) => {
-                error!(sink, route, id, object = object(), reason, "refused; it stays owed");
+                error!(
+                    sink,
+                    route,
+                    id,
+                    object = object(),
+                    reason,
+                    "the event failed; it stays owed, and will be tried again"
+                );
             }
             Verdict::Delivered if event.truncated => {
                 warn!(sink, route, id, object = object(), "sent without its fields");

@@ -96,7 +96,9 @@ impl Target {
             Some(namespace) if only_expression(namespace) == Some(own) => Place::OwnNamespace,
             Some(_) => {
                 return Err(format!(
-                    "`metadata.namespace` is a literal name, or just \"{{{{ {own} }}}}\", so that no tenant can choose it"
+                    "in a rule that watches the kind {}, `metadata.namespace` must be a literal name or just \
+                     \"{{{{ {own} }}}}\", so that no tenant can choose it",
+                    trigger.kind
                 ));
             }
         };

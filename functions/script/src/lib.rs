@@ -73,10 +73,16 @@ impl Function for Scripts {
                 Ok(()) => Ok(format!("script {name}: its program is there")),
                 Err(lack) => Err(format!("script {name}: {lack}")),
             };
-            checkup.check(found, "provide that here as where it runs, or correct its `command` or `env`");
+            checkup.check(
+                found,
+                "fix that on this machine and wherever the script runs, or correct its `command` or `env`",
+            );
             for source in script.secret_sources() {
                 let read = source.read(&context.fleet).await.map_err(|lack| format!("script {name}: {lack}"));
-                let value = checkup.require(read, "provide its secrets here as where it runs, or correct its `env`");
+                let value = checkup.require(
+                    read,
+                    "doctor reads this shell's variables and files, so set its secrets here too, or correct its `env`",
+                );
                 // A program may well expect JSON.
                 if let Some(fact) = value.and_then(|value| source.unpicked_object(&value)) {
                     checkup.note(format_args!("script {name}: {fact}; `key: NAME` would pick one entry"));

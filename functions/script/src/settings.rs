@@ -85,7 +85,9 @@ impl watchpost_runtime::Settings for Settings {
     fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.permissions().flat_map(Permission::warnings).collect();
         if self.sink.as_ref().is_none_or(|sink| **sink == LOCAL_SINK) {
-            warnings.push("a `local` script can reach all that the forwarder can, whatever its `permissions`".into());
+            warnings.push(
+                "a `local` script can reach all that the forwarder can; its `permissions` do not limit it".into(),
+            );
         }
         if self.concurrency.is_some_and(|limit| usize::from(limit.get()) < self.scripts.len()) {
             warnings.push("`concurrency` is below the number of scripts, so they will wait for each other".into());

@@ -87,7 +87,7 @@ impl Function for Webhook {
         let findings = join_all(endpoints.iter().map(|(_, sources, url)| send::examine(sources, url, context))).await;
         for ((subject, ..), found) in endpoints.iter().zip(findings) {
             let about = |text| format!("{subject}: {text}");
-            let fix = "provide its secrets here as where it runs, and check its `url` and the way to that host";
+            let fix = "doctor reads this shell's variables and files, so set its secrets here too; then check its `url` and your network";
             checkup.check(found.map(about).map_err(about), fix);
         }
     }

@@ -5,8 +5,8 @@
 #  functions:
 #    node-tagger: {sink: local, labels: [team]}
 
-# Recipes to turn on, by the names that `watchpost init` lists, as in [crashes, rollouts]. Whatever `config` says is laid
-# over them, and it must at least give `cluster`.
+# Recipes to turn on, by the names that `watchpost init` lists, as in [crashes, rollouts]. `config` must then be keys and
+# values, not text. It must give `cluster`, and its other settings override the recipes'.
 recipes: []
 
 # A Secret in the release's namespace, whose keys become environment variables. Most recipes need the key SLACK_URL.
@@ -24,7 +24,7 @@ image:
   tag: "" # default: the chart's appVersion
   digest: "" # used in place of the tag
   pullPolicy: IfNotPresent
-  # Those that the image has, as in [amd64, arm64]. With none, amd64 nodes are preferred.
+  # The CPU architectures in the image, as in [amd64, arm64]. With none, amd64 nodes are preferred.
   architectures: []
   # Unless a function is local, the smaller watchpost-forward runs. Set this for an image of your own that lacks it.
   fullProgram: false
@@ -40,7 +40,7 @@ serviceAccount:
 
 rbac:
   create: true
-  # Who each function or consumer is when it reaches back, as in {release-report: [{kind: User, name: EMAIL}]}.
+  # The identity that each function or consumer uses to call the cluster, as in {release-report: [{kind: User, name: EMAIL}]}.
   # The default is the group RELEASE:NAME.
   subjects: {}
   # Roles for consumers of your own, as in {audit: [{apiGroups: [""], resources: [pods], verbs: [get]}]}.

@@ -16,10 +16,22 @@ struct Values<T> {
     config: Option<T>,
 }
 
+/// The chart's recipes, which only the chart adds to the configuration.
+#[derive(Deserialize)]
+struct Recipes {
+    recipes: Vec<IgnoredAny>,
+}
+
+const HAS_RECIPES: &str = "these values turn on `recipes`, so `config` is only a part of the configuration; use the \
+    file that the chart deploys, which is the key `watchpost.yaml` of the release's ConfigMap";
+
 /// Reads the configuration from a plain file or from the chart's values, with [`recover::read`].
 pub(crate) fn read_either<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<Diagnostic>) {
     if !is_values(text) {
         return recover::read(text);
+    }
+    if recover::deserialize(text).is_ok_and(|Recipes { recipes }| !recipes.is_empty()) {
+        return (None, vec![Diagnostic::new(HAS_RECIPES)]);
     }
     let (values, diagnostics) = recover::read::<Values<T>>(text);
     (values.and_then(|values| values.config), diagnostics)
@@ -46,6 +58,14 @@ mod tests {
     use serde::de::IgnoredAny;
 
     use crate::{Config, Source};
+
+    #[test]
+    fn values_with_recipes_are_not_taken_for_the_whole_configuration() {
+        let parse = |text: &str| Config::<IgnoredAny>::parse(&Source::new("values.yaml", text));
+        assert!(parse("recipes: []\nconfig: {cluster: prod}").is_ok());
+        let error = parse("recipes: [crashes]\nconfig: {cluster: prod}").unwrap_err();
+        assert!(error.to_string().contains("turn on `recipes`"), "{error}");
+    }
 
     #[test]
     fn a_configuration_given_as_text_is_read_and_its_mistakes_keep_their_lines() {

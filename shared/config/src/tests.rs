@@ -60,7 +60,7 @@ fn a_mistake_names_its_line_and_the_likely_fix() {
         ("90m", "90", 8, "write it like 90s"),
         ("90m", "0s", 8, "not between 1ms and a year"),
         ("v1,", "apps/v1/x,", 6, "write it like v1 or apps/v1"),
-        ("prod", "prod/eu", 1, "is no name"),
+        ("prod", "prod/eu", 1, "is not a valid name"),
         ("{stdout: {}}", "stdout", 3, "write `{}` where there are none"),
         ("{stdout: {}}", "{stdout: {}, http: {}}", 3, "only one of these"),
         ("{stdout: {}}", "{http: {url: 'https://me:pw@example.org'}}", 3, "may not hold a user name"),

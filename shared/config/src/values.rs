@@ -171,7 +171,7 @@ impl FromStr for Name {
             Ok(Self(name.into()))
         } else {
             Err(format!(
-                "`{name}` is no name: use up to 253 letters, digits, `-`, `_` and `.`, starting with a letter or digit"
+                "`{name}` is not a valid name: use up to 253 letters, digits, `-`, `_` and `.`, starting with a letter or digit"
             ))
         }
     }

@@ -160,11 +160,18 @@ impl Kubeconfig {
     }
 }
 
-/// What the user's kubeconfig calls a context's cluster. With no `context` it is the current one, if there is one.
-pub fn cluster_of_context(context: Option<&str>) -> anyhow::Result<Option<String>> {
+/// What a kubeconfig calls a context, and that context's cluster.
+pub struct Names {
+    pub context: String,
+    pub cluster: String,
+}
+
+/// The names in the user's kubeconfig for `context`, or else for the current context. `None` if there is neither.
+pub fn names_in_kubeconfig(context: Option<&str>) -> anyhow::Result<Option<Names>> {
     let kubeconfig = Kubeconfig::from_environment().context("kubeconfig")?;
     let Some(name) = context.or(kubeconfig.current_context()) else { return Ok(None) };
-    Ok(kubeconfig.context(name).context("kubeconfig")?["cluster"].as_str().map(Into::into))
+    let cluster = kubeconfig.context(name).context("kubeconfig")?["cluster"].as_str().unwrap_or_default();
+    Ok(Some(Names { context: name.into(), cluster: cluster.into() }))
 }
 
 fn typed<T: DeserializeOwned + Default>(entry: &Value) -> anyhow::Result<T> {

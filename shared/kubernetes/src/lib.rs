@@ -28,7 +28,7 @@ pub use api::{Api, FIELD_MANAGER, Meta};
 pub use connection::Connection;
 pub use discovery::Resource;
 pub use error::Error;
-pub use kubeconfig::cluster_of_context;
+pub use kubeconfig::{Names, names_in_kubeconfig};
 pub use notice::Notice;
 pub use rule::Rule;
 pub use {k8s_openapi, kube};

@@ -29,7 +29,7 @@ struct Args {
     #[arg(short, long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// Report what would change, write nothing and consume no message
+    /// Show what would change, and write nothing. A queue's messages stay in it
     #[arg(long, global = true, env = "WATCHPOST_DRY_RUN")]
     dry_run: bool,
 

@@ -39,7 +39,7 @@ const MASKS: &[(&str, &str)] = &[
     (r"/\S*/watchpost-\w+/(\d+-)?", ""),
     (r"\.[0-9a-f]{8}\.checkpoint", ".CLUSTER.checkpoint"),
     (r"\b\d+[sm] ago", "AGE ago"),
-    (r"(owed for|has waited) \d+[sm]", "$1 AGE"),
+    (r"has waited \d+[sm]", "has waited AGE"),
     (r"   \d+[sm]  +", "   AGE   "),
     (r"version \d+", "version VERSION"),
 ];

@@ -34,7 +34,7 @@ routes:
     comes_to_say(|| lab.watchpost(&kube, config, "explain configmap/kept"), &failure[1..]).await;
 
     kube.patch(&format!("{CONFIG_MAPS}/kept"), json!({"data": {"key": "1"}})).await;
-    assert!(comes_to_say(|| lab.watchpost(&kube, config, "doctor"), &["nothing is stuck"]).await);
+    assert!(comes_to_say(|| lab.watchpost(&kube, config, "doctor"), &["no event was stuck"]).await);
     forwarder.stop().await;
     let sent = forwarder.stdout();
     assert!(sent.contains("stale") && !sent.contains("kept"), "{sent}");

@@ -118,7 +118,7 @@ async fn kind(connection: &Connection, Route { name, watch, .. }: &Route, checku
             format_args!("{about}: roles would name {}, which is not its resource", watch.plural()),
             format_args!("add `resource: {}` to its `watch`", found.plural),
         ),
-        Ok(_) => checkup.fine(format_args!("{about}: {kind} is served")),
+        Ok(_) => checkup.fine(format_args!("{about}: the cluster has the kind {kind}")),
     }
     true
 }

@@ -32,7 +32,7 @@ pub async fn examine(
             checkup.fine(format_args!("the Lease {lease} is held by {holder}"));
         }
         (Some(Leadership { lease, holder: None }), _) => {
-            let hint = "start one, or read its log; or give its --lease";
+            let hint = "start a forwarder; if one is running, read its log, or name its Lease with --lease";
             checkup.problem(format_args!("no forwarder holds the Lease {lease}"), hint);
         }
         (None, Some(not_running)) => checkup.note(not_running),
@@ -57,8 +57,8 @@ pub async fn examine(
 
 fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     let problems_before = checkup.problems();
-    let status = setup.watchpost().words("status").as_fix();
-    // A short outage is not reported: an object is stuck only if it is failing, or has waited for `maxBackoff`.
+    let status = format!("fix that error, and then check with {}", setup.watchpost().words("status"));
+    // A short outage is no problem: an object is stuck only if it is failing, or has waited for `maxBackoff`.
     let is_stuck =
         |owed: &&OwedObject| owed.failing || owed.since + *setup.config.tuning.max_backoff <= Timestamp::now();
     let routes = progress.routes();
@@ -72,12 +72,18 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
         }
         if let Some(OwedObject { object, since, last_error: Some(error), .. }) = oldest.iter().find(is_stuck) {
             let owed = count(backlog, "object");
-            let fault = format!("route {name} owes {owed}; {object} has waited {}: {error}", age(*since));
-            let mend = format!("mend the cause, or see {}", setup.watchpost().words("dlq list").value(&name));
+            let fault =
+                format!("route {name} has unsent events for {owed}; {object} has waited {}: {error}", age(*since));
+            let mend = format!(
+                "fix that error, and the event is tried again; to list such events, run {}",
+                setup.watchpost().words("dlq list").value(&name)
+            );
             let are_dead_letters = failing > 0 && crate::routes::without_a_queue(setup, &name).is_some();
             checkup.problem(fault, if are_dead_letters { &mend } else { &status });
         } else if failing > 0 {
             checkup.problem(format_args!("route {name} has {}", count(failing, "failing event")), &status);
+        } else if let Some(error) = oldest.iter().find_map(|owed| owed.last_error.as_ref()) {
+            checkup.note(format_args!("route {name} is trying again after an error: {error}"));
         }
         for RejectedEvent { object, time, reason, .. } in rejected {
             let fault = format!("route {name} rejected {object} {} ago: {reason}", age(time));
@@ -95,7 +101,7 @@ fn routes(setup: &Setup, progress: &Progress, checkup: &mut Checkup) {
     }
     forwarder_status::removed_routes(progress).for_each(|warning| checkup.note(warning));
     if checkup.problems() == problems_before {
-        checkup.fine("by its last save, nothing is stuck");
+        checkup.fine("no event was stuck when the checkpoint was last saved");
     }
 }
 

@@ -48,17 +48,19 @@ pub async fn try_dry_runs(setup: &Setup, checkup: &mut Checkup) -> anyhow::Resul
 
         let has_compared = |outcome: &&Outcome| outcome.status == Status::Unchanged || !outcome.changes.is_empty();
         if let Some(failed) = outcomes.iter().find(|outcome| outcome.status == Status::Failed) {
-            let fix = format!("correct functions.{name}, or grant what `watchpost iam` and `watchpost rbac` print");
+            let fix = format!(
+                "correct functions.{name}; if a call was denied, grant what `watchpost iam` and `watchpost rbac` print"
+            );
             checkup.problem(format_args!("a dry run failed: {}", failed.reason), fix);
         } else if let Some(rejected) =
             outcomes.iter().find(|outcome| !reaches_target && outcome.status == Status::Rejected)
         {
             checkup.note(format_args!("a dry run rejected an object: {}", rejected.reason));
         } else if let tried @ 1.. = outcomes.iter().filter(has_compared).count() {
-            let result = if reaches_target { "reached its target" } else { "went well" };
+            let result = if reaches_target { "reached its target" } else { "prepared each action, and performed none" };
             checkup.fine(format_args!("a dry run on {} {result}", count(tried, "event")));
         } else {
-            checkup.note("no object leads it to its target yet");
+            checkup.note("no dry run reached its target, because no object needs it now");
         }
     }
     Ok(())

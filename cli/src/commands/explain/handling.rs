@@ -99,10 +99,10 @@ impl<'a> Handling<'a> {
             Status::Changed if compares_with_target => vec![
                 check.stop(format!("its target differs; a dry run would make these changes: {edits}")),
                 check.note(format!(
-                    "if nothing above is the cause, its event is on the way or the target has drifted: {resend}"
+                    "if nothing above is the cause, its event is on its way or someone changed the target; to send it again: {resend}"
                 )),
             ],
-            Status::Changed => vec![check.pass(format!("a dry run would do this: {edits}"))],
+            Status::Changed => vec![check.note(format!("its event would do this, which was not tried: {edits}"))],
             // The skip may not happen for real: a real event can carry `previous`, and a real run may start a program.
             Status::Skipped if route.previous && !compares_with_target => {
                 vec![check.note(format!("a dry run, which has no `previous`, skips it: {reason}"))]

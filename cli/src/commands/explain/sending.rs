@@ -51,11 +51,11 @@ pub fn of(explainer: &Explainer, route: &Route, uid: &str, json: &[u8]) -> Vec<F
     let version = kept(explainer, route, progress).version.unwrap_or_default();
     let withheld = withheld(route);
     findings.push(Check::Backlog.pass(if route.group_by.is_some() {
-        "the route sends groups and not their members, and owes nothing for this group".into()
+        "the route sends groups and not their members, and has nothing left to send for this group".into()
     } else if withheld.is_empty() {
-        format!("the sink has accepted its fields as they are now, since version {version}")
+        format!("its current state has been sent (version {version})")
     } else {
-        format!("the forwarder has seen its fields as they are now, since version {version}, and owes nothing")
+        format!("the forwarder has seen its current state (version {version}), and has nothing left to send")
     }));
     findings.extend(withheld);
     findings
@@ -136,7 +136,7 @@ fn rejected(RejectedEvent { change, time, reason, .. }: &RejectedEvent) -> Strin
 }
 
 fn still_owed(OwedObject { change, since, last_error, .. }: &OwedObject, route: &RouteProgress) -> String {
-    let owed = format!("`{}` has been owed for {}", change.as_str(), age(*since));
+    let owed = format!("its `{}` event has waited {}", change.as_str(), age(*since));
     let of_another = route.oldest.iter().find_map(|other| other.last_error.as_ref());
     let backlog = count(route.backlog, "object");
     match (last_error, of_another) {

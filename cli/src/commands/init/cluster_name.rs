@@ -1,15 +1,20 @@
 //! Finds a name for the user's cluster.
 
+use anyhow::Context;
 use watchpost_config::Name;
+use watchpost_kubernetes::Names;
 
 /// The name of a context's cluster, by default the current context's. `None` if the kubeconfig has no current context.
 pub fn in_kubeconfig(context: Option<&str>) -> anyhow::Result<Option<Name>> {
-    let Some(entry) = watchpost_kubernetes::cluster_of_context(context)? else { return Ok(None) };
-    name_for(&entry).map(Some).map_err(anyhow::Error::msg)
+    let Some(Names { context, cluster }) = watchpost_kubernetes::names_in_kubeconfig(context)? else { return Ok(None) };
+    // kubeadm and k3s give every cluster the same name, so people rename the context.
+    let is_renamed = ["kubernetes", "default"].contains(&cluster.as_str()) && !context.contains('@');
+    let entry = if is_renamed { context } else { cluster };
+    name_for(&entry).map(Some).with_context(|| format!("`{entry}` in the kubeconfig is not a valid name"))
 }
 
 /// The clouds' tools add an account or a region to the name that the user gave. This takes them off again.
-fn name_for(entry: &str) -> Result<Name, String> {
+fn name_for(entry: &str) -> Option<Name> {
     let given = if entry.starts_with("arn:") {
         entry.rsplit('/').next()
     } else if entry.starts_with("gke_") {
@@ -20,7 +25,7 @@ fn name_for(entry: &str) -> Result<Name, String> {
         None
     };
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
-    given.unwrap_or(entry).replace(|c| !is_allowed(c), "-").parse()
+    given.unwrap_or(entry).replace(|c| !is_allowed(c), "-").parse().ok()
 }
 
 #[cfg(test)]
@@ -37,8 +42,8 @@ mod tests {
             ("k8s.example.org", "k8s.example.org"),
             ("api-prod-example-org:6443", "api-prod-example-org-6443"),
         ] {
-            assert_eq!(name_for(entry).as_deref(), Ok(name));
+            assert_eq!(name_for(entry).as_deref(), Some(name));
         }
-        assert!(name_for("").is_err());
+        assert!(name_for("прод").is_none());
     }
 }

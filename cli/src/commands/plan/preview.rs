@@ -84,7 +84,7 @@ impl Preview {
     pub fn render(&self) -> String {
         let Self { route, selected, examples } = self;
         let title = format!("{route} is silent until something changes. It selects {} now", count(*selected, "object"));
-        let ending = if examples.is_empty() { "." } else { ", and would then do this:" };
+        let ending = if examples.is_empty() { "." } else { ". For a change, it would send something like this:" };
         let mut lines = vec![paint(BOLD, title + ending)];
         for Example { object, outcome } in examples {
             lines.push(format!("  {}", plain(object)));

@@ -4,22 +4,18 @@
 {{- $isText := kindIs "string" $given }}
 {{- $catalog := .Files.Get "catalog.json" | fromJson }}
 {{- $config := dict }}
-{{- if $isText }}
+{{- if and $isText .Values.recipes }}
+  {{- /* Merging would have Helm read the text by its own rules, and write it anew. */}}
+  {{- fail "`recipes` can't be added to a config that is text; write them into your file with `watchpost init`, or give config as keys and values" }}
+{{- else if $isText }}
   {{- $config = fromYaml $given }}
-  {{- with $config.Error }}{{ fail (printf "config is no YAML; `watchpost check` shows the place (%s)" .) }}{{ end }}
-{{- end }}
-{{- /* Text stays as it was typed, unless recipes must be merged into it. */}}
-{{- $staysText := and $isText (not .Values.recipes) }}
-{{- if not $staysText }}
-  {{- $sections := ternary $config $given $isText }}
-  {{- $config = dict }}
+  {{- with $config.Error }}{{ fail (printf "config is not valid YAML; `watchpost check` shows the place (%s)" .) }}{{ end }}
+{{- else }}
   {{- /* A section whose entries are all commented out has no value. */}}
-  {{- range $section, $entries := $sections }}
+  {{- range $section, $entries := $given }}
     {{- if not (kindIs "invalid" $entries) }}{{ $_ := set $config $section $entries }}{{ end }}
   {{- end }}
-  {{- $asText := "give the configuration as text, with `config: |` or `--set-file config=watchpost.yaml`" }}
-  {{- if .Values.recipes }}{{ $asText = print $asText ", and with the recipes in that text, not in `recipes`" }}{{ end }}
-  {{- include "watchpost.refuseMisread" (dict "path" "config" "key" "" "value" $config "typedKeys" $catalog.typedKeys "asText" $asText) }}
+  {{- include "watchpost.refuseMisread" (dict "path" "config" "key" "" "value" $config "typedKeys" $catalog.typedKeys) }}
 {{- end }}
 {{- if .Values.recipes }}{{ $config = include "watchpost.withRecipes" (list . $config) | fromYaml }}{{ end }}
 {{- include "watchpost.refuseIncomplete" (list $config $catalog) }}
@@ -30,7 +26,7 @@
 {{- end }}
 {{- include "watchpost.refuseSharedNamespace" (list . $config) }}
 
-{{- if not $staysText }}
+{{- if not $isText }}
   {{- toYaml $config }}
 {{- else if $usesOurSecret }}
   {{- include "watchpost.withCheckpoint" (list $given $config) }}
@@ -43,7 +39,7 @@
 {{- define "watchpost.refuseIncomplete" }}
 {{- $config := first . }}
 {{- $known := (last .).functions }}
-{{- if not $config.cluster }}{{ fail "config.cluster is missing; it names the source of every event" }}{{ end }}
+{{- if not $config.cluster }}{{ fail "config.cluster is missing; set it to the name that messages should use for this cluster" }}{{ end }}
 {{- if not (kindIs "string" $config.cluster) }}{{ fail "Helm does not read config.cluster as text; put it in quotes" }}{{ end }}
 {{- if not (or $config.functions $config.routes) }}{{ fail "there is nothing to watch; add recipes, config.functions or config.routes" }}{{ end }}
 {{- range $name, $settings := $config.functions }}
@@ -59,23 +55,22 @@
 {{- /*
 Helm parses values before a template sees them, and by the older rules of YAML. So `no` arrives as false, 1.10 as 1.1,
 007 as 7, the key `y` as "true", and `!has(x)` as empty text. What was typed is lost, so this fails for each value that
-may have been changed. It takes a value with its `path` and `key`, the `typedKeys`, which do take a number or a boolean,
-and `asText`, the advice to give.
+may have been changed. It takes a value with its `path` and `key`, and the `typedKeys`, which do take a number or a boolean.
 */}}
 {{- define "watchpost.refuseMisread" }}
-{{- $asText := .asText }}
+{{- $asText := "give the configuration as text, with `config: |` or `--set-file config=watchpost.yaml`" }}
 {{- $inBody := or .inBody (regexMatch `\.hooks\..+\.body$|\.rules\.[^.]+\.(create|patch)$` .path) }}
 {{- if kindIs "map" .value }}
   {{- range $key, $value := .value }}
     {{- if or (has $key (list "true" "false")) (and $inBody (regexMatch `^-?[0-9][0-9.e+-]*$` $key)) }}
       {{- fail (printf "Helm read a key of %s as %s, which may not be what you typed; %s" $.path $key $asText) }}
     {{- end }}
-    {{- $inner := dict "path" (print $.path "." $key) "key" $key "value" $value "inBody" $inBody "typedKeys" $.typedKeys "asText" $asText }}
+    {{- $inner := dict "path" (print $.path "." $key) "key" $key "value" $value "inBody" $inBody "typedKeys" $.typedKeys }}
     {{- include "watchpost.refuseMisread" $inner }}
   {{- end }}
 {{- else if kindIs "slice" .value }}
   {{- range $index, $value := .value }}
-    {{- $inner := dict "path" (printf "%s[%d]" $.path $index) "key" "" "value" $value "inBody" $inBody "typedKeys" $.typedKeys "asText" $asText }}
+    {{- $inner := dict "path" (printf "%s[%d]" $.path $index) "key" "" "value" $value "inBody" $inBody "typedKeys" $.typedKeys }}
     {{- include "watchpost.refuseMisread" $inner }}
   {{- end }}
 {{- else if kindIs "invalid" .value }}

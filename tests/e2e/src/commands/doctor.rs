@@ -70,7 +70,7 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
     };
     let sound = doctor(&libraries(TOKEN), "").await;
     assert!(
-        sound.contains("✔ a dry run on 1 event reached its target\n\nThese checks passed, but none shows"),
+        sound.contains("✔ a dry run on 1 event reached its target\n\nNo problems, but there is no checkpoint"),
         "{sound}"
     );
 
@@ -93,7 +93,7 @@ async fn each_fault_of_a_cluster_or_a_target_is_named_with_its_fix() {
             "user can't get namespaces, list nodes, watch nodes",
             "fix: watchpost rbac --user user |",
         ),
-        (nodes.clone(), "--leader-elect", "no forwarder holds the Lease default/watchpost", "start one"),
+        (nodes.clone(), "--leader-elect", "no forwarder holds the Lease default/watchpost", "start a forwarder"),
         (nodes.clone(), "--context other", "can't use the kubeconfig", "KUBECONFIG or --context"),
         (with("checkpoint: {secret: nope/state}"), "", "namespace does not exist", "kubectl create namespace nope"),
         (with("checkpoint: {file: nope/state}"), "", "folder does not exist", "/nope"),

@@ -74,7 +74,16 @@ async fn a_closed_pipe_is_no_error() {
 async fn init_lists_the_recipes_writes_a_valid_file_and_overwrites_none() {
     let lab = Lab::default();
     let mut said = Vec::new();
-    for args in ["init", "check", "init crashs", "init crashes", "check", "init crashes"] {
+    for args in [
+        "init",
+        "check",
+        "init crashs",
+        "init crashes",
+        "check",
+        "init crashes",
+        "init crashes -c a.test.yaml",
+        "init crashes -c rules/a.yaml",
+    ] {
         said.push(transcript(lab.start(lab.command(binary("watchpost")).args(args.split(' ')))).await);
     }
     snapshot("init", &said.join("\n"));
@@ -86,9 +95,12 @@ async fn init_takes_the_clusters_name_from_the_kubeconfig() {
     let contexts = "current-context: a
 contexts:
 - {name: a, context: {cluster: 'arn:aws:eks:eu-west-1:111122223333:cluster/prod'}}
-- {name: b, context: {cluster: 'null'}}";
+- {name: b, context: {cluster: 'null'}}
+- {name: renamed, context: {cluster: kubernetes}}";
     lab.set_env("KUBECONFIG", &lab.write("kubeconfig", contexts));
-    for (flags, expected) in [("", "prod"), ("--context b", "null"), ("--cluster 1.10", "1.10")] {
+    for (flags, expected) in
+        [("", "prod"), ("--context b", "null"), ("--context renamed", "renamed"), ("--cluster 1.10", "1.10")]
+    {
         let file = crate::support::recipe_as_written(&lab, format!("crashes {flags}").trim()).await;
         assert_eq!(serde_saphyr::from_str::<Value>(&file).unwrap()["cluster"], expected);
     }

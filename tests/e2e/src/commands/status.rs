@@ -49,7 +49,7 @@ async fn status_shows_the_leader_and_what_is_stuck_and_doctor_calls_it_a_problem
         "the forwarder has a route mice, which this file lacks",
     ];
     assert_eq!(edited["warnings"], json!(warnings));
-    becomes(true, async || show(&sound, "doctor").await.contains("✗ route maps owes 1 object")).await;
+    becomes(true, async || show(&sound, "doctor").await.contains("✗ route maps has unsent events for 1 object")).await;
     snapshot("doctor_stuck", &show(&sound, "doctor").await);
 
     refusal.clear();

@@ -147,7 +147,7 @@ async fn doctor_reaches_a_hooks_host_through_the_proxy_that_requests_would_use()
     let config = format!("{{cluster: lab, functions: {{webhook: {{hooks: {{h: {hook}}}}}}}}}");
     let doctor = lab.watchpost(&kube, &config, "doctor").succeeds().await;
     assert!(
-        doctor.stdout().contains(&format!("its proxy {} takes connections", tunnel.address)),
+        doctor.stdout().contains(&format!("its proxy {} accepts connections", tunnel.address)),
         "{}",
         doctor.stdout()
     );

@@ -99,7 +99,10 @@ async fn it_runs_under_work_serve_and_invoke_and_shows_no_secret_in_plan_or_doct
     let mut doctor = lab.watchpost(&kube, &on_a_queue, "doctor");
     doctor.exit().await;
     let report = doctor.stdout();
-    assert!(report.contains("hook chat: the URL's host takes connections") && !report.contains("hunter2"), "{report}");
+    assert!(
+        report.contains("hook chat: the URL's host accepts connections") && !report.contains("hunter2"),
+        "{report}"
+    );
     assert_eq!(slack.messages(), [""; 0]);
 
     let mut work = lab.watchpost(&kube, &on_a_queue, "work webhook");

@@ -71,7 +71,7 @@ async fn what_helm_may_have_misread_is_refused() {
         ("cluster: lab\nfunctions: {tagger: {sink: local}}\n", "tagger is unknown"),
         ("cluster: lab\nroutes: [{name: a, sink: b}]\n", "lacks `watch.apiVersion`"),
         ("{cluster: lab, functions: {release-report: {sink: local}}}\n", "write `checkpoint: {secret: "),
-        ("cluster: [", "config is no YAML"),
+        ("cluster: [", "config is not valid YAML"),
     ] {
         assert_refused(&lab, &mut with_set_file(&lab, file), reason).await;
     }
