@@ -1,6 +1,6 @@
 //! When the next call to a sink may start.
 
-use std::{mem, num::NonZeroU32, time::Duration};
+use std::{num::NonZeroU32, time::Duration};
 
 use watchpost_queue::Limits;
 
@@ -23,7 +23,7 @@ pub(crate) struct Throttle {
     last_call: Time,
     last_probe: Time,
     last_delivery: Time,
-    /// Counts failures while the sink as a whole seems to be down, and so sets the backoff.
+    /// Counts failures since the last delivery. They set the backoff once the sink no longer counts as up.
     failures: u8,
     backoff_until: Time,
     /// The end of a pause that the sink asked for, as with `Retry-After`.
@@ -105,9 +105,15 @@ impl Throttle {
 
     /// Records a delivery, which ends the backoff. True if the sink had seemed to be down.
     pub(super) fn delivered(&mut self, now: Time) -> bool {
+        let seemed_down = self.failures > 0 && !self.counts_as_up(now);
+        self.failures = 0;
         self.last_delivery = now;
         self.backoff_until = now;
-        mem::take(&mut self.failures) > 0
+        seemed_down
+    }
+
+    fn counts_as_up(&self, now: Time) -> bool {
+        now < self.last_delivery + KNOWN_UP
     }
 
     pub(super) fn has_delivered_since(&self, time: Time) -> bool {
@@ -120,10 +126,13 @@ impl Throttle {
         if now < self.backoff_until {
             return;
         }
-        if is_news && now >= self.last_delivery + KNOWN_UP {
+        if is_news {
             self.failures = self.failures.saturating_add(1);
         }
-        self.backoff_until = now + backoff::delay(self.failures, self.max_backoff, rng);
+        let failures = if self.counts_as_up(now) { 0 } else { self.failures };
+        // A busy sink may have many failures by now, but a short outage should not be followed by a long wait.
+        let longest = self.max_backoff.min(now.since(self.last_delivery).max(KNOWN_UP));
+        self.backoff_until = now + backoff::delay(failures, longest, rng);
     }
 
     pub(super) fn calls_dropped(&mut self) {

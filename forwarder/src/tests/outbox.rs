@@ -125,6 +125,32 @@ fn an_outage_costs_neither_memory_nor_calls_by_its_length() {
 }
 
 #[test]
+fn a_sink_backs_off_even_if_every_message_first_failed_just_after_a_delivery() {
+    let mut rig = Rig::new(&route(""));
+    rig.write("delivered", 2, 1);
+    rig.drain();
+    rig.pass(1);
+    // These are few enough to be tried in the ten seconds for which the sink counts as up.
+    for number in 0..1000 {
+        rig.write(&format!("p{number}"), 3 + number, 1);
+    }
+    let mut rounds_in_a_minute = || {
+        let rounds = (0..600).filter(|_| {
+            rig.now.0 += 100;
+            let batches: Vec<_> = std::iter::from_fn(|| rig.state.take(SINK, rig.now).ok()).collect();
+            for batch in &batches {
+                rig.answer(batch, &down());
+            }
+            !batches.is_empty()
+        });
+        rounds.count()
+    };
+    rounds_in_a_minute();
+    let rounds = rounds_in_a_minute();
+    assert!((1..=5).contains(&rounds), "{rounds} rounds of calls in the second minute, at one in 15 to 30 s");
+}
+
+#[test]
 fn retry_after_pauses_the_whole_sink() {
     let mut rig = Rig::new(&route(""));
     rig.write("a", 2, 1);
