@@ -21,6 +21,11 @@ pub(crate) struct Key {
 }
 
 impl Key {
+    /// A key below every object's, at which to begin a search.
+    pub fn lowest() -> Self {
+        Self { route: 0.into(), object: ObjectId::before_all_in(None) }
+    }
+
     /// Another object on the same route.
     pub fn with(&self, object: ObjectId) -> Self {
         Self { route: self.route, object }

@@ -24,21 +24,17 @@ pub(super) enum Lane {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Queue {
     lanes: [BTreeMap<Item, Group>; 3],
-    /// Each group's own queue, only while it has a message in flight or waiting its turn.
-    lines: BTreeMap<Group, Line>,
+    /// A group has a *line* only while it has a message in flight or waiting its turn.
+    lines: BTreeMap<Group, LineState>,
+    /// The messages of every line, in sending order. While a line is open, its first is in its lane too. A message with
+    /// no lane awaits its payload.
+    ///
+    /// Most lines hold one message, so a map for each would be nearly all empty slots.
+    waiting: BTreeMap<(Group, Place), Option<Lane>>,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Line {
-    state: LineState,
-    /// The group's messages, in sending order. While the line is open, the first is in its lane too. A message with no
-    /// lane awaits its payload.
-    waiting: BTreeMap<Place, Option<Lane>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum LineState {
-    #[default]
     Open,
     InFlight,
     /// The group's first message has met an outage, and keeps its place while it backs off until this time.
@@ -63,41 +59,48 @@ impl Place {
     }
 }
 
-impl Line {
-    fn first(&self) -> Option<(&Item, Option<Lane>)> {
-        self.waiting.first_key_value().map(|(place, lane)| (place.item(), *lane))
-    }
-}
-
 impl Queue {
     /// How many entries a lane holds. Some may turn out to be behind others of their group.
     pub fn len(&self, lane: Lane) -> usize {
         self.lanes[lane as usize].len()
     }
 
+    /// A line's messages, in sending order.
+    fn line(&self, group: Group) -> impl Iterator<Item = (&Item, Option<Lane>)> {
+        let rest = self.waiting.range((group, Place::Change((0, Key::lowest())))..);
+        let line = rest.take_while(move |((other, _), _)| *other == group);
+        line.map(|((_, place), lane)| (place.item(), *lane))
+    }
+
     /// Queues a message. With no `lane`, the message awaits its payload, and the rest of its group waits behind it.
     pub fn insert(&mut self, group: Group, item: Item, lane: Option<Lane>) {
         match lane {
             Some(lane) if !self.lines.contains_key(&group) => _ = self.lanes[lane as usize].insert(item, group),
-            _ => _ = self.lines.entry(group).or_default().waiting.insert(Place::of(item, lane), lane),
+            _ => self.join_line(group, item, lane),
         }
+    }
+
+    fn join_line(&mut self, group: Group, item: Item, lane: Option<Lane>) {
+        self.lines.entry(group).or_insert(LineState::Open);
+        self.waiting.insert((group, Place::of(item, lane)), lane);
     }
 
     pub fn remove(&mut self, group: Group, item: &Item) {
         for lane in &mut self.lanes {
             lane.remove(item);
         }
-        if let Some(line) = self.lines.get_mut(&group) {
-            line.waiting.remove(&Place::Change(item.clone()));
-            line.waiting.remove(&Place::Background(item.clone()));
-        }
+        self.waiting.remove(&(group, Place::Change(item.clone())));
+        self.waiting.remove(&(group, Place::Background(item.clone())));
     }
 
     /// Puts an open line's first message into its lane. Call this after any change to the line.
     pub fn advance(&mut self, group: Group) {
-        let Some(line) = self.lines.get(&group).filter(|line| line.state == LineState::Open) else { return };
-        match line.first() {
-            Some((item, Some(lane))) => _ = self.lanes[lane as usize].insert(item.clone(), group),
+        if self.lines.get(&group) != Some(&LineState::Open) {
+            return;
+        }
+        let first = self.line(group).next().map(|(item, lane)| (item.clone(), lane));
+        match first {
+            Some((item, Some(lane))) => _ = self.lanes[lane as usize].insert(item, group),
             Some((_, None)) => {}
             None => _ = self.lines.remove(&group),
         }
@@ -106,9 +109,9 @@ impl Queue {
     /// The next message of a lane. Its group is then in flight, until [`Queue::open`] or [`Queue::rest`].
     pub fn next(&mut self, lane: Lane) -> Option<(Group, Key)> {
         while let Some((item, group)) = self.lanes[lane as usize].pop_first() {
-            if let Some(line) = self.lines.get_mut(&group) {
-                line.waiting.insert(Place::of(item.clone(), Some(lane)), Some(lane));
-                if line.state != LineState::Open || line.first().is_some_and(|(first, _)| *first != item) {
+            if let Some(&state) = self.lines.get(&group) {
+                self.join_line(group, item.clone(), Some(lane));
+                if state != LineState::Open || self.line(group).next().is_some_and(|(first, _)| *first != item) {
                     continue;
                 }
             }
@@ -127,37 +130,37 @@ impl Queue {
 
     /// Lets one message pass the first of a resting line: the oldest of those with the fewest `failures`.
     pub fn overtake(&mut self, group: Group, failures: impl Fn(&Key) -> u8) -> Option<Key> {
-        let behind_first = self.lines.get(&group)?.waiting.iter().skip(1);
-        let sendable = behind_first.filter(|(_, lane)| lane.is_some()).map(|(place, _)| place.item());
+        let behind_first = self.line(group).skip(1);
+        let sendable = behind_first.filter(|(_, lane)| lane.is_some()).map(|(item, _)| item);
         let item = sendable.min_by_key(|(_, key)| failures(key))?.clone();
         Some(self.take(group, item))
     }
 
     fn take(&mut self, group: Group, item: Item) -> Key {
         self.remove(group, &item);
-        self.lines.entry(group).or_default().state = LineState::InFlight;
+        self.lines.insert(group, LineState::InFlight);
         item.1
     }
 
     pub fn open(&mut self, group: Group) {
-        if let Some(line) = self.lines.get_mut(&group) {
-            line.state = LineState::Open;
+        if let Some(state) = self.lines.get_mut(&group) {
+            *state = LineState::Open;
         }
         self.advance(group);
     }
 
     pub fn rest(&mut self, group: Group, until: Time) {
-        self.lines.entry(group).or_default().state = LineState::Resting(until);
+        self.lines.insert(group, LineState::Resting(until));
     }
 
     pub fn rests_until(&self, group: Group) -> Option<Time> {
-        match self.lines.get(&group)?.state {
-            LineState::Resting(until) => Some(until),
+        match self.lines.get(&group)? {
+            LineState::Resting(until) => Some(*until),
             LineState::Open | LineState::InFlight => None,
         }
     }
 
     pub fn first_of(&self, group: Group) -> Option<&Key> {
-        self.lines.get(&group)?.first().map(|((_, key), _)| key)
+        self.line(group).next().map(|((_, key), _)| key)
     }
 }
