@@ -29,6 +29,9 @@ use tower::{BoxError, ServiceBuilder};
 
 use crate::{kubeconfig::Access, sign_in::Credentials};
 
+/// During a list, hyper would grow two buffers of 400 kB for each connection. A reply's headers must fit in this.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
 /// An API server's address, by what it is safe to send there.
 pub(crate) enum Server {
     Tls(Uri),
@@ -128,7 +131,8 @@ impl Tls {
 }
 
 fn assemble(config: &Config, connector: impl Connect + Clone + Send + Sync + 'static) -> anyhow::Result<kube::Client> {
-    let http = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let mut builder = Client::builder(TokioExecutor::new());
+    let http = builder.pool_timer(TokioTimer::new()).http1_max_buf_size(READ_BUFFER_BYTES).build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
