@@ -15,8 +15,11 @@ use std::time::Duration;
 use aws_config::{Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_sqs::{
     Client,
-    config::endpoint::{DefaultResolver, Params, ResolveEndpoint},
-    error::ProvideErrorMetadata,
+    config::{
+        endpoint::{DefaultResolver, Params, ResolveEndpoint},
+        http::HttpResponse,
+    },
+    error::{ProvideErrorMetadata, SdkError},
 };
 use futures::FutureExt;
 use watchpost_config::SqsSink;
@@ -92,13 +95,31 @@ fn usual_endpoint(region: &str) -> Option<String> {
     Some(endpoint.ok()?.url().into())
 }
 
-fn describe(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> String {
-    watchpost_cloud::aws::describe(error)
+fn describe(error: SdkError<impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>) -> String {
+    // An answer with no error code is from a proxy or a load balancer, and its status is all that it tells.
+    let status = error.raw_response().filter(|_| error.code().is_none()).map(HttpResponse::status);
+    let described = watchpost_cloud::aws::describe(error);
+    match status {
+        Some(status) => format!("HTTP {status}: {described}"),
+        None => described,
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use aws_sdk_sqs::{error::ErrorMetadata, operation::send_message_batch::SendMessageBatchError};
+
     use super::*;
+
+    #[test]
+    fn an_answer_with_no_error_code_is_described_by_its_status() {
+        let described = |metadata: ErrorMetadata| {
+            let response = HttpResponse::new(503.try_into().unwrap(), "".into());
+            describe(SdkError::service_error(SendMessageBatchError::generic(metadata), response))
+        };
+        assert!(described(ErrorMetadata::builder().build()).starts_with("HTTP 503: "));
+        assert_eq!(described(ErrorMetadata::builder().code("Busy").message("wait").build()), "Busy: wait");
+    }
 
     #[test]
     fn the_region_comes_from_an_aws_queue_url() {

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::join_all;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 use watchpost_config::Tuning;
@@ -14,6 +14,8 @@ use crate::{Outcome, Runner};
 
 /// How many batches are handled at once, so that one slow group doesn't stall the others.
 const POLLERS: usize = 4;
+/// A queue may answer a long poll at once, and would otherwise be asked again as fast as it can answer.
+const AFTER_AN_EMPTY_ANSWER: Duration = Duration::from_millis(100);
 
 /// Handles messages until `stop`, and finishes those in hand.
 ///
@@ -42,6 +44,9 @@ async fn poll(runner: &Runner, queue: &dyn Subscription, tuning: &Tuning, stop: 
             .notify(|error, _| warn!(%error, "can't receive; will try again"))
     };
     while let Some(Ok((deliveries, receipt))) = stop.run_until_cancelled(receive()).await {
+        if deliveries.is_empty() {
+            sleep(AFTER_AN_EMPTY_ANSWER).await;
+        }
         let outcomes = runner.run(&deliveries, Instant::now() + *tuning.function_timeout).await;
         let done: Vec<_> = outcomes.iter().map(Outcome::is_acknowledged).collect();
         if let Err(error) = receipt.settle(&done).await {
