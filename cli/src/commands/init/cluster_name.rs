@@ -24,8 +24,7 @@ fn name_for(entry: &str) -> Option<Name> {
     } else {
         None
     };
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
-    given.unwrap_or(entry).replace(|c| !is_allowed(c), "-").parse().ok()
+    given.unwrap_or(entry).replace(|c| !Name::allows(c), "-").parse().ok()
 }
 
 #[cfg(test)]

@@ -9,7 +9,10 @@ use watchpost_lab::{
 };
 
 use super::{into_a_closed_pipe, snapshot, transcript};
-use crate::{manual::examples::is_a_named_file, support::text};
+use crate::{
+    manual::{examples::is_a_named_file, pages::blocks_in},
+    support::text,
+};
 
 const FLEET: &str = "cluster: prod
 checkpoint: {secret: watchpost/state}
@@ -131,11 +134,7 @@ async fn bash_completes_a_command() {
 }
 
 fn examples_in_the_manual() -> impl Iterator<Item = String> {
-    let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    pages.chain([repository().join("README.md")]).filter(|path| path.is_file()).flat_map(|page| {
-        let text = fs::read_to_string(page).unwrap();
-        text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect::<Vec<_>>()
-    })
+    blocks_in(&["yaml"]).into_iter().map(|block| block.text)
 }
 
 fn is_an_object(example: &str) -> bool {
