@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use reqwest::{
-    Certificate, Client, RequestBuilder, Response, StatusCode,
+    Client, RequestBuilder, Response, StatusCode,
     header::{COOKIE, SET_COOKIE},
-    redirect,
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 use watchpost_cloud::Fleet;
+use watchpost_http::tls;
 use watchpost_kubernetes::{Connection, Error};
 
 use watchpost_runtime::Failure;
@@ -75,12 +75,11 @@ pub(crate) struct Console(OnceCell<Client>);
 impl Console {
     async fn client(&self, settings: &Direct) -> Result<&Client, Failure> {
         let make = || async {
-            // A redirect would take the login to a URL that nobody allowed.
-            let mut client = Client::builder().redirect(redirect::Policy::none()).timeout(TIMEOUT);
-            if let Some(path) = &settings.ca_file {
-                client = client.tls_certs_only(Certificate::from_pem_bundle(&tokio::fs::read(path).await?)?);
-            }
-            anyhow::Ok(client.build()?)
+            let client = match &settings.ca_file {
+                Some(path) => tls::client_trusting(&tokio::fs::read(path).await?)?,
+                None => tls::client(),
+            };
+            anyhow::Ok(client.timeout(TIMEOUT).build()?)
         };
         self.0.get_or_try_init(make).await.map_err(|error| Failure::retry(format!("can't use caFile: {error:#}")))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::{Client, redirect};
+use reqwest::Client;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -89,8 +89,7 @@ impl Notifier {
     }
 
     async fn post_to(&self, url: &WebUrl, body: &serde_json::Value) -> Result<(), Error> {
-        let client =
-            || async { Client::builder().redirect(redirect::Policy::none()).timeout(Duration::from_secs(15)).build() };
+        let client = || async { watchpost_http::tls::client().timeout(Duration::from_secs(15)).build() };
         let client = self.0.get_or_try_init(client).await.map_err(Error::unreachable)?;
         let mut reply = client.post(url.as_str()).json(body).send().await.map_err(Error::unreachable)?;
         if reply.status().is_success() {

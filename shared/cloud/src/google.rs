@@ -9,7 +9,7 @@ use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, redirect};
+use reqwest::Client;
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -57,7 +57,7 @@ pub struct Google {
 impl Google {
     /// Builds the client without making any request.
     pub(crate) fn new() -> anyhow::Result<Self> {
-        let http = Client::builder().redirect(redirect::Policy::none()).build()?;
+        let http = watchpost_http::tls::client().build()?;
         let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials()?;
         Ok(Self { http, credentials })
     }

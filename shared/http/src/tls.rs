@@ -1,4 +1,4 @@
-//! The system's root certificates, read once for all of a process's clients.
+//! The system's root certificates, read once for all of the HTTP clients that we build.
 //!
 //! Reading them is the largest part of a Lambda's cold start, and reqwest and the AWS SDK would each do it for
 //! themselves. They are not needed until a server shows its certificate, so [`read_roots_early`] can hide the time.
@@ -8,7 +8,8 @@ use std::{
     thread,
 };
 
-use reqwest::{Client, ClientBuilder, redirect};
+use anyhow::ensure;
+use reqwest::{Certificate, Client, ClientBuilder, redirect};
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -31,6 +32,13 @@ pub fn client() -> ClientBuilder {
         .with_no_client_auth();
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Client::builder().tls_backend_preconfigured(config).redirect(redirect::Policy::none())
+}
+
+/// Like [`client`], but it trusts only the authorities in a PEM file.
+pub fn client_trusting(pem: &[u8]) -> anyhow::Result<ClientBuilder> {
+    let roots = Certificate::from_pem_bundle(pem)?;
+    ensure!(!roots.is_empty(), "it holds no PEM certificate");
+    Ok(Client::builder().tls_certs_only(roots).redirect(redirect::Policy::none()))
 }
 
 /// Reads the roots on another thread, while the program goes on starting.

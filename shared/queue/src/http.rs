@@ -8,12 +8,14 @@ use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use futures::future::join_all;
 use reqwest::{
-    Certificate, Client,
+    Client, ClientBuilder,
     header::{self, CONTENT_TYPE, HeaderMap, HeaderName},
-    redirect,
 };
 use watchpost_config::{HeaderValue, HttpSink, SecretUrl, TextOr, WebUrl};
-use watchpost_http::client::{CLOUD_EVENT, Redactions, Reply, exchange};
+use watchpost_http::{
+    client::{CLOUD_EVENT, Redactions, Reply, exchange},
+    tls,
+};
 
 use crate::{Error, Limits, Message, Sink, Verdict};
 
@@ -27,15 +29,11 @@ impl Http {
     /// Fails if the CA, the URL or a header's value can't be read.
     pub async fn open(settings: &HttpSink, timeout: Duration) -> Result<Self, Error> {
         let open = async {
-            // A redirect would carry the headers to wherever it points.
-            let mut client = Client::builder().redirect(redirect::Policy::none()).timeout(timeout);
-            if let Some(path) = &settings.ca_file {
-                let pem = tokio::fs::read(path).await.with_context(|| format!("can't read {}", path.display()))?;
-                let roots = Certificate::from_pem_bundle(&pem)?;
-                anyhow::ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
-                client = client.tls_certs_only(roots);
-            }
-            let sink = Self { client: client.build()?, settings: settings.clone() };
+            let client = match &settings.ca_file {
+                Some(path) => client_trusting(path).await.with_context(|| format!("can't use {}", path.display()))?,
+                None => tls::client(),
+            };
+            let sink = Self { client: client.timeout(timeout).build()?, settings: settings.clone() };
             url_of(settings).await?;
             sink.headers().await.map(|_| sink)
         };
@@ -89,6 +87,10 @@ fn read_variable(name: &str) -> anyhow::Result<String> {
 
 async fn read_file(path: &Path) -> anyhow::Result<String> {
     tokio::fs::read_to_string(path).await.with_context(|| format!("can't read {}", path.display()))
+}
+
+async fn client_trusting(ca_file: &Path) -> anyhow::Result<ClientBuilder> {
+    tls::client_trusting(&tokio::fs::read(ca_file).await?)
 }
 
 #[async_trait]

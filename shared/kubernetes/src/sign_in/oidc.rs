@@ -14,10 +14,10 @@ use std::{
 use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
-use reqwest::{Certificate, Client, redirect};
 use secrecy::SecretString;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
+use watchpost_http::tls;
 
 use super::{EXPIRY_MARGIN, inline_or_file};
 use crate::kubeconfig::Access;
@@ -86,13 +86,12 @@ async fn refresh(settings: &Settings) -> anyhow::Result<Tokens> {
     let client_secret = optional("client-secret");
     let issuer = required("idp-issuer-url")?.trim_end_matches('/');
 
-    // A redirect would carry the refresh token to wherever it points.
-    let mut client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none());
     let authority = inline_or_file(optional("idp-certificate-authority-data"), optional("idp-certificate-authority"));
-    if let Some(pem) = authority.context("idp-certificate-authority")? {
-        client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
-    }
-    let client = client.build()?;
+    let client = match authority.context("idp-certificate-authority")? {
+        Some(pem) => tls::client_trusting(&pem).context("idp-certificate-authority")?,
+        None => tls::client(),
+    };
+    let client = client.timeout(TIMEOUT).build()?;
 
     let discovered = client.get(format!("{issuer}/.well-known/openid-configuration")).send().await?;
     let provider: Provider = discovered.error_for_status()?.json().await?;

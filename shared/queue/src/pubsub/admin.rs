@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
-use reqwest::{Client, redirect};
+use reqwest::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use watchpost_config::PubSubSink;
@@ -47,7 +47,7 @@ impl Admin {
     /// Builds the client without making any request.
     pub fn new(settings: &PubSubSink) -> Result<Self, Error> {
         let (endpoint, credentials) = address(settings)?;
-        let http = Client::builder().redirect(redirect::Policy::none()).timeout(CALL_TIMEOUT).build();
+        let http = watchpost_http::tls::client().timeout(CALL_TIMEOUT).build();
         Ok(Self { http: http.map_err(super::describe)?, endpoint, credentials })
     }
 
