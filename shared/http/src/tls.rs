@@ -8,13 +8,13 @@ use std::{
     thread,
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use reqwest::{Certificate, Client, ClientBuilder, redirect};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
+    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, ServerName, UnixTime},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 use rustls_platform_verifier::Verifier;
 
@@ -38,6 +38,10 @@ pub fn client() -> ClientBuilder {
 pub fn client_trusting(pem: &[u8]) -> anyhow::Result<ClientBuilder> {
     let roots = Certificate::from_pem_bundle(pem)?;
     ensure!(!roots.is_empty(), "it holds no PEM certificate");
+    // reqwest would find a broken certificate only as it builds the client, and seem to blame the server.
+    for root in CertificateDer::pem_slice_iter(pem) {
+        RootCertStore::empty().add(root?).ok().context("it holds a certificate that is damaged")?;
+    }
     Ok(Client::builder().tls_certs_only(roots).redirect(redirect::Policy::none()))
 }
 
@@ -87,5 +91,19 @@ impl ServerCertVerifier for SystemRoots {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         PROVIDER.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::client_trusting;
+
+    #[test]
+    fn a_ca_file_that_can_vouch_for_nothing_is_refused_with_the_reason() {
+        let damaged = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        for (pem, reason) in [("", "it holds no PEM certificate"), (damaged, "it holds a certificate that is damaged")]
+        {
+            assert_eq!(client_trusting(pem.as_bytes()).unwrap_err().to_string(), reason);
+        }
     }
 }
