@@ -50,8 +50,8 @@ pub(crate) enum TicketState {
     Ready,
     /// The message failed by its own fault, and has not changed since.
     Failed,
-    /// The message's payload must be read first, and the rest of its group must wait for it.
-    AwaitsPayload,
+    /// The message waits for a read or a save, and the rest of its group must wait for it.
+    NotReady,
 }
 
 #[derive(Clone, Debug)]
@@ -164,7 +164,7 @@ impl Outbox {
 
     fn enqueue(&mut self, key: &Key, group: Group, ticket: Ticket) {
         let lane = match ticket.state {
-            TicketState::AwaitsPayload => None,
+            TicketState::NotReady => None,
             TicketState::Failed => Some(Lane::Background),
             TicketState::Ready if ticket.is_resend => Some(Lane::Background),
             TicketState::Ready if self.failures(key) > 0 => Some(Lane::Retry),

@@ -27,7 +27,7 @@ pub(super) struct Queue {
     /// A group has a *line* only while it has a message in flight or waiting its turn.
     lines: BTreeMap<Group, LineState>,
     /// The messages of every line, in sending order. While a line is open, its first is in its lane too. A message with
-    /// no lane awaits its payload.
+    /// no lane is not ready.
     ///
     /// Most lines hold one message, so a map for each would be nearly all empty slots.
     waiting: BTreeMap<(Group, Place), Option<Lane>>,
@@ -72,7 +72,7 @@ impl Queue {
         line.map(|((_, place), lane)| (place.item(), *lane))
     }
 
-    /// Queues a message. With no `lane`, the message awaits its payload, and the rest of its group waits behind it.
+    /// Queues a message. With no `lane`, the message is not ready, and the rest of its group waits behind it.
     pub fn insert(&mut self, group: Group, item: Item, lane: Option<Lane>) {
         match lane {
             Some(lane) if !self.lines.contains_key(&group) => _ = self.lanes[lane as usize].insert(item, group),

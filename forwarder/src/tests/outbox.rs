@@ -208,6 +208,19 @@ fn during_a_list_only_the_first_call_goes_before_its_batch_is_full() {
     assert_eq!(batches, [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 10, 0, 0, 2]);
 }
 
+#[test]
+fn a_deletion_keeps_its_place_in_its_group_while_a_read_checks_it() {
+    let mut rig = Rig::new(&route("orderBy: cluster").edited("kind: Pod", "kind: Pod, labelSelector: team"));
+    rig.write("a", 2, 1);
+    rig.write("b", 3, 1);
+    rig.drain();
+    rig.delete("a", 4);
+    rig.write("b", 5, 2);
+    assert_eq!(rig.drain(), NOTHING);
+    rig.verify(&[]);
+    assert_eq!(rig.drain(), ["deleted a", "changed b=2"]);
+}
+
 fn ten_in_one_group() -> (Rig, Vec<String>) {
     let mut rig = Rig::new(&route("orderBy: cluster"));
     for number in 0..10 {

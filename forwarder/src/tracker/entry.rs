@@ -331,10 +331,15 @@ impl Entry {
     pub fn ticket(&self, policy: &Policy) -> Option<Ticket> {
         let message = self.unhindered()?;
         let state = match message.stage {
-            Stage::Unverified | Stage::Unsaved | Stage::Saving | Stage::InFlight => return None,
+            Stage::InFlight => return None,
+            Stage::Unverified | Stage::Unsaved | Stage::Saving => {
+                // A mirror gives up the order of messages that have lost their payloads, to keep them small.
+                let keeps_its_place = policy.keeps_order() || (policy.shares_groups() && !self.lacks_payload());
+                (keeps_its_place && is_in_order(message)).then_some(TicketState::NotReady)?
+            }
             Stage::Ready if self.lacks_payload() && !is_read_at_its_turn(message, policy) => return None,
             Stage::AwaitsPayload if self.lacks_payload() => {
-                holds_up_others(message, policy).then_some(TicketState::AwaitsPayload)?
+                holds_up_others(message, policy).then_some(TicketState::NotReady)?
             }
             _ if message.has_failed() => TicketState::Failed,
             _ => TicketState::Ready,
@@ -422,5 +427,10 @@ fn is_read_at_its_turn(message: &Message, policy: &Policy) -> bool {
 }
 
 fn holds_up_others(message: &Message, policy: &Policy) -> bool {
-    policy.keeps_order() && !message.is_resend() && !message.has_failed()
+    policy.keeps_order() && is_in_order(message)
+}
+
+/// Resends and failed messages go after every change, so no other message waits for them.
+fn is_in_order(message: &Message) -> bool {
+    !message.is_resend() && !message.has_failed()
 }

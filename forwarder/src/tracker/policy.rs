@@ -181,7 +181,12 @@ impl Policy {
 
     /// Whether other objects' events wait for one whose payload must be read again.
     pub fn keeps_order(&self) -> bool {
-        self.reports() && self.order_by != OrderBy::Object
+        self.reports() && self.shares_groups()
+    }
+
+    /// Whether the events of several objects can be in one message group.
+    pub fn shares_groups(&self) -> bool {
+        self.order_by != OrderBy::Object
     }
 
     /// Whether an object that stops passing `when` keeps what its target was told, and comes back as `changed`.
