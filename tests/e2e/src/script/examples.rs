@@ -155,6 +155,15 @@ async fn the_shell_example_plans_applies_and_takes_back_and_reaches_gke() {
     let mut run = with_example(&lab, &kube, &folder, "run");
     becomes(true, has_policy).await;
     run.stop().await;
+
+    let file = std::path::Path::new(&folder).join("watchpost.yaml");
+    let correct = fs::read_to_string(&file).unwrap();
+    fs::write(&file, correct.replace("isolated=true", "isolated=ture")).unwrap();
+    let mistyped = with_example(&lab, &kube, &folder, "run --once").succeeds().await;
+    assert!(mistyped.stderr().contains("the policy stays") && has_policy().await, "{}", mistyped.stderr());
+    fs::write(&file, correct).unwrap();
+    with_example(&lab, &kube, &folder, "run --once").succeeds().await;
+
     // The file names no checkpoint, and what happens while it is stopped is still taken back.
     label_namespace(&kube, "shop", json!({"isolated": null})).await;
     let mut run = with_example(&lab, &kube, &folder, "run");
