@@ -123,7 +123,9 @@ functions! {
 fn admit(name: &str, names: &[(&str, bool)]) -> Result<(), String> {
     match names.iter().find(|(known, _)| *known == name) {
         Some((_, true)) => Ok(()),
-        Some((_, false)) => Err(format!("this program was built without the feature `{name}`")),
+        Some((_, false)) => {
+            Err(format!("this program was built without the feature `{name}`; the full install has it"))
+        }
         None => {
             let known: Vec<_> = names.iter().map(|(known, _)| *known).collect();
             let fix = did_you_mean(name, known.iter().copied());

@@ -5,6 +5,7 @@ mod merge;
 mod recipes;
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, File},
     io::Write,
@@ -13,9 +14,15 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::Value;
 use watchpost_config::{Name, Source};
+use watchpost_runtime::Catalog;
 
-use crate::output::{self, say};
+use crate::{
+    functions::BuiltIn,
+    output::{self, say},
+};
 use recipes::Recipe;
 
 /// The cluster's name in every recipe. It stays if there is no kubeconfig to give another.
@@ -49,6 +56,7 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
         ensure!(!file.exists(), "{} exists already; {advice}", file.display());
     }
     let text = merge::merged(args.recipes.iter().map(|recipe| recipe.text()));
+    ensure_functions_are_built_in(&text)?;
     // As YAML, since a name such as `null` needs quotes.
     let name_line = format!("cluster: {}", serde_saphyr::to_string(&cluster)?.trim_end());
     create(path, &text.replacen(&format!("cluster: {PLACEHOLDER}"), &name_line, 1))?;
@@ -59,6 +67,16 @@ pub fn run(paths: &[PathBuf], kube_context: Option<&str>, args: Args) -> anyhow:
     let flag = if is_found_by_default { String::new() } else { format!(", each with `-c {}`", path.display()) };
     say("Read the comments at the top of the file.")?;
     say(format_args!("Then try `watchpost test`, `watchpost plan` and `watchpost run`{flag}."))
+}
+
+/// A build that lacks one of the file's functions would refuse the whole file.
+fn ensure_functions_are_built_in(text: &str) -> anyhow::Result<()> {
+    #[derive(Deserialize)]
+    struct Outline {
+        functions: BTreeMap<String, Value>,
+    }
+    let Outline { functions } = serde_saphyr::from_str(text)?;
+    functions.keys().try_for_each(|name| BuiltIn::admit(name)).map_err(anyhow::Error::msg)
 }
 
 /// `paths` are those of `--config`.

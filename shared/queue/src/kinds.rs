@@ -30,7 +30,10 @@ macro_rules! if_built {
         #[cfg(feature = $feature)]
         return $result;
         #[cfg(not(feature = $feature))]
-        return Err(Error(format!("this program was built without the feature `{}`", $known_as)));
+        return Err(Error(format!(
+            "this program was built without the feature `{}`; the full install has it",
+            $known_as
+        )));
     }};
 }
 
